@@ -1,0 +1,126 @@
+# `make help` lists the targets.
+VERSION := 0.1.0
+BUILD   ?= build
+PREFIX  ?= /usr/local
+K8S     ?= 1.34
+export BUILD
+
+CFLAGS ?= -g
+# A builder's CFLAGS add to these. FORTIFY needs optimisation, and would hide faults from a sanitizer.
+HARDENING = -O2 -fPIE -fstack-protector-strong -fstack-clash-protection \
+	$(if $(SANITIZE)$(findstring _FORTIFY_SOURCE,$(CPPFLAGS) $(CFLAGS)),,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
+# -iquote, because libnl has a netlink/ folder too: "netlink/x.h" is ours and <netlink/x.h> is libnl's.
+INCLUDES = -iquote . -iquote $(BUILD) $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I libnl-3.0))
+ALL_CPPFLAGS = -std=gnu11 -D_GNU_SOURCE -DNICDRA_VERSION='"$(VERSION)"' $(INCLUDES) $(CPPFLAGS)
+ALL_CFLAGS = $(WARNINGS) $(HARDENING) -ffunction-sections -pthread $(SANITIZE) $(CFLAGS)
+ALL_LDFLAGS = -pthread -Wl,-z,relro,-z,now,--gc-sections,--as-needed $(LDFLAGS)
+
+HOOK_LIBS   := -lnl-3 -ljansson -lz
+# The kubelet's sockets carry no TLS, so gRPC's smaller library will do.
+DAEMON_LIBS := -lgrpc_unsecure -lgpr -lprotobuf-c -lcurl -lcrypto -lyaml -lmicrohttpd $(HOOK_LIBS) -lm
+
+MAINS      := plugin/cli/main.c cdi/hook_main.c
+SHARED_SRC := $(filter-out $(MAINS),$(wildcard base/*.c sysfs/*.c netlink/*.c nic/*.c cdi/*.c))
+PLUGIN_SRC := $(filter-out $(MAINS),$(wildcard plugin/*/*.c))
+PROTO_SRC  := $(patsubst %.proto,$(BUILD)/%.pb-c.c,$(wildcard proto/*.proto))
+UNIT_SRC   := $(wildcard tests/unit/test_*.c)
+UNIT_AIDS  := $(filter-out $(UNIT_SRC),$(wildcard tests/unit/*.c))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+
+.PHONY: all help install clean unit-programs test test-vm demo lab lint lint-c format
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/nicdra $(BUILD)/nicdra-hook ## build both programs
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 18
+
+$(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: proto/%.proto
+	@mkdir -p $(@D)
+	protoc-c --c_out=$(BUILD) $<
+
+$(BUILD)/obj/%.o: %.c | $(PROTO_SRC)
+	@mkdir -p $(@D)
+	@echo CC $<
+	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/libshared.a: $(call objects,$(SHARED_SRC))
+$(BUILD)/libplugin.a: $(call objects,$(PLUGIN_SRC) $(PROTO_SRC))
+$(BUILD)/%.a:
+	@rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/nicdra: $(call objects,plugin/cli/main.c) $(BUILD)/libplugin.a $(BUILD)/libshared.a
+	$(CC) -pie $(SANITIZE) $(ALL_LDFLAGS) $^ $(DAEMON_LIBS) -o $@
+
+# Static, because the container runtime runs it on the host, whatever libraries that has.
+$(BUILD)/nicdra-hook: $(call objects,cdi/hook_main.c) $(BUILD)/libshared.a
+	$(CC) $(or $(SANITIZE),-static-pie) $(ALL_LDFLAGS) $^ $(HOOK_LIBS) -o $@
+
+install: all ## install under DESTDIR and PREFIX
+	install -D -t $(DESTDIR)$(PREFIX)/bin $(BUILD)/nicdra $(BUILD)/nicdra-hook
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/nicdra LICENSE NOTICE README.md
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/nicdra/docs docs/*.md
+
+clean: ## remove what was built
+	rm -rf $(BUILD)
+
+# Unit tests: a second build of everything, under ASan and UBSan. UNIT=test_name builds one.
+UNIT ?= $(basename $(notdir $(UNIT_SRC)))
+unit-programs:
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/asan UNIT_DIR=$(BUILD)/unit CFLAGS='-O1 -g' \
+		SANITIZE='-fsanitize=address,undefined -fno-sanitize-recover=all' $(addprefix $(BUILD)/unit/,$(UNIT))
+
+ifdef UNIT_DIR
+$(UNIT_DIR)/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_AIDS)) $(BUILD)/libplugin.a $(BUILD)/libshared.a
+	@mkdir -p $(@D)
+	@echo LD $@
+	@$(CC) $(SANITIZE) $(ALL_LDFLAGS) $^ $(DAEMON_LIBS) -lcmocka -o $@
+endif
+
+# The targets below install what they need before they build.
+JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+SUBMAKE = $(MAKE) --no-print-directory $(JOBS)
+
+test: ## unit tests, and end-to-end tests on real clusters (ARGS go to pytest)
+	@scripts/install-deps build lab test
+	@$(SUBMAKE) all unit-programs
+	@tests/run $(ARGS)
+
+test-vm: ## tests on real SR-IOV and RDMA drivers in a VM (ARGS=--quick for the short part)
+	@scripts/install-deps build lab test
+	@$(SUBMAKE) all
+	@tests/run-vm $(ARGS)
+
+demo: ## watch pods get NICs on a throw-away cluster (K8S=1.30 to 1.34)
+	@scripts/install-deps build lab
+	@$(SUBMAKE) all
+	@tests/lab/demo $(K8S)
+
+lab: ## a shell in such a cluster
+	@scripts/install-deps build lab
+	@$(SUBMAKE) all
+	@tests/lab/shell $(K8S)
+
+FILES ?= $(shell find base sysfs netlink nic cdi plugin tests -name '*.[ch]')
+
+lint: ## every linter
+	@scripts/install-deps build test lint
+	@$(SUBMAKE) lint-c
+	scripts/check-includes
+	scripts/lint-scripts
+
+lint-c: $(addprefix lint-c/,$(filter %.c,$(FILES))) ## the C linters, on FILES or on everything
+	@clang-format --dry-run -Werror $(FILES)
+
+lint-c/%: | $(PROTO_SRC)
+	@echo LINT $*
+	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -Werror -g0 -S $* -o /dev/null
+	@out=$$(clang-tidy --quiet $* -- $(ALL_CPPFLAGS) 2>&1) || { echo "$$out"; exit 1; }
+
+format: ## apply clang-format
+	@clang-format -i $(FILES)
+
+include $(wildcard packaging/*.mk tests/*.mk)
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,33 @@
+/* Conveniences on top of jansson. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "base/file.h"
+
+/* Follows a dotted path of keys ("status.allocation"). Borrowed; NULL if any step is missing or null. */
+json_t *json_at(const json_t *root, const char *path);
+
+/* The value at the path; NULL, or the fallback, if it is missing or of another type. */
+const char *json_text_at(const json_t *root, const char *path);
+json_int_t json_int_at(const json_t *root, const char *path, json_int_t fallback);
+bool json_true_at(const json_t *root, const char *path);
+
+/* The object or array under key, which is added if it is missing. Borrowed. */
+json_t *json_ensure_object(json_t *parent, const char *key);
+json_t *json_ensure_array(json_t *parent, const char *key);
+
+/* A string from text that may not be UTF-8, such as a link's name; NULL for NULL. */
+json_t *json_text(const char *text);
+
+/* Sets key to json_text(text), or does nothing for NULL. */
+void json_set_text(json_t *object, const char *key, const char *text);
+
+bool json_array_has_text(const json_t *array, const char *text);
+
+int json_read_file(const char *path, size_t limit, json_t **ret, struct error *err);
+
+/* file_replace() with the value as indented JSON. */
+int json_write_file(const char *path, const json_t *value, mode_t mode, enum file_sync sync,
+		    struct error *err);

@@ -1,0 +1,31 @@
+/* A link's addresses, routes, rules and neighbours, as JSON objects (see netlink/fields.h and the tables in
+ * ip.c). Where a NicConfig has the same thing, it has the same keys. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/address.h"
+#include "netlink/socket.h"
+
+/* In the order in which they can be added. */
+enum ip_kind { IP_ADDRESSES, IP_ROUTES, IP_RULES, IP_NEIGHBORS, IP_KIND_COUNT };
+
+const char *ip_kind_key(enum ip_kind kind); /* "addresses", "routes", "rules" or "neighbors" */
+
+/* The link's entries, less those that the kernel will make again by itself, such as SLAAC addresses and
+ * learnt neighbours. Rules belong to no link, so all are listed. */
+int ip_list(struct netlink *route, enum ip_kind kind, int index, json_t **ret, struct error *err);
+
+/* Succeeds if it is there already, and changes that only if entry has "replace": true. A route goes behind
+ * those of equal cost unless it has "first": true. Errors name the entry. */
+int ip_entry_add(struct netlink *route, enum ip_kind kind, int index, const json_t *entry, struct error *err);
+
+/* Succeeds if it is not there. */
+int ip_entry_remove(struct netlink *route, enum ip_kind kind, int index, const json_t *entry,
+		    struct error *err);
+
+/* The address under key; false if there is none. */
+bool ip_at(const json_t *entry, const char *key, struct ip *ret);
+
+/* The link's own end of an entry of IP_ADDRESSES, with the subnet's prefix length. */
+bool ip_own_address(const json_t *address, struct ip *ret);

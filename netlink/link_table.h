@@ -1,0 +1,26 @@
+/* The state and the use of every link in a namespace: loaded at once, then kept up to date from events. */
+#pragma once
+
+#include "netlink/usage.h"
+
+struct link_table;
+
+/* The table borrows route, a NETLINK_ROUTE socket. */
+int link_table_load(struct netlink *route, struct link_table **ret, struct error *err);
+void link_table_free(struct link_table *table);
+DEFINE_DROP(link_table, struct link_table, link_table_free)
+
+/* Takes in an rtnetlink event, and calls touched with the name of each link that it bears on. */
+typedef void link_touched_fn(void *context, const char *name);
+void link_table_update(struct link_table *table, struct nlmsghdr *event, link_touched_fn *touched,
+		       void *context);
+
+/* Asks the kernel about a link that the table lacks. Sysfs shows a new name well before its event is sent. */
+void link_table_expect(struct link_table *table, const char *name, link_touched_fn *touched, void *context);
+
+/* Valid until the next update. NULL if there is no such link. */
+const struct link_state *link_table_find(const struct link_table *table, const char *name);
+
+/* As link_use_get(), but it asks the kernel only about a link that may have ceased to be used. A link that
+ * does not exist is not used. */
+struct link_use link_table_use(struct link_table *table, const char *name);

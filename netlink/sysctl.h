@@ -1,0 +1,16 @@
+/* One link's sysctls, in the calling thread's network namespace. A key has the form
+ * "net.<ipv4|ipv6>.<conf|neigh>.IFNAME.<name>", with IFNAME as it stands, and can reach no other file. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+
+/* Sets each of {key: "value"} that has another value now. */
+int sysctl_apply(const char *ifname, const json_t *values, struct error *err);
+
+/* Those that differ from the namespace's defaults, to which a link falls back when it changes namespace. */
+int sysctl_save(const char *ifname, json_t **ret, struct error *err);
+
+/* The same keys, with the defaults as their values. */
+int sysctl_defaults(const char *ifname, json_t **ret, struct error *err);

@@ -1,0 +1,27 @@
+/* The settings that a PF keeps for each of its VFs. Values are a JSON object with the keys of a NicConfig's
+ * vf, and nodeGuid beside guid, which is the port's. */
+#pragma once
+
+#include <jansson.h>
+
+#include "netlink/socket.h"
+
+struct nlattr;
+
+/* What the kernel takes in one piece. */
+struct vf_setting {
+	const char *keys[4]; /* ends in NULL */
+	int attribute;
+	size_t size;
+	void (*read)(const void *data, json_t *values);
+	int (*write)(struct nl_msg *request, unsigned vf, const json_t *values);
+};
+
+/* In the order in which to set them. */
+extern const struct vf_setting vf_settings[];
+extern const size_t vf_setting_count;
+
+/* Leaves out what the driver does not report. -ENODATA: the PF reports no such VF. */
+int vf_read(struct netlink *route, int pf_index, unsigned vf, json_t **ret, struct error *err);
+int vf_write(struct netlink *route, int pf_index, unsigned vf, const struct vf_setting *setting,
+	     const json_t *values, struct error *err);

@@ -1,0 +1,108 @@
+/* What sysfs says about one network or RDMA device: a plain snapshot, with no policy.
+ *
+ * A device's id is its place in sysfs, relative to the root, which renames do not change:
+ *
+ *   bus/pci/devices/0000:3b:00.2            a PCI function, with all its netdevs and RDMA devices
+ *   bus/auxiliary/devices/mlx5_core.sf.2    a scalable function
+ *   bus/netdevsim/devices/netdevsim1#p1     one port of a device on another bus
+ *   bus/netdevsim/devices/netdevsim1#vf0    a VF that has no function of its own
+ *   class/net/bond0                         a link with no device behind it
+ *   class/infiniband/mlx5_bond_0            an RDMA device with neither device nor parent link
+ */
+#pragma once
+
+#include <net/if.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/error.h"
+
+/* How ids start. */
+#define SYSFS_PCI "bus/pci/devices/"
+#define SYSFS_AUXILIARY "bus/auxiliary/devices/"
+#define SYSFS_NET "class/net/"
+#define SYSFS_RDMA "class/infiniband/"
+
+/* The longest name, which leaves room in a DNS label for "-share-9999". */
+#define SYSFS_NAME_MAX 52
+
+enum sysfs_type { SYSFS_PF, SYSFS_VF, SYSFS_SF, SYSFS_VIRTUAL };
+enum sysfs_link_type { SYSFS_LINK_UNKNOWN, SYSFS_LINK_ETHERNET, SYSFS_LINK_INFINIBAND };
+
+/* Throughout, what is unknown or does not apply is NULL or -1. */
+
+struct sysfs_netdev {
+	char name[IFNAMSIZ];
+	int port; /* dev_port */
+	enum sysfs_link_type link_type;
+	int mtu, speed_mbps; /* The speed is not read where there is a PF to ask. */
+	bool up;             /* administratively */
+	int carrier;         /* unknown while it is down */
+	char *master, *upper;
+	bool bond;
+};
+
+struct sysfs_rdma_port {
+	int number;
+	enum sysfs_link_type link_type;
+	int active; /* 1 in state ACTIVE, 0 in any other */
+	int speed_mbps;
+	char *guid, *pkey; /* InfiniBand only */
+};
+
+struct sysfs_rdma {
+	char *name;
+	const char *protocol; /* "ib", "roce" or "iwarp" */
+	char *firmware;
+	char *parent; /* The netdev beneath a software device, which dies when that changes namespace. */
+	struct sysfs_rdma_port *ports;
+	size_t port_count;
+};
+
+struct sysfs_device {
+	char *id;
+	char *name; /* a DNS label that depends on the id alone */
+	enum sysfs_type type;
+	char *driver;
+
+	char *pci_address; /* only of a PCI function itself */
+	char *vendor, *device;
+	char *acpi_index;
+	int iommu_group;
+
+	int numa_node;
+	char *pcie_root;
+	char *pci_path; /* from the root down: "pci0000:3a/0000:3a:00.0/0000:3b:00.2" */
+
+	char *pf_id; /* of a VF or scalable function; a VF passed into a VM has none */
+	int index;   /* its number on the PF */
+	int vf_count, vf_limit;
+
+	/* In port order, without representors. Both lack what has moved to another namespace. */
+	struct sysfs_netdev *netdevs;
+	size_t netdev_count;
+	struct sysfs_rdma *rdma;
+	size_t rdma_count;
+	bool switchdev;
+};
+
+/* Reads the device as it is now. Returns -ENOENT if it has gone. */
+int sysfs_device_read(const char *root, const char *id, struct sysfs_device **ret, struct error *err);
+void sysfs_device_free(struct sysfs_device *device);
+DEFINE_DROP(sysfs_device, struct sysfs_device, sysfs_device_free)
+
+/* Bound to vfio or uio. */
+bool sysfs_device_in_userspace(const struct sysfs_device *device);
+
+/* A port or a VF that is only a part of the device in sysfs: its id has a '#'. */
+bool sysfs_device_is_part(const struct sysfs_device *device);
+
+/* The name that goes with an id. The caller frees it. */
+char *sysfs_device_name(const char *id);
+
+/* Whether something has changed for which the kernel sends no event: the state of an RDMA port, or the
+ * number of VFs that have no functions. Much cheaper than reading the device again. */
+bool sysfs_device_outdated(const char *root, const struct sysfs_device *device);
+
+/* Replaces all of a PF's VFs with count new ones. */
+int sysfs_device_set_vf_count(const char *root, const struct sysfs_device *pf, int count, struct error *err);

@@ -1,0 +1,21 @@
+/* Binding a PCI function to a driver, and its IOMMU group. id is as in sysfs/device.h. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+bool sysfs_driver_loaded(const char *root, const char *driver);
+
+/* The function's driver_override, which the caller frees, or NULL. */
+char *sysfs_driver_override(const char *root, const char *id);
+
+/* Leaves the function with that driver and that override, each of which may be NULL for none. Writes only
+ * what differs, so it also finishes what an interrupted call began. */
+int sysfs_driver_bind(const char *root, const char *id, const char *driver, const char *override,
+		      struct error *err);
+
+int sysfs_driver_unbind(const char *root, const char *id, struct error *err);
+
+/* The ids of the other functions in its IOMMU group, without bridges. Free with names_free(). */
+int sysfs_iommu_peers(const char *root, const char *id, char ***ret, struct error *err);

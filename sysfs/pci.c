@@ -1,0 +1,214 @@
+#include "sysfs/pci.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "sysfs/attr.h"
+
+#define HEX "[0-9a-f]"
+
+int pci_routing_id(const char *address)
+{
+	const char *rest = address ? address + strspn(address, "0123456789abcdef") : NULL;
+
+	/* Domains behind a VMD controller have five digits. */
+	if (!rest || rest - address < 4 || rest - address > 8 ||
+	    fnmatch(":" HEX HEX ":[01]" HEX ".[0-7]", rest, 0) != 0)
+		return -1;
+	return (int)(strtol(rest + 1, NULL, 16) << 8 | strtol(rest + 4, NULL, 16) << 3 | (rest[7] - '0'));
+}
+
+const char *pci_path_in(const char *path)
+{
+	for (const char *at = path; at && (at = strstr(at, "/pci")); at++) {
+		if (fnmatch("/pci" HEX HEX HEX HEX "*:" HEX HEX, at, FNM_PATHNAME | FNM_LEADING_DIR) == 0)
+			return at + 1;
+	}
+	return NULL;
+}
+
+bool pci_is_nic(int function)
+{
+	int class = attr_number(function, "class", 16);
+
+	return class >> 16 == 0x02 || class >> 8 == 0x0c06 || attr_exists(function, "infiniband");
+}
+
+static char *read_id(int function, const char *file)
+{
+	int id = attr_number(function, file, 16);
+
+	return id >= 0 && id <= 0xffff ? xasprintf("%04x", id) : NULL;
+}
+
+void pci_read_common(int function, const char *path, struct sysfs_device *device)
+{
+	device->vendor = read_id(function, "vendor");
+	device->device = read_id(function, "device");
+	device->numa_node = attr_number(function, "numa_node", 10);
+	device->pci_path = xstrdup(pci_path_in(path));
+	if (device->pci_path)
+		device->pcie_root = xstrndup(device->pci_path, strcspn(device->pci_path, "/"));
+}
+
+static int vf_routing_id(int pf, int index)
+{
+	char link[32];
+
+	snprintf(link, sizeof(link), "virtfn%d", index);
+
+	AUTO_FREE char *address = attr_link_name(pf, link);
+
+	return pci_routing_id(address);
+}
+
+/* A VF does not say which it is. But VFs are evenly spaced, so the first two give the index of any. */
+static int vf_index(int pf, int routing_id)
+{
+	int first = vf_routing_id(pf, 0);
+
+	if (first == routing_id)
+		return 0;
+
+	int stride = vf_routing_id(pf, 1) - first;
+
+	if (first >= 0 && stride > 0 && vf_routing_id(pf, (routing_id - first) / stride) == routing_id)
+		return (routing_id - first) / stride;
+
+	/* The first two are missing while VFs are being removed. */
+	AUTO(drop_names) char **links = attr_list(pf, ".", "virtfn");
+
+	for (char **link = links; *link; link++) {
+		int index = (int)strtol(*link + strlen("virtfn"), NULL, 10);
+
+		if (vf_routing_id(pf, index) == routing_id)
+			return index;
+	}
+	return -1;
+}
+
+/* In a VM a VF has no PF, and only its model or its driver tells what it is. */
+static bool is_vf_model(const struct sysfs_device *device)
+{
+	static const char *const models[][2] = {
+		{ "15b3", "1002 1004 1012 1014 1016 1018 101a 101c 101e a2d3" },
+		{ "8086", "10ca 10ed 1515 1520 154c 1565 15a8 15c5 1889 37cd" },
+		{ "14e4", "16c1 16cb 16d3 16dc 16e1 16e5 1806 1807 1819" },
+	};
+
+	for (size_t i = 0; device->device && i < ARRAY_SIZE(models); i++) {
+		if (text_equal(device->vendor, models[i][0]) && strstr(models[i][1], device->device))
+			return true;
+	}
+	return device->driver && text_ends_with(device->driver, "vf");
+}
+
+void pci_read_sriov(int function, struct sysfs_device *device)
+{
+	AUTO_FREE char *pf_address = attr_link_name(function, "physfn");
+
+	if (pci_routing_id(pf_address) >= 0) {
+		AUTO_FD int pf = attr_open(function, "physfn");
+
+		device->type = SYSFS_VF;
+		device->pf_id = xasprintf(SYSFS_PCI "%s", pf_address);
+		device->index = vf_index(pf, pci_routing_id(device->pci_address));
+		return;
+	}
+	device->vf_count = attr_number(function, "sriov_numvfs", 10);
+	device->vf_limit = attr_number(function, "sriov_totalvfs", 10);
+	if (device->vf_count < 0 && vf_routing_id(function, 0) >= 0) {
+		for (device->vf_count = 1; vf_routing_id(function, device->vf_count) >= 0;)
+			device->vf_count++;
+	}
+	device->type = device->vf_count < 0 && is_vf_model(device) ? SYSFS_VF : SYSFS_PF;
+}
+
+static bool is_gpu(int function)
+{
+	enum { VGA = 0x0300, ACCELERATOR = 0x1200, NVIDIA = 0x10de, AMD = 0x1002, AMD_CONSOLE = 0x515e };
+	int class = attr_number(function, "class", 16) >> 8;
+
+	if ((class >> 8 != VGA >> 8 && class != ACCELERATOR) || attr_exists(function, "physfn"))
+		return false;
+
+	int vendor = attr_number(function, "vendor", 16);
+
+	return class != VGA || vendor == NVIDIA ||
+	       (vendor == AMD && attr_number(function, "device", 16) != AMD_CONSOLE);
+}
+
+static int compare_gpus(const void *a, const void *b)
+{
+	return strcmp(((const struct pci_gpu *)a)->address, ((const struct pci_gpu *)b)->address);
+}
+
+struct pci_gpus pci_gpus_read(const char *root)
+{
+	AUTO_FD int bus = attr_open(AT_FDCWD, "%s/" SYSFS_PCI, root);
+	AUTO(drop_names) char **addresses = attr_list(bus, ".", "");
+	struct pci_gpus gpus = { 0 };
+
+	for (char **address = addresses; *address; address++) {
+		AUTO_FD int function = attr_open(bus, "%s", *address);
+
+		if (!is_gpu(function))
+			continue;
+
+		AUTO_FREE char *path = attr_link(bus, *address);
+
+		*APPEND(gpus.items, gpus.count) = (struct pci_gpu){
+			.address = xstrdup(*address),
+			.path = xstrdup(pci_path_in(path)),
+			.vendor = read_id(function, "vendor"),
+			.device = read_id(function, "device"),
+			.numa_node = attr_number(function, "numa_node", 10),
+		};
+	}
+	if (gpus.count)
+		qsort(gpus.items, gpus.count, sizeof(*gpus.items), compare_gpus);
+	return gpus;
+}
+
+void pci_gpus_clear(struct pci_gpus *gpus)
+{
+	for (size_t i = 0; i < gpus->count; i++) {
+		free(gpus->items[i].address);
+		free(gpus->items[i].path);
+		free(gpus->items[i].vendor);
+		free(gpus->items[i].device);
+	}
+	free(gpus->items);
+	*gpus = (struct pci_gpus){ 0 };
+}
+
+static int shared_ancestors(const char *a, const char *b)
+{
+	int count = 0;
+
+	for (; a && b && *a && *a == *b; a++, b++)
+		count += *a == '/';
+	return count;
+}
+
+const struct pci_gpu *pci_nearest_gpu(const struct pci_gpus *gpus, const struct sysfs_device *device)
+{
+	const struct pci_gpu *nearest = NULL;
+	int best = 0;
+
+	for (size_t i = 0; i < gpus->count; i++) {
+		const struct pci_gpu *gpu = &gpus->items[i];
+		bool same_node = device->numa_node >= 0 && device->numa_node == gpu->numa_node;
+		int score = 2 * shared_ancestors(device->pci_path, gpu->path) + same_node;
+
+		if (score > best) {
+			best = score;
+			nearest = gpu;
+		}
+	}
+	return nearest;
+}

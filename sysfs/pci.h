@@ -1,0 +1,36 @@
+/* PCI functions: their addresses, their place in the tree, and SR-IOV. */
+#pragma once
+
+#include "sysfs/device.h"
+
+/* The routing ID (bus, device and function as one number) of an address such as 0000:3b:00.2, or -1. */
+int pci_routing_id(const char *address);
+
+/* The part of a sysfs path from its PCIe root on, borrowed, or NULL. */
+const char *pci_path_in(const char *path);
+
+/* Whether the function, an open folder, is a network controller or has an RDMA device. */
+bool pci_is_nic(int function);
+
+/* Fills in what a scalable function shares with its PCI function: the model and the place. */
+void pci_read_common(int function, const char *path, struct sysfs_device *device);
+
+/* Fills in the type, and the PF and index or the number of VFs. */
+void pci_read_sriov(int function, struct sysfs_device *device);
+
+struct pci_gpu {
+	char *address, *path, *vendor, *device; /* as in struct sysfs_device */
+	int numa_node;
+};
+
+struct pci_gpus {
+	struct pci_gpu *items; /* by address */
+	size_t count;
+};
+
+/* Finds GPUs and other accelerators, without their VFs and without a server's console adapter. */
+struct pci_gpus pci_gpus_read(const char *root);
+void pci_gpus_clear(struct pci_gpus *gpus);
+
+/* The GPU that shares the most bridges with the device, or else its NUMA node. Borrowed, or NULL. */
+const struct pci_gpu *pci_nearest_gpu(const struct pci_gpus *gpus, const struct sysfs_device *device);

@@ -1,0 +1,89 @@
+#include "cdi/description.h"
+
+#include <string.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "cdi/numa.h"
+
+#define DEVINFO_KEY_MAX 200 /* leaves room for the rest of a file's name */
+#define DESCRIPTION_SIZE_MAX (1 << 20)
+
+/* A container that restarts has nothing new to write, so a full disk does not keep it down. */
+static int write_if_different(const char *path, const json_t *content, struct error *err)
+{
+	json_auto_t *old = NULL;
+	struct error ignored;
+
+	if (json_read_file(path, DESCRIPTION_SIZE_MAX, &old, &ignored) == 0 && json_equal(old, content))
+		return 0;
+	return json_write_file(path, content, 0644, FILE_VOLATILE, err);
+}
+
+/* Multus names a device-info file after the key by which it found the device. That is the group's resource
+ * name, the claim's name or the class's, depending on its version (docs/multus.md), so each gets a file. */
+static json_t *devinfo_paths(const struct record *record, const struct record_device *device)
+{
+	const char *keys[] = { device->resource_name, record->name, device->class_name };
+	const char *address = json_text_at(device->attributes, "pciAddress");
+	bool for_multus = device->resource_name || text_equal(json_text_at(device->config, "attach"), "cni");
+	json_t *paths = json_array();
+
+	if (!for_multus || !address || device->admin || device->share_mode)
+		return paths;
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+		if (!keys[i] || strlen(keys[i]) > DEVINFO_KEY_MAX)
+			continue;
+
+		AUTO_FREE char *name = xasprintf("%s-%s-device.json", keys[i], address);
+		for (char *slash; (slash = strchr(name, '/'));)
+			*slash = '-';
+		json_array_append_new(paths, json_sprintf("%s/dp/%s", record->host.devinfo_dir, name));
+	}
+	return paths;
+}
+
+static int write_devinfo(const struct record *record, const struct record_device *device, const json_t *facts,
+			 struct error *err)
+{
+	json_auto_t *paths = devinfo_paths(record, device);
+
+	if (json_array_size(paths) == 0)
+		return 0;
+
+	AUTO_FREE char *folder = xasprintf("%s/dp", record->host.devinfo_dir);
+	json_auto_t *info = json_pack("{ss ss s{ss ss* ss*}}", "type", "pci", "version", "1.1.0", "pci",
+				      "pci-address", json_text_at(device->attributes, "pciAddress"),
+				      "pf-pci-address", json_text_at(device->attributes, "pfPciAddress"),
+				      "rdma-device", json_text_at(facts, "rdmaDevice"));
+	int rc = dir_make(folder, 0755, FILE_VOLATILE, err);
+
+	for (size_t i = 0; rc == 0 && i < json_array_size(paths); i++)
+		rc = write_if_different(json_string_value(json_array_get(paths, i)), info, err);
+	return rc;
+}
+
+int description_write(const struct record *record, const struct record_device *device, const json_t *facts,
+		      struct error *err)
+{
+	AUTO_FREE char *path = record_run_path(record, device, "/device.json");
+	AUTO_FREE char *warning = numa_warning(record, device);
+	json_auto_t *description = json_pack("{ss ss ss* si ss}", "name", device->offer, "claim",
+					     record->alias, "request", device->request, "index",
+					     device->index, "attach", json_text_at(device->config, "attach"));
+
+	json_object_update(description, (json_t *)facts);
+	json_set_text(description, "warning", warning);
+	json_object_set(description, "attributes", device->attributes);
+	return write_if_different(path, description, err) ?: write_devinfo(record, device, facts, err);
+}
+
+int description_remove(const struct record *record, const struct record_device *device, struct error *err)
+{
+	json_auto_t *paths = devinfo_paths(record, device);
+	int rc = 0;
+
+	for (size_t i = 0; rc == 0 && i < json_array_size(paths); i++)
+		rc = file_remove(json_string_value(json_array_get(paths, i)), FILE_VOLATILE, err);
+	return rc;
+}

@@ -1,0 +1,119 @@
+/* The three questions of nic/nic.h that change nothing. */
+#include "base/text.h"
+#include "nic/binding.h"
+#include "nic/nic.h"
+#include "nic/plan.h"
+#include "nic/rdma.h"
+#include "sysfs/nodes.h"
+
+struct nic_state nic_state(const struct record *record, const struct record_device *device, bool ask_in_use)
+{
+	AUTO(job_close) struct job job = job_of(record, device);
+	struct error ignored;
+
+	if (!record_is_of_this_boot(record))
+		return (struct nic_state){ 0 };
+	if (job_load_note(&job, &ignored) < 0)
+		return (struct nic_state){ .in_use = ask_in_use };
+	return (struct nic_state){ .attached = json_true_at(job.note, "finished"),
+				   .cut_short = job.note && !json_true_at(job.note, "finished"),
+				   .in_use = ask_in_use && job.note && job_pod_lives(&job) };
+}
+
+static int add_vfio_nodes(const struct job *job, json_t *list, struct error *err)
+{
+	const struct node_search search = { job->record->host.sysfs_root, job->record->host.dev_root, list };
+	AUTO(drop_sysfs_device) struct sysfs_device *device = NULL;
+	int rc = job_read_device(job, &device, err);
+
+	return rc < 0 ? rc : sysfs_vfio_nodes(&search, device->iommu_group, err);
+}
+
+static int add_rdma_nodes(const struct job *job, json_t *list, struct error *err)
+{
+	const json_t *config = job->device->config, *item;
+	json_auto_t *devices = nic_rdma_current(job);
+	size_t i;
+
+	json_array_foreach(devices, i, item) {
+		const char *name = json_text_at(item, "name") ?: "";
+		AUTO_FD int mount = -1;
+		AUTO_FREE char *root = nic_rdma_sysfs(job, name, &mount);
+		const struct node_search search = { root, job->record->host.dev_root, list };
+
+		/* In exclusive mode, a device that another pod has cannot be opened from outside it. */
+		if (job->device->admin && !sysfs_has_rdma(root, name))
+			continue;
+
+		int rc = sysfs_rdma_nodes(&search, name, json_true_at(config, "rdma.umad"),
+					  json_true_at(config, "rdma.issm"), err);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
+}
+
+int nic_nodes(const struct record *record, const struct record_device *device, json_t **ret,
+	      struct error *err)
+{
+	AUTO(job_close) struct job job = job_of(record, device);
+	json_auto_t *list = json_array();
+	int rc = job_load_note(&job, err);
+
+	if (rc == 0)
+		rc = binding_gives_vfio(&job) ? add_vfio_nodes(&job, list, err)
+					      : add_rdma_nodes(&job, list, err);
+	if (rc == 0 && json_true_at(device->config, "vhostNet"))
+		rc = sysfs_vhost_nodes(
+			&(struct node_search){ record->host.sysfs_root, record->host.dev_root, list }, err);
+	if (rc < 0)
+		return rc;
+	*ret = TAKE(list);
+	return 0;
+}
+
+/* Until the hook has seen the link in the pod. */
+static void describe_expected(const struct job *job, json_t *description)
+{
+	const json_t *found = job->device->found, *entry;
+	size_t i;
+
+	if (job->way != WAY_CHILD)
+		json_object_set(description, "mac", json_at(job->vf, "mac") ?: json_at(found, "link.mac"));
+	if (job->way == WAY_CNI || job->vfio)
+		return;
+	json_object_set(description, "mtu", json_at(found, "link.mtu"));
+	if (job->way == WAY_NODES) {
+		json_object_set(description, "ifName",
+				json_at(found, "link.name") ?: json_at(job->device->attributes, "ifName"));
+		return;
+	}
+
+	json_auto_t *plan = plan_make(job->interface, found, 0);
+	json_object_set(description, "ifName", json_at(job->interface, "name"));
+	json_object_set(description, "mtu", json_at(plan, "mtu"));
+	json_array_foreach(json_at(plan, "addresses"), i, entry)
+		if (!json_at(entry, "scope"))
+			json_array_append(json_ensure_array(description, "addresses"),
+					  json_at(entry, "local") ?: json_at(entry, "address"));
+}
+
+json_t *nic_describe(const struct record *record, const struct record_device *device)
+{
+	AUTO(job_close) struct job job = job_of(record, device);
+	json_t *vlan = json_at(job.vf, "vlan") ?: json_at(device->found, "vf.vlan");
+	json_auto_t *description = json_object();
+	struct error ignored;
+
+	job_load_note(&job, &ignored);
+	json_object_set(description, "pciAddress", json_at(device->attributes, "pciAddress"));
+	describe_expected(&job, description);
+	if (json_integer_value(vlan) > 0)
+		json_object_set(description, "vlan", vlan);
+
+	json_auto_t *rdma = job.vfio ? NULL : nic_rdma_current(&job);
+	json_object_set(description, "rdmaDevice", json_at(json_array_get(rdma, 0), "name"));
+	json_object_set(description, "rdmaPort", json_at(json_array_get(rdma, 0), "port"));
+	json_object_update(description, json_at(job.note, "seen"));
+	return json_deep_copy(description);
+}

@@ -1,0 +1,205 @@
+#include "nic/vf.h"
+
+#include "base/text.h"
+#include "netlink/link.h"
+#include "netlink/vf.h"
+
+/* Tells the NIC to choose a GUID itself. */
+#define ZERO_GUID "00:00:00:00:00:00:00:00"
+#define NO_GUID "ff:ff:ff:ff:ff:ff:ff:ff"
+
+struct vf {
+	int pf_index;
+	unsigned number;
+	json_t *now;
+};
+
+static void vf_clear(struct vf *vf)
+{
+	json_decref(vf->now);
+}
+
+/* -ENODEV: there is no PF to ask. -ENODATA: it does not know the VF. */
+static int vf_open(const struct job *job, const struct sysfs_device *device, struct vf *vf, struct error *err)
+{
+	AUTO(drop_sysfs_device) struct sysfs_device *pf = NULL;
+	json_auto_t *link = NULL;
+
+	if (device->type != SYSFS_VF)
+		return error_set(err, -ENODEV, "the device is not a VF");
+	if (!device->pf_id || device->index < 0)
+		return error_set(err, -ENODEV, "the VF's PF is not on this node, as in a virtual machine");
+
+	int rc = sysfs_device_read(job->record->host.sysfs_root, device->pf_id, &pf, err);
+	if (rc < 0)
+		return rc == -ENOENT ? -ENODEV : rc;
+	if (pf->netdev_count == 0)
+		return error_set(err, -ENODEV, "the VF's PF has no link on the host");
+	rc = link_get_named(job->host->route, pf->netdevs[0].name, &link, err);
+	if (rc == 0)
+		rc = vf_read(job->host->route, link_index(link), device->index, &vf->now, err);
+	if (rc < 0)
+		return error_wrap(err, rc, "read VF %d of PF %s", device->index, pf->netdevs[0].name);
+	vf->pf_index = link_index(link);
+	vf->number = device->index;
+	return 0;
+}
+
+static int vf_open_claimed(const struct job *job, struct vf *vf, struct error *err)
+{
+	AUTO(drop_sysfs_device) struct sysfs_device *device = NULL;
+	int rc = job_read_device(job, &device, err);
+
+	return rc < 0 ? rc : vf_open(job, device, vf, err);
+}
+
+/* "vf.vlan 100, vf.qos 3" */
+static char *words_for(const json_t *values)
+{
+	char *words = NULL;
+	const char *key;
+	const json_t *value;
+
+	json_object_foreach((json_t *)values, key, value) {
+		AUTO_FREE char *text = json_dumps(value, JSON_ENCODE_ANY);
+
+		text_append(&words, ", ", "vf.%s %s", text_equal(key, "nodeGuid") ? "guid" : key,
+			    json_string_value(value) ?: text);
+	}
+	return words;
+}
+
+static json_t *part_of(const struct vf_setting *setting, const json_t *values)
+{
+	json_t *part = json_object();
+
+	for (const char *const *key = setting->keys; *key; key++)
+		json_object_set(part, *key, json_object_get(values, *key));
+	return part;
+}
+
+static bool is_guid(const struct vf_setting *setting)
+{
+	return text_equal(setting->keys[0], "guid") || text_equal(setting->keys[0], "nodeGuid");
+}
+
+int nic_vf_survey(const struct job *job, const struct sysfs_device *device, struct error *err)
+{
+	AUTO(vf_clear) struct vf vf = { 0 };
+	AUTO_FREE char *asked = words_for(job->vf);
+	int rc = vf_open(job, device, &vf, err);
+
+	/* The NIC would say so too, but undoing a GUID means rebinding the driver. */
+	if (json_at(job->vf, "guid") && device->netdev_count &&
+	    device->netdevs[0].link_type == SYSFS_LINK_ETHERNET)
+		return error_set(err, -EOPNOTSUPP, "vf.guid is for InfiniBand, and this VF is Ethernet");
+	if (rc == 0)
+		return json_object_set(job->device->found, "vf", vf.now);
+	if (asked)
+		return error_wrap(err, rc, "cannot set %s", asked);
+	return rc == -ENODEV || rc == -ENODATA || rc == -EMSGSIZE || rc == -EOPNOTSUPP ? 0 : rc;
+}
+
+json_t *nic_vf_wanted(const struct vf_setting *setting, const json_t *config, const json_t *now)
+{
+	if (is_guid(setting))
+		return json_at(config, "guid") ? json_pack("{s:O}", setting->keys[0], json_at(config, "guid"))
+					       : NULL;
+
+	json_auto_t *asked = part_of(setting, config);
+	if (json_object_size(asked) == 0)
+		return NULL;
+	/* One rate leaves the other as it is, but a new VLAN does not take over the old one's priority. */
+	if (!json_at(asked, "vlan"))
+		json_object_update_missing_new(asked, part_of(setting, now));
+	else
+		json_object_update_missing_new(asked,
+					       json_pack("{s:i, s:s}", "qos", 0, "vlanProto", "802.1q"));
+	return TAKE(asked);
+}
+
+/* Sends each setting that has values in the array. NICs disagree on which must come first (mlx5 wants no
+ * spoof check on a zero MAC, others trust before a MAC), so what is refused is tried again after the rest. */
+static int send_all(const struct job *job, const struct vf *vf, json_t *values, size_t *ret_refused,
+		    struct error *err)
+{
+	for (int round = 0; round < 2; round++) {
+		for (size_t i = 0; i < vf_setting_count; i++) {
+			const json_t *value = json_array_get(values, i);
+
+			if (!json_is_object(value))
+				continue;
+
+			int rc = vf_write(job->host->route, vf->pf_index, vf->number, &vf_settings[i], value,
+					  err);
+			if (rc == 0) {
+				json_array_set_new(values, i, json_null());
+			} else if (round > 0) {
+				*ret_refused = i;
+				return rc;
+			}
+		}
+	}
+	return 0;
+}
+
+int nic_vf_apply(const struct job *job, struct error *err)
+{
+	AUTO(vf_clear) struct vf vf = { 0 };
+	json_auto_t *values = json_array();
+	size_t refused = 0;
+
+	if (json_object_size(job->vf) == 0)
+		return 0;
+
+	int rc = vf_open_claimed(job, &vf, err);
+	if (rc < 0)
+		return rc;
+	for (size_t i = 0; i < vf_setting_count; i++) {
+		json_auto_t *wanted = nic_vf_wanted(&vf_settings[i], job->vf, vf.now);
+		json_auto_t *now = part_of(&vf_settings[i], vf.now);
+
+		/* Many NICs reset the VF at each setting, also one that changes nothing. */
+		json_array_append(values, wanted && !json_equal(wanted, now) ? wanted : json_null());
+	}
+	rc = send_all(job, &vf, values, &refused, err);
+	if (rc == 0)
+		return 0;
+
+	json_auto_t *asked = part_of(&vf_settings[refused], job->vf);
+	AUTO_FREE char *words = words_for(json_object_size(asked) ? asked : json_array_get(values, refused));
+	return error_wrap(err, rc, "the NIC refuses %s", words);
+}
+
+int nic_vf_restore(const struct job *job, struct error *err)
+{
+	const json_t *found = json_at(job->device->found, "vf");
+	AUTO(vf_clear) struct vf vf = { 0 };
+	json_auto_t *values = json_array();
+	size_t refused = 0;
+
+	if (!found)
+		return 0;
+
+	int rc = vf_open_claimed(job, &vf, err);
+	if (rc < 0)
+		return rc == -ENOENT ? 0 : rc;
+	for (size_t i = 0; i < vf_setting_count; i++) {
+		const struct vf_setting *setting = &vf_settings[i];
+		json_auto_t *old = part_of(setting, found), *now = part_of(setting, vf.now);
+
+		/* Some drivers take a GUID but do not report it, and mlx5 reports none as zeros, which is
+		 * not how one is cleared. Ethernet VFs have none at all. */
+		if (is_guid(setting) && json_at(job->vf, "guid") &&
+		    text_equal(json_text_at(old, setting->keys[0]) ?: ZERO_GUID, ZERO_GUID) &&
+		    text_equal(json_text_at(job->device->attributes, "linkType"), "infiniband"))
+			json_set_text(old, setting->keys[0], NO_GUID);
+		json_array_append(values, json_object_size(old) && !json_equal(old, now) ? old : json_null());
+	}
+	rc = send_all(job, &vf, values, &refused, err);
+	if (rc == 0)
+		return 0;
+
+	AUTO_FREE char *words = words_for(json_array_get(values, refused));
+	return error_wrap(err, rc, "restore %s", words);
+}

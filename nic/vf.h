@@ -1,0 +1,17 @@
+/* A VF's settings on its PF: what netlink/vf.h can set, for one claim. */
+#pragma once
+
+#include "nic/job.h"
+
+/* Notes the settings in found, and refuses those of the config that need a PF where there is none. */
+int nic_vf_survey(const struct job *job, const struct sysfs_device *device, struct error *err);
+
+/* Sends what the config asks for, and nothing else. */
+int nic_vf_apply(const struct job *job, struct error *err);
+
+/* Sends whatever differs from what was found, whoever changed it. */
+int nic_vf_restore(const struct job *job, struct error *err);
+
+/* The values with which to send a setting for a config, or NULL if that does not ask for it. */
+struct vf_setting;
+json_t *nic_vf_wanted(const struct vf_setting *setting, const json_t *config, const json_t *now);

@@ -1,0 +1,182 @@
+#include "plugin/apiserver/claim.h"
+
+#include <string.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "plugin/apiserver/versions.h"
+
+int api_claim_get(struct api *api, const struct claim_ref *claim, msec_t deadline, json_t **ret,
+		  struct error *err)
+{
+	AUTO_FREE char *path = xasprintf("namespaces/%s/resourceclaims/%s", claim->namespace, claim->name);
+	struct api_request request = { .path = path, .object = claim->name, .deadline = deadline };
+	json_auto_t *object = NULL;
+	int rc = api_resource_call(api, &request, &object, err);
+
+	if (rc == 0 && !(text_equal(json_text_at(object, "kind"), "ResourceClaim") &&
+			 text_equal(json_text_at(object, "metadata.name"), claim->name) &&
+			 json_text_at(object, "metadata.uid")))
+		rc = error_set(err, -EPROTO, "the API server answered with something else");
+	if (rc < 0)
+		return error_wrap(err, rc, "read claim %s/%s", claim->namespace, claim->name);
+	*ret = TAKE(object);
+	return 0;
+}
+
+/* The place of the entry with that name, or the list's size. */
+static size_t index_of(const json_t *list, const char *name)
+{
+	size_t i = 0;
+
+	while (i < json_array_size(list) && !text_equal(json_text_at(json_array_get(list, i), "name"), name))
+		i++;
+	return i;
+}
+
+/* A result names "request" or "request/subrequest". This returns the first part. */
+static char *main_request(const json_t *result)
+{
+	const char *name = json_text_at(result, "request");
+
+	return name ? xstrndup(name, strcspn(name, "/")) : NULL;
+}
+
+/* The object that has the class: the chosen subrequest, "exactly", or before v1beta2 the request itself. */
+static const json_t *request_body(const json_t *request, const char *full_name)
+{
+	const json_t *choices = json_at(request, "firstAvailable"), *exactly = json_at(request, "exactly");
+	const char *slash = strchr(full_name, '/');
+
+	if (slash)
+		return json_array_get(choices, index_of(choices, slash + 1));
+	return exactly ? exactly : request;
+}
+
+static void add_config(struct allocation_result *result, const json_t *claim, const char *driver,
+		       const char *full_name)
+{
+	json_t *entries = json_at(claim, "status.allocation.devices.config"), *entry;
+	size_t i;
+
+	json_array_foreach(entries, i, entry) {
+		const json_t *requests = json_at(entry, "requests");
+		json_t *parameters = json_at(entry, "opaque.parameters");
+		bool from_class = text_equal(json_text_at(entry, "source"), "FromClass");
+		bool unscoped = json_array_size(requests) == 0;
+
+		if (!parameters || !text_equal(json_text_at(entry, "opaque.driver"), driver))
+			continue;
+		if (unscoped || json_array_has_text(requests, full_name) ||
+		    json_array_has_text(requests, result->request))
+			json_array_append(from_class ? result->class_config : result->claim_config,
+					  parameters);
+		if (unscoped && from_class)
+			json_array_append(result->unscoped_class_config, parameters);
+	}
+}
+
+static int add_result(struct allocation *allocation, const json_t *claim, const json_t *request,
+		      const json_t *entry, struct error *err)
+{
+	const char *full_name = json_text_at(entry, "request"), *group = json_text_at(claim, "apiVersion");
+	const struct resource_version *version =
+		text_starts_with(group ? group : "", RESOURCE_GROUP "/")
+			? resource_version_named(group + strlen(RESOURCE_GROUP "/"))
+			: NULL;
+	struct allocation_result *result = allocation_add(allocation);
+
+	result->request = main_request(entry);
+	result->pool = xstrdup(json_text_at(entry, "pool"));
+	result->device = xstrdup(json_text_at(entry, "device"));
+	result->share_id = xstrdup(json_text_at(entry, "shareID"));
+	if (!full_name || !result->pool || !result->device)
+		return error_set(err, -EPROTO, "a result of its allocation lacks request, pool or device");
+
+	const json_t *body = request_body(request, full_name);
+	result->class_name = xstrdup(json_text_at(body, "deviceClassName"));
+	result->admin = json_true_at(version && version->admin_in_request ? body : entry, "adminAccess");
+	add_config(result, claim, json_text_at(entry, "driver"), full_name);
+	return 0;
+}
+
+static int add_results(struct allocation *allocation, const json_t *claim, const char *driver,
+		       struct error *err)
+{
+	const json_t *requests = json_at(claim, "spec.devices.requests");
+	json_t *entries = json_at(claim, "status.allocation.devices.results"), *entry;
+	size_t i;
+
+	/* The last round takes the results whose request is not in the spec. */
+	for (size_t place = 0; place <= json_array_size(requests); place++) {
+		json_array_foreach(entries, i, entry) {
+			AUTO_FREE char *name = main_request(entry);
+
+			if (!text_equal(json_text_at(entry, "driver"), driver) ||
+			    index_of(requests, name) != place)
+				continue;
+
+			int rc = add_result(allocation, claim, json_array_get(requests, place), entry, err);
+			if (rc < 0)
+				return rc;
+		}
+	}
+	return 0;
+}
+
+int api_claim_parse(const json_t *object, const char *driver, const char *uid, struct allocation **ret,
+		    struct error *err)
+{
+	AUTO(drop_allocation) struct allocation *allocation = allocation_new();
+	const json_t *annotations = json_at(object, "metadata.annotations");
+	const char *actual_uid = json_text_at(object, "metadata.uid");
+	json_t *consumers = json_at(object, "status.reservedFor"), *consumer;
+	size_t i;
+
+	if (!text_equal(actual_uid, uid))
+		return error_set(err, -ESTALE,
+				 "it has UID %.64s, not %s: it was replaced, so re-create the pod",
+				 actual_uid ? actual_uid : "none", uid);
+	if (!json_at(object, "status.allocation"))
+		return error_set(err, -ENODATA,
+				 "it has no allocation: the pod must go through the scheduler");
+
+	allocation->pod_claim_name = xstrdup(
+		json_string_value(json_object_get(annotations, "resource.kubernetes.io/pod-claim-name")));
+	allocation->class_name = xstrdup(json_text_at(object, "spec.resourceClassName"));
+	allocation->extended = json_object_get(annotations, "resource.kubernetes.io/extended-resource-claim");
+	json_array_foreach(consumers, i, consumer) {
+		if (text_equal(json_text_at(consumer, "resource"), "pods"))
+			json_array_append_new(allocation->pods,
+					      json_pack("{ss ss}", "name", json_text_at(consumer, "name"),
+							"uid", json_text_at(consumer, "uid")));
+	}
+
+	int rc = add_results(allocation, object, driver, err);
+	if (rc == 0)
+		*ret = TAKE(allocation);
+	return rc;
+}
+
+int api_claim_read(struct api *api, const char *driver, const struct claim_ref *claim, msec_t deadline,
+		   struct allocation **ret, struct error *err)
+{
+	json_auto_t *object = NULL;
+	int rc = api_claim_get(api, claim, deadline, &object, err);
+
+	if (rc < 0)
+		return rc;
+	rc = api_claim_parse(object, driver, claim->uid, ret, err);
+	return rc < 0 ? error_wrap(err, rc, "claim %s/%s", claim->namespace, claim->name) : 0;
+}
+
+int api_claim_is_abandoned(struct api *api, const struct claim_ref *claim, msec_t deadline, struct error *err)
+{
+	json_auto_t *object = NULL;
+	int rc = api_claim_get(api, claim, deadline, &object, err);
+
+	if (rc < 0)
+		return rc == -ENOENT ? 1 : rc;
+	return !text_equal(json_text_at(object, "metadata.uid"), claim->uid) ||
+	       json_array_size(json_at(object, "status.reservedFor")) == 0;
+}

@@ -1,0 +1,32 @@
+/* Keeps the node's ResourceSlices equal to the inventory, and follows the Node's labels, on a thread of its
+ * own. It outlasts any outage, and writes nothing while nothing differs. On 1.30, where the kubelet writes
+ * the slices, it only follows the Node and waits for an upgrade. */
+#pragma once
+
+#include <jansson.h>
+
+#include "plugin/apiserver/client.h"
+#include "plugin/model/device.h"
+
+struct publisher;
+
+struct publisher_options {
+	const char *driver, *node;
+	/* For lock_take(). Of two daemons that overlap, only the one with the lock "publisher" writes. */
+	const char *lock_file;
+
+	/* Called on the publisher's thread, first and at each change, with a borrowed object. */
+	void *context;
+	void (*labels_changed)(void *context, const json_t *labels);
+};
+
+/* The options' strings must outlive the publisher. */
+int publisher_start(struct api *api, const struct publisher_options *options, struct publisher **ret,
+		    struct error *err);
+
+/* Any thread: takes a reference. No slice is touched before the first list. */
+void publisher_set_devices(struct publisher *publisher, struct device_list *list);
+
+/* Leaves the slices in place, for a successor to find. Accepts NULL. It waits for a request that is under
+ * way, so call api_cancel() first. */
+void publisher_stop(struct publisher *publisher);

@@ -1,0 +1,24 @@
+/* Writes status.devices of claims by server-side apply, on a thread of its own. It is best effort: passing
+ * faults are retried with back-off, and a cluster without the field is noticed and left alone. */
+#pragma once
+
+#include <jansson.h>
+
+#include "plugin/apiserver/client.h"
+#include "plugin/model/allocation.h"
+
+struct status_writer;
+
+/* driver must outlive the writer. */
+int status_writer_start(struct api *api, const char *driver, struct status_writer **ret, struct error *err);
+/* Drops what is queued, and waits for a write that is under way: call api_cancel() first. Accepts NULL. */
+void status_writer_stop(struct status_writer *writer);
+
+/* Any thread; never blocks. Takes over devices, the array of all this driver's entries in v1's form; an
+ * empty one clears them. It replaces what is still queued for that claim. With only_if_different, the claim
+ * is read first and left alone if it says the same but for the times. It is not written before due. */
+void status_writer_submit(struct status_writer *writer, const struct claim_ref *claim, json_t *devices,
+			  bool only_if_different, msec_t due);
+
+/* Whether two values of status.devices say the same about the driver's devices, but for order and times. */
+bool status_devices_equal(const json_t *a, const json_t *b, const char *driver);

@@ -1,0 +1,24 @@
+/* Splits lists and watch streams into their objects. A parsed slice takes many times the memory of its text,
+ * so only one is parsed at a time. */
+#pragma once
+
+#include "plugin/apiserver/request.h"
+
+/* Calls on_item for each of a list's items. The caller frees *ret_version, the list's resource version. */
+int list_parse(const char *text, size_t size, api_item_fn *on_item, void *context, char **ret_version,
+	       struct error *err);
+
+struct watch_stream {
+	/* An object, borrowed, was added, changed or deleted. */
+	void (*on_event)(void *context, const json_t *object, bool deleted);
+	void *context;
+
+	char *version; /* the last resource version seen: where to resume */
+	char *line;    /* the start of an event whose end has yet to come */
+	size_t length;
+};
+
+/* Takes the next bytes of a stream, which may be cut anywhere. An ERROR event becomes its error. */
+int watch_stream_feed(struct watch_stream *stream, const char *data, size_t size, struct error *err);
+void watch_stream_drop_line(struct watch_stream *stream);
+void watch_stream_clear(struct watch_stream *stream);

@@ -1,0 +1,46 @@
+/* Prepare and unprepare, and the upkeep that follows from them.
+ *
+ * The disk is the only truth about who has what, so any thread, a restarted daemon, or a second daemon
+ * during an upgrade may act on any claim. */
+#pragma once
+
+#include "nic/record.h"
+#include "plugin/apiserver/client.h"
+#include "plugin/inventory/inventory.h"
+#include "plugin/model/allocation.h"
+
+struct claims;
+
+/* All of this must outlive the claims. */
+struct claims_options {
+	const char *state_dir;
+	struct record_host host;
+	struct api *api;
+	struct inventory *inventory;
+};
+
+/* Creates the state folders, and repairs what a crash or a power cut left in them. Call this first. */
+int claims_init_state(const char *state_dir, struct error *err);
+
+/* Starts the background work: claim status, orphans, and giving addresses back. */
+int claims_start(const struct claims_options *options, struct claims **ret, struct error *err);
+void claims_stop(struct claims *claims); /* Accepts NULL. */
+
+/* Safe to repeat. A first prepare that fails leaves nothing behind. sent is the allocation that a 1.30
+ * kubelet sent, else NULL. Both calls log their outcome. */
+int claims_prepare(struct claims *claims, const struct claim_ref *claim, const struct allocation *sent,
+		   msec_t deadline, struct prepared *ret, struct error *err);
+
+/* Needs no API server, and succeeds for a claim that is not prepared. */
+int claims_unprepare(struct claims *claims, const struct claim_ref *claim, msec_t deadline,
+		     struct error *err);
+
+/* The hook has left a note in <state>/attached. */
+void claims_hook_ran(struct claims *claims);
+
+/* Looks for orphans and unused addresses now, rather than when they are next due. */
+void claims_sweep_soon(struct claims *claims);
+
+/* Runs change() while no device is being chosen or surveyed, in this daemon or another. Returns false if
+ * that could not be arranged. */
+bool claims_exclusively(const char *state_dir, void (*change)(void *argument), void *argument);

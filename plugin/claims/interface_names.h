@@ -1,0 +1,10 @@
+/* The names that links get in the pod. They are fixed at prepare, because variables carry them. */
+#pragma once
+
+#include "nic/record.h"
+
+/* Gives every device with attach "pod" an interface.name that is unique in the claim:
+ *   - the one asked for; if an earlier device has it, counting on from it (net1, net2, ...);
+ *   - else the link's name on the host;
+ *   - else, for the child of a shared NIC or a link called eth0, "nic" and a hash of the claim. */
+int interface_names_assign(struct record *record, struct error *err);

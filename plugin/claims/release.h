@@ -1,0 +1,22 @@
+/* Undoing a claim from local state alone. The caller holds the claim's lock. */
+#pragma once
+
+#include "nic/record.h"
+
+/* Removes the spec, restores the devices, and only then deletes the record: a device that could not be
+ * restored stays held. Takes the devices' locks. */
+int release_record(const struct record *record, msec_t deadline, struct error *err);
+
+/* The same with those locks already held, for a prepare that rolls back. */
+int release_locked(const struct record *record, struct error *err);
+
+/* Of that, all but deleting the record and the ownership. */
+int release_devices(const struct record *record, struct error *err);
+
+/* Clears what a claim may have left although it has no record. */
+int release_leftovers(const char *state_dir, const char *cdi_dir, const char *driver, const char *uid,
+		      struct error *err);
+
+/* Sets a damaged record aside and frees its devices as they are. Only an administrator may ask for this. */
+int release_damaged(const char *state_dir, const char *cdi_dir, const char *driver, const char *uid,
+		    struct error *err);

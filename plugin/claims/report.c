@@ -1,0 +1,131 @@
+#include "plugin/claims/report.h"
+
+#include <unistd.h>
+
+#include "base/json.h"
+#include "base/log.h"
+#include "cdi/numa.h"
+#include "nic/nic.h"
+#include "plugin/apiserver/status.h"
+
+#define LOCK_WAIT 5000
+#define STATUS_IPS_MAX 16
+/* "Prepared" waits this long. The hook's news mostly replaces it by then, which saves the API server a write,
+ * and the prepares of a burst do not compete with their own statuses. */
+#define HOOK_WAIT 1000
+
+void report_to_log(const struct record *record, const char *event)
+{
+	AUTO_FREE char *claim = xasprintf("%s/%s", record->namespace, record->name);
+	const char *pod = json_text_at(json_array_get(record->pods, 0), "name");
+
+	for (size_t i = 0; i < record->device_count; i++) {
+		LOG_SCOPE(.claim = claim, .pod = pod, .device = record->devices[i].offer);
+		log_info("%s", event);
+	}
+}
+
+/* The writer adds the time. */
+static json_t *ready_condition(bool attached, const char *warning)
+{
+	const char *message = attached ? warning ?: "" : "waiting for a container that names the claim";
+
+	return json_pack("{ss ss ss so}", "type", "Ready", "status", attached ? "True" : "False", "reason",
+			 attached ? "Attached" : "Prepared", "message", json_text(message));
+}
+
+/* Moves what the API has fields for out of facts. NULL if the pod has no interface. */
+static json_t *take_network_data(json_t *facts)
+{
+	if (!json_at(facts, "ifName"))
+		return NULL;
+
+	json_t *ips = json_at(facts, "addresses");
+	while (json_array_size(ips) > STATUS_IPS_MAX)
+		json_array_remove(ips, STATUS_IPS_MAX);
+
+	json_t *data = json_pack("{sO sO* sO*}", "interfaceName", json_at(facts, "ifName"), "ips",
+				 json_array_size(ips) ? ips : NULL, "hardwareAddress", json_at(facts, "mac"));
+	json_object_del(facts, "ifName");
+	json_object_del(facts, "addresses");
+	json_object_del(facts, "mac");
+	return data;
+}
+
+static json_t *device_status(const struct record *record, const struct record_device *device)
+{
+	json_auto_t *described = nic_describe(record, device);
+	json_t *facts = json_deep_copy(described);
+	json_t *network = take_network_data(facts);
+	AUTO_FREE char *warning = numa_warning(record, device);
+	bool attached = nic_state(record, device, false).attached;
+
+	json_set_text(facts, "attach", json_text_at(device->config, "attach"));
+	return json_pack("{ss ss ss ss* s[o] so so*}", "driver", record->host.driver, "pool",
+			 record->host.node, "device", device->offer, "shareID", device->share_id,
+			 "conditions", ready_condition(attached, warning), "data", facts, "networkData",
+			 network);
+}
+
+void report_claim(struct claims *claims, const struct record *record, bool only_if_different)
+{
+	const struct claim_ref claim = record_claim(record);
+	json_t *devices = json_array();
+
+	for (size_t i = 0; i < record->device_count; i++)
+		json_array_append_new(devices, device_status(record, &record->devices[i]));
+	status_writer_submit(claims->status, &claim, devices, only_if_different,
+			     only_if_different ? 0 : clock_now() + HOOK_WAIT);
+}
+
+void report_released(struct claims *claims, const struct record *record)
+{
+	const struct claim_ref claim = record_claim(record);
+
+	status_writer_submit(claims->status, &claim, json_array(), true, 0);
+}
+
+static void log_warnings(const struct record *record)
+{
+	AUTO_FREE char *claim = xasprintf("%s/%s", record->namespace, record->name);
+
+	for (size_t i = 0; i < record->device_count; i++) {
+		AUTO_FREE char *warning = numa_warning(record, &record->devices[i]);
+
+		LOG_SCOPE(.claim = claim, .device = record->devices[i].offer);
+		if (warning)
+			log_warn("%s", warning);
+	}
+}
+
+static int report_one(struct claims *claims, const char *uid, struct error *err)
+{
+	const char *state_dir = claims->options.state_dir;
+	AUTO_FREE char *note = xasprintf("%s/attached/%s", state_dir, uid);
+	AUTO(drop_record) struct record *record = NULL;
+	AUTO_FD int lock = record_lock_claim(state_dir, uid, clock_now() + LOCK_WAIT, err);
+	struct error unreadable; /* which holds.c reports */
+
+	if (lock < 0)
+		return error_wrap(err, lock, "update a claim's status");
+	unlink(note);
+	if (record_load(state_dir, uid, &record, &unreadable) == 0 && record_is_of_this_boot(record)) {
+		log_warnings(record);
+		report_claim(claims, record, true);
+	}
+	return 0;
+}
+
+int report_news(void *context, struct error *err)
+{
+	struct claims *claims = context;
+	AUTO_FREE char *notes = xasprintf("%s/attached", claims->options.state_dir);
+	AUTO(drop_names) char **uids = NULL;
+	int rc = claims->reported_all ? dir_list(notes, &uids, err)
+				      : record_list(claims->options.state_dir, &uids, err);
+
+	for (char **uid = uids; uid && *uid; uid++)
+		rc = report_one(claims, *uid, err) ?: rc;
+	claims->reported_all |= rc == 0;
+	return rc;
+}

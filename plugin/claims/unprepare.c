@@ -1,0 +1,48 @@
+/* NodeUnprepareResources for one claim. The claim may be deleted and the API server away, so the UID and the
+ * record are all that this goes by. */
+#include "base/log.h"
+#include "plugin/claims/addresses.h"
+#include "plugin/claims/context.h"
+#include "plugin/claims/release.h"
+#include "plugin/claims/report.h"
+
+static int unprepare(struct claims *claims, const char *uid, msec_t deadline, struct error *err)
+{
+	const struct claims_options *options = &claims->options;
+	AUTO(drop_record) struct record *record = NULL;
+	AUTO_FD int lock = record_lock_claim(options->state_dir, uid, deadline, err);
+
+	if (lock < 0)
+		return lock;
+
+	int rc = record_load(options->state_dir, uid, &record, err);
+	if (rc == -ENOENT)
+		return release_leftovers(options->state_dir, options->host.cdi_dir, options->host.driver, uid,
+					 err);
+	if (rc < 0)
+		return rc;
+	rc = release_record(record, deadline, err);
+	/* The last steps can fail with the record already gone, and then the retry knows nothing of it. */
+	if (rc < 0 && record_exists(options->state_dir, uid))
+		return rc;
+
+	addresses_give_back(claims, record);
+	report_released(claims, record);
+	report_to_log(record, "released");
+	return rc;
+}
+
+int claims_unprepare(struct claims *claims, const struct claim_ref *claim, msec_t deadline, struct error *err)
+{
+	AUTO_FREE char *label = xasprintf("%.63s/%.253s", claim->namespace, claim->name);
+
+	/* Prepare refuses such a UID, so it has nothing to undo. */
+	if (!claim_uid_is_valid(claim->uid))
+		return 0;
+
+	LOG_SCOPE(.claim = claim_ref_check(claim, err) == 0 ? label : claim->uid);
+	int rc = unprepare(claims, claim->uid, deadline, err);
+	if (rc < 0)
+		log_error("cannot unprepare: %s", err->text);
+	return rc;
+}

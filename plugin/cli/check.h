@@ -1,0 +1,27 @@
+/* The parts of `nicdra check`. Each adds findings to an array of {"verdict", "subject", "text"}. */
+#pragma once
+
+#include "plugin/cli/options.h"
+#include "plugin/config/node_config.h"
+#include "plugin/model/device.h"
+
+enum verdict {
+	VERDICT_OK,
+	VERDICT_UNKNOWN, /* it could not be told from here */
+	VERDICT_WARNING, /* probably not what was meant */
+	VERDICT_PROBLEM, /* claims will fail, or pods will lack their devices */
+};
+
+void check_report(json_t *findings, enum verdict verdict, const char *subject, const char *format, ...)
+	PRINTF_LIKE(4, 5);
+
+/* Whether the container runtime will read CDI specs from that folder. */
+void check_runtime(json_t *findings, const char *cdi_dir);
+
+void check_sockets(json_t *findings, const struct options *options);
+void check_hook_folder(json_t *findings, const char *folder);
+void check_iommu(json_t *findings, const char *sysfs_root, const struct node_config *config);
+void check_groups(json_t *findings, const struct node_config *config, const struct device_list *devices);
+/* unknown is NULL if the kernel told its mode, and else why it did not. */
+void check_rdma_mode(json_t *findings, const struct device_list *devices, bool exclusive,
+		     const char *unknown);

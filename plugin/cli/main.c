@@ -1,0 +1,107 @@
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "plugin/cli/commands.h"
+
+static const struct command {
+	const char *name, *usage, *help;
+	int (*run)(const struct options *options);
+	bool takes_all, takes_arguments;
+} commands[] = {
+	{ "run", "", "the daemon", .run = command_run },
+	{ "list", "[--all] [-o FORMAT]", "the devices that it would publish; --all adds the others, and why",
+	  command_list, .takes_all = true },
+	{ "topology", "", "the same as a tree, with GPUs beside them", .run = command_topology },
+	{ "claims", "[-o FORMAT]", "prepared claims, their pods, devices and settings",
+	  .run = command_claims },
+	{ "release", "UID...|--all", "undo claims with no daemon and no cluster", command_release,
+	  .takes_all = true, .takes_arguments = true },
+	{ "check", "", "check the config and the node", .run = command_check },
+	{ "import", "FILE... [--take-over-vfs]",
+	  "make a node config and classes from device plugins' configs", command_import,
+	  .takes_arguments = true },
+};
+
+static void print_help(FILE *out)
+{
+	fputs("nicdra gives Kubernetes pods SR-IOV and RDMA NICs through Dynamic Resource Allocation.\n\n"
+	      "Usage: nicdra COMMAND [FLAGS]\n\nCommands:\n",
+	      out);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		fprintf(out, "  %-8s %-25s %s\n", commands[i].name, commands[i].usage, commands[i].help);
+	fputs("\nFlags (each that takes a value has a variable too, such as NICDRA_NODE_NAME):\n", out);
+	options_print_help(out);
+	fputs("  --take-over-vfs                    for import: nicdra creates the VFs, in place of the "
+	      "operator\n"
+	      "  --help, --version\n\nExamples:\n"
+	      "  nicdra list --all                     what is here, and why it is or is not offered\n"
+	      "  nicdra check --config node.yaml       before a rollout\n"
+	      "  nicdra run --node-name worker-1 --kubeconfig nicdra.kubeconfig\n\n"
+	      "Exit status: 0 success, 1 failure, 2 wrong usage or config.\n",
+	      out);
+}
+
+static int find_command(const struct options *options, const struct command **ret, struct error *err)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		const struct command *command = &commands[i];
+
+		if (!text_equal(command->name, options->command))
+			continue;
+		if (options->all && !command->takes_all)
+			return error_set(err, -EINVAL, "%s does not take --all", command->name);
+		if (options->argument_count > 0 && !command->takes_arguments)
+			return error_set(err, -EINVAL, "%s does not take \"%s\"", command->name,
+					 options->arguments[0]);
+		*ret = command;
+		return 0;
+	}
+	return error_set(err, -EINVAL, "unknown command \"%s\"", options->command);
+}
+
+static int usage_error(const struct error *err)
+{
+	fprintf(stderr, "nicdra: %s; see `nicdra --help`\n", err->text);
+	return EXIT_USAGE;
+}
+
+static int dispatch(int argc, char **argv)
+{
+	AUTO(options_clear) struct options options = { 0 };
+	const struct command *command;
+	struct error err;
+
+	if (options_parse(argc, argv, &options, &err) < 0)
+		return usage_error(&err);
+	if (options.version) {
+		puts("nicdra " NICDRA_VERSION);
+		return EXIT_SUCCESS;
+	}
+	if (options.help || text_equal(options.command, "help")) {
+		print_help(stdout);
+		return EXIT_SUCCESS;
+	}
+	if (!options.command) {
+		print_help(stderr);
+		return EXIT_USAGE;
+	}
+	if (find_command(&options, &command, &err) < 0)
+		return usage_error(&err);
+	log_setup(options.log_level, text_equal(options.log_format, "json"));
+	return command->run(&options);
+}
+
+int main(int argc, char **argv)
+{
+	memory_init();
+	umask(022);
+
+	int status = dispatch(argc, argv);
+	if (fflush(stdout) != 0 || ferror(stdout)) {
+		fputs("nicdra: cannot write to standard output\n", stderr);
+		return EXIT_FAILURE;
+	}
+	return status;
+}

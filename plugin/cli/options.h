@@ -1,0 +1,26 @@
+/* The command line, with a NICDRA_* variable behind each flag. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "base/error.h"
+
+/* Defaults are filled in and folders are absolute. NULL means not given. */
+struct options {
+	char *node_name, *kubeconfig, *config, *driver_name, *pod_uid, *http_address;
+	char *log_level, *log_format;
+	char *sysfs_root, *dev_root, *kubelet_dir, *cdi_dir, *state_dir, *hook_dir, *devinfo_dir;
+	char *output; /* "table", "json" or "yaml" */
+	char *resource_prefix, *resource_api;
+	bool all, take_over_vfs, help, version;
+
+	const char *command;
+	char **arguments; /* those after the command; borrowed from argv */
+	int argument_count;
+};
+
+/* Call options_clear() afterwards, whatever this returns. */
+int options_parse(int argc, char **argv, struct options *options, struct error *err);
+void options_clear(struct options *options);
+void options_print_help(FILE *out);

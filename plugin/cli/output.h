@@ -1,0 +1,13 @@
+/* Printing a command's result. */
+#pragma once
+
+#include <jansson.h>
+
+/* rows is an array of arrays of strings, the first being the heading. A missing value shows as "-". */
+void output_table(const json_t *rows);
+
+/* One row of such a table, from count strings that may be NULL. */
+json_t *output_row(const char *const *cells, size_t count);
+
+/* As "json" or "yaml". Returns the exit status. */
+int output_document(const char *format, const json_t *value);

@@ -1,0 +1,132 @@
+#include "plugin/config/nic_config.h"
+
+#include "base/json.h"
+#include "base/text.h"
+#include "plugin/config/nic_schema.h"
+#include "plugin/config/node_config.h"
+#include "plugin/config/tenant.h"
+
+/* Mappings merge key by key, and all else is replaced. */
+static void merge(json_t *config, const json_t *layer)
+{
+	json_auto_t *copy = json_deep_copy(layer);
+	json_t *interface = json_at(config, "interface");
+
+	if (nic_schema_chooses_addresses(json_at(layer, "interface"))) {
+		json_object_del(interface, "addresses");
+		json_object_del(interface, "pool");
+		json_object_del(interface, "inherit");
+	}
+	json_object_update_recursive(config, copy);
+}
+
+static int read_layer(const json_t *layers, size_t index, json_t **ret, struct error *err)
+{
+	struct place at = { .value = json_array_get(layers, index) };
+
+	return schema_read(&nic_schema_document, &at, ret, err);
+}
+
+static int check_ambiguous(const struct nic_config_sources *sources, struct error *err)
+{
+	for (size_t i = 0; i < json_array_size(sources->ambiguous_config); i++) {
+		json_auto_t *layer = NULL;
+		int rc = read_layer(sources->ambiguous_config, i, &layer, err);
+
+		if (rc < 0)
+			return rc;
+
+		const char *path = tenant_guarded_field(layer, sources->shared);
+		if (path)
+			return error_set(err, -EPERM,
+					 "%s: the claim uses several classes, and this cluster's scheduler "
+					 "does not say "
+					 "which request the setting is for; write one claim for each class",
+					 path);
+	}
+	return 0;
+}
+
+static int merge_class(const struct nic_config_sources *sources, json_t *admin, struct error *err)
+{
+	for (size_t i = 0; i < json_array_size(sources->class_config); i++) {
+		json_auto_t *layer = NULL;
+		int rc = read_layer(sources->class_config, i, &layer, err);
+
+		if (rc < 0)
+			return rc;
+		merge(admin, layer);
+	}
+	return check_ambiguous(sources, err);
+}
+
+/* Adds the claim's layers to config, which holds what the group and the class said. */
+static int merge_claim(const struct nic_config_sources *sources, json_t *config, struct error *err)
+{
+	json_auto_t *admin = json_deep_copy(config);
+	json_auto_t *asked = json_object();
+	struct place at = { .value = asked };
+
+	for (size_t i = 0; i < json_array_size(sources->claim_config); i++) {
+		json_auto_t *layer = NULL;
+		int rc = read_layer(sources->claim_config, i, &layer, err);
+
+		if (rc < 0 || (rc = tenant_check(sources, admin, layer, err)) < 0)
+			return rc;
+		merge(asked, layer);
+		merge(config, layer);
+	}
+	return nic_schema_check_attach(&at, asked, json_text_at(config, "attach"), err);
+}
+
+/* Removes what only served to cancel an earlier layer. */
+static void prune(json_t *config)
+{
+	static const char *const sections[] = { "interface", "vf", "rdma" };
+	const char *attach = json_text_at(config, "attach"), *key;
+	json_t *interface = json_at(config, "interface"), *value;
+	void *next;
+
+	/* A group's or a class's interface settings are for the claims that attach one. */
+	json_object_foreach_safe(interface, next, key, value) {
+		if ((attach && !text_equal(attach, "pod")) || json_is_false(value) ||
+		    (json_is_array(value) && !json_array_size(value)))
+			json_object_del(interface, key);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
+		if (!json_object_size(json_at(config, sections[i])))
+			json_object_del(config, sections[i]);
+	}
+}
+
+/* Layers that are each sound may still contradict each other, or leave a gap. */
+static int check_whole(const json_t *config, bool shared, json_t **ret, struct error *err)
+{
+	static const char *const need_vlan[] = { "vf.qos", "vf.vlanProto" };
+	struct place at = { .value = config };
+
+	for (size_t i = 0; i < ARRAY_SIZE(need_vlan); i++) {
+		if (json_at(config, need_vlan[i]) && !json_at(config, "vf.vlan"))
+			return error_set(err, -EINVAL, "%s: needs vf.vlan; set that too", need_vlan[i]);
+	}
+
+	int rc = shared ? nic_schema_check_shared(&at, config, err) : 0;
+	return rc < 0 ? rc : schema_read(&nic_schema_settings, &at, ret, err);
+}
+
+int nic_config_resolve(const struct nic_config_sources *sources, json_t **ret, struct error *err)
+{
+	json_auto_t *config = json_object();
+	int rc;
+
+	if (sources->group && sources->group->defaults)
+		merge(config, sources->group->defaults);
+	if ((rc = merge_class(sources, config, err)) < 0)
+		return error_wrap(err, rc, "the class's NicConfig");
+	if ((rc = merge_claim(sources, config, err)) < 0)
+		return error_wrap(err, rc, "the claim's NicConfig");
+	prune(config);
+	if ((rc = check_whole(config, sources->shared, ret, err)) < 0)
+		return error_wrap(err, rc, "the NicConfig of group, class and claim together");
+	return 0;
+}

@@ -1,0 +1,41 @@
+/* NicConfig, the parameters of classes and claims: checking, merging, and what a tenant may set.
+ *
+ * The result is JSON in normal form, which records store and nic/ acts on. A key is present only if
+ * someone asked for it; addresses are canonical and hex is lower case. docs/claims.md has the meanings.
+ *
+ *   attach      "pod" | "cni" | "vfio" | "none"
+ *   interface   name, mtu, addresses [CIDR], pool, inherit (bool), pkey (int)
+ *               routes     [{destination (CIDR), gateway, source, table, metric, onlink (bool)}]
+ *               rules      [{priority, source (CIDR), destination (CIDR), table}]
+ *               neighbors  [{destination, hardwareAddr}]
+ *               vrf        {name, table}
+ *               sysctls    {"net.<ipv4|ipv6>.<conf|neigh>.IFNAME.<name>": "value"}
+ *               ethtool    {features: {name: bool}}
+ *   vf          vlan, qos, vlanProto ("802.1q" | "802.1ad"), mac, spoofCheck, trust, minTxRateMbps,
+ *               maxTxRateMbps, linkState ("auto" | "enable" | "disable"), guid
+ *   rdma        umad (bool), issm (bool)
+ *   vhostNet    bool
+ *   numa        "warn" | "require"
+ *   env         ["pcidevice" | "nccl" | "ucx"]
+ */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "base/error.h"
+
+struct group;
+
+struct nic_config_sources {
+	const struct group *group;                 /* or NULL, which allows a tenant nothing */
+	const json_t *class_config, *claim_config; /* arrays of unchecked NicConfig objects */
+	/* In a claim that spans several classes, those of class_config that name no request; else NULL. */
+	const json_t *ambiguous_config;
+	bool shared; /* the device is a shared NIC */
+};
+
+/* Checks each source, merges group defaults, class and claim field by field, enforces what a tenant may
+ * set, and checks the whole. Errors give the field's path and the accepted values. The caller owns *ret,
+ * which shares nothing with the sources. */
+int nic_config_resolve(const struct nic_config_sources *sources, json_t **ret, struct error *err);

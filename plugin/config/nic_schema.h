@@ -1,0 +1,28 @@
+/* What one NicConfig may say. Private to this folder. */
+#pragma once
+
+#include "plugin/config/schema.h"
+
+#define CONFIG_API_VERSION "nic.dra/v1"
+#define VLAN_MAX 4094
+#define QOS_MAX 7
+#define RATE_MAX_MBPS 10000000
+#define PKEY_MAX 0xffff
+#define PKEY_FULL_MEMBER 0x8000
+
+/* Both leave apiVersion and kind out of the normal form, which reads back as itself. */
+extern const struct type nic_schema_document; /* as a class or a claim has it */
+extern const struct type nic_schema_settings; /* with apiVersion and kind optional */
+
+extern const struct type nic_schema_vlan_protocol;
+
+/* These take a normal form, and the place to blame. */
+
+/* Refuses interface settings that the attach mode, which may be NULL, would leave without effect. */
+int nic_schema_check_attach(const struct place *at, const json_t *config, const char *attach,
+			    struct error *err);
+/* Refuses what would take a shared NIC from the host or from its other users. */
+int nic_schema_check_shared(const struct place *at, const json_t *config, struct error *err);
+
+/* Whether an interface says where its addresses come from: addresses, pool, or inherit: true. */
+bool nic_schema_chooses_addresses(const json_t *interface);

@@ -1,0 +1,91 @@
+/* The node config. Immutable once loaded, so threads may share it. docs/node-config.md has the meanings. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "base/address.h"
+#include "base/error.h"
+
+struct node_config;
+
+/* What selectors look at. The strings are borrowed; unknown is NULL or -1. */
+struct selector_subject {
+	const char *type; /* "pf", "vf", "sf" or "virtual" */
+	const char *pci_address, *vendor, *device, *driver, *acpi_index;
+	const char *pf_name, *pf_pci_address;
+	int index;             /* of a VF or scalable function on its PF */
+	const char *link_type; /* "ethernet" or "infiniband" */
+	const char *pkey;
+	const char *const *if_names, *const *rdma_devices; /* each ends in NULL */
+};
+
+struct group {
+	const char *name;
+	bool take_from_host;
+	const char *resource_name; /* or NULL */
+	const json_t *defaults;    /* a NicConfig in normal form, or NULL */
+	const json_t *allow;       /* for nic_config_resolve() */
+	int pf_num_vfs, pf_mtu;    /* -1: leave it alone */
+	int share_claims;          /* 0: not shared */
+	const char *share_mode;    /* "macvlan", "ipvlan", "ipoib" or "none" */
+	const char *share_parent;  /* NULL: the device's own netdev */
+	const json_t *namespaces;  /* for group_admits() */
+};
+
+struct address_pool {
+	const char *name;
+	struct ip subnet;
+	struct ip first, last; /* both usable */
+	bool has_gateway;
+	struct ip gateway; /* never handed out, even inside the range */
+};
+
+/* A NULL path gives the defaults. Errors read "file:line: cause". */
+int node_config_load(const char *path, struct node_config **ret, struct error *err);
+/* The same from memory; name is for errors. */
+int node_config_parse(const char *name, const char *data, size_t size, struct node_config **ret,
+		      struct error *err);
+struct node_config *node_config_ref(struct node_config *config);
+void node_config_unref(struct node_config *config);
+DEFINE_DROP(node_config, struct node_config, node_config_unref)
+
+/* Whether both say the same, however their files spell it. */
+bool node_config_equal(const struct node_config *a, const struct node_config *b);
+
+/* publish: all, as against publish: groups. */
+bool node_config_publishes_all(const struct node_config *config);
+/* Whether any rule has a nodeSelector, so that nothing can be decided without the node's labels. */
+bool node_config_needs_labels(const struct node_config *config);
+
+/* Below, labels is the node's, as an object, and results are borrowed from config. */
+
+bool node_config_excludes(const struct node_config *config, const struct selector_subject *subject,
+			  const json_t *labels);
+
+/* The first group that selects the subject, or NULL. */
+const struct group *node_config_group_for(const struct node_config *config,
+					  const struct selector_subject *subject, const json_t *labels);
+
+/* The first group with a pf section that means this PF: one that selects it, or that would select its VFs
+ * by pfNames, rootDevices or vendors once it has them. NULL if there is none. */
+const struct group *node_config_group_for_pf(const struct node_config *config,
+					     const struct selector_subject *pf, const json_t *labels);
+
+/* The values that the attribute rules give the subject, as a new object that the caller owns. */
+json_t *node_config_attributes(const struct node_config *config, const struct selector_subject *subject,
+			       const json_t *labels);
+
+/* By name; NULL if there is none. */
+const struct group *node_config_group(const struct node_config *config, const char *name);
+const struct address_pool *node_config_pool(const struct node_config *config, const char *name);
+bool node_config_has_pools(const struct node_config *config);
+
+/* Every group, in order; NULL past the last. */
+const struct group *node_config_group_at(const struct node_config *config, size_t index);
+
+/* Whether the group is only for nodes with certain labels. */
+bool group_needs_labels(const struct node_config *config, const struct group *group);
+
+/* Whether claims from the namespace may have the group's devices. */
+bool group_admits(const struct group *group, const char *namespace);

@@ -1,0 +1,145 @@
+#include "plugin/config/node_schema.h"
+
+#include <netinet/in.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "plugin/config/nic_schema.h"
+#include "plugin/config/selector.h"
+#include "plugin/config/tenant.h"
+#include "plugin/config/values.h"
+
+/* It becomes an attribute's value, which holds 64 bytes, and part of a variable's and a file's name. */
+static json_t *parse_resource_name(const char *text)
+{
+	const char *name = value_after_domain(text, 62);
+
+	if (!name || name == text || strlen(text) > 64 || !value_made_of(name, ALPHANUMERIC "_.-", 63))
+		return NULL;
+	return json_string(text);
+}
+
+static const struct field pf_fields[] = {
+	{ "numVfs", .type = INTEGER(0, UINT16_MAX) },
+	{ "mtu", .type = INTEGER(MTU_MIN, MTU_MAX) },
+	{ 0 },
+};
+
+static const struct field share_fields[] = {
+	{ "claims", .type = INTEGER(1, 1024), .required = true },
+	{ "mode", .type = CHOICE("macvlan", "ipvlan", "ipoib", "none"), .fallback = "\"macvlan\"" },
+	{ "parent", .type = &selector_link_name },
+	{ 0 },
+};
+
+static const struct field group_fields[] = {
+	{ "name", .type = &value_label, .required = true },
+	{ "select", .type = &selector_list, .required = true },
+	{ "nodeSelector", .type = &selector_of_nodes },
+	{ "pf", .type = OBJECT(pf_fields, NULL) },
+	{ "namespaces", .type = TYPE(.read = schema_list, .item = &value_label, .min = 1, .max = 1024,
+				     .never_blank = true) },
+	{ "allow", .type = &tenant_allow, .fallback = "{}" },
+	{ "takeFromHost", .type = &schema_boolean, .fallback = "false" },
+	{ "defaults", .type = &nic_schema_settings },
+	{ "resourceName",
+	  .type = TEXT(parse_resource_name,
+		       "a domain and a name of at most 64 characters together, such as intel.com/sriov") },
+	{ "share", .type = OBJECT(share_fields, NULL) },
+	{ 0 },
+};
+
+static int check_group(const struct place *at, json_t *group, struct error *err)
+{
+	struct place defaults = place_member(at, "defaults");
+	json_t *selector;
+	size_t index;
+
+	json_array_foreach(json_at(group, "select"), index, selector) {
+		if (json_true_at(group, "takeFromHost") && selector_matches_everything(selector))
+			return member_fail(at, "takeFromHost", err,
+					   "with an empty selector this would give away every link of the "
+					   "host; name the devices in select");
+	}
+	return json_at(group, "share") ? nic_schema_check_shared(&defaults, json_at(group, "defaults"), err)
+				       : 0;
+}
+
+static size_t find_named(const json_t *list, const char *name)
+{
+	size_t index = 0;
+
+	while (index < json_array_size(list) &&
+	       !text_equal(json_text_at(json_array_get(list, index), "name"), name))
+		index++;
+	return index;
+}
+
+static int check_names_differ(const struct place *at, json_t *list, struct error *err)
+{
+	json_t *entry;
+	size_t index;
+
+	json_array_foreach(list, index, entry) {
+		struct place item = place_item(at, index);
+		const char *name = json_text_at(entry, "name");
+		size_t first = find_named(list, name);
+
+		if (first < index)
+			return member_fail(&item, "name", err, "%s[%zu] is called %s too; rename one",
+					   at->key, first, name);
+	}
+	return 0;
+}
+
+static int check_default_pool(const struct place *at, const json_t *group, const json_t *pools,
+			      struct error *err)
+{
+	struct place defaults = place_member(at, "defaults"),
+		     interface = place_member(&defaults, "interface");
+	const char *name = json_text_at(group, "defaults.interface.pool");
+	const json_t *pool = json_array_get(pools, find_named(pools, name));
+
+	if (name && !pool)
+		return member_fail(&interface, "pool", err,
+				   "addressPools has no pool called %s; add it there", name);
+	if (value_ip(json_at(pool, "subnet")).family == AF_INET6 &&
+	    json_int_at(group, "defaults.interface.mtu", MTU_MAX) < MTU_MIN_IPV6)
+		return member_fail(&interface, "mtu", err, "the pool is IPv6, which needs at least %d",
+				   MTU_MIN_IPV6);
+	return 0;
+}
+
+static int check_config(const struct place *at, json_t *config, struct error *err)
+{
+	struct place groups = place_member(at, "groups");
+	json_t *group;
+	size_t index;
+
+	json_array_foreach(json_at(config, "groups"), index, group) {
+		struct place item = place_item(&groups, index);
+		int rc = check_default_pool(&item, group, json_at(config, "addressPools"), err);
+
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
+}
+
+#define NAMED_LIST(of) TYPE(.read = schema_list, .item = (of), .max = 1024, .check = check_names_differ)
+
+static const struct field config_fields[] = {
+	{ "apiVersion", .type = CHOICE(CONFIG_API_VERSION), .required = true },
+	{ "kind", .type = CHOICE("NodeConfig"), .required = true },
+	{ "publish", .type = CHOICE("all", "groups"), .fallback = "\"all\"" },
+	{ "exclude", .type = LIST(&selector_exclusion, 1024), .fallback = "[]" },
+	{ "groups", .type = NAMED_LIST(OBJECT(group_fields, check_group)), .fallback = "[]" },
+	{ "attributes", .type = &node_schema_attributes, .fallback = "[]" },
+	{ "addressPools", .type = NAMED_LIST(&node_schema_pool), .fallback = "[]" },
+	{ "resourceList", .refusal = "this is a device plugin's config; `nicdra import` converts it" },
+	{ "configList", .refusal = "this is a device plugin's config; `nicdra import` converts it" },
+	{ 0 },
+};
+
+const struct type node_schema = { .read = schema_object, .fields = config_fields, .check = check_config };

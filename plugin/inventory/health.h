@@ -1,0 +1,15 @@
+/* What is wrong with a device, and for how long that is held against it. */
+#pragma once
+
+#include "plugin/inventory/host.h"
+
+/* Finds the bond or parent that carries the entry's traffic. sharing is its group if that shares it, or NULL.
+ */
+void health_follow(struct host *host, struct entry *entry, const struct group *sharing);
+
+/* Sets the entry's health, vf_fault, wake and polled. Its PF's must be up to date. */
+void health_judge(const struct host *host, struct entry *entry, bool shared, msec_t now);
+
+/* Takes in the present fault, or NULL, and owns it. Bad news counts at once, and recovery after a hold-down.
+ * Returns when to ask again, or 0. */
+msec_t health_damp(struct health *health, char *fault, msec_t now);

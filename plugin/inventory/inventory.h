@@ -1,0 +1,61 @@
+/* The live inventory: what the host has, what the config makes of it, and how healthy it is.
+ *
+ * It has no thread. One thread makes every call, but for the two marked "any thread". */
+#pragma once
+
+#include "base/clock.h"
+#include "plugin/config/node_config.h"
+#include "plugin/model/device.h"
+
+struct inventory;
+
+/* A device that is spoken for, whatever sysfs shows of it now. */
+struct hold {
+	const char *name;
+	struct device *device; /* as it was at prepare; NULL if its record cannot be read */
+	int slot;              /* of a shared NIC, or -1 */
+	bool earlier_boot;     /* No pod has it now, so it does not keep its PF from being set up. */
+};
+
+struct inventory_options {
+	const char *sysfs_root;
+	/* Follow the kernel's events and set up PFs. Without it, nothing is changed and no privilege needed.
+	 */
+	bool live;
+
+	/* Each of these may be NULL. */
+	void *context;
+	/* The present holds, borrowed until the next call. A failure (negative) keeps the last ones. */
+	ssize_t (*holds)(void *context, const struct hold **ret);
+	/* Runs change() while no prepare is under way, in this daemon or another. Returns false if it
+	 * could not. change() must ask for the holds again. */
+	bool (*exclusively)(void *context, void (*change)(void *argument), void *argument);
+	/* There is a new list, which differs from the last. Borrowed. */
+	void (*changed)(void *context, struct device_list *list);
+};
+
+/* Scans the host. The options' strings must outlive the inventory. labels is NULL while they are unknown;
+ * if the config needs them, there is no list until they come. */
+int inventory_open(const struct inventory_options *options, struct node_config *config, json_t *labels,
+		   struct inventory **ret, struct error *err);
+void inventory_close(struct inventory *inventory);
+DEFINE_DROP(inventory, struct inventory, inventory_close)
+
+/* Call inventory_run() when the descriptor is readable or the time has come. */
+int inventory_fd(const struct inventory *inventory);
+msec_t inventory_next_run(const struct inventory *inventory);
+void inventory_run(struct inventory *inventory);
+
+/* These take a reference or a copy, and take effect at the next run. */
+void inventory_set_config(struct inventory *inventory, struct node_config *config);
+void inventory_set_labels(struct inventory *inventory, const json_t *labels);
+/* The devices that the kubelet lists for device plugins: {"<device ID>": "<resource name>"}. */
+void inventory_set_foreign(struct inventory *inventory, const json_t *devices);
+void inventory_rescan(struct inventory *inventory);
+
+/* Any thread: the holds may have changed. */
+void inventory_holds_changed(struct inventory *inventory);
+
+/* Any thread: a reference to the present list, withheld devices included, and if ret_config is not NULL, to
+ * the config that it was made with. Returns NULL, and no config, while there is no list. */
+struct device_list *inventory_list(struct inventory *inventory, struct node_config **ret_config);

@@ -1,0 +1,174 @@
+#include "plugin/inventory/pf_setup.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "netlink/link.h"
+#include "plugin/inventory/policy.h"
+
+struct plan {
+	int vf_count, mtu; /* -1: leave it */
+	bool up;
+	bool waits; /* for a use to end, before the rest can be done */
+};
+
+static bool plan_is_empty(const struct plan *plan)
+{
+	return plan->vf_count < 0 && plan->mtu < 0 && !plan->up;
+}
+
+static void complain(struct entry *pf, const char *words)
+{
+	LOG_SCOPE(.device = pf->sysfs->name);
+
+	if (!text_equal(words, pf->setup_complaint))
+		log_warn("cannot set up the PF %s: %s", pf->sysfs->name, words);
+	free(pf->setup_complaint);
+	pf->setup_complaint = xstrdup(words);
+}
+
+static struct plan differences(const struct host *host, const struct sysfs_device *sysfs,
+			       const struct group *group)
+{
+	struct plan plan = { .vf_count = -1, .mtu = -1 };
+
+	if (group->pf_num_vfs >= 0 && group->pf_num_vfs != (sysfs->vf_count < 0 ? 0 : sysfs->vf_count))
+		plan.vf_count = group->pf_num_vfs;
+	for (size_t i = 0; i < sysfs->netdev_count; i++) {
+		struct link_view link = host_link(host, &sysfs->netdevs[i]);
+
+		plan.up |= !link.up;
+		if (group->pf_mtu >= 0 && link.mtu != group->pf_mtu)
+			plan.mtu = group->pf_mtu;
+	}
+	return plan;
+}
+
+static char *why_untouchable(const struct host *host, const struct entry *pf, const struct subject *subject,
+			     const struct group *group)
+{
+	AUTO_FREE char *other = policy_other_use(host, pf, subject, NULL);
+	AUTO_FREE char *use = group->take_from_host ? NULL : policy_host_use(host, pf->sysfs);
+
+	if ((pf->held && pf->held_in_this_boot) || other)
+		return xasprintf("it %s", other ?: "is held by a claim");
+	return use ? xasprintf("it %s; to change it anyway, give group %s takeFromHost", use, group->name)
+		   : NULL;
+}
+
+/* Ports that are parts of one device have their VFs in common. */
+static bool is_vf_of(const struct sysfs_device *vf, const struct sysfs_device *pf)
+{
+	if (sysfs_device_is_part(pf))
+		return vf->type == SYSFS_VF && strncmp(vf->id, pf->id, strcspn(pf->id, "#") + 1) == 0;
+	return text_equal(vf->pf_id, pf->id);
+}
+
+static char *why_busy(const struct host *host, const struct entry *pf)
+{
+	for (struct entry *entry = host->entries; entry; entry = entry->hh.next) {
+		if (entry->occupied && entry->sysfs && is_vf_of(entry->sysfs, pf->sysfs))
+			return xstrdup("some of its VFs are in use; it will be set up once they are free");
+	}
+	return NULL;
+}
+
+static struct plan plan_for(const struct host *host, struct entry *pf)
+{
+	const struct plan nothing = { .vf_count = -1, .mtu = -1 };
+
+	if (!pf->sysfs || pf->sysfs->type != SYSFS_PF)
+		return nothing;
+
+	AUTO(subject_clear) struct subject subject = subject_of(pf->sysfs, NULL);
+	const struct group *group = node_config_group_for_pf(host->config, &subject.is, host->labels);
+
+	if (!group || node_config_excludes(host->config, &subject.is, host->labels))
+		return nothing;
+
+	struct plan plan = differences(host, pf->sysfs, group);
+	AUTO_FREE char *obstacle = plan_is_empty(&plan) ? NULL : why_untouchable(host, pf, &subject, group);
+
+	if (obstacle)
+		plan = nothing;
+	else if (plan.vf_count >= 0 || plan.mtu >= 0) /* A new MTU resets some NICs, with all their VFs. */
+		obstacle = why_busy(host, pf);
+	if (obstacle) {
+		complain(pf, obstacle);
+		plan.vf_count = plan.mtu = -1;
+		plan.waits = true;
+	}
+	return plan;
+}
+
+bool pf_setup_wanted(struct host *host)
+{
+	bool wanted = false;
+
+	for (struct entry *entry = host->entries; entry; entry = entry->hh.next) {
+		if (!entry->setup_due)
+			continue;
+
+		struct plan plan = plan_for(host, entry);
+
+		wanted |= !plan_is_empty(&plan);
+		entry->setup_due = plan.waits || !plan_is_empty(&plan);
+	}
+	return wanted;
+}
+
+static int set_link(const struct host *host, const char *name, const struct plan *plan, struct error *err)
+{
+	const struct link_state *link = link_table_find(host->links, name);
+
+	if (!link)
+		return error_set(err, -ENODEV, "there is no link %s", name);
+
+	int rc = plan->mtu < 0
+			 ? 0
+			 : link_change(host->route, link->index, json_pack("{si}", "mtu", plan->mtu), err);
+
+	if (rc < 0)
+		return error_wrap(err, rc, "set the MTU of %s to %d", name, plan->mtu);
+	rc = link->up ? 0 : link_change(host->route, link->index, json_pack("{sb}", "up", true), err);
+	return rc < 0 ? error_wrap(err, rc, "bring %s up", name) : 0;
+}
+
+/* The links first, since some drivers make VFs only for a PF that is up, and give them its MTU. */
+static void apply(struct host *host, struct entry *pf, const struct plan *plan)
+{
+	AUTO_FREE char *failures = NULL;
+	struct error err;
+
+	for (size_t i = 0; (plan->up || plan->mtu >= 0) && i < pf->sysfs->netdev_count; i++) {
+		if (set_link(host, pf->sysfs->netdevs[i].name, plan, &err) < 0)
+			text_append(&failures, "; ", "%s", err.text);
+	}
+	if (plan->vf_count >= 0 && sysfs_device_set_vf_count(host->root, pf->sysfs, plan->vf_count, &err) < 0)
+		text_append(&failures, "; ", "%s", err.text);
+
+	if (failures) {
+		complain(pf, failures);
+	} else if (!plan->waits) {
+		log_info("set up the PF %s", pf->sysfs->name);
+		free(TAKE(pf->setup_complaint));
+	}
+	host_mark(host, pf->id);
+}
+
+void pf_setup_apply(struct host *host)
+{
+	for (struct entry *entry = host->entries; entry; entry = entry->hh.next) {
+		if (!entry->setup_due)
+			continue;
+
+		struct plan plan = plan_for(host, entry);
+
+		if (!plan_is_empty(&plan))
+			apply(host, entry, &plan);
+		/* What has failed is left until the next rescan, since trying makes events of its own. */
+		entry->setup_due = plan.waits && !plan.up;
+	}
+}

@@ -1,0 +1,216 @@
+/* A call names the claims of one pod. Each becomes a task on a worker thread, and the task that ends last
+ * sends the reply. A claim's failure goes into its own entry, from where it reaches the pod's events; the
+ * call as a whole fails only if the request makes no sense. */
+#include "plugin/kubelet/dra.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "plugin/kubelet/dra_reply.h"
+#include "plugin/kubelet/named_resources.h"
+#include "plugin/kubelet/pool.h"
+#include "proto/dra.pb-c.h"
+
+#define CLAIMS_MAX 1024
+#define WORK_LIMIT_MS 40000 /* The kubelet waits 45 s. */
+#define PREPARE_THREADS 16
+#define UNPREPARE_THREADS 8
+
+struct dra {
+	const struct kubelet_options *options;
+	/* Two pools: prepares may all be waiting for the API server, which an unprepare does not need. */
+	struct pool *preparers, *unpreparers;
+};
+
+struct task {
+	struct batch *batch;
+	const Dra__Claim *claim;
+	struct claim_outcome *outcome;
+};
+
+struct batch {
+	const struct kubelet_options *options;
+	struct rpc_call *call;
+	enum reply_form form;
+	msec_t deadline;
+	struct task *tasks;
+	struct claim_outcome *outcomes;
+	size_t count;
+	atomic_size_t references;
+};
+
+struct dra *dra_new(const struct kubelet_options *options)
+{
+	struct dra *dra = xcalloc(1, sizeof(*dra));
+
+	dra->options = options;
+	dra->preparers = pool_new("prepare", PREPARE_THREADS);
+	dra->unpreparers = pool_new("unprepare", UNPREPARE_THREADS);
+	return dra;
+}
+
+void dra_drain(struct dra *dra)
+{
+	pool_drain(dra->preparers);
+	pool_drain(dra->unpreparers);
+}
+
+void dra_free(struct dra *dra)
+{
+	pool_free(dra->preparers);
+	pool_free(dra->unpreparers);
+	free(dra);
+}
+
+static void batch_unref(struct batch *batch)
+{
+	if (--batch->references > 0)
+		return;
+
+	AUTO(drop_arena) struct arena *arena = arena_new();
+
+	rpc_reply(batch->call, dra_reply_make(arena, batch->form, batch->outcomes, batch->count));
+	for (size_t i = 0; i < batch->count; i++) {
+		prepared_clear(&batch->outcomes[i].prepared);
+		free(batch->outcomes[i].error);
+	}
+	free(batch->outcomes);
+	free(batch->tasks);
+	free(batch);
+}
+
+/* For a claim that never reaches a callback, which would have logged its failure. */
+static void refuse(struct task *task, const char *reason)
+{
+	log_warn("claim %s/%s: %s", task->claim->namespace_, task->claim->name, reason);
+	task->outcome->error = xstrdup(reason);
+}
+
+static void run_callback(struct task *task, const struct allocation *allocation)
+{
+	const struct batch *batch = task->batch;
+	const struct kubelet_options *options = batch->options;
+	const struct claim_ref claim = { task->claim->namespace_, task->claim->name, task->claim->uid };
+	/* The kubelet would take an empty text for success. */
+	struct error err = { "failed for an unknown reason" };
+	int rc;
+
+	if (batch->form == REPLY_UNPREPARE)
+		rc = options->unprepare(options->context, &claim, batch->deadline, &err);
+	else
+		rc = options->prepare(options->context, &claim, allocation, batch->deadline,
+				      &task->outcome->prepared, &err);
+	if (rc < 0)
+		task->outcome->error = xstrdup(err.text);
+}
+
+static void run_task(void *argument)
+{
+	struct task *task = argument;
+	const Dra__Claim *claim = task->claim;
+	bool has_allocation = task->batch->form == REPLY_V1ALPHA3 && claim->n_handles > 0;
+	AUTO(drop_allocation) struct allocation *allocation = NULL;
+	struct error err;
+
+	if (clock_until(task->batch->deadline) == 0)
+		refuse(task, "timed out while waiting behind other claims; the kubelet will try again");
+	else if (has_allocation &&
+		 named_resources_allocation(claim->handles, claim->n_handles, &allocation, &err) < 0)
+		refuse(task, err.text);
+	else
+		run_callback(task, allocation);
+	batch_unref(task->batch);
+}
+
+/* The reply is a map, so a claim that is named twice gets one task. */
+static void add_task(struct batch *batch, const Dra__Claim *claim)
+{
+	for (size_t i = 0; i < batch->count; i++) {
+		if (text_equal(batch->outcomes[i].uid, claim->uid))
+			return;
+	}
+	batch->outcomes[batch->count].uid = claim->uid;
+	batch->tasks[batch->count] = (struct task){ batch, claim, &batch->outcomes[batch->count] };
+	batch->count++;
+}
+
+static void start_batch(struct dra *dra, struct rpc_call *call, const Dra__Request *request,
+			enum reply_form form)
+{
+	struct error err;
+
+	if (request->n_claims > CLAIMS_MAX) {
+		error_format(&err, 0, "the request names %zu claims, and the limit is %d", request->n_claims,
+			     CLAIMS_MAX);
+		rpc_fail(call, GRPC_STATUS_INVALID_ARGUMENT, err.text);
+		return;
+	}
+
+	struct pool *pool = form == REPLY_UNPREPARE ? dra->unpreparers : dra->preparers;
+	struct batch *batch = xcalloc(1, sizeof(*batch));
+
+	*batch = (struct batch){
+		.options = dra->options,
+		.call = call,
+		.form = form,
+		/* Work ends early, so that the user sees why it failed instead of "deadline exceeded". */
+		.deadline = clock_now() + MIN(rpc_time_left(call) * 8 / 9, WORK_LIMIT_MS),
+		.tasks = xcalloc(request->n_claims, sizeof(*batch->tasks)),
+		.outcomes = xcalloc(request->n_claims, sizeof(*batch->outcomes)),
+	};
+	for (size_t i = 0; i < request->n_claims; i++)
+		add_task(batch, request->claims[i]);
+
+	batch->references = batch->count + 1;
+	for (size_t i = 0; i < batch->count; i++) {
+		if (pool_submit(pool, run_task, &batch->tasks[i], &err) < 0) {
+			refuse(&batch->tasks[i], err.text);
+			batch->references--;
+		}
+	}
+	batch_unref(batch);
+}
+
+/* 1.30 and 1.31 call the same path and expect different replies. Only 1.30 sends handles. */
+static void prepare_v1alpha(struct rpc_call *call, const void *message, void *dra)
+{
+	const Dra__Request *request = message;
+	enum reply_form form = REPLY_V1BETA1;
+
+	for (size_t i = 0; i < request->n_claims; i++) {
+		if (request->claims[i]->n_handles > 0 || *request->claims[i]->opaque_handle)
+			form = REPLY_V1ALPHA3;
+	}
+	start_batch(dra, call, request, form);
+}
+
+static void prepare_v1beta1(struct rpc_call *call, const void *request, void *dra)
+{
+	start_batch(dra, call, request, REPLY_V1BETA1);
+}
+
+static void prepare_v1(struct rpc_call *call, const void *request, void *dra)
+{
+	start_batch(dra, call, request, REPLY_V1);
+}
+
+static void unprepare(struct rpc_call *call, const void *request, void *dra)
+{
+	start_batch(dra, call, request, REPLY_UNPREPARE);
+}
+
+#define V1ALPHA "/v1alpha3.Node/"
+#define V1BETA1 "/k8s.io.kubelet.pkg.apis.dra.v1beta1.DRAPlugin/"
+#define V1 "/k8s.io.kubelet.pkg.apis.dra.v1.DRAPlugin/"
+
+const struct rpc_method dra_methods[] = {
+	{ V1ALPHA "NodePrepareResources", &dra__request__descriptor, prepare_v1alpha },
+	{ V1ALPHA "NodeUnprepareResources", &dra__request__descriptor, unprepare },
+	{ V1BETA1 "NodePrepareResources", &dra__request__descriptor, prepare_v1beta1 },
+	{ V1BETA1 "NodeUnprepareResources", &dra__request__descriptor, unprepare },
+	{ V1 "NodePrepareResources", &dra__request__descriptor, prepare_v1 },
+	{ V1 "NodeUnprepareResources", &dra__request__descriptor, unprepare },
+	{ 0 },
+};

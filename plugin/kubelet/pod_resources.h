@@ -1,0 +1,11 @@
+/* A client of the kubelet's PodResources API. Any thread may call it. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+
+/* The devices that device plugins offer or have handed out: {"<device ID>": "<resource name>"}.
+ * Returns -ENOENT if the kubelet has no such socket. */
+int pod_resources_plugin_devices(const char *kubelet_dir, msec_t deadline, json_t **ret, struct error *err);

@@ -1,0 +1,280 @@
+#include "plugin/model/device.h"
+
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "base/thread.h"
+
+#define ATTRIBUTE_TEXT_MAX 64
+
+static int compare_texts(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
+/* Thousands of devices share a few dozen names. */
+static const char *intern(const char *name)
+{
+	static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+	static void *names;
+
+	WITH_MUTEX(&mutex);
+	char **found = tfind(name, &names, compare_texts) ?: tsearch(xstrdup(name), &names, compare_texts);
+	if (!found)
+		abort();
+	return *found;
+}
+
+struct device *device_new(const char *name, const char *id)
+{
+	struct device *device = xcalloc(1, sizeof(*device));
+
+	device->references = 1;
+	device->name = xstrdup(name);
+	device->id = xstrdup(id);
+	return device;
+}
+
+struct device *device_copy(const struct device *device)
+{
+	struct device *copy = device_new(device->name, device->id);
+
+	for (size_t i = 0; i < device->attribute_count; i++) {
+		struct attribute *attribute = APPEND(copy->attributes, copy->attribute_count);
+
+		*attribute = device->attributes[i];
+		if (attribute->type == ATTRIBUTE_STRING)
+			attribute->string = xstrdup(attribute->string);
+	}
+	for (size_t i = 0; i < device->held_slot_count; i++)
+		*APPEND(copy->held_slots, copy->held_slot_count) = device->held_slots[i];
+	copy->group = xstrdup(device->group);
+	copy->withheld = xstrdup(device->withheld);
+	copy->unhealthy = xstrdup(device->unhealthy);
+	copy->cordoned = device->cordoned;
+	copy->held = device->held;
+	copy->holders = device->holders;
+	copy->retired = device->retired;
+	copy->share_claims = device->share_claims;
+	copy->bandwidth_mbps = device->bandwidth_mbps;
+	copy->uplink = xstrdup(device->uplink);
+	copy->uplink_mbps = device->uplink_mbps;
+	return copy;
+}
+
+struct device *device_ref(struct device *device)
+{
+	device->references++;
+	return device;
+}
+
+void device_unref(struct device *device)
+{
+	if (!device || --device->references > 0)
+		return;
+	device_keep_first(device, 0);
+	free(device->attributes);
+	free(device->name);
+	free(device->id);
+	free(device->group);
+	free(device->withheld);
+	free(device->unhealthy);
+	free(device->held_slots);
+	free(device->uplink);
+	free(device);
+}
+
+static bool attribute_equal(const struct attribute *a, const struct attribute *b)
+{
+	if (a->name != b->name || a->type != b->type)
+		return false;
+	if (a->type == ATTRIBUTE_STRING)
+		return text_equal(a->string, b->string);
+	return a->type == ATTRIBUTE_INT ? a->number == b->number : a->flag == b->flag;
+}
+
+bool device_equal(const struct device *a, const struct device *b)
+{
+	if (a == b)
+		return true;
+	if (a->attribute_count != b->attribute_count || a->held_slot_count != b->held_slot_count)
+		return false;
+	for (size_t i = 0; i < a->attribute_count; i++) {
+		if (!attribute_equal(&a->attributes[i], &b->attributes[i]))
+			return false;
+	}
+	for (size_t i = 0; i < a->held_slot_count; i++) {
+		if (a->held_slots[i] != b->held_slots[i])
+			return false;
+	}
+	return text_equal(a->name, b->name) && text_equal(a->id, b->id) && text_equal(a->group, b->group) &&
+	       text_equal(a->withheld, b->withheld) && text_equal(a->unhealthy, b->unhealthy) &&
+	       a->cordoned == b->cordoned && a->held == b->held && a->holders == b->holders &&
+	       a->retired == b->retired && a->share_claims == b->share_claims &&
+	       a->bandwidth_mbps == b->bandwidth_mbps && text_equal(a->uplink, b->uplink) &&
+	       a->uplink_mbps == b->uplink_mbps;
+}
+
+const struct attribute *device_attribute(const struct device *device, const char *name)
+{
+	for (size_t i = 0; i < device->attribute_count; i++) {
+		if (text_equal(device->attributes[i].name, name))
+			return &device->attributes[i];
+	}
+	return NULL;
+}
+
+const char *device_string(const struct device *device, const char *name)
+{
+	const struct attribute *attribute = device_attribute(device, name);
+
+	return attribute && attribute->type == ATTRIBUTE_STRING ? attribute->string : NULL;
+}
+
+static struct attribute *place(struct device *device, const char *name, enum attribute_type type)
+{
+	struct attribute *attribute = (struct attribute *)device_attribute(device, name);
+
+	if (!attribute)
+		attribute = APPEND(device->attributes, device->attribute_count);
+	else if (attribute->type == ATTRIBUTE_STRING)
+		free(attribute->string);
+	*attribute = (struct attribute){ .name = intern(name), .type = type };
+	return attribute;
+}
+
+void device_set_string(struct device *device, const char *name, const char *value)
+{
+	if (!value || !*value || strlen(value) > ATTRIBUTE_TEXT_MAX)
+		return;
+
+	char *copy = text_sanitize(xstrdup(value)); /* first, since value may be the one replaced */
+	place(device, name, ATTRIBUTE_STRING)->string = copy;
+}
+
+void device_set_int(struct device *device, const char *name, int64_t value)
+{
+	place(device, name, ATTRIBUTE_INT)->number = value;
+}
+
+void device_set_bool(struct device *device, const char *name, bool value)
+{
+	place(device, name, ATTRIBUTE_BOOL)->flag = value;
+}
+
+void device_set_all(struct device *device, const json_t *attributes)
+{
+	const char *name;
+	json_t *value;
+
+	json_object_foreach((json_t *)attributes, name, value) {
+		if (json_is_integer(value))
+			device_set_int(device, name, json_integer_value(value));
+		else if (json_is_boolean(value))
+			device_set_bool(device, name, json_is_true(value));
+		else
+			device_set_string(device, name, json_string_value(value));
+	}
+}
+
+void device_keep_first(struct device *device, size_t attribute_count)
+{
+	while (device->attribute_count > attribute_count) {
+		struct attribute *last = &device->attributes[--device->attribute_count];
+
+		if (last->type == ATTRIBUTE_STRING)
+			free(last->string);
+	}
+}
+
+json_t *device_attributes_json(const struct device *device)
+{
+	json_t *object = json_object();
+
+	for (size_t i = 0; i < device->attribute_count; i++) {
+		const struct attribute *attribute = &device->attributes[i];
+
+		if (attribute->type == ATTRIBUTE_STRING)
+			json_set_text(object, attribute->name, attribute->string);
+		else if (attribute->type == ATTRIBUTE_INT)
+			json_object_set_new(object, attribute->name, json_integer(attribute->number));
+		else
+			json_object_set_new(object, attribute->name, json_boolean(attribute->flag));
+	}
+	return object;
+}
+
+json_t *device_to_json(const struct device *device)
+{
+	return json_pack("{ss so ss* so si sI ss* sI}", "name", device->name, "id", json_text(device->id),
+			 "group", device->group, "attributes", device_attributes_json(device), "shareClaims",
+			 device->share_claims, "bandwidthMbps", (json_int_t)device->bandwidth_mbps, "uplink",
+			 device->uplink, "uplinkMbps", (json_int_t)device->uplink_mbps);
+}
+
+struct device *device_from_json(const json_t *json)
+{
+	const char *name = json_text_at(json, "name"), *id = json_text_at(json, "id");
+
+	if (!name || !id || !text_is_dns_label(name))
+		return NULL;
+
+	struct device *device = device_new(name, id);
+
+	device_set_all(device, json_at(json, "attributes"));
+	device->group = xstrdup(json_text_at(json, "group"));
+	device->share_claims = (int)json_int_at(json, "shareClaims", 0);
+	device->bandwidth_mbps = json_int_at(json, "bandwidthMbps", 0);
+	device->uplink = xstrdup(json_text_at(json, "uplink"));
+	device->uplink_mbps = json_int_at(json, "uplinkMbps", 0);
+	return device;
+}
+
+static int compare_name(const void *name, const void *device)
+{
+	return strcmp(name, (*(struct device *const *)device)->name);
+}
+
+static int compare_devices(const void *a, const void *b)
+{
+	return compare_name((*(struct device *const *)a)->name, b);
+}
+
+struct device_list *device_list_new(struct device **devices, size_t count)
+{
+	struct device_list *list = xcalloc(1, sizeof(*list));
+
+	if (count)
+		qsort(devices, count, sizeof(*devices), compare_devices);
+	list->references = 1;
+	list->devices = devices;
+	list->count = count;
+	return list;
+}
+
+struct device_list *device_list_ref(struct device_list *list)
+{
+	list->references++;
+	return list;
+}
+
+void device_list_unref(struct device_list *list)
+{
+	if (!list || --list->references > 0)
+		return;
+	for (size_t i = 0; i < list->count; i++)
+		device_unref(list->devices[i]);
+	free(list->devices);
+	free(list);
+}
+
+struct device *device_list_find(const struct device_list *list, const char *name)
+{
+	struct device **found =
+		list->count ? bsearch(name, list->devices, list->count, sizeof(*found), compare_name) : NULL;
+
+	return found ? *found : NULL;
+}

@@ -1,0 +1,42 @@
+# A pod with a virtual function that can do RDMA. Its log shows what it was given.
+apiVersion: resource.k8s.io/v1alpha2
+kind: ResourceClaimParameters
+metadata:
+  name: rdma-vf
+driverRequests:
+  - driverName: nic.dra
+    requests:
+      - namedResources:
+          selector: "true"  # any one device that the class allows
+---
+apiVersion: resource.k8s.io/v1alpha2
+kind: ResourceClaimTemplate
+metadata:
+  name: rdma-vf
+spec:
+  spec:
+    resourceClassName: rdma-vf.nic.dra
+    parametersRef:
+      apiGroup: resource.k8s.io
+      kind: ResourceClaimParameters
+      name: rdma-vf
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: rdma-vf
+spec:
+  resourceClaims:
+    - name: net
+      source:
+        resourceClaimTemplateName: rdma-vf
+  containers:
+    - name: main
+      image: busybox:stable
+      command:
+        - sh
+        - -c
+        - env | grep ^NICDRA_; ip link; ls /dev/infiniband; trap exit TERM; sleep inf & wait
+      resources:
+        claims:
+          - name: net

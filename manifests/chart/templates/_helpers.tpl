@@ -1,0 +1,49 @@
+{{- define "nicdra.selector" -}}
+app.kubernetes.io/name: nicdra
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{/* "true" if the cluster's release is at least the given one: (list . "1.33") */}}
+{{- define "nicdra.since" -}}
+{{ if semverCompare (printf ">=%s.0-0" (last .)) (first .).Capabilities.KubeVersion.Version }}true{{ end }}
+{{- end }}
+
+{{/* The version that Kubernetes itself uses on each release, and which is therefore on. */}}
+{{- define "nicdra.resourceApi" -}}
+resource.k8s.io/
+{{- if include "nicdra.since" (list . "1.34") }}v1
+{{- else if include "nicdra.since" (list . "1.32") }}v1beta1
+{{- else if include "nicdra.since" (list . "1.31") }}v1alpha3
+{{- else }}v1alpha2
+{{- end }}
+{{- end }}
+
+{{- define "nicdra.image" -}}
+{{- with .Values.image -}}
+image: {{ print .repository (ternary (print ":" (.tag | default $.Chart.AppVersion)) (print "@" .digest) (empty .digest)) | quote }}
+imagePullPolicy: {{ .pullPolicy }}
+{{- end }}
+{{- end }}
+
+{{/* What the daemon's pod and the guard's have in common. */}}
+{{- define "nicdra.placement" -}}
+hostNetwork: true
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- range $field := list "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- with get $.Values $field }}
+{{ dict $field . | toYaml }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "nicdra.env" -}}
+{{- range $name, $value := .Values.env }}
+- name: {{ quote $name }}
+  value: {{ quote $value }}
+{{- end }}
+{{- end }}

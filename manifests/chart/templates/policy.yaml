@@ -1,0 +1,66 @@
+{{- if .Values.admissionPolicy }}
+{{- $driver := quote .Values.driverName -}}
+# RBAC cannot tell one node's daemon from another's. The token of its pod can.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ .Release.Name | quote }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [resource.k8s.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [resourceslices, resourceclaims/status]
+      - apiGroups: [networking.k8s.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [ipaddresses]
+  matchConditions:
+    - name: daemon
+      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:{{ .Release.Name }}"
+  variables:
+    - name: node
+      expression: request.userInfo.?extra[?"authentication.kubernetes.io/node-name"][?0].orValue("")
+    - name: objects
+      expression: "[object, oldObject].filter(each, each != null)"
+  validations:
+    - expression: variables.node != ""
+      message: nicdra needs a token that is bound to a pod on a node
+      reason: Forbidden
+    - expression: >-
+        request.resource.resource != "resourceslices" || variables.objects.all(slice,
+        slice.?spec.?driver.orValue("") == {{ $driver }} &&
+        slice.?spec.?nodeName.orValue("") == variables.node &&
+        slice.spec.pool.name == variables.node)
+      messageExpression: '"nicdra on " + variables.node + " may write only its own slices"'
+      reason: Forbidden
+    # A name that is too long for a label is cut and given a hash; the owner's name is always whole.
+    - expression: >-
+        request.resource.resource != "ipaddresses" || variables.objects.all(address,
+        address.metadata.?labels[?"ipaddress.kubernetes.io/managed-by"].orValue("") == {{ $driver }} &&
+        (size(variables.node) > 63 || address.metadata.?labels[?"nic.dra/node"].orValue("") == variables.node) &&
+        address.metadata.?ownerReferences.orValue([]).map(owner, owner.kind + "/" + owner.name) ==
+        ["Node/" + variables.node] &&
+        address.spec.parentRef.resource == "resourceclaims")
+      messageExpression: '"nicdra on " + variables.node + " may write only its own addresses"'
+      reason: Forbidden
+    - expression: >-
+        request.resource.resource != "resourceclaims" ||
+        object.status.?allocation == oldObject.status.?allocation &&
+        object.status.?reservedFor == oldObject.status.?reservedFor &&
+        variables.objects.all(claim, claim.status.?devices.orValue([]).all(entry,
+        entry.driver == {{ $driver }} && entry.pool == variables.node ||
+        variables.objects.all(other, entry in other.status.?devices.orValue([]))))
+      messageExpression: '"nicdra on " + variables.node + " may write only the status of its own devices"'
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ .Release.Name | quote }}
+spec:
+  policyName: {{ .Release.Name | quote }}
+  validationActions: [Deny]
+{{- end }}

@@ -1,0 +1,56 @@
+# docs/install.md explains these.
+
+image:
+  repository: localhost/nicdra # what `make image` builds
+  tag: "" # default: the chart's appVersion
+  digest: "" # sha256:...; wins over the tag
+  pullPolicy: IfNotPresent
+  pullSecrets: [] # names
+
+# The fields of a NodeConfig. A change reaches the running daemons without a restart.
+nodeConfig: {}
+
+# Each entry makes the class <key>.<driverName>; null removes one. It selects on `type`, `rdma` and
+# `group`, and may carry `config` (the fields of a NicConfig) and `extendedResourceName`.
+classes:
+  vf: {type: vf}
+  rdma: {rdma: true}
+  rdma-vf: {type: vf, rdma: true}
+
+driverName: nic.dra
+logLevel: info
+logFormat: text
+
+# /metrics, /healthz and /readyz, on the node's address.
+httpPort: 9177
+
+# Folders on the node. The daemon sees each at the same path.
+paths:
+  kubelet: /var/lib/kubelet
+  cdi: /var/run/cdi
+  devinfo: /var/run/k8s.cni.cncf.io/devinfo
+  sysfs: /sys
+  dev: /dev
+  hook: "" # default: below the kubelet's; set it if that is mounted noexec
+
+# With false the daemon has three capabilities, but cannot restore a link's sysctls or publish `odp`.
+privileged: true
+# Confines each daemon to its own node's slices, addresses and claims.
+admissionPolicy: true
+# Makes `helm uninstall` fail while pods hold devices.
+uninstallGuard: true
+
+update:
+  overlap: true # on 1.33 and later, start a node's new daemon before the old one stops
+  nodes: 1 # how many at a time, or a percentage
+  minReadySeconds: 15
+
+resources:
+  requests: {cpu: 10m, memory: 32Mi}
+priorityClassName: system-node-critical
+nodeSelector: {kubernetes.io/os: linux}
+tolerations: [{operator: Exists}]
+affinity: {}
+podLabels: {}
+podAnnotations: {}
+env: {} # further variables, such as KUBERNETES_SERVICE_HOST on a cluster with no service proxy

@@ -1,0 +1,59 @@
+# The image, the source archive, the man page and completions, and the tests under kind.
+IMAGE ?= localhost/nicdra:$(VERSION)
+
+.PHONY: image dist manifests install-manual packaging-tools test-kind test-kind-vm FORCE
+
+$(BUILD)/nicdra-guard: $(call objects,packaging/guard.c) $(BUILD)/libplugin.a $(BUILD)/libshared.a
+	$(CC) -pie $(SANITIZE) $(ALL_LDFLAGS) $^ $(DAEMON_LIBS) -o $@
+
+ifeq ($(origin FILES),file)
+FILES += packaging/guard.c
+lint-c: lint-c/packaging/guard.c
+endif
+
+# Always made anew, because the name and the machine's libraries go into it too.
+$(BUILD)/nicdra-image.tar: $(BUILD)/nicdra $(BUILD)/nicdra-hook $(BUILD)/nicdra-guard FORCE
+	packaging/build-image '$(IMAGE)' $(filter-out FORCE,$^) >$@
+
+image: ## build/nicdra-image.tar, an OCI image named IMAGE
+	@scripts/install-deps build
+	@$(SUBMAKE) $(BUILD)/nicdra-image.tar
+
+# In a checkout, what git tracks. In an unpacked archive, all but what was built.
+DIST_FILES = if [ -e .git ]; then git ls-files -z; else \
+	find . \( -path './$(BUILD)' -o -path ./build -o -name __pycache__ -o -name '.*_cache' \) -prune \
+	-o ! -type d -printf '%P\0' | LC_ALL=C sort -z; fi
+
+dist: ## build/nicdra-VERSION.tar.gz, the source
+	@mkdir -p $(BUILD)
+	@($(DIST_FILES)) >$(BUILD)/dist-files
+	tar --create --gzip --file $(BUILD)/nicdra-$(VERSION).tar.gz --owner=0 --group=0 --numeric-owner \
+		--transform 's|^|nicdra-$(VERSION)/|S' --null --files-from $(BUILD)/dist-files
+
+manifests: ## make manifests/install/ from the chart
+	@mkdir -p $(BUILD)
+	packaging/plain-yaml >$(BUILD)/nicdra.yaml
+	mv $(BUILD)/nicdra.yaml manifests/install/
+
+$(BUILD)/manual/%: packaging/%.in packaging/from-help.awk $(BUILD)/nicdra
+	@mkdir -p $(@D)
+	$(BUILD)/nicdra --help >$@.help
+	awk -v version=$(VERSION) -f packaging/from-help.awk $@.help $< >$@
+
+install: install-manual
+install-manual: $(addprefix $(BUILD)/manual/nicdra.,1 bash zsh)
+	install -D -m 644 $(BUILD)/manual/nicdra.1 $(DESTDIR)$(PREFIX)/share/man/man1/nicdra.1
+	install -D -m 644 $(BUILD)/manual/nicdra.bash $(DESTDIR)$(PREFIX)/share/bash-completion/completions/nicdra
+	install -D -m 644 $(BUILD)/manual/nicdra.zsh $(DESTDIR)$(PREFIX)/share/zsh/site-functions/_nicdra
+
+# A lab has no network, so what its tests of the packages use is fetched before.
+test: packaging-tools
+packaging-tools:
+	@scripts/install-deps package:groff-base package:zsh
+	@packaging/helm version >/dev/null
+
+test-kind: image ## the chart on a kind cluster of two nodes (ARGS go to pytest)
+	@tests/run-kind $(ARGS)
+
+test-kind-vm: image ## the chart on a kind node in the VM, with netdevsim
+	@tests/run-kind --vm $(ARGS)

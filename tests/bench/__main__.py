@@ -1,0 +1,61 @@
+"""Measures nicdra, and any other DRA plugins, in a lab and prints one table."""
+
+import argparse
+import os
+import sys
+import time
+from pathlib import Path
+
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # its handlers can stall subprocess; before import
+
+from bench import attach, calls, footprint, table
+from bench.programs import NICDRA, read_peers
+from bench.stage import Stage, disk_folder
+from lab import isolation
+from lab.control_plane import ControlPlane
+from lab.pods import use_new_namespace
+from lab.util import BUILD, LabError
+
+ROWS = {
+    "prepare": calls.one_at_a_time,
+    "burst": calls.burst,
+    "loaded": calls.with_many_prepared,
+    "memory": footprint.memory,
+    "scale": footprint.scale,
+    "change": footprint.change,
+    "hook": attach.hook,
+    "pod": attach.pod_start,
+    "fleet": footprint.fleet,
+    "idle": footprint.idle,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
+    parser.add_argument("--peers", type=Path, help="a TOML file that describes other plugins")
+    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(ROWS)}; default: all but idle")
+    options = parser.parse_args()
+    if unknown := [name for name in options.rows if name not in ROWS]:
+        parser.error(f"there is no row {unknown[0]!r}; choose from {', '.join(ROWS)}")
+    if not isolation.inside():
+        parser.error("this changes links and mounts: run it with make bench")
+    programs = [NICDRA, *(read_peers(options.peers) if options.peers else [])]
+    lines: list[table.Line] = []
+    with disk_folder(BUILD / "bench") as disk, ControlPlane() as plane:
+        use_new_namespace(plane)
+        try:
+            for name in options.rows or [each for each in ROWS if each != "idle"]:
+                start, load = time.monotonic(), os.getloadavg()[0]
+                with Stage(plane, disk, programs) as stage:
+                    lines += ROWS[name](stage)
+                took = time.monotonic() - start
+                print(f"{name}: {took:.0f} s, from a load of {load:.1f}", file=sys.stderr)
+        except KeyboardInterrupt:
+            raise LabError("interrupted") from None
+        finally:  # a row that fails does not cost the finished ones
+            print(table.render(lines, [each.name for each in programs]))
+    return 0
+
+
+if __name__ == "__main__":
+    isolation.exit_with(main)

@@ -1,0 +1,137 @@
+"""The rows about prepare and unprepare."""
+
+import contextlib
+import functools
+import random
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from statistics import median
+
+from bench.contender import PREPARE, UNPREPARE, Contender
+from bench.floor import Floor
+from bench.stage import Stage
+from bench.table import FLOOR, OURS, Line, against, join, judge, p99
+from lab.claims import Claim
+from lab.util import scratch
+
+GAP = 0.02  # seconds between calls, in which a plugin's background work ends
+ROUND = 0.4  # seconds: two requests a round stay within client-go's default of five a second
+WARM_UP = 3
+Figures = dict[str, list[float]]
+
+
+def interleave(
+    steps: Mapping[str, Callable[[Claim], float]],
+    claims: Mapping[str, Claim],
+    figures: Figures,
+    gap: float,
+) -> None:
+    """Take one figure of each, in an order that favours none."""
+    for name in random.sample(list(steps), len(steps)):
+        time.sleep(gap)
+        figures[name].append(steps[name](claims[name]))
+
+
+def _steps(contenders: Mapping[str, Contender], method: str) -> dict[str, Callable[[Claim], float]]:
+    return {name: functools.partial(each.call, method) for name, each in contenders.items()}
+
+
+def one_at_a_time(stage: Stage) -> list[Line]:
+    hardware, gap = stage.hardware(stage.sizes.devices), GAP * stage.sizes.pause
+    running = {each.name: stage.contender(hardware, each) for each in stage.programs}
+    for each in running.values():
+        each.start()
+    floor = Floor(stage.plane, stage.folder(), scratch("cdi"))
+    stage.enter_context(contextlib.closing(floor))
+    prepares = _steps(running, PREPARE) | {FLOOR: floor.prepare}
+    unprepares = _steps(running, UNPREPARE) | {FLOOR: floor.unprepare}
+    period = ROUND * any(each.throttled for each in stage.peers)
+    prepare: Figures = defaultdict(list)
+    unprepare: Figures = defaultdict(list)
+    empty: Figures = defaultdict(list)
+    for index in range(-WARM_UP, stage.sizes.calls):
+        end = time.monotonic() + period * stage.sizes.pause
+        claims = {name: running.get(name, running[OURS]).claim(index) for name in prepares}
+        interleave(prepares, claims, prepare, gap)
+        interleave(unprepares, claims, unprepare, gap)
+        time.sleep(gap)
+        empty[OURS].append(running[OURS].call(PREPARE))
+        time.sleep(max(0, end - time.monotonic()))
+    for samples in (*prepare.values(), *unprepare.values(), *empty.values()):
+        del samples[:WARM_UP]
+
+    rivals = [each.name for each in stage.peers if not each.throttled]
+    lowest = median(prepare[FLOOR])
+    verdict = judge(median(prepare[OURS]) / lowest, 1.25, "x the floor")
+    return [
+        Line("Prepare, ms", prepare, join(verdict, against(prepare, rivals, 0.5, lowest))),
+        Line("Prepare p99, ms", {name: [p99(samples)] for name, samples in prepare.items()}),
+        Line("Unprepare, ms", unprepare, against(unprepare, rivals, 0.5, median(unprepare[FLOOR]))),
+        Line("A call with no claim (client and gRPC), ms", empty),
+    ]
+
+
+def burst(stage: Stage) -> list[Line]:
+    """Each round starts each plugin anew, which also gives its start-up time and its memory."""
+    sizes, hardware = stage.sizes, stage.hardware(stage.sizes.devices)
+    started, last, empty, anonymous, resident = (defaultdict(list) for _ in range(5))
+
+    def ready(contender: Contender) -> list[list[Claim]]:
+        started[contender.name].append(contender.start())
+        return [[contender.claim(index)] for index in range(sizes.burst)]
+
+    def measure(contender: Contender, calls: list[list[Claim]]) -> None:
+        name = contender.name
+        time.sleep(sizes.pause * (2 if contender.program.throttled else 0.2))  # a full bucket
+        if name == OURS:
+            empty[name].append(contender.call_together(PREPARE, [[]] * sizes.burst))
+        last[name].append(contender.call_together(PREPARE, calls))
+        time.sleep(2 * sizes.pause)
+        for figures, value in zip((anonymous, resident), contender.memory(), strict=True):
+            figures[name].append(value)
+        contender.kill()
+
+    free = [each for each in stage.programs if not each.throttled]
+    for _ in range(sizes.rounds):
+        for program in random.sample(free, len(free)):
+            contender = stage.contender(hardware, program)
+            measure(contender, ready(contender))
+    # These only wait for their limiters, for up to a minute: so once, and side by side.
+    slow = [stage.contender(hardware, each) for each in stage.peers if each.throttled]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(measure, slow, [ready(each) for each in slow]))
+
+    peers, throttled = [each.name for each in stage.peers], [each.name for each in slow]
+    raised = [name for name in peers if name not in throttled]
+    verdict = join(against(last, raised, 0.5), against(last, throttled, 0.05))
+    load = f"{sizes.devices} devices and {sizes.burst} claims"
+    return [
+        Line(f"{sizes.burst} claims at once, ms", last, verdict),
+        Line(f"{sizes.burst} calls with no claim at once, ms", empty),
+        Line("Start to registered and published, ms", started, against(started, raised, 0.5)),
+        Line(f"Anonymous memory, {load}, MiB", anonymous, against(anonymous, peers, 1 / 3)),
+        Line(f"Resident memory, {load}, MiB", resident, against(resident, peers, 0.5)),
+    ]
+
+
+def with_many_prepared(stage: Stage) -> list[Line]:
+    sizes, spare = stage.sizes, 8
+    hardware = stage.hardware(sizes.prepared + spare)
+    running = {"none": stage.contender(hardware), f"{sizes.prepared:,}": stage.contender(hardware)}
+    for each in running.values():
+        each.start()
+    _, full = running.values()
+    for index in range(sizes.prepared):
+        full.call(PREPARE, claim := full.claim(spare + index))
+    full.await_status(claim)
+    prepare: Figures = defaultdict(list)
+    for index in range(sizes.calls):
+        claims = {name: each.claim(index % spare) for name, each in running.items()}
+        interleave(_steps(running, PREPARE), claims, prepare, GAP * sizes.pause)
+        interleave(_steps(running, UNPREPARE), claims, defaultdict(list), GAP * sizes.pause)
+    lines = [Line(f"Prepare with {name} prepared, ms", {OURS: prepare[name]}) for name in running]
+    without, loaded = (median(prepare[name]) for name in running)
+    lines[1].verdict = judge(loaded / without, 1.1, "x the time with none")
+    return lines

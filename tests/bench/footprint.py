@@ -1,0 +1,173 @@
+"""The rows about what the daemon costs its node and the API server, and how that grows."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from statistics import median
+
+from bench.contender import PREPARE, UNPREPARE, Contender, now
+from bench.stage import Stage
+from bench.table import OURS, Line, against, judge
+from lab.hardware import Hardware, Nic
+from lab.util import wait_for
+
+READS = ("get", "list", "watch")
+
+
+def _until_slice_changes(daemon: Contender, action: Callable[[], object]) -> float:
+    with daemon.watch() as events:
+        start = now()
+        action()
+        next(event for event in events if event["type"] != "ADDED")
+        return now() - start
+
+
+def _unplug(daemon: Contender, hardware: Hardware, pf: Nic) -> float:
+    return _until_slice_changes(daemon, lambda: hardware.set_carrier(pf, False))
+
+
+def memory(stage: Stage) -> list[Line]:
+    """This is ours alone: a plugin that writes one slice cannot publish so many devices."""
+    sizes, hardware = stage.sizes, stage.hardware(stage.sizes.many_devices)
+    figures = []
+    for _ in range(min(sizes.rounds, 3)):
+        daemon = stage.contender(hardware)
+        daemon.start()
+        calls = [[daemon.claim(index)] for index in range(sizes.burst)]
+        before = daemon.cpu_time()
+        daemon.call_together(PREPARE, calls)
+        for [claim] in calls:
+            daemon.await_status(claim)
+        figures.append((*daemon.memory(), (daemon.cpu_time() - before) / sizes.burst))
+        daemon.kill()
+    anonymous, resident, cpu = zip(*figures, strict=True)
+    load = f"{sizes.many_devices} devices and {sizes.burst} claims"
+    return [
+        Line(f"Anonymous memory, {load}, MiB", {OURS: anonymous}),
+        Line(f"Resident memory, {load}, MiB", {OURS: resident}),
+        Line("CPU time for each of those claims, ms", {OURS: cpu}),
+    ]
+
+
+def _at_scale(stage: Stage, vfs: int) -> dict[str, list[float]]:
+    hardware = stage.hardware(vfs, cards=4, links=False)
+    [pf] = hardware.add_card(ports=1, rdma=None)  # the one with real links
+    figures = []
+    for _ in range(min(stage.sizes.rounds, 3)):
+        daemon = stage.contender(hardware)
+        took = daemon.start()
+        time.sleep(stage.sizes.pause)
+        anonymous, reads = daemon.memory()[0], daemon.reads()
+        _unplug(daemon, hardware, pf)
+        figures.append((took, anonymous, daemon.reads() - reads))
+        daemon.kill()
+        stage.plane.kube.delete("ResourceSlice")
+        hardware.set_carrier(pf, True)
+    names = ("Start to published, {} VFs, ms", "Anonymous memory, {} VFs, MiB")
+    names += ("Read calls for a link event, {} VFs",)
+    return dict(zip(names, map(list, zip(*figures, strict=True)), strict=True))
+
+
+def scale(stage: Stage) -> list[Line]:
+    results = []
+    for vfs in stage.sizes.scale:
+        with Stage(stage.plane, stage.disk, stage.programs, stage.sizes) as inner:
+            results.append(_at_scale(inner, vfs))
+    few, many = stage.sizes.scale
+    lines = []
+    for name, limit in zip(results[0], (many / few, many / few, 2), strict=True):
+        small, large = (each[name] for each in results)
+        verdict = judge(median(large) / median(small), limit, f"x that at {few:,}")
+        lines.append(Line(name.format(f"{few:,}"), {OURS: small}))
+        lines.append(Line(name.format(f"{many:,}"), {OURS: large}, verdict))
+    return lines
+
+
+def change(stage: Stage) -> list[Line]:
+    """Each PF is used once, because a link that comes back is held down for a while."""
+    hardware = stage.hardware(vfs=16, cards=4)
+    daemon = stage.contender(hardware)
+    daemon.start()
+    added, unplugged = [], []
+    for pf in hardware.pfs[: stage.sizes.rounds]:
+        time.sleep(stage.sizes.pause)
+        added.append(_until_slice_changes(daemon, lambda pf=pf: hardware.set_vfs(pf, 3)))
+        time.sleep(stage.sizes.pause)
+        unplugged.append(_unplug(daemon, hardware, pf))
+    return [
+        Line(f"{what} to its slice, ms", {OURS: times}, judge(max(times), 1000, "ms at worst"))
+        for what, times in (("A new VF", added), ("A lost link", unplugged))
+    ]
+
+
+def _requests_line(measure: str, counts: Counter[str], each_of: int) -> Line:
+    kinds = ", ".join(f"{count / each_of:g} {kind}" for kind, count in sorted(counts.items()))
+    return Line(measure, {OURS: [counts.total() / each_of]}, kinds)
+
+
+def fleet(stage: Stage) -> list[Line]:
+    sizes, hardware = stage.sizes, stage.hardware(vfs=16)
+    daemons = [stage.contender(hardware) for _ in range(sizes.fleet)]
+
+    def settled() -> Counter[str]:
+        def unchanged() -> bool:
+            before = stage.requests()
+            time.sleep(2 * sizes.pause)
+            return stage.requests() == before
+
+        wait_for(unchanged, "the daemons' requests to end")
+        counts = stage.requests()
+        stage.forget_requests()
+        return counts
+
+    def start_all() -> Counter[str]:
+        for each in daemons:
+            each.launch()
+        for each in daemons:
+            each.register()
+            with each.watch() as events:
+                each.await_devices(events)
+        return settled()
+
+    stage.forget_requests()
+    first = start_all()
+    for each in daemons:
+        each.kill()
+    again = start_all()
+    claims = [(each, each.claim(0)) for each in daemons]
+    lines = [
+        _requests_line(f"Requests of each of {sizes.fleet} daemons, new node", first, sizes.fleet),
+        _requests_line("Requests of each, restarted", again, sizes.fleet),
+    ]
+    for method in (PREPARE, UNPREPARE):
+        for each, claim in claims:
+            each.call(method, claim)
+        lines.append(_requests_line(f"Requests for one {method.lower()}", settled(), sizes.fleet))
+    return lines
+
+
+def idle(stage: Stage) -> list[Line]:
+    """All run side by side, at their default limits."""
+    sizes, hardware = stage.sizes, stage.hardware(stage.sizes.devices)
+    programs = [each for each in stage.programs if each.throttled or not each.raise_limits]
+    running = [stage.contender(hardware, each) for each in programs]
+    for each in running:
+        each.start()
+    time.sleep(sizes.idle_seconds / 20)
+    stage.forget_requests()
+    before = [each.cpu_time() for each in running]
+    time.sleep(sizes.idle_seconds)
+    cpu = {each.name: [each.cpu_time() - was] for each, was in zip(running, before, strict=True)}
+    counts = {each.name: stage.requests(each) for each in programs}
+    writes = {
+        name: [sum(count for kind, count in kinds.items() if not kind.startswith(READS))]
+        for name, kinds in counts.items()
+    }
+    span = f"{sizes.idle_seconds:g} s idle"
+    nic_peers = [each.name for each in stage.peers if each.reads_sys]
+    kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(counts[OURS].items()))
+    return [
+        Line(f"CPU time in {span}, ms", cpu, against(cpu, nic_peers, 1)),
+        Line(f"API writes in {span}", writes, judge(writes[OURS][0], 0, "writes")),
+        Line(f"API requests in {span}", {name: [it.total()] for name, it in counts.items()}, kinds),
+    ]

@@ -1,0 +1,69 @@
+"""What the benchmark must be told about a plugin in order to run it."""
+
+import shlex
+import tomllib
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from bench.table import FLOOR, OURS
+from lab import daemon
+from lab.util import DRIVER, LabError
+
+
+@dataclass(frozen=True)
+class Program:
+    """A [[peer]] of the peers' file. docs/performance.md explains the keys."""
+
+    name: str
+    driver: str
+    command: str
+    raise_limits: str = ""
+    objects: list[str] = field(default_factory=list)
+    reads_sys: bool = False
+    needs_nri: bool = False
+    own_network: bool = False
+    throttled: bool = False  # it has `raise_limits`, and runs without them
+
+
+NICDRA = Program(
+    OURS,
+    DRIVER,
+    shlex.quote(str(daemon.NICDRA))
+    + " run --node-name={node} --kubeconfig={kubeconfig} --kubelet-dir={kubelet} --cdi-dir={cdi}"
+    + " --sysfs-root={sys} --dev-root={dev}",
+)
+
+
+def _peer(entry: object) -> Program:
+    if not isinstance(entry, dict):
+        raise ValueError("each peer must be a [[peer]] table")
+    example = vars(NICDRA).copy()
+    del example["throttled"]
+    for key, value in entry.items():
+        if key not in example:
+            raise ValueError(f"a peer has no key {key!r}; choose from {', '.join(example)}")
+        if type(value) is not type(example[key]):
+            raise ValueError(f"{key} must be a {type(example[key]).__name__}")
+    for key in ("name", "driver", "command"):
+        if not entry.get(key):
+            raise ValueError(f"each peer needs a {key}")
+    shlex.split(f"{entry['command']} {entry.get('raise_limits', '')}")
+    return Program(**entry)
+
+
+def read_peers(path: Path) -> list[Program]:
+    """Return the file's peers; one with `raise_limits` comes twice, without them and with."""
+    programs = []
+    try:
+        peers = [_peer(each) for each in tomllib.loads(path.read_text("utf-8-sig")).get("peer", [])]
+    except (OSError, TypeError, ValueError) as error:
+        raise LabError(f"{path}: {error}") from None
+    for peer in peers:
+        programs.append(replace(peer, throttled=bool(peer.raise_limits)))
+        if peer.raise_limits:
+            command = f"{peer.command} {peer.raise_limits}"
+            programs.append(replace(peer, name=f"{peer.name}, raised", command=command))
+    names = [FLOOR, OURS, *(each.name for each in programs)]
+    if not programs or len(set(names)) < len(names):
+        raise LabError(f"{path}: give at least one [[peer]], each with a name of its own")
+    return programs

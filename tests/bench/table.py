@@ -1,0 +1,68 @@
+"""Figures, their verdicts and the table."""
+
+import math
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+FLOOR = "Floor"
+OURS = "nicdra"
+Samples = Sequence[float]
+
+
+@dataclass
+class Line:
+    measure: str
+    cells: Mapping[str, Samples]  # by column
+    verdict: str = ""
+
+
+def p99(samples: Samples) -> float:
+    return sorted(samples)[math.ceil(len(samples) * 0.99) - 1]
+
+
+def number(value: float) -> str:
+    """Three significant digits, or more for a large number."""
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:.3g}"
+
+
+def judge(value: float, limit: float, unit: str) -> str:
+    return f"{number(value)} {unit}, target {limit:.3g}: {'met' if value <= limit else 'MISSED'}"
+
+
+def against(
+    cells: Mapping[str, Samples], rivals: Iterable[str], limit: float, above: float = 0
+) -> str:
+    """Judge our median by the lowest of the rivals', counting only what lies `above` a floor."""
+    medians = {name: statistics.median(cells[name]) for name in rivals if name in cells}
+    if not medians:
+        return ""
+    best = min(medians, key=lambda name: medians[name])
+    ours, theirs = statistics.median(cells[OURS]) - above, medians[best] - above
+    if theirs <= 0:
+        verdict = "met" if ours <= theirs else "MISSED"
+        return f"{best} is at or below {'the floor' if above else 'zero'}: {verdict}"
+    return judge(ours / theirs, limit, f"x {best}{' above the floor' if above else ''}")
+
+
+def join(*verdicts: str) -> str:
+    return "; ".join(filter(None, verdicts))
+
+
+def _cell(samples: Samples) -> str:
+    if len(samples) < 2:
+        return "".join(map(number, samples))
+    low, middle, high = statistics.quantiles(samples, method="inclusive")
+    return f"{number(middle)} ({number(low)} to {number(high)})"
+
+
+def render(lines: Sequence[Line], names: Sequence[str]) -> str:
+    """Return Markdown. A cell is a median with its quartiles, or a single figure."""
+    columns = [FLOOR, *names]
+    rows = [["Measure", *columns, "nicdra's result"]]
+    for line in lines:
+        cells = [_cell(line.cells.get(column, ())) for column in columns]
+        rows.append([line.measure, *cells, line.verdict])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)

@@ -1,0 +1,202 @@
+"""The fixtures of the end-to-end tests. docs/testing.md describes them."""
+
+import contextlib
+import os
+
+import pytest
+
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # its handlers can stall subprocess; before import
+
+from lab import cdi, isolation, tools
+from lab.claims import Claims
+from lab.cluster import Cluster
+from lab.daemon import Daemon
+from lab.hardware import Hardware
+from lab.netns import HOST
+from lab.plugin import API_OF_RELEASE, Plugin
+from lab.pods import Pods
+from lab.runtime import Sandbox
+
+LOGS = pytest.StashKey[list]()  # the services whose logs a failed test shows
+FAILED = pytest.StashKey[bool]()
+SPECS = pytest.StashKey[list]()  # one entry for each CDI spec seen in the run
+
+
+def pytest_configure(config):
+    config.stash[SPECS] = []
+
+
+def pytest_generate_tests(metafunc):
+    marker = metafunc.definition.get_closest_marker("k8s")
+    if marker and marker.args and "release" in metafunc.fixturenames:
+        metafunc.parametrize("release", marker.args)
+
+
+def gates_of(item):
+    marker = item.get_closest_marker("k8s")
+    return tuple(sorted(marker.kwargs.get("gates", ()))) if marker else ()
+
+
+def pytest_collection_modifyitems(items):
+    """Put the tests of one cluster together, with those that need its kubelet last."""
+
+    def cluster_of(item):
+        if "control_plane" not in item.fixturenames:
+            return ("", (), False)
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        return (params.get("release", tools.LATEST), gates_of(item), "node" in item.fixturenames)
+
+    items.sort(key=cluster_of)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.failed:
+        item.stash[FAILED] = True
+        for service, lines in item.stash.get(LOGS, []):
+            report.sections.append((service.log_path.name, service.tail(lines)))
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if count := len(config.stash[SPECS]):
+        verdict = "checked against" if cdi.SCHEMA.exists() else "NOT checked, for want of"
+        terminalreporter.write_line(f"{count} CDI specs {verdict} {cdi.SCHEMA}")
+
+
+def show_on_failure(request, service, lines):
+    request.node.stash.setdefault(LOGS, []).append((service, lines))
+
+
+@pytest.fixture(scope="session")
+def in_lab():
+    """Refuses to go on where links and mounts would be the machine's own."""
+    if not isolation.inside():
+        pytest.exit("these tests change links and mounts: run them with tests/run", returncode=2)
+
+
+@pytest.fixture
+def release():
+    """The Kubernetes release; the k8s marker overrides it."""
+    return tools.LATEST
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(in_lab):
+    cluster = Cluster()
+    yield cluster
+    cluster.stop()
+
+
+@pytest.fixture
+def control_plane(request, shared_cluster, release):
+    """A running ControlPlane with the Node "node-a", and a new namespace as the default."""
+    needs_node = "node" in request.fixturenames
+    yield shared_cluster.begin(release, gates_of(request.node), needs_node)
+    shared_cluster.end()
+
+
+@pytest.fixture
+def node(request, shared_cluster, control_plane):
+    """The running kubelet and containerd, with a scheduler and controllers."""
+    show_on_failure(request, shared_cluster.node.kubelet, 15)
+    return shared_cluster.node
+
+
+@pytest.fixture
+def kube(control_plane):
+    return control_plane.kube
+
+
+@pytest.fixture
+def claims(kube):
+    return Claims(kube)
+
+
+@pytest.fixture
+def hardware(request, in_lab):
+    """Hardware.standard(), with the arguments of the test's hardware marker."""
+    marker = request.node.get_closest_marker("hardware")
+    links = set(HOST.links())
+    made = Hardware.standard(**(marker.kwargs if marker else {}))
+    yield made
+    made.close()
+    for name in set(HOST.links()) - links:  # bridges and the like that the test added
+        HOST.run("ip", "link", "delete", "dev", name, check=False)
+
+
+@pytest.fixture
+def spec_collectors():
+    return []
+
+
+@pytest.fixture
+def make_daemon(request, spec_collectors, in_lab):
+    """Makes Daemons from the class's arguments, and afterwards checks and removes them."""
+
+    def check_specs(collector):
+        specs = collector.finish()
+        request.config.stash[SPECS].extend(specs)
+        if cdi.SCHEMA.exists() and not request.node.get_closest_marker("damages_specs"):
+            assert [error for spec in specs for error in cdi.schema_errors(spec)] == []
+
+    def check_exit(daemon):
+        # A test that expects the daemon to end has waited for it, which sets returncode.
+        if daemon.process and daemon.process.returncode is None:
+            status = daemon.stop()
+            assert status in (0, -15), f"the daemon ended with {status}:\n{daemon.tail(60)}"
+
+    with contextlib.ExitStack() as stack:
+
+        def make(*args, **options):
+            daemon = Daemon(*args, **options)
+            collector = cdi.SpecCollector(daemon.cdi_dir)
+            collector.start()
+            spec_collectors.append(collector)
+            show_on_failure(request, daemon, 200)
+            stack.callback(daemon.close)
+            stack.callback(check_specs, collector)
+            stack.callback(check_exit, daemon)
+            return daemon
+
+        yield make
+
+
+@pytest.fixture
+def daemon(request, control_plane, hardware):
+    """A Daemon under the shipped service account, not yet started."""
+    on_node = "node" in request.fixturenames
+    make = request.getfixturevalue("make_daemon")  # late, so that it ends before the hardware
+    return make(hardware, control_plane.plugin_kubeconfig, on_node)
+
+
+@pytest.fixture
+def plugin(daemon, release, spec_collectors):
+    """A client of the daemon's sockets that speaks as the release's kubelet does."""
+    client = Plugin(daemon.socket, daemon.registration_socket, API_OF_RELEASE[release])
+    client.after_call = [collector.collect for collector in spec_collectors]
+    return client
+
+
+@pytest.fixture
+def sandbox(daemon, kube):
+    """Makes Sandboxes, in which a prepared claim's hooks run without a pod."""
+    with contextlib.ExitStack() as stack:
+
+        def make(**options):
+            made = Sandbox(daemon.cdi_dir, **({"namespace": kube.namespace} | options))
+            return stack.enter_context(contextlib.closing(made))
+
+        yield make
+
+
+@pytest.fixture
+def pods(request, control_plane, node, daemon):
+    """Makes real pods. They are deleted after the test, while the daemon can still unprepare."""
+    made = Pods(control_plane)
+    yield made
+    # After a failure the next test gets a new cluster, which is quicker than a stuck pod.
+    if control_plane.kube.items("Pod") and not request.node.stash.get(FAILED, False):
+        if not daemon.running:
+            daemon.start()
+        made.delete_all()

@@ -1,0 +1,91 @@
+"""The benchmark still runs, and judges rightly. No time is asserted."""
+
+import json
+import re
+from dataclasses import fields
+
+import pytest
+
+from bench import attach, calls, footprint, table
+from bench.contender import PREPARE
+from bench.programs import NICDRA, read_peers
+from bench.stage import Sizes, Stage, disk_folder
+from lab.util import LabError, scratch
+
+TINY = Sizes(
+    **{each.name: 2 for each in fields(Sizes)}
+    | {"rounds": 1, "scale": (8, 16), "idle_seconds": 0.1, "pause": 0}
+)
+
+
+@pytest.fixture
+def stage(control_plane, tmp_path):
+    """The peer is nicdra under another driver name, started as any peer is."""
+    command = f"{NICDRA.command} --driver-name=other.dra".replace("{sys}", "/sys")
+    peers = tmp_path / "peers.toml"
+    peers.write_text(
+        f'[[peer]]\nname = "other"\ndriver = "other.dra"\ncommand = {json.dumps(command)}\n'
+        'raise_limits = "--log-level=warn"\nreads_sys = true\n'
+    )
+    with Stage(control_plane, scratch("disk"), [NICDRA, *read_peers(peers)], TINY) as made:
+        yield made
+
+
+@pytest.mark.parametrize(
+    ("row", "columns"),
+    [
+        (calls.one_at_a_time, {"Floor", "nicdra", "other", "other, raised"}),
+        (calls.burst, {"nicdra", "other", "other, raised"}),
+        (calls.with_many_prepared, {"nicdra"}),
+        (footprint.memory, {"nicdra"}),
+        (footprint.scale, {"nicdra"}),
+        (footprint.change, {"nicdra"}),
+        (footprint.fleet, {"nicdra"}),
+        (footprint.idle, {"nicdra", "other"}),
+        (attach.hook, {"Floor", "nicdra"}),
+    ],
+)
+def test_a_row_has_a_figure_for_each_contender(stage, row, columns):
+    lines = row(stage)
+    assert {name for name, samples in lines[0].cells.items() if samples} == columns
+    rendered = table.render(lines, [each.name for each in stage.programs]).splitlines()
+    assert len(rendered) == len(lines) + 2
+
+
+def test_a_refusal_is_not_timed(stage):
+    daemon = stage.contender(stage.hardware(vfs=2))
+    daemon.start()
+    daemon.call(PREPARE, daemon.claim(0))
+    with pytest.raises(LabError, match=r"nicdra failed to prepare.*is held by"):
+        daemon.call(PREPARE, daemon.claim(0))
+
+
+def test_state_on_a_tmpfs_is_refused(in_lab):
+    with pytest.raises(LabError, match="where a sync is free"), disk_folder(scratch("disk")):
+        pass
+
+
+def test_the_best_rival_decides_the_verdict():
+    cells = {"nicdra": [3, 4, 50], "slow": [20], "fast": [7]}
+    assert table.against(cells, ["slow", "fast"], 0.5) == "0.571 x fast, target 0.5: MISSED"
+    assert table.against(cells, ["fast"], 0.5, 2) == "0.4 x fast above the floor, target 0.5: met"
+    assert table.against(cells, ["fast"], 0.5, 8) == "fast is at or below the floor: met"
+    assert table.p99(range(1, 201)) == 198
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "give at least one [[peer]]"),
+        ("[[peer]", "line 1"),
+        ('[peer]\nname = "a"', "must be a [[peer]] table"),
+        ('[[peer]]\nname = "a"\ndriver = "b"', "needs a command"),
+        ("[[peer]]\nnri = true", "no key 'nri'"),
+        ('[[peer]]\nobjects = "a"', "objects must be a list"),
+        ('[[peer]]\nname = "nicdra"\ndriver = "b"\ncommand = "c"', "a name of its own"),
+    ],
+)
+def test_a_bad_peers_file_is_explained(tmp_path, text, message):
+    (tmp_path / "peers.toml").write_text(text)
+    with pytest.raises(LabError, match=re.escape(message)):
+        read_peers(tmp_path / "peers.toml")

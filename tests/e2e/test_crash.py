@@ -1,0 +1,129 @@
+"""A kill or an error at each step of prepare, attach and unprepare. See docs/reliability.md."""
+
+import itertools
+import json
+
+import grpc
+import pytest
+
+from lab import faults, rich
+from lab.daemon import HOOK
+from lab.netns import HOST
+from lab.util import mounts_below, run
+
+pytestmark = pytest.mark.hardware(cards=1)
+# If the sweep saw none of one of these, it would have gone blind to a kind of step.
+EXPECTED_CALLS = {
+    "prepare": ("open", "write", "fsync", "rename", "mkdir", "symlink"),
+    "attach": ("open", "write", "rename", "mount", "send"),
+    "unprepare": ("write", "fsync", "unlink", "umount", "send"),
+}
+
+
+class VethSweep(faults.Sweep):
+    def __init__(self, pod, hardware, kube, *common):
+        super().__init__(faults.Injector(HOST, faults.build_tool()), *common)
+        self.pod, self.hardware, self.kube = pod, hardware, kube
+        self.daemon.wrapper = self.injector.wrapper
+        self.container = None
+        pod.run("sh", "-c", "echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad")
+
+    def start_daemon(self):
+        self.daemon.start()
+        self.injector.wrap_hook(self.daemon.plugin_dir / "bin/nicdra-hook", HOOK)
+
+    def start_container(self, cdi_ids):
+        self.container = self.pod.try_start(cdi_ids)
+        return self.container.error
+
+    def has_record(self):
+        return (self.daemon.state_dir / f"claims/{self.claim.uid}.json").exists()
+
+    def check_pod(self):
+        rich.check_pod(self.pod)
+        rich.wait_link_local(self.pod, "net1", "net2", "net3")
+
+    def host_state(self):
+        daemon, ours = self.daemon, "ipaddress.kubernetes.io/managed-by=nic.dra"
+        files = [*daemon.traces(self.claim.uid), *daemon.devinfo_dir.glob("*/*")]
+        files += mounts_below(daemon.state_dir)
+        addresses = self.kube.items("IPAddress", labelSelector=ours)
+        return {
+            *rich.picture(HOST, *(vf.ifname for vf in self.hardware.vfs)),
+            *(f"in the pod: {line}" for line in rich.picture(self.pod)),
+            *map(str, files),
+            *(each["metadata"]["name"] for each in addresses),
+        }
+
+    def pod_state(self):
+        """The child is new each time, with another index and MAC."""
+        child = self.pod.links().get("net3", {})
+        lines = {line for line in rich.picture(self.pod, "net1", "net2") if '"net3"' not in line}
+        given = json.dumps([self.container.env, self.container.nodes, child.get("flags")])
+        described = json.dumps(self.container.descriptions())
+        return {*lines, given, described.replace(child.get("address", "no child"), "")}
+
+
+@pytest.mark.parametrize("phase", faults.PHASES)
+def test_a_fault_at_any_step_leaves_the_claim_whole_or_undone(
+    daemon, plugin, claims, hardware, sandbox, kube, phase
+):
+    with rich.routed_rail(hardware):
+        daemon.configure(rich.node_config(hardware))
+        claim, rival = rich.claim(claims, hardware), claims.allocated(hardware.vfs[1].name)
+        steps = VethSweep(sandbox(), hardware, kube, daemon, plugin, claim, rival).run(phase)
+    for call in EXPECTED_CALLS[phase]:
+        assert any(step.startswith(call) for step in steps), call
+
+
+def test_a_container_restarts_on_a_full_disk(daemon, plugin, claims, hardware, sandbox):
+    daemon.state_dir.mkdir(parents=True)
+    run("mount", "-t", "tmpfs", "-o", "size=256k", "tmpfs", daemon.state_dir)
+    daemon.start()
+    claim = claims.allocated(hardware.vfs[0].name, config={"interface": {"name": "net1"}})
+    pod, ids = sandbox(), plugin.prepare(claim).cdi_ids
+    first = pod.start(ids).descriptions()
+    with pytest.raises(OSError, match="No space"):
+        (daemon.state_dir / "filler").write_bytes(bytes(256 << 10))
+    assert pod.start(ids).descriptions() == first
+    plugin.unprepare(claim)
+    assert hardware.vfs[0].ifname in HOST.links()
+
+
+def test_what_a_killed_prepare_left_goes_at_the_next_start(daemon, plugin, claims, hardware):
+    """The kubelet may never come back for that claim."""
+    injector = faults.Injector(HOST, faults.build_tool())
+    daemon.wrapper = injector.wrapper
+    daemon.start()
+    claim = claims.allocated(hardware.vfs[0].name)
+    for _ in range(2):  # The first time also makes folders.
+        with injector.armed("prepare", 0, faults.KILL):
+            plugin.prepare(claim)
+        plugin.unprepare(claim)
+    saving = next(n for n, step in enumerate(injector.steps, 1) if step.startswith("rename"))
+
+    with injector.armed("prepare", saving, faults.KILL), pytest.raises(grpc.RpcError):
+        plugin.prepare(claim)
+    daemon.wait()
+    assert daemon.traces(claim.uid)
+    daemon.start()
+    assert daemon.traces(claim.uid) == []
+
+
+def test_a_half_attached_device_is_undone_by_the_hook_of_another(
+    daemon, plugin, claims, hardware, sandbox
+):
+    """Only undoing the attach brings a Soft-RoCE device back, so that must come first."""
+    daemon.start()
+    first, second = hardware.vfs[:2]
+    claim = claims.allocated(first.name, second.name, config={"interface": {"name": "net1"}})
+    pod, ids = sandbox(), plugin.prepare(claim).cdi_ids
+    injector = faults.Injector(HOST, faults.build_tool())
+    injector.wrap_hook(daemon.plugin_dir / "bin/nicdra-hook", HOOK)
+    for step in itertools.count(1):
+        with injector.armed("attach", step, faults.KILL):
+            assert pod.try_start(ids[1:]).error
+        if second.ifname not in HOST.links():
+            break
+    pod.start(ids[:1])
+    assert second.ifname in HOST.links()

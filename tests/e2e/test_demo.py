@@ -1,0 +1,32 @@
+"""The demo and the lab's shell, each in a lab of its own inside the tests' lab."""
+
+import re
+
+import pytest
+
+from lab.util import ROOT, run
+
+
+@pytest.mark.parametrize("target", ["1.30", "1.34"])
+def test_the_demo_runs_to_its_end(in_lab, target):
+    output = run(ROOT / "tests/lab/demo", target).stdout
+    assert re.findall(r"^\[(\d)/8\]", output, re.MULTILINE) == list("12345678")
+    assert f"Kubernetes {target}." in output
+    assert len(re.findall(r"[12] packets received", output)) == 2
+    held = re.findall(r" holds (\S+)", output)
+    assert len(set(held)) == 3
+    assert re.findall(r"(\S+) is free again", output) == held
+
+
+def test_the_shell_has_kubectl_and_nicdra(in_lab):
+    script = "kubectl get nodes -o name; nicdra list | grep -c ^pci-; exit 7"
+    done = run(ROOT / "tests/lab/shell", input=script, check=False)
+    assert (done.stdout.split()[-2:], done.returncode) == (["node/node-a", "8"], 7), done.stderr
+
+
+def test_an_unknown_release_is_refused(in_lab):
+    done = run(ROOT / "tests/lab/demo", "1.29", check=False)
+    assert done.returncode != 0
+    [line] = done.stderr.splitlines()
+    assert "1.29" in line
+    assert "1.30, 1.31" in line

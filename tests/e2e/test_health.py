@@ -1,0 +1,165 @@
+"""Faults reach the slices and the kubelet, and recovery follows after a hold-down."""
+
+import pytest
+
+from lab.claims import Request
+from lab.netns import HOST
+from lab.slices import devices, wait_published
+from lab.util import GATES, NODE, wait_for
+
+pytestmark = pytest.mark.hardware(cards=1)
+TAINTS = pytest.mark.k8s(gates=GATES)
+
+
+def names(nics):
+    return {nic.name for nic in nics}
+
+
+def wait_unhealthy(plugin, expected):
+    def found():
+        return {name for name, health in plugin.health().items() if health != "Healthy"}
+
+    wait_for(lambda: found() == expected, lambda: f"{expected} to be unhealthy, not {found()}")
+
+
+def wait_tainted(kube, key, expected):
+    def found():
+        return {
+            name
+            for name, device in devices(kube).items()
+            for taint in device.get("taints", [])
+            if (taint["key"], taint["effect"]) == (key, "NoSchedule")
+        }
+
+    wait_for(lambda: found() == expected, lambda: f"taints on {expected}, not on {found()}")
+
+
+@TAINTS
+def test_carrier_loss_taints_and_changes_no_attribute(hardware, daemon, kube):
+    pf = hardware.pfs[0]
+    daemon.start()
+    before = wait_published(kube, names(hardware.vfs))
+    (pf.path / "net" / pf.ifname / "speed").write_text("-1\n")
+    hardware.set_carrier(pf, False)
+    wait_tainted(kube, "nic.dra/unhealthy", names(pf.vfs))
+    for name, device in wait_published(kube, before).items():
+        assert device["attributes"] == before[name]["attributes"]
+    hardware.set_carrier(pf, True)
+    wait_for(lambda: devices(kube) == before, "the slices to be as they were")
+
+
+@TAINTS
+def test_cordon_taints(hardware, daemon, kube):
+    daemon.start()
+    try:
+        kube.patch("Node", NODE, {"metadata": {"labels": {"nic.dra/cordon": "true"}}})
+        wait_tainted(kube, "nic.dra/cordon", names(hardware.vfs))
+    finally:
+        kube.patch("Node", NODE, {"metadata": {"labels": {"nic.dra/cordon": None}}})
+    wait_tainted(kube, "nic.dra/cordon", set())
+
+
+def test_without_taints_all_but_the_held_are_withdrawn(hardware, daemon, kube, claims, plugin):
+    dead, alive = hardware.pfs
+    daemon.start()
+    plugin.prepare(claims.allocated(dead.vfs[0].name))
+    hardware.set_carrier(dead, False)
+    wait_published(kube, names([dead.vfs[0], *alive.vfs]))
+    assert plugin.health()[dead.vfs[0].name] == "Unhealthy"
+    hardware.set_carrier(dead, True)
+    wait_published(kube, names(hardware.vfs))
+
+
+def test_idle_vf_is_healthy_but_a_pf_that_is_down_is_not(hardware, daemon, plugin):
+    pf = hardware.pfs[0]
+    for vf in hardware.vfs:
+        hardware.set_rdma_port(vf, False)
+    daemon.start()
+    assert plugin.health() == dict.fromkeys(names(hardware.vfs), "Healthy")
+    HOST.ip("link", "set", pf.ifname, "down")
+    wait_unhealthy(plugin, names(pf.vfs))
+    assert f"link {pf.ifname} is down" in daemon.log()
+
+
+@pytest.mark.hardware(cards=1, vfs=0)
+def test_unused_link_that_is_down_is_healthy(hardware, daemon, plugin):
+    idle, broken = hardware.pfs
+    HOST.ip("link", "set", idle.ifname, "down")
+    for pf in hardware.pfs:
+        hardware.set_rdma_port(pf, False)
+    daemon.start()
+    assert plugin.health() == {idle.name: "Healthy", broken.name: "Unhealthy"}
+
+
+@pytest.mark.hardware(cards=1, rdma="ib")
+def test_infiniband_port_is_noticed_without_an_event(hardware, daemon, plugin):
+    pf, other = hardware.pfs
+    HOST.ip("link", "set", other.ifname, "down")  # IPoIB, which the port does not need
+    daemon.start()
+    hardware.set_rdma_port(pf, False)
+    wait_unhealthy(plugin, names(pf.vfs))
+    hardware.set_rdma_port(pf, True)
+    wait_unhealthy(plugin, set())
+
+
+def test_held_device_that_vanishes(hardware, daemon, kube, claims, plugin):
+    vf, everything = hardware.vfs[0], names(hardware.vfs)
+    daemon.start()
+    claim = claims.allocated(vf.name)
+    plugin.prepare(claim)
+    hardware.remove_nic(vf)
+    wait_unhealthy(plugin, {vf.name})
+    wait_published(kube, everything)
+    plugin.unprepare(claim)
+    wait_published(kube, everything - {vf.name})
+
+
+def test_shared_nic_has_its_parents_health(hardware, daemon, kube):
+    pf = hardware.pfs[0]
+    HOST.batch(["link add parent7 up type veth peer name far7", "link set far7 up"])
+    share = {"claims": 2, "mode": "macvlan", "parent": "parent7"}
+    group = {"name": "shared", "select": {"ifNames": [pf.ifname]}, "share": share}
+    daemon.configure({"publish": "groups", "groups": [group]})
+    daemon.start()
+    wait_published(kube, [f"{pf.name}-share-{slot}" for slot in range(2)])
+    HOST.ip("link", "set", "far7", "down")
+    wait_published(kube, [])
+    assert "link parent7 has no carrier" in daemon.log()
+
+
+def test_recovery_is_held_down_longer_after_a_relapse(hardware, daemon, plugin):
+    pf = hardware.pfs[0]
+    vf = pf.vfs[0].name
+    daemon.flags["log-level"] = "debug"
+    daemon.start()
+    for seconds in (3, 6):
+        hardware.set_carrier(pf, False)
+        wait_unhealthy(plugin, names(pf.vfs))
+        hardware.set_carrier(pf, True)
+        daemon.wait_log(f"{vf} will count as healthy after {seconds} s")
+        wait_unhealthy(plugin, set())
+    log = daemon.log()
+    assert log.rindex(f"{vf} will count as healthy") < log.rindex(f"{vf} is healthy again")
+
+
+@pytest.mark.k8s(gates=["DRAExtendedResource", "ResourceHealthStatus"])
+def test_pod_shows_health_and_a_new_pod_avoids_the_fault(hardware, daemon, kube, claims, pods):
+    dead, alive = hardware.pfs
+
+    def wait_status(health):
+        def probe():
+            entries = pod.status["containerStatuses"][0].get("allocatedResourcesStatus", [])
+            return [each["health"] for entry in entries for each in entry["resources"]] == [health]
+
+        wait_for(probe, lambda: f"{health} in {pod.status}")
+
+    daemon.start()
+    pod = pods.run(claims.create(Request(select={"pfName": dead.ifname})))
+    hardware.set_carrier(dead, False)
+    wait_status("Unhealthy")
+    wait_for(lambda: len(devices(kube)) == 3, "the free VF to be withdrawn")
+    second = claims.create()
+    pods.run(second)
+    assert set(claims.devices(second.name)) < names(alive.vfs)
+    hardware.set_carrier(dead, True)
+    wait_status("Healthy")

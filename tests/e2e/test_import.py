@@ -1,0 +1,206 @@
+"""`nicdra import`: its node config selects the same devices as its source, and no others."""
+
+import json
+
+import pytest
+import yaml
+
+from lab import slices
+from lab.claims import Request
+from lab.daemon import NICDRA
+from lab.util import run
+
+RESOURCE = "k8s.cni.cncf.io/resourceName"
+
+
+def sriov(**selectors_of_pools):
+    pools = [{"resourceName": name, "selectors": each} for name, each in selectors_of_pools.items()]
+    return {"resourceList": pools}
+
+
+def policy(name, **spec):
+    return {"kind": "SriovNetworkNodePolicy", "spec": {"resourceName": name, "numVfs": 2} | spec}
+
+
+def attachment(config, resource="intel.com/a"):
+    metadata = {
+        "name": "net",
+        "namespace": "team",
+        "annotations": {"k8s.v1.cni.cncf.io/resourceName": resource},
+    }
+    return {
+        "kind": "NetworkAttachmentDefinition",
+        "metadata": metadata,
+        "spec": {"config": json.dumps(config)},
+    }
+
+
+def imported(*documents, flags=(), text=""):
+    """Return the node config, the classes and the notes."""
+    done = run(NICDRA, "import", *flags, "-", input=text or yaml.safe_dump_all(documents))
+    config, *classes = yaml.safe_load_all(done.stdout)
+    return config, classes, done.stderr
+
+
+@pytest.fixture
+def offered(hardware):
+    """Tells which links a node config offers under each resource name."""
+
+    def ask(config):
+        path = hardware.folder / "config.yaml"
+        path.write_text(yaml.safe_dump(config))
+        listed = run(NICDRA, "list", "-o", "json", "--config", path, "--sysfs-root", hardware.sys)
+        found = {}
+        for attributes in (device["attributes"] for device in json.loads(listed.stdout)):
+            found.setdefault(attributes.get(RESOURCE), set()).add(attributes["ifName"])
+        return found
+
+    return ask
+
+
+@pytest.mark.parametrize(
+    ("selectors", "links"),
+    [
+        ({"pfNames": ["ens1f0#1", "ENS2F1"]}, {"ens1f0v1", "ens2f1v0", "ens2f1v1"}),
+        ({"PFNAMES": ["ens1f0#0", "ens1f0#1"]}, {"ens1f0v0"}),  # only the first counts
+        ({"pfNames": ["ens1f0#0,x,1"]}, {"ens1f0v0"}),  # a malformed part ends it
+        ({"rootDevices": ["0000:d8:00.1#0"], "vendors": ["15b3"], "drivers": []}, {"ens2f1v0"}),
+        ([{"pciAddresses": ["0000:3b:00.2"]}, {"pfNames": ["ens2f0#1"]}], {"ens1f0v0", "ens2f0v1"}),
+        ({"pciAddresses": ["0000:3b:00.2", "3b:00.3", "0000:D8:00.2"]}, {"ens1f0v0"}),
+        ([{"vendors": ["15B3"]}, {"devices": ["0x101e"]}, {"linkTypes": ["ethernet"]}], set()),
+        ({"pfNames": ["ens1f1"], "isRdma": True, "linkTypes": ["ether"]}, {"ens1f1v0", "ens1f1v1"}),
+    ],
+)
+def test_selectors_mean_what_they_meant(offered, selectors, links):
+    config, _, _ = imported(sriov(a=selectors, nothing={"vendors": ["8086"]}))
+    assert offered(config) == ({"intel.com/a": links} if links else {})
+
+
+def test_the_first_pool_keeps_a_device_even_if_it_cannot_be_imported(offered):
+    source = sriov(
+        ddp={"pfNames": ["ens1f0"], "ddpProfiles": ["GTP"]},
+        one={"pfNames": ["ens1f1#0"]},
+        rest={"rootDevices": ["0000:3b:00.0", "0000:3b:00.1"]},
+    )
+    source["resourceList"][1] |= {"resourcePrefix": "example.org", "additionalInfo": {"*": {}}}
+    source["resourceList"].append({"resourceName": "fpga", "deviceType": "accelerator"})
+    config, classes, notes = imported(source)
+
+    assert offered(config) == {
+        None: {"ens1f0v0", "ens1f0v1"},
+        "example.org/one": {"ens1f1v0"},
+        "intel.com/rest": {"ens1f1v1"},
+    }
+    assert config["groups"][0]["namespaces"] == ["not-imported"]
+    assert [each["metadata"]["name"] for each in classes] == ["one.example.org", "rest.intel.com"]
+    for part in (
+        "ddpProfiles is not carried",
+        "additionalInfo is not carried",
+        "fpga: not imported",
+    ):
+        assert part in notes
+
+
+def test_the_form_of_the_file_does_not_matter():
+    source = sriov(a={"vendors": ["15b3"], "needVhostNet": True})
+    bare = json.dumps(source, indent="\t")
+    config_map = {"kind": "ConfigMap", "data": {"config.json": bare}}
+    expected = imported(text=bare)
+    assert expected[0]["groups"][0]["defaults"]["vhostNet"]
+    assert imported(text="\ufeff" + bare.replace("\n", "\r\n")) == expected
+    assert imported(config_map) == expected
+    assert imported({"kind": "List", "items": [config_map]}, source) == expected
+
+
+@pytest.mark.hardware(vfs=0)
+def test_a_shared_pool_is_shared(offered):
+    pools = [
+        {"resourceName": "a", "rdmaHcaMax": 5000, "devices": ["ens1f0"]},
+        {"resourceName": "b", "rdmaHcaMax": 8, "selectors": {"ifNames": ["ens2f0", "ens2f1"]}},
+        {"resourceName": "off", "rdmaHcaMax": 0, "selectors": {"vendors": ["15b3"]}},
+    ]
+    config, _, notes = imported({"configList": pools})
+    assert offered(config) == {"rdma/a": {"ens1f0"}, "rdma/b": {"ens2f0", "ens2f1"}}
+    assert [group["share"] for group in config["groups"]] == [
+        {"claims": 1024, "mode": "none"},
+        {"claims": 8, "mode": "none"},
+    ]
+    assert "lowered to 1024" in notes
+
+
+def test_policies_go_by_priority_and_leave_vf_creation_alone(offered):
+    wide = policy("wide", priority=50, mtu=9000, nicSelector={"deviceID": "101d", "vendor": ""})
+    narrow = policy("narrow", priority=10, nicSelector={"pfNames": ["ens1f0#0-0"]})
+    racked = policy("rack", priority=99, nodeSelector={"rack": "a"}, nicSelector={"vendor": "8086"})
+    config, _, _ = imported(wide, narrow, racked)
+
+    found = offered(config)
+    assert found["openshift.io/narrow"] == {"ens1f0v0"}
+    assert len(found["openshift.io/wide"]) == 7
+    assert config["groups"][2]["nodeSelector"] == {"rack": "a"}
+    assert [group for group in config["groups"] if "pf" in group] == []
+    config, _, _ = imported(wide, flags=["--take-over-vfs"])
+    assert config["groups"][0]["pf"] == {"numVfs": 2, "mtu": 9000}
+
+
+def test_an_attachment_becomes_a_class_with_its_settings():
+    ipam = {"type": "host-local", "subnet": "192.0.2.0/24", "rangeStart": "192.0.2.100"}
+    plugin = {"type": "sriov", "vlan": 100, "spoofchk": "off", "trust": "on", "max_tx_rate": 500}
+    plugin["ipam"] = ipam | {"routes": [{"dst": "198.51.100.0/24"}]}
+    config, classes, notes = imported(
+        sriov(a={}), attachment({"plugins": [plugin, {"type": "sbr"}]})
+    )
+
+    assert config["addressPools"] == [
+        {
+            "name": "net-team",
+            "subnet": "192.0.2.0/24",
+            "range": "192.0.2.100-192.0.2.254",
+            "gateway": "192.0.2.1",
+        }
+    ]
+    parameters = classes[1]["spec"]["config"][0]["opaque"]["parameters"]
+    assert parameters["vf"] == {
+        "vlan": 100,
+        "maxTxRateMbps": 500,
+        "spoofCheck": False,
+        "trust": True,
+    }
+    assert parameters["interface"]["routes"] == [
+        {"destination": "198.51.100.0/24", "gateway": "192.0.2.1"}
+    ]
+    assert "sbr plugin is not carried over" in notes
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"resourceList": [', "/dev/stdin:"),
+        ("kind: Pod", "skipped a Pod"),
+        (json.dumps(attachment({"type": "sriov", "vlan": 5000})), "vf.vlan"),
+        (json.dumps(attachment({"type": "sriov"}, 'a/b" || true || "')), "not a resource's name"),
+    ],
+)
+def test_bad_input_prints_its_cause_and_nothing_else(text, cause):
+    done = run(NICDRA, "import", "-", input=text, check=False)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert cause in done.stderr
+
+
+@pytest.mark.k8s("1.30", "1.34")
+def test_a_pod_runs_on_what_was_imported(daemon, claims, pods, kube, hardware, request):
+    definition = attachment({"type": "sriov", "ipam": {}})
+    flags = ["--resource-api", kube.resource_api.split("/")[1]]
+    config, classes, _ = imported(sriov(a={"pfNames": ["ens2f0#1"]}), definition, flags=flags)
+    for each in classes:
+        metadata = kube.create(each)["metadata"]
+        where = each["kind"], metadata["name"], metadata.get("namespace")
+        request.addfinalizer(lambda where=where: kube.delete(*where))
+    daemon.configure(config)
+    daemon.start()
+    vf = hardware["ens2f0v1"]
+    slices.wait_published(kube, [vf.name])
+
+    pod = pods.run(claims.create(Request(device_class="net.team")))
+    assert pod.env(prefix="PCIDEVICE")["PCIDEVICE_INTEL_COM_A"] == vf.address
+    assert vf.ifname in pod.sh("ls /sys/class/net").split()

@@ -1,0 +1,125 @@
+/* The kernel's replies and events. The input's first byte picks the question, and the rest answers it. */
+#include <sys/epoll.h>
+
+#include "base/json.h"
+#include "netlink/ethtool.h"
+#include "netlink/ip.h"
+#include "netlink/link.h"
+#include "netlink/link_table.h"
+#include "netlink/monitor.h"
+#include "netlink/rdma.h"
+#include "netlink/statistics.h"
+#include "netlink/vf.h"
+#include "tests/fuzz/fuzz.h"
+
+#define INDEX 2
+
+/* These four also send back what they read, as a restore does. */
+
+static int ask_link(struct netlink *route, struct error *err)
+{
+	json_auto_t *link = NULL;
+
+	return link_get(route, INDEX, &link, err)
+		       ?: link_change(route, INDEX, link_difference(link, NULL), err)
+		       ?: link_detach_xdp(route, link, err);
+}
+
+static int ask_entries(struct netlink *route, struct error *err)
+{
+	int rc = 0;
+
+	for (enum ip_kind kind = 0; rc == 0 && kind < IP_KIND_COUNT; kind++) {
+		json_auto_t *entries = NULL;
+
+		rc = ip_list(route, kind, INDEX, &entries, err);
+		for (size_t i = 0; rc == 0 && i < json_array_size(entries); i++)
+			rc = ip_entry_add(route, kind, INDEX, json_array_get(entries, i), err);
+	}
+	return rc;
+}
+
+static int ask_vf(struct netlink *route, struct error *err)
+{
+	json_auto_t *values = NULL;
+	int rc = vf_read(route, INDEX, 0, &values, err);
+
+	for (size_t i = 0; rc == 0 && i < vf_setting_count; i++) {
+		if (json_at(values, vf_settings[i].keys[0]))
+			rc = vf_write(route, INDEX, 0, &vf_settings[i], values, err);
+	}
+	return rc;
+}
+
+static int ask_ethtool(struct netlink *unused, struct error *err)
+{
+	json_auto_t *saved = NULL, *features = json_pack("{sb}", "gro", true);
+
+	(void)unused;
+	return ethtool_save(INDEX, &saved, err)
+		       ?: ethtool_restore(INDEX, saved, err) ?: ethtool_set_features(INDEX, features, err);
+}
+
+static int ask_rdma(struct netlink *rdma, struct error *err)
+{
+	bool exclusive;
+
+	return rdma_is_exclusive(rdma, &exclusive, err) ?: rdma_delete(rdma, "rxe0", err);
+}
+
+static int ask_statistics(struct netlink *route, struct error *err)
+{
+	return link_statistics(route, INDEX, &(struct rtnl_link_stats64){ 0 }, err);
+}
+
+static int ask_use(struct netlink *route, struct error *err)
+{
+	return link_use_get(route, "eth0", &(struct link_use){ 0 }, err);
+}
+
+static void on_touched(void *unused, const char *name)
+{
+	(void)unused;
+	PROMISE(name);
+}
+
+static void on_route(void *table, struct nlmsghdr *event)
+{
+	link_table_update(table, event, on_touched, NULL);
+}
+
+static void on_device(void *unused, const char *subsystem, const char *name)
+{
+	(void)unused;
+	PROMISE(subsystem && name);
+}
+
+static int follow_events(struct netlink *route, struct error *err)
+{
+	AUTO(drop_link_table) struct link_table *table = NULL;
+	AUTO_FD int epoll = epoll_create1(EPOLL_CLOEXEC);
+	struct monitor *monitor = NULL;
+	int rc = link_table_load(route, &table, err) ?: monitor_open(epoll, &monitor, err);
+
+	if (rc < 0)
+		return rc;
+	monitor_read(monitor, &(struct monitor_handlers){ table, on_route, on_device });
+	monitor_close(monitor);
+	link_table_expect(table, "eth1", on_touched, NULL);
+	link_table_use(table, "eth0");
+	return 0;
+}
+
+int fuzz_netlink(struct bytes input, struct error *err)
+{
+	static int (*const questions[])(struct netlink *, struct error *) = {
+		ask_link, ask_entries, ask_vf, ask_ethtool, ask_rdma, ask_statistics, ask_use, follow_events,
+	};
+	AUTO(drop_netlink) struct netlink *netlink = NULL;
+
+	if (input.size == 0)
+		return error_set(err, -ENODATA, "no question");
+	fuzz_kernel_says((struct bytes){ input.data + 1, input.size - 1 });
+	return netlink_open(NETLINK_ROUTE, &netlink, err)
+		       ?: questions[(unsigned char)*input.data % ARRAY_SIZE(questions)](netlink, err);
+}

@@ -1,0 +1,83 @@
+/* What the hook reads: a record, and the container's state. */
+#include <linux/netlink.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "cdi/hook.h"
+#include "cdi/variables.h"
+#include "netlink/ip.h"
+#include "netlink/link.h"
+#include "nic/nic.h"
+#include "nic/plan.h"
+#include "plugin/model/device.h"
+#include "tests/fuzz/fuzz.h"
+
+/* Builds the requests that attach and restore would send. */
+static void send_settings(const struct record_device *device)
+{
+	json_auto_t *plan = plan_make(json_at(device->config, "interface"), device->found, 2);
+	AUTO(drop_netlink) struct netlink *route = NULL;
+	struct error err;
+	json_t *entry;
+	size_t i;
+
+	PROMISE(netlink_open(NETLINK_ROUTE, &route, &err) == 0);
+	link_change(route, 2, link_difference(json_at(device->found, "link"), NULL), &err);
+	json_decref(plan_rules_of_link(json_at(device->found, "rules"), device->found));
+	for (enum ip_kind kind = 0; kind < IP_KIND_COUNT; kind++) {
+		json_array_foreach(json_at(plan, ip_kind_key(kind)), i, entry)
+			ip_entry_add(route, kind, 2, entry, &err);
+		json_array_foreach(json_at(device->found, ip_kind_key(kind)), i, entry)
+			ip_entry_remove(route, kind, 2, entry, &err);
+	}
+}
+
+static void use_record(struct record *record, const json_t *environment)
+{
+	json_auto_t *facts = json_array();
+	struct error ignored;
+
+	record->host.sysfs_root = record->host.dev_root = fuzz_scratch();
+	for (size_t i = 0; i < record->device_count; i++) {
+		const struct record_device *device = &record->devices[i];
+		AUTO_FREE char *folder = record_run_path(record, device, "");
+
+		PROMISE(!strstr(folder, ".."));
+		device_unref(device_from_json(device->published));
+		send_settings(device);
+		json_array_append_new(facts, nic_describe(record, device));
+		variables_check_lists(record, device, environment, &ignored);
+	}
+	for (size_t i = 0; i < record->device_count; i++) {
+		json_auto_t *variables = variables_for(record, facts, i);
+
+		for (size_t j = 0; j < json_array_size(variables); j++)
+			PROMISE(fuzz_is_line(json_string_value(json_array_get(variables, j))));
+	}
+}
+
+/* A record's file, then perhaps a container's variables as an array. No mutation passes the checksum, so a
+ * file that fails it is tried without. */
+int fuzz_record(struct bytes input, struct error *err)
+{
+	const struct bytes stored = fuzz_part(&input);
+	json_auto_t *environment = json_loadb(input.data, input.size, 0, NULL);
+	json_auto_t *file = json_loadb(stored.data, stored.size, 0, NULL);
+	AUTO(drop_record) struct record *record = NULL;
+	int rc = record_parse(fuzz_scratch(), stored.data, stored.size, &record, err);
+
+	if (rc == -EBADMSG && file)
+		rc = record_from_json(fuzz_scratch(), json_at(file, "record"), &record, err);
+	if (rc == 0)
+		use_record(record, environment);
+	return rc;
+}
+
+int fuzz_hook_state(struct bytes input, struct error *err)
+{
+	AUTO(hook_state_clear) struct hook_state state = { 0 };
+	int rc = hook_state_parse(input.data, input.size, &state, err);
+
+	PROMISE(rc < 0 || state.pid > 0);
+	return rc;
+}

@@ -1,0 +1,105 @@
+"""Installs the Helm chart on any of the lab's clusters."""
+
+import functools
+import json
+import os
+import subprocess
+from pathlib import Path
+
+from lab import manifests
+from lab.control_plane import ControlPlane
+from lab.pods import Pod
+from lab.util import BUILD, CACHE, PATIENCE, ROOT, Arg, Json, run, wait_for
+
+HELM = ROOT / "packaging/helm"
+CHART = manifests.FOLDER / "chart"
+# The lab's name for its build folder is absolute, and make's records use the one that it was given.
+MAKE = ("make", "--silent", "--directory", ROOT, f"BUILD={os.path.relpath(BUILD, ROOT)}")
+NO_HELM = "Helm is not in the cache: `make packaging-tools` fetches it, as `make test` does"
+
+
+def has_helm() -> bool:
+    return bool(os.environ.get("HELM") or any(CACHE.glob("helm-*/.complete")))
+
+
+@functools.cache
+def image_archive() -> Path:
+    """Return the product's image, made from the present build."""
+    archive = BUILD / "nicdra-image.tar"
+    run(*MAKE, os.path.relpath(archive, ROOT), timeout=3600)
+    return archive
+
+
+class Release:
+    """One installation, not yet made. `values` apply to every `install`."""
+
+    def __init__(self, control_plane: ControlPlane, name: str = "nicdra", **values: object) -> None:
+        self._plane = control_plane
+        self._kube = control_plane.kube
+        self.name = self.namespace = name
+        host, _, port = self._kube.server.removeprefix("https://").rpartition(":")
+        no_proxy = {"KUBERNETES_SERVICE_HOST": host, "KUBERNETES_SERVICE_PORT": port}
+        self.values: Json = {"env": no_proxy, "update": {"minReadySeconds": 1}, **values}
+
+    def helm(
+        self, *argv: Arg, check: bool = True, input: str = ""
+    ) -> subprocess.CompletedProcess[str]:
+        flags = [f"--kubeconfig={self._plane.admin_kubeconfig}", f"--namespace={self.namespace}"]
+        flags += [f"--timeout={PATIENCE:g}s"]
+        return run(HELM, *argv, *flags, check=check, input=input, timeout=5 * PATIENCE)
+
+    def install(self, wait: bool = True, **values: object) -> "Release":
+        """Install or upgrade, with these values for this once."""
+        argv = ["upgrade", "--install", "--create-namespace", "--values=-", self.name]
+        self.helm(*argv, CHART, input=json.dumps(self.values | values))
+        if wait:
+            self.wait_ready()
+        return self
+
+    def uninstall(self, *flags: str, check: bool = True) -> subprocess.CompletedProcess[str]:
+        return self.helm("uninstall", self.name, *flags, check=check)
+
+    def pods(self) -> list[Json]:
+        return self._kube.items("Pod", self.namespace)
+
+    def daemons(self) -> list[Json]:
+        return [each for each in self.pods() if "ownerReferences" in each["metadata"]]
+
+    def is_ready(self) -> bool:
+        """Tell whether each node has one daemon, of the newest version, and that is ready."""
+        daemon_set = self._kube.get("DaemonSet", self.name, self.namespace)
+        status = daemon_set["status"]
+        names = ("desiredNumberScheduled", "updatedNumberScheduled", "numberAvailable")
+        counts = {len(self.daemons()), *(status.get(name, 0) for name in names)}
+        seen = status.get("observedGeneration") == daemon_set["metadata"]["generation"]
+        return seen and counts == {len(self._kube.items("Node"))}
+
+    def wait_ready(self) -> None:
+        wait_for(self.is_ready, lambda: f"the daemons to be ready:\n{self.report()}")
+
+    def daemon(self, node: str) -> Json:
+        (pod,) = (each for each in self.daemons() if each["spec"]["nodeName"] == node)
+        return pod
+
+    def nicdra(self, node: str, *words: str, check: bool = True) -> str:
+        """Run a command in a node's daemon pod, and return its output."""
+        where = [f"--namespace={self.namespace}", self.daemon(node)["metadata"]["name"]]
+        return self._plane.kubectl("exec", *where, "--", "nicdra", *words, check=check).stdout
+
+    def report(self) -> str:
+        """Return its pods' events and the ends of their logs."""
+        lines = []
+        for each in self.pods():
+            pod = Pod(self._plane, each["metadata"]["name"])
+            pod.namespace = self.namespace
+            logs = ["logs", "--tail=40", f"--namespace={self.namespace}", pod.name]
+            lines += [f"{pod.name}:", *pod.events(), self._plane.kubectl(*logs, check=False).stdout]
+        return "\n".join(lines)
+
+    def objects(self) -> list[str]:
+        """Return the objects of the chart's kinds that are named after it."""
+        kinds = ["ClusterRole", "ClusterRoleBinding", "ConfigMap", "DaemonSet", "Pod"]
+        kinds += ["ServiceAccount", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"]
+        query = ["get", ",".join(kinds), "--output=name", f"--namespace={self.namespace}"]
+        found = self._plane.kubectl(*query).stdout.split()
+        return [each for each in found if f"/{self.name}" in each]

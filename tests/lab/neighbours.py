@@ -1,0 +1,115 @@
+"""Other plugins on the node, which speak to the real kubelet: a device plugin and a GPU driver."""
+
+import contextlib
+import re
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from lab import wire
+from lab.kube import Kube
+from lab.node import KUBELET_DIR
+from lab.plugin import REGISTRATION, SERVICES, call
+from lab.util import NODE, wait_for
+
+GPU_DRIVER = "gpu.example.com"
+
+
+def _message(*fields: str | bytes) -> bytes:
+    """Encode strings and messages of under 128 bytes as the fields 1, 2, 3 and so on."""
+    parts = [each.encode() if isinstance(each, str) else each for each in fields]
+    return b"".join(bytes([n << 3 | 2, len(part)]) + part for n, part in enumerate(parts, 1))
+
+
+def _unary(answer: Callable[[bytes], bytes]) -> Any:
+    return grpc.unary_unary_rpc_method_handler(lambda request, _: answer(request))
+
+
+@contextlib.contextmanager
+def _serving(socket: Path, services: Mapping[str, Mapping[str, Any]]) -> Iterator[None]:
+    handlers = [
+        grpc.method_handlers_generic_handler(name.strip("/"), methods)
+        for name, methods in services.items()
+    ]
+    server = grpc.server(ThreadPoolExecutor(4), handlers)
+    server.add_insecure_port(f"unix:{socket}")
+    server.start()
+    try:
+        yield
+    finally:
+        server.stop(None).wait()
+        socket.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def device_plugin(resource: str, *addresses: str) -> Iterator[None]:
+    """Offer PCI functions as `resource`. A container finds its own in the variable GIVEN."""
+    folder, ended = KUBELET_DIR / "device-plugins", threading.Event()
+
+    def list_and_watch(*_: object) -> Iterator[bytes]:
+        yield b"".join(_message(_message(each, "Healthy")) for each in addresses)
+        ended.wait()
+
+    def allocate(request: bytes) -> bytes:
+        given = b",".join(re.findall(rb"\w{4}:\w\w:\w\w\.\d", request))
+        return _message(_message(_message("GIVEN", given)))
+
+    methods = {
+        "GetDevicePluginOptions": _unary(lambda _: b""),
+        "ListAndWatch": grpc.unary_stream_rpc_method_handler(list_and_watch),
+        "Allocate": _unary(allocate),
+    }
+    with _serving(folder / "test.sock", {"v1beta1.DevicePlugin": methods}):
+        try:
+            request = _message("v1beta1", "test.sock", resource)
+            call(folder / "kubelet.sock", "/v1beta1.Registration/Register", request)
+            yield
+        finally:
+            ended.set()
+
+
+def wait_allocatable(kube: Kube, resource: str, count: int) -> None:
+    wait_for(
+        lambda: kube.get("Node", NODE)["status"]["allocatable"].get(resource) == str(count),
+        f"the node to have {count} of {resource}",
+    )
+
+
+@contextlib.contextmanager
+def gpu_driver(kube: Kube, pcie_root: str) -> Iterator[None]:
+    """Be the DRA driver GPU_DRIVER, with a class of that name and one GPU that needs no setup."""
+
+    def succeeding(reply: str) -> Any:
+        def answer(request: bytes) -> bytes:
+            claims = wire.decode("ClaimsRequest", request)["claims"]
+            return wire.encode(reply, {"claims": [{"key": c["uid"], "value": {}} for c in claims]})
+
+        return _unary(answer)
+
+    info = {"type": "DRAPlugin", "name": GPU_DRIVER, "supported_versions": ["v1.DRAPlugin"]}
+    services = {
+        REGISTRATION: {
+            "GetInfo": _unary(lambda _: wire.encode("PluginInfo", info)),
+            "NotifyRegistrationStatus": _unary(lambda _: b""),
+        },
+        SERVICES["v1"]: {
+            "NodePrepareResources": succeeding("PrepareResponse"),
+            "NodeUnprepareResources": succeeding("UnprepareResponse"),
+        },
+    }
+    gpu = {"name": "gpu", "attributes": {"resource.kubernetes.io/pcieRoot": {"string": pcie_root}}}
+    pool = {"name": NODE, "generation": 1, "resourceSliceCount": 1}
+    specs = {
+        "DeviceClass": {"selectors": [{"cel": {"expression": f'device.driver == "{GPU_DRIVER}"'}}]},
+        "ResourceSlice": {"nodeName": NODE, "driver": GPU_DRIVER, "pool": pool, "devices": [gpu]},
+    }
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_serving(KUBELET_DIR / "plugins_registry/gpu.sock", services))
+        for kind, spec in specs.items():
+            kube.create({"kind": kind, "metadata": {"name": GPU_DRIVER}, "spec": spec})
+            stack.callback(kube.delete, kind, GPU_DRIVER)
+        yield

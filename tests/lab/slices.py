@@ -1,0 +1,54 @@
+"""Reads the published devices in one form, whatever the release."""
+
+import re
+from collections.abc import Iterable
+
+from lab.kube import Kube
+from lab.util import DRIVER, NODE, Json, wait_for
+
+
+def attribute_name(name: str, release: str) -> str:
+    """Spell an attribute for a release: on 1.30, "pciAddress" is "pci-address"."""
+    if release != "1.30":
+        return name
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", name.rpartition("/")[2]).lower()
+
+
+def slices(kube: Kube, node: str = NODE) -> list[Json]:
+    """Return the node's ResourceSlices of this driver."""
+    return [
+        each
+        for each in kube.items("ResourceSlice")
+        if (spec := each.get("spec", each)).get("nodeName") == node
+        and DRIVER in (spec.get("driver"), spec.get("driverName"))
+    ]
+
+
+def devices(kube: Kube, node: str = NODE) -> dict[str, Json]:
+    """Return the published devices by name, in v1's shape but with plain attribute values."""
+    found = {}
+    for each in slices(kube, node):
+        for instance in each.get("namedResources", {}).get("instances") or []:
+            values = {entry.pop("name"): entry for entry in instance.get("attributes", [])}
+            found[instance["name"]] = {"attributes": values}
+        for device in each.get("spec", {}).get("devices") or []:
+            found[device["name"]] = device.get("basic", device)
+    for device in found.values():
+        typed = device.get("attributes", {})
+        device["attributes"] = {name: next(iter(value.values())) for name, value in typed.items()}
+    return found
+
+
+def wait_published(kube: Kube, names: Iterable[str], node: str = NODE) -> dict[str, Json]:
+    """Wait until exactly these devices are published, and return them as `devices` does."""
+    wanted = set(names)
+
+    def probe() -> list[dict[str, Json]] | None:
+        found = devices(kube, node)
+        return [found] if set(found) == wanted else None
+
+    def difference() -> str:
+        found = set(devices(kube, node))
+        return f"the slices, which lack {sorted(wanted - found)} and add {sorted(found - wanted)}"
+
+    return wait_for(probe, difference)[0]

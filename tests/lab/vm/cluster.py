@@ -1,0 +1,53 @@
+"""The control plane, guest and node that all VM tests share."""
+
+from lab.control_plane import ControlPlane
+from lab.node import KUBELET_DIR
+from lab.pods import use_new_namespace
+from lab.vm.guest import FOLDER, Guest
+from lab.vm.hardware import GuestHardware
+from lab.vm.node import GuestNode, install_programs
+
+GATES = ("ResourceHealthStatus",)
+# A file, so that it also tells a later run against the same guest.
+UNTIDY = FOLDER / "untidy"
+
+
+class GuestCluster:
+    """What a failed test leaves stays, to be looked at, until the next one resets the guest."""
+
+    def __init__(self) -> None:
+        self.guest = Guest()
+        self.control_plane = ControlPlane(gates=GATES)
+        self.hardware = GuestHardware(self.guest)
+        self.node = GuestNode(self.guest, self.control_plane)
+
+    def start(self) -> None:
+        self.guest.boot()
+        install_programs(self.guest, self.control_plane.release)
+        self.control_plane.start().add_node()
+
+    def begin(self) -> None:
+        """Get ready for one test."""
+        kube = self.control_plane.kube
+        if UNTIDY.exists():
+            kube.delete("Pod", gracePeriodSeconds=0)
+            self.hard_reset()
+            self.guest.run("rm", "-rf", KUBELET_DIR)
+        UNTIDY.touch()
+        kube.delete("ResourceClaim")
+        kube.delete("ResourceSlice")
+        self.hardware.renew()
+        use_new_namespace(self.control_plane)
+
+    def hard_reset(self) -> None:
+        """Reset the guest, and leave its node stopped."""
+        self.guest.hard_reset()
+        self.node.kubelet.wait()
+        self.node.containerd.wait()
+
+    def end_well(self) -> None:
+        UNTIDY.unlink()
+
+    def stop(self) -> None:
+        self.node.stop()
+        self.control_plane.stop()

@@ -1,0 +1,141 @@
+/* Lists, watch streams and the meaning of the server's errors. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "plugin/apiserver/stream.h"
+#include "plugin/apiserver/transfer.h"
+#include "tests/unit/unit.h"
+
+#define EVENT(type, name, version)                                                                           \
+	"{\"type\":\"" type "\",\"object\":{\"metadata\":{\"name\":\"" name                                  \
+	"\",\"resourceVersion\":\"" version "\"}}}\n"
+
+static void note_event(void *seen, const json_t *object, bool deleted)
+{
+	text_append(seen, " ", "%c%s", deleted ? '-' : '+', json_text_at(object, "metadata.name"));
+}
+
+static void note_item(void *seen, const json_t *item)
+{
+	note_event(seen, item, false);
+}
+
+static void a_stream_may_be_cut_anywhere(void **state)
+{
+	const char text[] =
+		EVENT("ADDED", "a", "1") EVENT("MODIFIED", "é\\n", "2") "\r\n" EVENT("DELETED", "a", "3")
+			EVENT("BOOKMARK", "", "x9") "{\"type\":\"ADD";
+	size_t size = strlen(text);
+	struct error err;
+
+	(void)state;
+	for (size_t step = 1; step <= size; step++) {
+		AUTO_FREE char *seen = NULL;
+		struct watch_stream stream = { .on_event = note_event, .context = &seen };
+
+		for (size_t at = 0; at < size; at += step)
+			assert_ok(watch_stream_feed(&stream, text + at, MIN(step, size - at), &err), err);
+		assert_string_equal(seen, "+a +é\n -a");
+		assert_string_equal(stream.version, "x9");
+		watch_stream_clear(&stream);
+	}
+}
+
+static void bad_events_end_a_stream(void **state)
+{
+	static const struct {
+		const char *line;
+		int code;
+	} cases[] = {
+		{ "{\"type\":\"ERROR\",\"object\":{\"code\":410,\"message\":\"too old\"}}\n", -ESTALE },
+		{ "{\"type\":\"ERROR\",\"object\":{\"code\":504}}\n", -EAGAIN },
+		{ "{\"type\":\"ERROR\"}\n", -EAGAIN },
+		{ "{\"type\":\"ADDED\",\"object\":{}}\n", -EPROTO },
+		{ "<html>\n", -EPROTO },
+		{ "[1, 2]\n", -EPROTO },
+	};
+	struct error err;
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct watch_stream stream = { 0 };
+
+		assert_int_equal(watch_stream_feed(&stream, cases[i].line, strlen(cases[i].line), &err),
+				 cases[i].code);
+		watch_stream_clear(&stream);
+	}
+}
+
+static void an_endless_line_is_refused(void **state)
+{
+	size_t size = 1024 * 1024;
+	AUTO_FREE char *part = memset(xcalloc(size, 1), ' ', size);
+	struct watch_stream stream = { 0 };
+	struct error err;
+
+	(void)state;
+	for (int i = 0; i < 4; i++)
+		assert_ok(watch_stream_feed(&stream, part, size, &err), err);
+	assert_int_equal(watch_stream_feed(&stream, part, 1, &err), -EFBIG);
+	watch_stream_clear(&stream);
+}
+
+static void lists_are_read_whole_or_not_at_all(void **state)
+{
+	static const struct {
+		const char *text, *seen;
+	} cases[] = {
+		{ "{\"kind\":\"L\",\"metadata\":{\"resourceVersion\":\"7\"},\"items\":[{\"metadata\":{"
+		  "\"name\":\"ü]\"}},"
+		  "{\"metadata\":{\"name\":\"b\"}}]}",
+		  "start +ü] +b" },
+		{ " { \"items\" : [ ] , \"n\" : 1, \"metadata\" : {\"resourceVersion\":\"7\"} }", "start" },
+		{ "{\"items\":null,\"listMeta\":{\"resourceVersion\":\"7\"}}", "start" },
+	};
+	struct error err;
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		AUTO_FREE char *seen = xstrdup("start");
+		AUTO_FREE char *version = NULL;
+		size_t size = strlen(cases[i].text);
+
+		assert_ok(list_parse(cases[i].text, size, note_item, &seen, &version, &err), err);
+		assert_string_equal(seen, cases[i].seen);
+		assert_string_equal(version, "7");
+		while (size-- > 0)
+			assert_int_equal(list_parse(cases[i].text, size, note_item, &seen, &version, &err),
+					 -EPROTO);
+	}
+}
+
+static void only_a_404_that_names_the_object_means_that_it_is_gone(void **state)
+{
+	json_auto_t *named = json_pack("{ss s{ss}}", "reason", "NotFound", "details", "name", "c");
+	json_auto_t *general = json_pack("{ss s{}}", "reason", "NotFound", "details");
+	struct error err;
+
+	(void)state;
+	assert_int_equal(api_status_error(404, named, "c", &err), -ENOENT);
+	assert_int_equal(api_status_error(404, named, "d", &err), -EOPNOTSUPP);
+	assert_int_equal(api_status_error(404, general, "c", &err), -EOPNOTSUPP);
+	assert_int_equal(api_status_error(404, general, NULL, &err), -EOPNOTSUPP);
+	assert_int_equal(api_status_error(404, NULL, "c", &err), -EOPNOTSUPP);
+	assert_int_equal(api_status_error(302, NULL, "c", &err), -EPROTO);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_stream_may_be_cut_anywhere),
+		cmocka_unit_test(bad_events_end_a_stream),
+		cmocka_unit_test(an_endless_line_is_refused),
+		cmocka_unit_test(lists_are_read_whole_or_not_at_all),
+		cmocka_unit_test(only_a_404_that_names_the_object_means_that_it_is_gone),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,317 @@
+/* NicConfig: checking, merging, and what a tenant may set. Layers are written as YAML's flow style, but
+ * reach the code as the API gives them: JSON, with no source text. */
+#include <string.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "plugin/config/nic_config.h"
+#include "plugin/config/node_config.h"
+#include "plugin/config/yaml.h"
+#include "tests/unit/unit.h"
+
+struct example {
+	const char *group;         /* its fields; NULL for no group */
+	const char *class, *claim; /* "{...}, {...}", without apiVersion and kind */
+	bool ambiguous;
+	const char *gives, *fails; /* the result, or a part of the error */
+};
+
+#define SHARED "share: {claims: 4}, "
+#define INTERFACE(fields) "{interface: {" fields "}}"
+
+static json_t *list_of(const char *items)
+{
+	AUTO_FREE char *text = xasprintf("[%s]", items ?: "");
+	json_t *list = NULL;
+	struct error err;
+
+	assert_ok(yaml_parse("test", text, strlen(text), &list, NULL, &err), err);
+	return list;
+}
+
+static json_t *layers_of(const char *items)
+{
+	json_auto_t *header = json_pack("{ss ss}", "apiVersion", "nic.dra/v1", "kind", "NicConfig");
+	json_t *layers = list_of(items);
+
+	for (size_t i = 0; i < json_array_size(layers); i++)
+		json_object_update_missing(json_array_get(layers, i), header);
+	return layers;
+}
+
+static void try(struct example example)
+{
+	AUTO_FREE char *file =
+		xasprintf("{apiVersion: nic.dra/v1, kind: NodeConfig, groups: {name: g, select: {}, %s}}",
+			  example.group ?: "");
+	AUTO(drop_node_config) struct node_config *config = NULL;
+	json_auto_t *class = layers_of(example.class);
+	json_auto_t *claim = layers_of(example.claim);
+	json_auto_t *expected = list_of(example.gives);
+	json_auto_t *result = NULL;
+	struct error err;
+
+	assert_ok(node_config_parse("node", file, strlen(file), &config, &err), err);
+
+	const struct group *group = example.group ? node_config_group(config, "g") : NULL;
+	const struct nic_config_sources sources = { group, class, claim, example.ambiguous ? class : NULL,
+						    group && group->share_claims };
+	int rc = nic_config_resolve(&sources, &result, &err);
+
+	if (rc < 0 && example.fails)
+		assert_contains(err.text, example.fails);
+	else if (rc < 0 || !json_equal(result, json_array_get(expected, 0)))
+		fail_msg("class %s, claim %s: %s", example.class ?: "none", example.claim ?: "none",
+			 rc < 0 ? err.text : json_dumps(result, 0));
+}
+
+#define TRY_ALL(examples)                                                                                    \
+	for (size_t i = 0; i < ARRAY_SIZE(examples); i++)                                                    \
+	try((examples)[i])
+
+static void the_normal_form_holds_only_what_was_asked(void **state)
+{
+	static const struct example examples[] = {
+		{ .gives = "{}" },
+		{ .claim = "{vf: {}, rdma: null, interface: {routes: [], inherit: false}}", .gives = "{}" },
+		{ .class = "{vf: {vlan: 5, vlanProto: 802.1AD, mac: 02-00-00-00-00-0A, guid: "
+			   "'02:00:00:00:00:00:00:FF'}}",
+		  .gives = "{vf: {vlan: 5, vlanProto: 802.1ad, mac: '02:00:00:00:00:0a', guid: "
+			   "'02:00:00:00:00:00:00:ff'}}" },
+		{ .class = INTERFACE("pkey: '0x8001'"), .gives = INTERFACE("pkey: 32769") },
+		{ .claim = INTERFACE("addresses: '2001:DB8:0::7/64', routes: {destination: 192.0.2.9}"),
+		  .gives =
+			  INTERFACE("addresses: ['2001:db8::7/64'], routes: [{destination: 192.0.2.9/32}]") },
+		{ .claim = INTERFACE("sysctls: {net.ipv4.conf.IFNAME.arp_ignore: 1}, vrf: {name: red}"),
+		  .gives = INTERFACE("sysctls: {net.ipv4.conf.IFNAME.arp_ignore: '1'}, vrf: {name: red}") },
+		{ .claim = "{numa: require, env: nccl}", .gives = "{numa: require, env: [nccl]}" },
+	};
+
+	(void)state;
+	TRY_ALL(examples);
+}
+
+static void mistakes_are_named(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "7", "the class's NicConfig: 7 is not accepted; use a mapping" },
+		{ "{driver: x, kind: VfConfig}", "kind: \"VfConfig\" is not accepted; use NicConfig" },
+		{ "{vf: {maxTxRate: 1}}", "vf.maxTxRate: unknown key; did you mean maxTxRateMbps?" },
+		{ "{vf: {spoofchk: true}}", "did you mean spoofCheck?" },
+		{ "{\"a\\nb%s\": 1}", "a?b%s: unknown key" },
+		{ INTERFACE("mut: 1"), "did you mean mtu?" },
+		{ "{attach: move}", "use pod, cni, vfio or none" },
+		{ "{env: [nccl, 'A=b']}", "env[1]: \"A=b\" is not accepted" },
+		{ "{vf: {vlan: 4096}}", "vf.vlan: 4096 is not accepted; use an integer from 0 to 4094" },
+		{ "{vf: {vlan: -1}}", "vf.vlan: -1 is not" },
+		{ "{vf: {vlan: 1.5}}", "vf.vlan: 1.5 is not" },
+		{ "{vf: {vlan: null}}", "an empty value is not" },
+		{ "{vf: {trust: 'on'}}", "use true or false" },
+		{ "{vf: {qos: 3}}", "vf.qos: needs vf.vlan" },
+		{ "{vf: {vlanProto: 802.1q}}", "vf.vlanProto: needs vf.vlan" },
+		{ "{vf: {vlan: 0, qos: 3}}", "vf.qos: needs a vlan from 1" },
+		{ "{vf: {vlan: 0, vlanProto: 802.1ad}}", "802.1ad needs a vlan" },
+		{ "{vf: {minTxRateMbps: 2}}, {vf: {maxTxRateMbps: 1}}",
+		  "together: vf.minTxRateMbps: 2 is above" },
+		{ "{vf: {mac: '01:00:5e:00:00:01'}}", "neither multicast nor zero" },
+		{ "{vf: {mac: '00:00:00:00:00:00'}}", "neither multicast nor zero" },
+		{ "{vf: {guid: 'ff:ff:ff:ff:ff:ff:ff:ff'}}", "not all 00 or ff" },
+		{ "{attach: vfio, interface: {mtu: 1500}}",
+		  "interface.mtu: has no effect with attach: vfio" },
+		{ INTERFACE("name: ../x"), "interface.name" },
+		{ INTERFACE("name: 'a,b=c'"), "interface.name" },
+		{ INTERFACE("name: all"), "interface.name" },
+		{ INTERFACE("name: lo"), "interface.name" },
+		{ INTERFACE("name: a234567890123456"), "at most 15" },
+		{ INTERFACE("pool: a/b"), "interface.pool" },
+		{ INTERFACE("pkey: 0x8000"), "a partition key" },
+		{ INTERFACE("pkey: '0x10001'"), "a partition key" },
+		{ INTERFACE("addresses: [192.0.2.7]"),
+		  "addresses[0]: \"192.0.2.7\" is not accepted; use a unicast address with its prefix" },
+		{ INTERFACE("addresses: [224.0.0.1/24]"), "unicast" },
+		{ INTERFACE("addresses: [192.0.2.7/24, 192.0.2.7/25]"), "192.0.2.7 is there twice" },
+		{ INTERFACE("addresses: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17]"),
+		  "limit of 16" },
+		{ INTERFACE("pool: a, inherit: true"), "are alternatives" },
+		{ INTERFACE("addresses: ['2001:db8::7/64'], mtu: 1279"),
+		  "interface.mtu: IPv6 needs at least 1280" },
+		{ INTERFACE("routes: [{gateway: 192.0.2.1}]"), "interface.routes[0].destination: missing" },
+		{ INTERFACE("routes: [{destination: 192.0.2.1/24}]"), "no host bits" },
+		{ INTERFACE("routes: [{destination: '::/0', gateway: 192.0.2.1}]"),
+		  "routes[0].gateway: must be IPv6" },
+		{ INTERFACE("routes: [{destination: 0.0.0.0/0, onlink: true}]"), "needs a gateway" },
+		{ INTERFACE("rules: [{source: '::/0', destination: 0.0.0.0/0, table: 1}]"),
+		  "source: must be IPv4" },
+		{ INTERFACE("rules: [{table: 1}], vrf: {name: red}"), "rules: cannot go with vrf" },
+		{ INTERFACE("routes: [{destination: '::/0', table: 1}], vrf: {name: red, table: 2}"),
+		  "the VRF's table" },
+		{ INTERFACE("name: red, vrf: {name: red}"), "other than the interface's" },
+		{ INTERFACE("vrf: {name: red, table: 254}"), "the kernel's own" },
+		{ INTERFACE("neighbors: [{destination: 192.0.2.1}]"), "hardwareAddr: missing" },
+		{ INTERFACE("sysctls: {net.ipv4.conf.all.forwarding: 1}"), "this name is not accepted" },
+		{ INTERFACE("sysctls: {net.ipv4.conf.IFNAME./../all/forwarding: 1}"),
+		  "this name is not accepted" },
+		{ INTERFACE("sysctls: {net.ipv4.conf.IFNAME.: 1}"), "this name is not accepted" },
+		{ INTERFACE("sysctls: {kernel.core_pattern: x}"), "this name is not accepted" },
+		{ INTERFACE("sysctls: {net.ipv4.conf.IFNAME.tag: \"1\\n2\"}"), "no control characters" },
+		{ INTERFACE("ethtool: {features: {'a b': true}}"), "this name is not accepted" },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		try((struct example){ .class = cases[i][0], .fails = cases[i][1] });
+}
+
+static void text_from_the_api_is_taken_whole(void **state)
+{
+	json_auto_t *bare = list_of("{attach: pod}");
+	json_auto_t *cut = layers_of("{}");
+	json_t *result = NULL;
+	struct error err;
+
+	(void)state;
+	assert_true(nic_config_resolve(&(struct nic_config_sources){ .claim_config = bare }, &result, &err) <
+		    0);
+	assert_contains(err.text, "the claim's NicConfig: needs \"apiVersion: nic.dra/v1\"");
+	json_object_set_new(json_array_get(cut, 0), "attach", json_stringn("pod\0x", 5));
+	assert_true(nic_config_resolve(&(struct nic_config_sources){ .claim_config = cut }, &result, &err) <
+		    0);
+	assert_contains(err.text, "attach: \"pod\\u0000x\" is not accepted");
+}
+
+static void later_layers_win_field_by_field(void **state)
+{
+	static const struct example examples[] = {
+		{ "defaults: {interface: {name: a, mtu: 1500}, vf: {vlan: 1, trust: true}, env: [nccl, ucx]}",
+		  "{interface: {mtu: 9000}, vf: {vlan: 2}}",
+		  "{interface: {name: b}, env: [ucx]}, {interface: {name: c}}",
+		  .gives = "{interface: {name: c, mtu: 9000}, vf: {vlan: 2, trust: true}, env: [ucx]}" },
+		{ .class = INTERFACE("ethtool: {features: {a: true, b: true}}"),
+		  INTERFACE("ethtool: {features: {b: false}}"),
+		  .gives = INTERFACE("ethtool: {features: {a: true, b: false}}") },
+		{ "defaults: {vf: {qos: 3}}", "{vf: {vlan: 2}}", .gives = "{vf: {vlan: 2, qos: 3}}" },
+		{ "defaults: " INTERFACE("inherit: true"), INTERFACE("pool: p"),
+		  .gives = INTERFACE("pool: p") },
+		{ .class = INTERFACE("pool: p"),
+		  INTERFACE("addresses: 192.0.2.7/24"),
+		  .gives = INTERFACE("addresses: [192.0.2.7/24]") },
+		{ .class = INTERFACE("addresses: 192.0.2.7/24"),
+		  INTERFACE("inherit: true"),
+		  .gives = INTERFACE("inherit: true") },
+		{ .class = INTERFACE("pool: p"), INTERFACE("inherit: false"), .gives = INTERFACE("pool: p") },
+		{ .class = INTERFACE("inherit: true"), INTERFACE("inherit: false"), .gives = "{}" },
+		{ .class = INTERFACE("pool: p"), INTERFACE("addresses: []"), .gives = "{}" },
+		{ .class = INTERFACE("pool: p"), "{attach: none}", .gives = "{attach: none}" },
+		{ .class = "{attach: cni}",
+		  INTERFACE("mtu: 1500"),
+		  .fails = "claim's NicConfig: interface.mtu: has no effect with attach: cni" },
+	};
+
+	(void)state;
+	TRY_ALL(examples);
+}
+
+/* Each guarded field: a value, another, and the entry of allow that admits only the first if it can. */
+static void every_guarded_field_follows_the_rule(void **state)
+{
+	static const struct {
+		const char *path, *value, *other, *allow;
+	} fields[] = {
+		{ "vf.vlan", "{vf: {vlan: 199}}", "{vf: {vlan: 200}}", "vlans: 100-199" },
+		{ "vf.qos", "{vf: {vlan: 1, qos: 3}}", "{vf: {vlan: 1, qos: 4}}", "vlans: 1, qos: [0, 3]" },
+		{ "vf.vlanProto", "{vf: {vlan: 1, vlanProto: 802.1q}}", "{vf: {vlan: 1, vlanProto: 802.1ad}}",
+		  "vlans: 1, vlanProtos: 802.1q" },
+		{ "vf.mac", "{vf: {mac: '02:00:00:00:00:01'}}", "{vf: {mac: '02:00:00:00:00:02'}}",
+		  "mac: true" },
+		{ "vf.spoofCheck", "{vf: {spoofCheck: true}}", "{vf: {spoofCheck: false}}",
+		  "spoofCheck: true" },
+		{ "vf.trust", "{vf: {trust: false}}", "{vf: {trust: true}}", "trust: true" },
+		{ "vf.minTxRateMbps", "{vf: {minTxRateMbps: 100}}", "{vf: {minTxRateMbps: 101}}",
+		  "minTxRateMbps: 0-100" },
+		{ "vf.linkState", "{vf: {linkState: auto}}", "{vf: {linkState: enable}}", "linkState: true" },
+		{ "vf.guid", "{vf: {guid: '02:00:00:00:00:00:00:01'}}",
+		  "{vf: {guid: '02:00:00:00:00:00:00:02'}}", "guid: true" },
+		{ "rdma.umad", "{rdma: {umad: false}}", "{rdma: {umad: true}}", "umad: true" },
+		{ "rdma.issm", "{rdma: {issm: false}}", "{rdma: {issm: true}}", "issm: true" },
+		{ "interface.pkey", INTERFACE("pkey: 0x8010"), INTERFACE("pkey: 0x8011"), "pkeys: 0x1-0x10" },
+		{ "attach", "{attach: vfio}", "{attach: pod}", "vfio: true" },
+		{ "interface.addresses", INTERFACE("addresses: [192.0.2.7/24]"),
+		  INTERFACE("addresses: [192.0.2.7/24, 192.0.2.200/24]"), "addresses: 192.0.2.0/25" },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+		const char *value = fields[i].value, *other = fields[i].other;
+		const char *closed = text_equal(fields[i].path, "interface.addresses") ? SHARED : "";
+		AUTO_FREE char *open = xasprintf("%sallow: {%s}", closed, fields[i].allow);
+		AUTO_FREE char *by_group = xasprintf("%s, defaults: %s", open, value);
+		AUTO_FREE char *final =
+			xasprintf("%s: the class or the device's group sets it", fields[i].path);
+
+		try((struct example){ closed, .claim = value, .fails = "is not allowed; an administrator" });
+		try((struct example){ open, .claim = value, .gives = value });
+		try((struct example){ closed, value, value, .gives = value });
+		try((struct example){ open, value, other, .fails = final });
+		try((struct example){ by_group, .claim = other, .fails = final });
+		try((struct example){ open, value, .ambiguous = true,
+				      .fails = "write one claim for each class" });
+		if (!strstr(fields[i].allow, "true"))
+			try((struct example){ open, .claim = other, .fails = "is not allowed; allow." });
+	}
+}
+
+static void the_rule_at_its_edges(void **state)
+{
+	static const struct example examples[] = {
+		{ .claim = "{vf: {trust: true}}",
+		  .fails = "vf.trust: true is not allowed; an administrator can set it in the class, or add "
+			   "allow.trust to a group" },
+		{ "allow: {trust: false, vlans: true}", .claim = "{vf: {vlan: 9, trust: true}}",
+		  .fails = "vf.trust" },
+		{ "allow: {vlans: '5,100-199'}", .claim = "{vf: {vlan: 0}}",
+		  .fails = "vf.vlan: 0 is not allowed; allow.vlans of group g is 5, 100-199" },
+		{ "allow: {vlans: 1-9}", .claim = "{vf: {vlan: 1}}, {vf: {vlan: 2}}",
+		  .gives = "{vf: {vlan: 2}}" },
+		{ "allow: {vlans: 1-9}", .claim = "{vf: {vlan: 1}}, {vf: {vlan: 10}}",
+		  .fails = "10 is not allowed" },
+		{ .claim = "{vf: {maxTxRateMbps: 500}}", .gives = "{vf: {maxTxRateMbps: 500}}" },
+		{ .class = "{vf: {maxTxRateMbps: 500}}",
+		  "{vf: {maxTxRateMbps: 100}}",
+		  .gives = "{vf: {maxTxRateMbps: 100}}" },
+		{ .class = "{vf: {maxTxRateMbps: 500}}",
+		  "{vf: {maxTxRateMbps: 501}}",
+		  .fails = "may not lift that; use 1 to 500" },
+		{ "defaults: {vf: {maxTxRateMbps: 500}}", .claim = "{vf: {maxTxRateMbps: 0}}",
+		  .fails = "may not lift" },
+		{ .class = "{vf: {vlan: 5}}", "{vf: null}", .gives = "{vf: {vlan: 5}}" },
+		{ .class = "{attach: cni}", "{attach: pod}", .gives = "{attach: pod}" },
+		{ "allow: {vfio: true}", "{attach: cni}", "{attach: vfio}", .fails = "attach: the class or" },
+		{ .class = INTERFACE("mtu: 9000"), .ambiguous = true, .gives = INTERFACE("mtu: 9000") },
+		{ SHARED, .claim = INTERFACE("pool: p"), .gives = INTERFACE("pool: p") },
+		{ SHARED, INTERFACE("addresses: 192.0.2.7/24"), INTERFACE("pool: p"),
+		  .fails = "interface.addresses: the class or" },
+		{ SHARED, INTERFACE("addresses: 192.0.2.7/24"), INTERFACE("addresses: []"),
+		  .fails = "interface.addresses: the class or" },
+		{ SHARED, INTERFACE("pool: p"), INTERFACE("addresses: 192.0.2.7/24"),
+		  .fails = "is not allowed" },
+		{ SHARED, .claim = INTERFACE("inherit: true"), .fails = "the host keeps the addresses" },
+		{ SHARED, .claim = "{vf: {maxTxRateMbps: 1}}", .fails = "need a VF of their own" },
+	};
+
+	(void)state;
+	TRY_ALL(examples);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(the_normal_form_holds_only_what_was_asked),
+		cmocka_unit_test(mistakes_are_named),
+		cmocka_unit_test(text_from_the_api_is_taken_whole),
+		cmocka_unit_test(later_layers_win_field_by_field),
+		cmocka_unit_test(every_guarded_field_follows_the_rule),
+		cmocka_unit_test(the_rule_at_its_edges),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,102 @@
+"""The slices and the pods' status follow the real hardware, with no restart."""
+
+from lab import slices
+from lab.claims import Request
+from lab.util import wait_for
+from lab.vm.hardware import Vf, vfs
+
+
+def wait_published(kube, *published):
+    return slices.wait_published(kube, [vf.device for vf in published])
+
+
+def test_the_slices_follow_sriov_numvfs(daemon, hardware, kube):
+    daemon.start()
+    vf = Vf("pf1", 2)
+    found = wait_published(kube, *vfs("pf0"), *vfs("pf1"))[vf.device]["attributes"]
+    expected = {
+        "type": "vf",
+        "vendor": "8086",
+        "device": "10ca",
+        "driver": "igbvf",
+        "pciAddress": vf.address,
+        "ifName": vf.link,
+        "pfName": "pf1",
+        "pfPciAddress": "0000:02:00.0",
+        "vfIndex": 2,
+        "linkType": "ethernet",
+        "speedMbps": 1000,
+        "maxMtu": 1500,
+        "resource.kubernetes.io/pcieRoot": "pci0000:00",
+    }
+    assert {name: found.get(name) for name in expected} == expected
+    assert "numaNode" not in found  # the firmware does not say
+
+    hardware.set_vf_count("pf1", 0)
+    wait_published(kube, *vfs("pf0"))
+    hardware.set_vf_count("pf1", 7)
+    wait_published(kube, *vfs("pf0"), *vfs("pf1", 7))
+
+
+def test_a_cut_link_shows_in_the_pod_and_keeps_new_pods_away(daemon, guest, kube, claims, pods):
+    def wait_health(pod, wanted):
+        def health():
+            [status] = pod.status["containerStatuses"]
+            found = status.get("allocatedResourcesStatus", [])
+            return [each["health"] for claim in found for each in claim.get("resources", [])]
+
+        wait_for(lambda: health() == [wanted], lambda: f"{wanted}, not {health()}")
+
+    daemon.start()
+    held = Vf("pf0", 3)
+    running = pods.run(claims.create(Request(select={"pciAddress": held.address})))
+    wait_health(running, "Healthy")
+
+    guest.qemu.set_link("pf0", up=False)
+    wait_health(running, "Unhealthy")
+    wait_published(kube, held, *vfs("pf1"))
+    anywhere, waiting = claims.create(), claims.create(Request(select={"pfName": "pf0"}))
+    late = pods.create(waiting)
+    pods.run(anywhere)
+    assert claims.devices(anywhere.name)[0] in [vf.device for vf in vfs("pf1")]
+    late.wait_event("cannot allocate")
+
+    guest.qemu.set_link("pf0", up=True)
+    wait_health(running, "Healthy")
+    late.wait_running()
+    assert running.status["containerStatuses"][0]["restartCount"] == 0
+
+
+def test_a_group_sets_its_pf_up_but_spares_vfs_in_use(
+    daemon, guest, hardware, kube, prepared, sandbox
+):
+    def groups(**pf):
+        return [{"name": "storage", "select": {"pfNames": ["pf0"]}, "pf": pf}]
+
+    hardware.set_vf_count("pf0", 0)
+    daemon.start(groups=groups(numVfs=2, mtu=9000))
+    published = wait_published(kube, *vfs("pf0", 2), *vfs("pf1"))
+    held = Vf("pf0", 1)
+    assert published[held.device]["attributes"]["maxMtu"] == 9000
+    assert [guest.links()[pf]["mtu"] for pf in ("pf0", "pf1")] == [9000, 1500]
+
+    with prepared(held.device, config={"interface": {"name": "net1"}}) as ids:
+        pod = sandbox()
+        pod.start(ids)
+        daemon.configure(groups=groups(numVfs=3, mtu=9000))
+        daemon.wait_log("in use")
+        assert hardware.vf_count("pf0") == 2
+        assert "net1" in pod.links()
+    wait_published(kube, *vfs("pf0", 3), *vfs("pf1"))
+
+
+def test_a_claim_is_released_while_its_pf_has_no_link(daemon, guest, hardware, prepared, sandbox):
+    daemon.start()
+    vf = Vf("pf0", 0)
+    with hardware.unchanged():
+        with prepared(vf.device, class_config={"vf": {"vlan": 100, "trust": True}}) as ids:
+            sandbox().start(ids)
+            guest.qemu.set_link("pf0", up=False)
+            wait_for(lambda: guest.links()["pf0"]["operstate"] == "DOWN", "the carrier to go")
+        guest.qemu.set_link("pf0", up=True)
+        hardware.wait_carrier()

@@ -95,6 +95,22 @@ int file_replace(const char *path, const void *data, size_t size, mode_t mode, e
 	return sync_parent(path, sync, err);
 }
 
+int file_overwrite(const char *path, const char *text, struct error *err)
+{
+	AUTO_FD int fd = open(path, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
+	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return error_sys(err, -errno, "open %s", path);
+
+	AUTO_FREE char *padded = xasprintf("%-*s", (int)status.st_size, text);
+	ssize_t done = TEMP_FAILURE_RETRY(write(fd, padded, strlen(padded)));
+
+	if (done != (ssize_t)strlen(padded))
+		return error_sys(err, done < 0 ? -errno : -ENOSPC, "write %s", path);
+	return 0;
+}
+
 int file_remove(const char *path, enum file_sync sync, struct error *err)
 {
 	AUTO_FREE char *temporary = xasprintf("%s.tmp", path);

@@ -21,6 +21,10 @@ enum file_sync {
 int file_replace(const char *path, const void *data, size_t size, mode_t mode, enum file_sync sync,
 		 struct error *err);
 
+/* For a full disk, where file_replace() fails: writes text over a file that is no shorter, and fills the rest
+ * with spaces. */
+int file_overwrite(const char *path, const char *text, struct error *err);
+
 /* Succeeds if the file is already gone. */
 int file_remove(const char *path, enum file_sync sync, struct error *err);
 

@@ -100,7 +100,7 @@ int link_collect(struct nlmsghdr *reply, const void *unused, json_t *list)
 	return 0;
 }
 
-static struct nl_msg *get_message(int flags, int index)
+struct nl_msg *link_get_message(int flags, int index)
 {
 	struct nl_msg *request = link_message(RTM_GETLINK, flags, index);
 
@@ -112,12 +112,12 @@ int link_get(struct netlink *route, int index, json_t **ret, struct error *err)
 {
 	if (index <= 0)
 		return error_set(err, -ENODEV, "there is no such link");
-	return netlink_collect_one(route, get_message(0, index), link_collect, NULL, ret, err);
+	return netlink_collect_one(route, link_get_message(0, index), link_collect, NULL, ret, err);
 }
 
 int link_get_named(struct netlink *route, const char *name, json_t **ret, struct error *err)
 {
-	struct nl_msg *request = get_message(0, 0);
+	struct nl_msg *request = link_get_message(0, 0);
 
 	nla_put_string(request, IFLA_IFNAME, name);
 	return netlink_collect_one(route, request, link_collect, NULL, ret, err);
@@ -125,7 +125,7 @@ int link_get_named(struct netlink *route, const char *name, json_t **ret, struct
 
 int link_list(struct netlink *route, json_t **ret, struct error *err)
 {
-	return netlink_collect(route, get_message(NLM_F_DUMP, 0), link_collect, NULL, ret, err);
+	return netlink_collect(route, link_get_message(NLM_F_DUMP, 0), link_collect, NULL, ret, err);
 }
 
 int link_index(const json_t *link)

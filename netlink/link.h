@@ -15,6 +15,9 @@ int link_get(struct netlink *route, int index, json_t **ret, struct error *err);
 int link_get_named(struct netlink *route, const char *name, json_t **ret, struct error *err); /* or altname */
 int link_list(struct netlink *route, json_t **ret, struct error *err);
 
+/* The request behind those three, for other readers of its reply. */
+struct nl_msg *link_get_message(int flags, int index);
+
 int link_index(const json_t *link);
 const char *link_name(const json_t *link);
 

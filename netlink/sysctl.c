@@ -6,16 +6,18 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "netlink/devconf.h"
 
 #define VALUE_SIZE 256
 
 static const struct section {
 	const char *prefix, *folder;
+	const char *devconf; /* the family in netlink/devconf.h that has most of them */
 } sections[] = {
-	{ "net.ipv4.conf.IFNAME.", "/proc/sys/net/ipv4/conf" },
-	{ "net.ipv6.conf.IFNAME.", "/proc/sys/net/ipv6/conf" },
-	{ "net.ipv4.neigh.IFNAME.", "/proc/sys/net/ipv4/neigh" },
-	{ "net.ipv6.neigh.IFNAME.", "/proc/sys/net/ipv6/neigh" },
+	{ "net.ipv4.conf.IFNAME.", "/proc/sys/net/ipv4/conf", "ipv4" },
+	{ "net.ipv6.conf.IFNAME.", "/proc/sys/net/ipv6/conf", "ipv6" },
+	{ "net.ipv4.neigh.IFNAME.", "/proc/sys/net/ipv4/neigh", NULL },
+	{ "net.ipv6.neigh.IFNAME.", "/proc/sys/net/ipv6/neigh", NULL },
 };
 
 static char *path_of(const char *ifname, const char *key)
@@ -33,8 +35,7 @@ static char *path_of(const char *ifname, const char *key)
 	return NULL;
 }
 
-/* Fills text, or returns NULL if the value cannot be read, as some never can. A prepare reads hundreds of
- * these, so it takes one read, a short path and no allocation. */
+/* Fills text, or returns NULL if the value cannot be read, as some never can. */
 static const char *read_value(int folder, const char *path, char text[static VALUE_SIZE])
 {
 	AUTO_FD int fd = openat(folder, path, O_RDONLY | O_CLOEXEC);
@@ -86,8 +87,11 @@ static int add_unusual(const struct section *section, const char *ifname, bool d
 	int rc = dir_list(default_path, &names, err);
 
 	for (char **name = names; rc == 0 && own_folder >= 0 && *name; name++) {
+		if (is_derived(*name) || devconf_covers(section->devconf, *name))
+			continue;
+
 		char own_text[VALUE_SIZE], default_text[VALUE_SIZE];
-		const char *value = is_derived(*name) ? NULL : read_value(own_folder, *name, own_text);
+		const char *value = read_value(own_folder, *name, own_text);
 		const char *usual = value ? read_value(default_folder, *name, default_text) : NULL;
 
 		if (usual && !text_equal(value, usual)) {

@@ -9,7 +9,8 @@
 /* Sets each of {key: "value"} that has another value now. */
 int sysctl_apply(const char *ifname, const json_t *values, struct error *err);
 
-/* Those that differ from the namespace's defaults, to which a link falls back when it changes namespace. */
+/* Of those that netlink/devconf.h leaves out, the ones that differ from the namespace's defaults, to which a
+ * link falls back when it changes namespace. */
 int sysctl_save(const char *ifname, json_t **ret, struct error *err);
 
 /* The same keys, with the defaults as their values. */

@@ -67,16 +67,19 @@ static int settle(struct job *job, const struct visit *visit, struct error *err)
 
 	if (rc != 0)
 		return rc;
-	if (json_true_at(job->note, "finished") && !same_pod_uid(job, visit) &&
-	    (ino_t)json_int_at(job->note, "namespace", 0) != visit->namespace && job_pod_lives(job)) {
-		if (job->way == WAY_NODES && !(visit->rdma.exclusive && job->owner))
-			return 1; /* Device nodes can serve two pods. */
+
+	bool finished = json_true_at(job->note, "finished");
+	bool serves_many = job->way == WAY_NODES && !(visit->rdma.exclusive && job->owner);
+
+	if (finished && serves_many && job_pod_lives(job))
+		return job_add_pod(job, visit->namespace, visit->host_network, err) ?: 1;
+	if (finished && !serves_many && !same_pod_uid(job, visit) &&
+	    (ino_t)json_int_at(job->note, "namespace", 0) != visit->namespace && job_pod_lives(job))
 		return error_set(
 			err, -EBUSY,
 			"pod %s has it, and a NIC can be in one pod only; give each pod a claim of its "
 			"own, from a ResourceClaimTemplate",
 			json_text_at(job->note, "podName") ?: "(unnamed)");
-	}
 	rc = change_detach(job, err);
 	return rc < 0 ? error_wrap(err, rc, "take it back from an earlier sandbox") : 0;
 }

@@ -25,16 +25,6 @@ static int empty_pod(const struct job *job, struct nic_rdma *rdma, const struct 
 	return rc < 0 ? rc : nic_rdma_leave_pod(job, rdma, pod, err);
 }
 
-/* What is left in the pod will no longer be a whole attachment. Undoing must work on a full disk too, and a
- * later hook also checks that the link is there, so this may fail. */
-static void mark_unfinished(const struct job *job)
-{
-	struct error ignored;
-
-	if (json_object_del(job->note, "finished") == 0)
-		job_save_note(job, &ignored);
-}
-
 /* Takes everything out of the pod and lets its namespace go. If that is dead, the kernel has done so. */
 static int take_back(const struct job *job, struct nic_rdma *rdma, struct error *err)
 {
@@ -66,9 +56,8 @@ int change_detach(struct job *job, struct error *err)
 {
 	const char *mac = json_text_at(job->vf, "mac") ?: json_text_at(job->device->found, "link.mac");
 	AUTO(nic_rdma_close) struct nic_rdma rdma = NIC_RDMA_CLOSED;
-	int rc = nic_rdma_open(job, &rdma, err);
+	int rc = job_mark_unfinished(job, err) ?: nic_rdma_open(job, &rdma, err);
 
-	mark_unfinished(job);
 	if (rc == 0)
 		rc = job->way == WAY_CNI ? job_unpin(job, err) : take_back(job, &rdma, err);
 	if (rc == 0 && hook_changed_link(job))
@@ -100,15 +89,19 @@ int nic_apply(const struct record *record, const struct record_device *device, s
 	if (!job.owner)
 		return 0;
 
-	int rc = job_open(&job, err);
+	int rc = job_load_note(&job, err);
 	if (rc < 0 || json_true_at(job.note, "finished"))
 		return rc;
+	if (!job.note && !job.vfio && json_object_size(job.vf) == 0)
+		return 0;
+	rc = netns_open(NULL, &job.host, err);
 	/* A hook that was killed may have left the device where nic_nodes() cannot see it. */
-	if (job.note)
+	if (rc == 0 && job.note)
 		rc = change_detach(&job, err);
 	if (rc == 0)
 		rc = nic_vf_apply(&job, err);
-	if (rc == 0)
+	/* Binding the driver anew would destroy a link that a pod has. */
+	if (rc == 0 && !job_cni_has_link(&job))
 		rc = binding_apply(&job, err);
 	return rc < 0 ? rc : apply_link_mac(&job, err);
 }
@@ -162,10 +155,7 @@ int nic_restore(const struct record *record, const struct record_device *device,
 		rc = job_unpin(&job, err);
 		return rc < 0 ? rc : job_remove_note(&job, err);
 	}
-	rc = job_open(&job, err);
-	mark_unfinished(&job);
-	if (rc == 0)
-		rc = nic_rdma_open(&job, &rdma, err);
+	rc = job_open(&job, err) ?: job_mark_unfinished(&job, err) ?: nic_rdma_open(&job, &rdma, err);
 	if (rc == 0)
 		rc = take_back(&job, &rdma, err);
 	if (rc == 0 && job.owner)

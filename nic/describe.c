@@ -17,7 +17,8 @@ struct nic_state nic_state(const struct record *record, const struct record_devi
 		return (struct nic_state){ .in_use = ask_in_use };
 	return (struct nic_state){ .attached = json_true_at(job.note, "finished"),
 				   .cut_short = job.note && !json_true_at(job.note, "finished"),
-				   .in_use = ask_in_use && job.note && job_pod_lives(&job) };
+				   .in_use = ask_in_use &&
+					     (job.note ? job_pod_lives(&job) : job_cni_has_link(&job)) };
 }
 
 static int add_vfio_nodes(const struct job *job, json_t *list, struct error *err)

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "netlink/devconf.h"
 #include "netlink/ethtool.h"
 #include "netlink/ip.h"
 #include "netlink/link.h"
@@ -26,7 +27,7 @@ static void make_text(json_t *names)
 
 int host_link_survey(const struct job *job, const json_t *link, struct error *err)
 {
-	json_auto_t *sysctls = NULL, *ethtool = NULL;
+	json_auto_t *devconf = NULL, *sysctls = NULL, *ethtool = NULL;
 	json_t *found = job->device->found;
 
 	json_object_set_new(found, "link", json_deep_copy(link));
@@ -43,9 +44,10 @@ int host_link_survey(const struct job *job, const json_t *link, struct error *er
 		keep_unless_empty(found, ip_kind_key(kind), own);
 	}
 
-	int rc = sysctl_save(link_name(link), &sysctls, err);
-	if (rc == 0)
-		rc = ethtool_save(link_index(link), &ethtool, err);
+	int rc = devconf_save(job->host->route, link_index(link), &devconf, err)
+			 ?: sysctl_save(link_name(link), &sysctls, err)
+			 ?: ethtool_save(link_index(link), &ethtool, err);
+	keep_unless_empty(found, "devconf", devconf);
 	keep_unless_empty(found, "sysctls", sysctls);
 	keep_unless_empty(found, "ethtool", ethtool);
 	return rc;
@@ -160,14 +162,15 @@ static int restore_names(const struct job *job, const json_t *link, struct error
 
 static int restore_sysctls(const struct job *job, const json_t *link, struct error *err)
 {
-	json_auto_t *wanted = NULL;
+	json_auto_t *now = NULL, *wanted = NULL;
 	const char *key;
 	json_t *value;
-	/* A link does not always arrive with the defaults: if the pod turned ARP off, so is accept_dad. */
-	int rc = sysctl_defaults(link_name(link), &wanted, err);
+	int rc = devconf_save(job->host->route, link_index(link), &now, err)
+			 ?: sysctl_defaults(link_name(link), &wanted, err);
 
 	if (rc < 0)
 		return rc;
+	json_object_update_new(wanted, devconf_difference(json_at(job->device->found, "devconf"), now));
 	json_object_update(wanted, json_at(job->device->found, "sysctls"));
 	json_object_foreach(wanted, key, value) {
 		json_auto_t *one = json_pack("{s:O}", key, value);
@@ -210,10 +213,11 @@ static int restore_settings(const struct job *job, const json_t *link, struct er
 		rc = restore_master(job, link, err);
 	if (rc == 0 && other_state)
 		rc = set_up(job, index, json_true_at(found, "up"), err);
-	if (rc == 0)
-		rc = unless_outdated(ethtool_restore(index, json_at(job->device->found, "ethtool"), err),
-				     err);
-	return rc;
+	if (rc < 0)
+		return rc;
+	/* A refused value is not the host's doing: the pod's RSS table may still name a queue, for one. */
+	rc = ethtool_restore(index, json_at(job->device->found, "ethtool"), err);
+	return rc == -EINVAL ? rc : unless_outdated(rc, err);
 }
 
 static int add_entries(const struct job *job, enum ip_kind kind, int index, const json_t *entries,

@@ -79,6 +79,18 @@ int job_save_note(const struct job *job, struct error *err)
 	return json_write_file(path, job->note, 0600, FILE_VOLATILE, err);
 }
 
+int job_mark_unfinished(const struct job *job, struct error *err)
+{
+	int rc = json_object_del(job->note, "finished") == 0 ? job_save_note(job, err) : 0;
+
+	if (rc != -ENOSPC && rc != -EDQUOT)
+		return rc;
+
+	AUTO_FREE char *path = record_run_path(job->record, job->device, NOTE_SUFFIX);
+	AUTO_FREE char *text = json_dumps(job->note, JSON_COMPACT);
+	return text ? file_overwrite(path, text, err) : rc;
+}
+
 int job_remove_note(struct job *job, struct error *err)
 {
 	AUTO_FREE char *path = record_run_path(job->record, job->device, NOTE_SUFFIX);
@@ -111,18 +123,47 @@ int job_open_pin(const struct job *job, struct netns **ret, struct error *err)
 	return rc == -ENOENT ? 0 : rc;
 }
 
+/* pod is the note, or one of its others. */
+static bool has_process(const json_t *pod)
+{
+	return namespace_has_process(json_true_at(pod, "hostNetwork") ? "ipc" : "net",
+				     json_int_at(pod, "namespace", 0));
+}
+
 bool job_pod_lives(const struct job *job)
 {
+	const json_t *other;
+	size_t i;
+
 	/* A daemon without hostPID cannot see the pod's processes. */
 	if ((ino_t)json_int_at(job->note, "pidNamespace", 0) != namespace_of(0, "pid"))
 		return true;
-	return namespace_has_process(json_true_at(job->note, "hostNetwork") ? "ipc" : "net",
-				     json_int_at(job->note, "namespace", 0));
+	json_array_foreach(json_at(job->note, "others"), i, other)
+		if (has_process(other))
+			return true;
+	return has_process(job->note);
+}
+
+int job_add_pod(const struct job *job, ino_t namespace, bool host_network, struct error *err)
+{
+	json_auto_t *pods =
+		json_pack("[{s:I, s:b}]", "namespace", (json_int_t) namespace, "hostNetwork", host_network);
+	json_t *other;
+	size_t i;
+
+	json_array_foreach(json_at(job->note, "others"), i, other) {
+		if (json_equal(other, json_array_get(pods, 0)))
+			return 0;
+		if (has_process(other))
+			json_array_append(pods, other);
+	}
+	json_object_set(job->note, "others", pods);
+	return job_save_note(job, err);
 }
 
 int job_read_device(const struct job *job, struct sysfs_device **ret, struct error *err)
 {
-	return sysfs_device_read(job->record->host.sysfs_root, job->device->id, ret, err);
+	return sysfs_device_read_brief(job->record->host.sysfs_root, job->device->id, ret, err);
 }
 
 int job_check_unused(const struct job *job, const struct sysfs_device *device, struct error *err)
@@ -159,13 +200,23 @@ static const char *choose_netdev(const struct job *job, const struct sysfs_devic
 	return chosen;
 }
 
+bool job_cni_has_link(const struct job *job)
+{
+	AUTO(drop_sysfs_device) struct sysfs_device *device = NULL;
+	struct error ignored;
+
+	return job->way == WAY_CNI && json_at(job->device->found, "link") &&
+	       job_read_device(job, &device, &ignored) == 0 && device->driver &&
+	       !sysfs_device_in_userspace(device) && !choose_netdev(job, device);
+}
+
 static int find_listed(const struct job *job, const char *sysfs_root, struct netlink *route, json_t **ret,
 		       struct error *err)
 {
 	/* The link may be renamed between the two looks. */
 	for (int tries = 3;; tries--) {
 		AUTO(drop_sysfs_device) struct sysfs_device *device = NULL;
-		int rc = sysfs_device_read(sysfs_root, job->device->id, &device, err);
+		int rc = sysfs_device_read_brief(sysfs_root, job->device->id, &device, err);
 
 		if (rc < 0)
 			return rc;
@@ -181,6 +232,16 @@ static int find_listed(const struct job *job, const char *sysfs_root, struct net
 			return error_set(err, -ENOENT,
 					 "sysfs lists its link %s, but the kernel has none such", name);
 	}
+}
+
+int job_first_link(const struct job *job, const struct sysfs_device *device, msec_t patience, json_t **ret,
+		   struct error *err)
+{
+	const char *name = choose_netdev(job, device);
+
+	if (name && link_get_named(job->host->route, name, ret, err) == 0)
+		return 0;
+	return job_find_link(job, patience, ret, err);
 }
 
 static bool has_found_mac(const struct job *job, const json_t *link)

@@ -38,7 +38,7 @@ int nic_restore(const struct record *record, const struct record_device *device,
 struct nic_state {
 	bool attached;  /* the hook has finished */
 	bool cut_short; /* it has begun and not finished, or an undoing has; nic_apply() mends that */
-	bool in_use; /* the hook has begun, and a process still lives in the namespace that it attached to */
+	bool in_use; /* a process lives in a pod that the hook began on, or a CNI plugin has taken the link */
 };
 
 /* These three change nothing and need no lock. in_use is costly, so it is set only if asked for, and it is

@@ -68,7 +68,7 @@ static int check_mtu(const struct job *job, const struct sysfs_device *device, s
 	if (!mtu || device->type != SYSFS_VF || !device->pf_id)
 		return 0;
 
-	int rc = sysfs_device_read(job->record->host.sysfs_root, device->pf_id, &pf, err);
+	int rc = sysfs_device_read_brief(job->record->host.sysfs_root, device->pf_id, &pf, err);
 	if (rc < 0)
 		return rc == -ENOENT ? 0 : rc;
 	if (pf->netdev_count && pf->netdevs[0].mtu > 0 && mtu > pf->netdevs[0].mtu)
@@ -124,7 +124,7 @@ static int survey_link(const struct job *job, const struct sysfs_device *device,
 	json_auto_t *link = NULL;
 	/* A VF that was just made has its driver a moment before its link. */
 	bool expected = needed && device->driver && !sysfs_device_in_userspace(device);
-	int rc = job_find_link(job, expected ? LINK_PATIENCE : 0, &link, err);
+	int rc = job_first_link(job, device, expected ? LINK_PATIENCE : 0, &link, err);
 
 	if (rc == -ENODEV || rc == -ENOENT) {
 		if (needed)

@@ -29,13 +29,13 @@ static bool read_function(int root, int dir, struct sysfs_device *device)
 	long long number = -1;
 
 	device->pci_address = xstrdup(path_last(device->id));
-	device->acpi_index = attr_text(dir, "acpi_index");
+	device->acpi_index = device->brief ? NULL : attr_text(dir, "acpi_index");
 	if (group && text_to_int(group, 10, 0, INT_MAX, &number) == 0)
 		device->iommu_group = (int)number;
 	pci_read_common(dir, path, device);
 	pci_read_sriov(dir, device);
 	netdevs_add(dir, NULL, device);
-	if (!attr_exists(dir, "net")) {
+	if (!device->netdev_count && !attr_exists(dir, "net")) {
 		/* Virtio puts a device of its own between the function and the netdev. */
 		AUTO(drop_names) char **children = attr_list(dir, ".", "virtio");
 		AUTO_FD int child = *children ? attr_open(dir, "%s", *children) : -1;
@@ -120,7 +120,8 @@ static bool read_kind(int root, int dir, const char *folder, struct sysfs_device
 	return device->netdev_count || device->rdma_count;
 }
 
-int sysfs_device_read(const char *root, const char *id, struct sysfs_device **ret, struct error *err)
+static int read_device(const char *root, const char *id, bool brief, struct sysfs_device **ret,
+		       struct error *err)
 {
 	AUTO_FD int top = attr_open(AT_FDCWD, "%s", root);
 	AUTO_FREE char *folder = folder_of(id);
@@ -131,6 +132,7 @@ int sysfs_device_read(const char *root, const char *id, struct sysfs_device **re
 
 	AUTO(drop_sysfs_device) struct sysfs_device *device = xcalloc(1, sizeof(*device));
 
+	device->brief = brief;
 	device->id = xstrdup(id);
 	device->name = sysfs_device_name(id);
 	device->driver = attr_link_name(dir, "driver");
@@ -141,6 +143,16 @@ int sysfs_device_read(const char *root, const char *id, struct sysfs_device **re
 		rdmas_add_software(top, device);
 	*ret = TAKE(device);
 	return 0;
+}
+
+int sysfs_device_read(const char *root, const char *id, struct sysfs_device **ret, struct error *err)
+{
+	return read_device(root, id, false, ret, err);
+}
+
+int sysfs_device_read_brief(const char *root, const char *id, struct sysfs_device **ret, struct error *err)
+{
+	return read_device(root, id, true, ret, err);
 }
 
 static void rdma_clear(struct sysfs_rdma *rdma)

@@ -84,10 +84,15 @@ struct sysfs_device {
 	struct sysfs_rdma *rdma;
 	size_t rdma_count;
 	bool switchdev;
+
+	bool brief; /* See sysfs_device_read_brief(). */
 };
 
 /* Reads the device as it is now. Returns -ENOENT if it has gone. */
 int sysfs_device_read(const char *root, const char *id, struct sysfs_device **ret, struct error *err);
+/* The same at half the cost, for finding and changing it: without what only describes it (NUMA node, ACPI
+ * index, its links' state, speed, master and uppers). */
+int sysfs_device_read_brief(const char *root, const char *id, struct sysfs_device **ret, struct error *err);
 void sysfs_device_free(struct sysfs_device *device);
 DEFINE_DROP(sysfs_device, struct sysfs_device, sysfs_device_free)
 

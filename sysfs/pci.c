@@ -49,7 +49,7 @@ void pci_read_common(int function, const char *path, struct sysfs_device *device
 {
 	device->vendor = read_id(function, "vendor");
 	device->device = read_id(function, "device");
-	device->numa_node = attr_number(function, "numa_node", 10);
+	device->numa_node = device->brief ? -1 : attr_number(function, "numa_node", 10);
 	device->pci_path = xstrdup(pci_path_in(path));
 	if (device->pci_path)
 		device->pcie_root = xstrndup(device->pci_path, strcspn(device->pci_path, "/"));

@@ -44,13 +44,19 @@ void netdev_add(int netdev, const char *name, struct sysfs_device *device)
 		return;
 
 	struct sysfs_netdev *added = APPEND(device->netdevs, device->netdev_count);
-	int type = attr_number(netdev, "type", 10), flags = attr_number(netdev, "flags", 16);
+	int type = attr_number(netdev, "type", 10);
 
 	text_copy(added->name, sizeof(added->name), name);
 	added->port = attr_number(netdev, "dev_port", 10);
 	if (type == ARPHRD_ETHER || type == ARPHRD_INFINIBAND)
 		added->link_type = type == ARPHRD_ETHER ? SYSFS_LINK_ETHERNET : SYSFS_LINK_INFINIBAND;
 	added->mtu = attr_number(netdev, "mtu", 10);
+	added->carrier = added->speed_mbps = -1;
+	if (device->brief)
+		return;
+
+	int flags = attr_number(netdev, "flags", 16);
+
 	added->up = flags < 0 || flags & IFF_UP; /* Not knowing is no sign that it is down. */
 	added->carrier = added->up ? attr_number(netdev, "carrier", 10) : -1;
 	/* Asking for the speed can cost a firmware call, and a VF's is its PF's. */

@@ -189,6 +189,26 @@ def test_what_the_workload_changed_is_put_back(prepare, sandbox, plugin, daemon,
     assert daemon.traces(claim.uid) == []
 
 
+@pytest.mark.parametrize("bit", range(7))
+def test_every_sysctl_of_the_link_comes_back(prepare, sandbox, plugin, vf, bit):
+    """Each run changes those whose number has the bit, so that no two can be mistaken unseen."""
+    script = """
+        n=0
+        for file in /proc/sys/net/ipv[46]/conf/$0/*; do
+            n=$((n + 1))
+            case $file in */mtu | */disable_ipv6 | */addr_gen_mode) continue ;; esac
+            [ $((n >> $1 & 1)) = 1 ] && old=$(cat $file) || continue
+            echo $((old == 1 ? 0 : old + 1)) >$file || true
+        done"""
+    usual = state(vf.ifname)
+    HOST.run("bash", "-c", script, vf.ifname, str(bit))
+    before, (claim, ids) = state(vf.ifname), prepare(vf, config=net())
+    assert len(set(before["sysctls"]) - set(usual["sysctls"])) > 20
+    sandbox().start(ids)
+    plugin.unprepare(claim)
+    assert state(vf.ifname)["sysctls"] == before["sysctls"]
+
+
 def test_a_link_that_was_never_attached_is_not_touched(prepare, plugin, vf):
     claim, _ = prepare(vf)
     HOST.ip("link", "set", vf.ifname, "mtu", 1400)

@@ -1,5 +1,6 @@
 """A kill or an error at each step of prepare, attach and unprepare. See docs/reliability.md."""
 
+import errno
 import itertools
 import json
 
@@ -88,6 +89,47 @@ def test_a_container_restarts_on_a_full_disk(daemon, plugin, claims, hardware, s
     assert pod.start(ids).descriptions() == first
     plugin.unprepare(claim)
     assert hardware.vfs[0].ifname in HOST.links()
+
+
+def test_an_unprepare_that_fails_on_a_full_disk_leaves_no_finished_attachment(
+    daemon, plugin, claims, hardware, sandbox
+):
+    """Or else the next prepare would not make the VF's settings again."""
+    daemon.state_dir.mkdir(parents=True)
+    run("mount", "-t", "tmpfs", "-o", "size=256k", "tmpfs", daemon.state_dir)
+    injector = faults.Injector(HOST, faults.build_tool())
+    daemon.wrapper = injector.wrapper
+    daemon.start()
+    claim = claims.allocated(hardware.vfs[0].name, config={"interface": {"name": "net1"}})
+    for fails in (False, True):
+        sandbox().start(plugin.prepare(claim).cdi_ids)
+        with pytest.raises(OSError, match="No space"):
+            (daemon.state_dir / "filler").write_bytes(bytes(256 << 10))
+        steps = enumerate(injector.steps, 1)
+        moving = next(n for n, step in steps if "netlink" in step) if fails else 0
+        with injector.armed("unprepare", moving, faults.Fault("EIO", errno.EIO)):
+            assert bool(plugin.unprepare_all(claim)[0]) == fails
+        (daemon.state_dir / "filler").unlink()
+    note = json.loads((daemon.state_dir / f"run/{claim.uid}/nic-0.attached").read_text())
+    assert "index" in note and "finished" not in note
+
+
+def test_a_refused_ethtool_setting_keeps_the_device_held(daemon, plugin, claims, hardware, sandbox):
+    injector, vf = faults.Injector(HOST, faults.build_tool()), hardware.vfs[0]
+    daemon.wrapper = injector.wrapper
+    daemon.start()
+    before = HOST.run("ethtool", "-k", vf.ifname).stdout
+    config = {"interface": {"name": "net1", "ethtool": {"features": {"rx-gro": True}}}}
+    claim = claims.allocated(vf.name, config=config)
+    for fails in (False, True):
+        sandbox().start(plugin.prepare(claim).cdi_ids)
+        steps = enumerate(injector.steps, 1)
+        setting = next(n for n, step in steps if "protocol 16" in step) if fails else 0
+        with injector.armed("unprepare", setting, faults.Fault("EINVAL", errno.EINVAL, fails)):
+            [error] = plugin.unprepare_all(claim)
+    assert "stays held" in error and "restore ethtool features" in error
+    plugin.unprepare(claim)
+    assert HOST.run("ethtool", "-k", vf.ifname).stdout == before
 
 
 def test_what_a_killed_prepare_left_goes_at_the_next_start(daemon, plugin, claims, hardware):

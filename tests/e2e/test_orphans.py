@@ -1,5 +1,6 @@
 """Claims that a real kubelet forgets, and restarts of the kubelet and the runtime."""
 
+import shutil
 import signal
 
 import pytest
@@ -121,3 +122,39 @@ def test_a_claim_without_a_sandbox_outlives_a_restart_and_a_sweep(
     pod = sandbox()
     pod.start(ids)
     assert pod.addresses("net1") == ["192.0.2.7/24"]
+
+
+def test_device_nodes_stay_until_the_last_of_their_pods_has_ended(
+    daemon, plugin, claims, hardware, sandbox, kube, full_sweep
+):
+    daemon.start()
+    claim = claims.allocated(hardware.vfs[0].name, config={"attach": "none"})
+    ids, pods = plugin.prepare(claim).cdi_ids, [sandbox() for _ in "abc"]
+    for pod in pods:
+        pod.start(ids)
+    kube.delete("ResourceClaim", claim.name)
+    for pod in (pods[0], pods[2], pods[1]):
+        full_sweep()
+        assert [each["uid"] for each in daemon.claims()] == [claim.uid]
+        pod.close()
+    full_sweep()
+    assert daemon.traces(claim.uid) == []
+
+
+def test_a_link_that_a_cni_plugin_has_taken_is_not_swept_before_any_hook(
+    daemon, plugin, claims, hardware, sandbox, kube, full_sweep
+):
+    vf, pod = hardware.vfs[0], sandbox()
+    daemon.start()
+    claim = claims.allocated(vf.name, config={"attach": "cni"})
+    plugin.prepare(claim)
+    HOST.ip("link", "set", vf.ifname, "netns", pod.pid)
+    shutil.move(vf.path / "net" / vf.ifname, vf.path / "away")
+    kube.delete("ResourceClaim", claim.name)
+    full_sweep()
+    assert len(list(daemon.cdi_dir.glob(f"*{claim.uid}.json"))) == 1
+
+    pod.ip("link", "set", vf.ifname, "netns", daemon.process.pid)
+    shutil.move(vf.path / "away", vf.path / "net" / vf.ifname)
+    full_sweep()
+    assert daemon.traces(claim.uid) == []

@@ -2,6 +2,7 @@
 #include <sys/epoll.h>
 
 #include "base/json.h"
+#include "netlink/devconf.h"
 #include "netlink/ethtool.h"
 #include "netlink/ip.h"
 #include "netlink/link.h"
@@ -72,6 +73,16 @@ static int ask_statistics(struct netlink *route, struct error *err)
 	return link_statistics(route, INDEX, &(struct rtnl_link_stats64){ 0 }, err);
 }
 
+/* Asks twice, as prepare and unprepare do. */
+static int ask_sysctls(struct netlink *route, struct error *err)
+{
+	json_auto_t *saved = NULL, *now = NULL;
+	int rc = devconf_save(route, INDEX, &saved, err) ?: devconf_save(route, INDEX, &now, err);
+
+	json_decref(devconf_difference(saved, now));
+	return rc;
+}
+
 static int ask_use(struct netlink *route, struct error *err)
 {
 	return link_use_get(route, "eth0", &(struct link_use){ 0 }, err);
@@ -113,7 +124,8 @@ static int follow_events(struct netlink *route, struct error *err)
 int fuzz_netlink(struct bytes input, struct error *err)
 {
 	static int (*const questions[])(struct netlink *, struct error *) = {
-		ask_link, ask_entries, ask_vf, ask_ethtool, ask_rdma, ask_statistics, ask_use, follow_events,
+		ask_link,       ask_entries, ask_vf,        ask_ethtool, ask_rdma,
+		ask_statistics, ask_use,     follow_events, ask_sysctls,
 	};
 	AUTO(drop_netlink) struct netlink *netlink = NULL;
 
@@ -121,5 +133,5 @@ int fuzz_netlink(struct bytes input, struct error *err)
 		return error_set(err, -ENODATA, "no question");
 	fuzz_kernel_says((struct bytes){ input.data + 1, input.size - 1 });
 	return netlink_open(NETLINK_ROUTE, &netlink, err)
-		       ?: questions[(unsigned char)*input.data % ARRAY_SIZE(questions)](netlink, err);
+		       ?: questions[(unsigned char)(*input.data - '0') % ARRAY_SIZE(questions)](netlink, err);
 }

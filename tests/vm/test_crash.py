@@ -13,10 +13,14 @@ from lab.vm.guest import SHARE
 from lab.vm.hardware import Vf
 from lab.vm.node import PLUGIN_DIR, PROGRAMS
 
+pytestmark = pytest.mark.skipif(
+    "NICDRA_FAULTS" not in os.environ, reason="long: use make test-faults-vm"
+)
 SETTINGS = {
     Vf("pf0", 1): {"vlan": 100, "qos": 2, "mac": "02:00:00:00:00:07", "spoofCheck": False},
     Vf("pf1", 0): {"vlan": 101, "trust": True, "maxTxRateMbps": 300},
 }
+VFIO_VF = Vf("pf0", 2)
 TOOL = Path("/run/fault/fault")
 
 
@@ -60,7 +64,16 @@ class GuestSweep(faults.Sweep):
         return set(map(str, links + settings))
 
 
-@pytest.mark.skipif("NICDRA_FAULTS" not in os.environ, reason="long: use make test-faults-vm")
+class VfioSweep(GuestSweep):
+    def check_pod(self):
+        assert self.hardware.driver(VFIO_VF) == "vfio-pci"
+        assert self.hardware.vf_settings(VFIO_VF.pf, VFIO_VF.index)["vlan"] == 100
+
+    def pod_state(self):
+        settings = self.hardware.vf_settings(VFIO_VF.pf, VFIO_VF.index)
+        return {self.hardware.driver(VFIO_VF), str(settings)}
+
+
 @pytest.mark.parametrize("phase", faults.PHASES)
 def test_a_fault_at_any_step_leaves_two_vfs_whole_or_undone(
     daemon, guest, plugin, claims, hardware, sandbox, phase
@@ -87,3 +100,13 @@ def test_a_fault_at_any_step_leaves_two_vfs_whole_or_undone(
     rival = claims.allocated(second.device)
     steps = GuestSweep(guest, sandbox(), hardware, daemon, plugin, claim, rival).run(phase)
     assert any("netlink" in step for step in steps)
+
+
+@pytest.mark.parametrize("phase", ["prepare", "unprepare"])
+def test_a_fault_at_any_step_leaves_a_vf_on_one_driver_or_the_other(
+    daemon, guest, plugin, claims, hardware, sandbox, phase
+):
+    claim = claims.allocated(VFIO_VF.device, class_config={"attach": "vfio", "vf": {"vlan": 100}})
+    rival = claims.allocated(VFIO_VF.device)
+    steps = VfioSweep(guest, sandbox(), hardware, daemon, plugin, claim, rival).run(phase)
+    assert any("unbind" in step for step in steps)

@@ -1,0 +1,17 @@
+/* A link's net.ipv4.conf and net.ipv6.conf sysctls as netlink reports them: an array of numbers for each
+ * family. One request gives what would take a hundred files of /proc/sys. Keys are as in netlink/sysctl.h. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "netlink/socket.h"
+
+/* {"ipv4": "0 1 ...", "ipv6": ...}, without a family that the link lacks. The kernel never reorders them. */
+int devconf_save(struct netlink *route, int index, json_t **ret, struct error *err);
+
+/* {key: saved value} for the sysctls in which two such results differ. */
+json_t *devconf_difference(const json_t *saved, const json_t *now);
+
+/* Whether devconf_difference() sees to the sysctl of that name in "ipv4" or "ipv6". */
+bool devconf_covers(const char *family, const char *name);

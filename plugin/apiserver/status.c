@@ -15,6 +15,8 @@
 #include "plugin/apiserver/versions.h"
 
 #define WRITE_TIMEOUT_MS 15000
+/* After this much quiet a burst of claims is over, and the pages that glibc would keep are given back. */
+#define TRIM_DELAY 250
 #define REFUSALS_MAX 4 /* An API server that is starting refuses everyone for a moment. */
 
 struct status_writer {
@@ -217,10 +219,14 @@ static json_t *next_job(struct status_writer *writer, msec_t not_before)
 
 	while (!writer->stopping && clock_until(not_before) > 0)
 		thread_wait_until(&writer->changed, &writer->mutex, not_before);
-	if (json_object_size(writer->queue) == 0)
-		malloc_trim(0); /* A burst of claims is over, but glibc would keep its pages. */
-	while (!writer->stopping && !(job = first_due(writer->queue, &wake)))
-		thread_wait_until(&writer->changed, &writer->mutex, wake);
+	for (msec_t trim_at = clock_now() + TRIM_DELAY;
+	     !writer->stopping && !(job = first_due(writer->queue, &wake));) {
+		if (clock_until(trim_at) == 0) {
+			malloc_trim(0);
+			trim_at = NEVER;
+		}
+		thread_wait_until(&writer->changed, &writer->mutex, MIN(wake, trim_at));
+	}
 	if (writer->stopping)
 		return NULL;
 

@@ -13,6 +13,7 @@
 /* "Prepared" waits this long. The hook's news mostly replaces it by then, which saves the API server a write,
  * and the prepares of a burst do not compete with their own statuses. */
 #define HOOK_WAIT 1000
+#define ANSWER_WAIT 5 /* lets the answer to an unprepare go first */
 
 void report_to_log(const struct record *record, const char *event)
 {
@@ -82,7 +83,7 @@ void report_released(struct claims *claims, const struct record *record)
 {
 	const struct claim_ref claim = record_claim(record);
 
-	status_writer_submit(claims->status, &claim, json_array(), true, 0);
+	status_writer_submit(claims->status, &claim, json_array(), true, clock_now() + ANSWER_WAIT);
 }
 
 static void log_warnings(const struct record *record)

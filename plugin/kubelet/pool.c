@@ -17,10 +17,11 @@ struct pool {
 	int max_threads;
 
 	pthread_mutex_t mutex;
-	pthread_cond_t thread_ended;
+	pthread_cond_t thread_ended, job_came;
 	struct job *queue;
 	int threads;
 	bool draining;
+	bool waiting; /* One thread has no job, and has not been told of one. */
 
 	/* Each thread that ends joins the one that ended before it, and pool_drain() joins the last. */
 	pthread_t last_ended;
@@ -34,7 +35,8 @@ struct pool *pool_new(const char *name, int max_threads)
 	*pool = (struct pool){ .name = name,
 			       .max_threads = max_threads,
 			       .mutex = PTHREAD_MUTEX_INITIALIZER,
-			       .thread_ended = PTHREAD_COND_INITIALIZER };
+			       .thread_ended = PTHREAD_COND_INITIALIZER,
+			       .job_came = PTHREAD_COND_INITIALIZER };
 	return pool;
 }
 
@@ -45,12 +47,22 @@ static void join_last_ended(struct pool *pool)
 	pool->has_ended = false;
 }
 
+/* Returns false if the calling thread should end. */
+static bool await_job(struct pool *pool)
+{
+	while (!pool->queue && pool->threads == 1 && !pool->draining) {
+		pool->waiting = true;
+		pthread_cond_wait(&pool->job_came, &pool->mutex);
+	}
+	return pool->queue != NULL;
+}
+
 static void *work(void *argument)
 {
 	struct pool *pool = argument;
 	WITH_MUTEX(&pool->mutex);
 
-	while (pool->queue) {
+	while (await_job(pool)) {
 		struct job *job = pool->queue;
 
 		DL_DELETE(pool->queue, job);
@@ -73,7 +85,10 @@ int pool_submit(struct pool *pool, void (*run)(void *argument), void *argument, 
 
 	if (pool->draining)
 		return error_set(err, -ESHUTDOWN, "the plugin is stopping");
-	if (pool->threads < pool->max_threads) {
+	if (pool->waiting) {
+		pool->waiting = false;
+		pthread_cond_signal(&pool->job_came);
+	} else if (pool->threads < pool->max_threads) {
 		pthread_t thread;
 		int rc = thread_start(pool->name, work, pool, &thread, err);
 
@@ -95,6 +110,7 @@ void pool_drain(struct pool *pool)
 	WITH_MUTEX(&pool->mutex);
 
 	pool->draining = true;
+	pthread_cond_signal(&pool->job_came);
 	while (pool->threads > 0)
 		pthread_cond_wait(&pool->thread_ended, &pool->mutex);
 	join_last_ended(pool);

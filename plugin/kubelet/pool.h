@@ -1,4 +1,5 @@
-/* A bounded pool of worker threads. They start when there is work and end when there is none. */
+/* A bounded pool of worker threads. They start when there is work, and all but the last end when there is
+ * none. */
 #pragma once
 
 #include "base/error.h"

@@ -68,7 +68,9 @@ def test_pod_gets_the_port_and_the_node_gets_it_back(pods, claims, node, ports, 
     config = {"interface": {"name": "net1", "mtu": 1400, "addresses": [f"{address}/24"]}}
     pod = pods.run(claims.create(Request(device_class=f"port.{DRIVER}"), config=config))
     assert node.link("port0") is None
-    shown = pod.sh(f"ip address show net1; ping -c 1 -w 60 -I net1 {FAR_END}")
+    ping = f"ping -c 1 -I net1 {FAR_END}"
+    wait_for(lambda: pod.exec(ping, check=False).returncode == 0, ping)
+    shown = pod.sh("ip address show net1")
     assert ports["address"] in shown
     assert "mtu 1400" in shown
     assert [line.split()[1] for line in shown.splitlines() if " inet " in line] == [f"{address}/24"]

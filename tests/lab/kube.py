@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import requests
+from requests.adapters import HTTPAdapter, Retry
 
 from lab.util import PATIENCE, Json, LabError
 
@@ -57,6 +58,11 @@ class Kube:
         self._session.verify = str(ca)
         self._session.headers["Authorization"] = f"Bearer {token}"
         self._resources: dict[tuple[str, str], Json] = {}
+
+    def forgive_outages(self) -> None:
+        """Repeat what a starved API server fails, unless that could make an object twice."""
+        retry = Retry(10, backoff_factor=1, status_forcelist=(429, 500, 503, 504))
+        self._session.mount("https://", HTTPAdapter(max_retries=retry))
 
     @property
     def resource_api(self) -> str:

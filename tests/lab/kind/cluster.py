@@ -94,9 +94,11 @@ class KindCluster(ControlPlane):
         engine.docker("network", "create", "--subnet", SUBNET, "kind")
         flags = [f"--image={NODE_IMAGE}", f"--kubeconfig={self.admin_kubeconfig}", "--retain"]
         config = json.dumps(_config(self._workers))
-        done = engine.run(
-            "kind", "create", "cluster", "--config=-", *flags, input=config, check=False
-        )
+        create = ["kind", "create", "cluster", "--config=-", *flags]
+        done = engine.run(*create, input=config, check=False)
+        if "could not find a log line" in done.stderr:  # kind gives a node's systemd only 30 s
+            self.stop()
+            done = engine.run(*create, input=config, check=False)
         if done.returncode:
             raise LabError(f"kind could not make the cluster:\n{self._node_logs()}\n{done.stderr}")
         self.nodes = [KindNode(engine, name) for name in self._node_names()]
@@ -133,6 +135,7 @@ class KindCluster(ControlPlane):
         self.kubectl("create", "clusterrolebinding", "lab", *role)
         token = self.kubectl("create", "token", "lab", "--duration=24h").stdout.strip()
         self.kube = Kube(self.server, self.ca, token, self.release)
+        self.kube.forgive_outages()
 
     def _schedulable(self) -> bool:
         free = [each for each in self.kube.items("Node") if not each["spec"].get("taints")]

@@ -3,4 +3,5 @@
 bench: ## measure the daemon, beside the plugins in PEERS=FILE (ROWS="prepare burst" picks rows)
 	@scripts/install-deps build lab test
 	@$(SUBMAKE) all
+	@$(if $(filter settings,$(ROWS)),tests/run-vm --fetch)
 	@tests/lab/enter 1.34 /usr/bin/python3 -m bench $(if $(PEERS),--peers '$(PEERS)') $(ROWS)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # its handlers can stall subprocess; before import
 
-from bench import attach, calls, footprint, table
+from bench import attach, calls, footprint, settings, table
 from bench.programs import NICDRA, read_peers
 from bench.stage import Stage, disk_folder
 from lab import isolation
@@ -18,6 +18,7 @@ from lab.util import BUILD, LabError
 
 ROWS = {
     "prepare": calls.one_at_a_time,
+    "settings": settings.vf_settings,
     "burst": calls.burst,
     "loaded": calls.with_many_prepared,
     "memory": footprint.memory,
@@ -28,12 +29,14 @@ ROWS = {
     "fleet": footprint.fleet,
     "idle": footprint.idle,
 }
+SLOW_ROWS = ("settings", "idle")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("--peers", type=Path, help="a TOML file that describes other plugins")
-    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(ROWS)}; default: all but idle")
+    choices = f"any of {', '.join(ROWS)}; default: all but {' and '.join(SLOW_ROWS)}"
+    parser.add_argument("rows", nargs="*", help=choices)
     options = parser.parse_args()
     if unknown := [name for name in options.rows if name not in ROWS]:
         parser.error(f"there is no row {unknown[0]!r}; choose from {', '.join(ROWS)}")
@@ -44,7 +47,7 @@ def main() -> int:
     with disk_folder(BUILD / "bench") as disk, ControlPlane() as plane:
         use_new_namespace(plane)
         try:
-            for name in options.rows or [each for each in ROWS if each != "idle"]:
+            for name in options.rows or [each for each in ROWS if each not in SLOW_ROWS]:
                 start, load = time.monotonic(), os.getloadavg()[0]
                 with Stage(plane, disk, programs) as stage:
                     lines += ROWS[name](stage)

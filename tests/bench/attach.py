@@ -9,7 +9,8 @@ from statistics import median
 
 import requests
 
-from bench.contender import PREPARE, UNPREPARE, timed
+from bench.client import PREPARE, UNPREPARE
+from bench.contender import timed
 from bench.stage import Stage
 from bench.table import FLOOR, OURS, Line, judge
 from lab.claims import Claim, Claims
@@ -43,13 +44,13 @@ def _hook_times(stage: Stage, hardware: Hardware, rounds: int) -> dict[str, list
     times: dict[str, list[float]] = {OURS: [], FLOOR: []}
     for _ in range(rounds):
         claim = daemon.claim(0, CONFIG)
-        daemon.call(PREPARE, claim)
+        daemon.client.call(PREPARE, claim)
         [spec] = daemon.cdi_dir.glob("*.json")
         [entry] = json.loads(spec.read_text())["devices"][0]["containerEdits"]["hooks"]
         with contextlib.closing(NewNetns()) as pod:
             argv = [entry["path"], *entry["args"][1:]]
             times[OURS].append(_time_attach(stage, pod, argv, json.dumps({"pid": pod.pid})))
-        daemon.call(UNPREPARE, claim)
+        daemon.client.call(UNPREPARE, claim)
         with contextlib.closing(NewNetns()) as pod:
             steps = f"netns attach pin {pod.pid}\nlink set {name} netns pin name net1 mtu 9000 up\n"
             times[FLOOR].append(_time_attach(stage, pod, ["ip", "-batch", "-"], steps))

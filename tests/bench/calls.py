@@ -9,7 +9,8 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
-from bench.contender import PREPARE, UNPREPARE, Contender
+from bench.client import PREPARE, UNPREPARE
+from bench.contender import Contender
 from bench.floor import Floor
 from bench.stage import Stage
 from bench.table import FLOOR, OURS, Line, against, join, judge, p99
@@ -35,7 +36,7 @@ def interleave(
 
 
 def _steps(contenders: Mapping[str, Contender], method: str) -> dict[str, Callable[[Claim], float]]:
-    return {name: functools.partial(each.call, method) for name, each in contenders.items()}
+    return {name: functools.partial(each.client.call, method) for name, each in contenders.items()}
 
 
 def one_at_a_time(stage: Stage) -> list[Line]:
@@ -57,7 +58,7 @@ def one_at_a_time(stage: Stage) -> list[Line]:
         interleave(prepares, claims, prepare, gap)
         interleave(unprepares, claims, unprepare, gap)
         time.sleep(gap)
-        empty[OURS].append(running[OURS].call(PREPARE))
+        empty[OURS].append(running[OURS].client.call(PREPARE))
         time.sleep(max(0, end - time.monotonic()))
     for samples in (*prepare.values(), *unprepare.values(), *empty.values()):
         del samples[:WARM_UP]
@@ -76,7 +77,8 @@ def one_at_a_time(stage: Stage) -> list[Line]:
 def burst(stage: Stage) -> list[Line]:
     """Each round starts each plugin anew, which also gives its start-up time and its memory."""
     sizes, hardware = stage.sizes, stage.hardware(stage.sizes.devices)
-    started, last, empty, anonymous, resident = (defaultdict(list) for _ in range(5))
+    figures: list[Figures] = [defaultdict(list) for _ in range(5)]
+    started, last, empty, anonymous, resident = figures
 
     def ready(contender: Contender) -> list[list[Claim]]:
         started[contender.name].append(contender.start())
@@ -86,11 +88,11 @@ def burst(stage: Stage) -> list[Line]:
         name = contender.name
         time.sleep(sizes.pause * (2 if contender.program.throttled else 0.2))  # a full bucket
         if name == OURS:
-            empty[name].append(contender.call_together(PREPARE, [[]] * sizes.burst))
-        last[name].append(contender.call_together(PREPARE, calls))
+            empty[name].append(contender.client.call_together(PREPARE, [[]] * sizes.burst))
+        last[name].append(contender.client.call_together(PREPARE, calls))
         time.sleep(2 * sizes.pause)
-        for figures, value in zip((anonymous, resident), contender.memory(), strict=True):
-            figures[name].append(value)
+        for kind, value in zip((anonymous, resident), contender.memory(), strict=True):
+            kind[name].append(value)
         contender.kill()
 
     free = [each for each in stage.programs if not each.throttled]
@@ -124,7 +126,7 @@ def with_many_prepared(stage: Stage) -> list[Line]:
         each.start()
     _, full = running.values()
     for index in range(sizes.prepared):
-        full.call(PREPARE, claim := full.claim(spare + index))
+        full.client.call(PREPARE, claim := full.claim(spare + index))
     full.await_status(claim)
     prepare: Figures = defaultdict(list)
     for index in range(sizes.calls):

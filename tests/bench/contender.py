@@ -1,4 +1,4 @@
-"""One running plugin, and the kubelet's side of its sockets. Times are in milliseconds."""
+"""One running plugin. Times are in milliseconds."""
 
 import contextlib
 import json
@@ -7,27 +7,21 @@ import shlex
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import grpc
 import requests
 
+from bench.client import Client, now
 from bench.programs import Program
-from lab import wire
 from lab.claims import Claim, Claims, opaque
 from lab.control_plane import ControlPlane
 from lab.hardware import Hardware
 from lab.netns import Netns
-from lab.plugin import SERVICES, Plugin
+from lab.plugin import Plugin
 from lab.util import PATIENCE, Json, LabError, Service, accepts, scratch
 
-PREPARE, UNPREPARE = "Prepare", "Unprepare"
 WITH_SYS = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /sys && exec "$@"']
-
-
-def now() -> float:
-    return time.perf_counter() * 1000
 
 
 def timed(action: Callable[[], object]) -> float:
@@ -56,7 +50,7 @@ class Contender(Service):
         self._plane, self._count = plane, len(hardware.vfs)
         self._registry = kubelet_dir / "plugins_registry"
         self._registry.mkdir()
-        self._channel: grpc.Channel = None
+        self._connections = contextlib.ExitStack()
         values = {
             "node": node,
             "kubeconfig": kubeconfig,
@@ -107,7 +101,8 @@ class Contender(Service):
                 raise LabError(f"{self.name} did not register:\n{self.tail()}")
             time.sleep(0.002)  # wait_for backs off, which would add to the figure
         plugin = Plugin(Path(), found[0])
-        self._channel = grpc.insecure_channel(f"unix:{plugin.get_info()['endpoint']}")
+        self.client = Client(self.name, Path(plugin.get_info()["endpoint"]))
+        self._connections.callback(self.client.close)
         plugin.notify(True)
 
     def await_devices(self, events: Iterator[Json]) -> None:
@@ -140,35 +135,6 @@ class Contender(Service):
         claims = Claims(self._plane.kube)
         self.wait_until(lambda: claims.status(claim.name).get("devices"), "it wrote a status")
 
-    def call(self, method: str, *claims: Claim) -> float:
-        """Time one call. Encoding it and checking the answer are not counted."""
-        stub, request = self._stub(method), _request(claims)
-        start = now()
-        reply = stub(request, timeout=PATIENCE)
-        took = now() - start
-        self._check(method, claims, reply)
-        return took
-
-    def call_together(self, method: str, calls: Sequence[Sequence[Claim]]) -> float:
-        """Time calls that start at once on one connection, to the last answer."""
-        stub, encoded = self._stub(method), [_request(claims) for claims in calls]
-        start = now()
-        pending = [stub.future(request, timeout=PATIENCE) for request in encoded]
-        replies = [each.result() for each in pending]
-        took = now() - start
-        for claims, reply in zip(calls, replies, strict=True):
-            self._check(method, claims, reply)
-        return took
-
-    def _stub(self, method: str) -> grpc.UnaryUnaryMultiCallable:
-        return self._channel.unary_unary(f"{SERVICES['v1']}Node{method}Resources")
-
-    def _check(self, method: str, claims: Sequence[Claim], reply: bytes) -> None:
-        entries = wire.decode(f"{method}Response", reply)["claims"]
-        good = {each["key"] for each in entries if not each.get("value", {}).get("error")}
-        if good != {claim.uid for claim in claims}:
-            raise LabError(f"{self.name} failed to {method.lower()}: {entries}")
-
     @property
     def _pid(self) -> int:
         if not self.process or not self.running:
@@ -193,10 +159,5 @@ class Contender(Service):
 
     def close(self) -> None:
         self.kill()
-        if self._channel:
-            self._channel.close()
+        self._connections.close()
         shutil.rmtree(self.cdi_dir, ignore_errors=True)
-
-
-def _request(claims: Sequence[Claim]) -> bytes:
-    return wire.encode("ClaimsRequest", {"claims": [claim.on_wire() for claim in claims]})

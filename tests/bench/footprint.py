@@ -1,11 +1,13 @@
 """The rows about what the daemon costs its node and the API server, and how that grows."""
 
+import functools
 import time
 from collections import Counter
 from collections.abc import Callable
 from statistics import median
 
-from bench.contender import PREPARE, UNPREPARE, Contender, now
+from bench.client import PREPARE, UNPREPARE, now
+from bench.contender import Contender
 from bench.stage import Stage
 from bench.table import OURS, Line, against, judge
 from lab.hardware import Hardware, Nic
@@ -35,7 +37,7 @@ def memory(stage: Stage) -> list[Line]:
         daemon.start()
         calls = [[daemon.claim(index)] for index in range(sizes.burst)]
         before = daemon.cpu_time()
-        daemon.call_together(PREPARE, calls)
+        daemon.client.call_together(PREPARE, calls)
         for [claim] in calls:
             daemon.await_status(claim)
         figures.append((*daemon.memory(), (daemon.cpu_time() - before) / sizes.burst))
@@ -63,8 +65,11 @@ def _at_scale(stage: Stage, vfs: int) -> dict[str, list[float]]:
         daemon.kill()
         stage.plane.kube.delete("ResourceSlice")
         hardware.set_carrier(pf, True)
-    names = ("Start to published, {} VFs, ms", "Anonymous memory, {} VFs, MiB")
-    names += ("Read calls for a link event, {} VFs",)
+    names = [
+        "Start to published, {} VFs, ms",
+        "Anonymous memory, {} VFs, MiB",
+        "Read calls for a link event, {} VFs",
+    ]
     return dict(zip(names, map(list, zip(*figures, strict=True)), strict=True))
 
 
@@ -91,7 +96,7 @@ def change(stage: Stage) -> list[Line]:
     added, unplugged = [], []
     for pf in hardware.pfs[: stage.sizes.rounds]:
         time.sleep(stage.sizes.pause)
-        added.append(_until_slice_changes(daemon, lambda pf=pf: hardware.set_vfs(pf, 3)))
+        added.append(_until_slice_changes(daemon, functools.partial(hardware.set_vfs, pf, 3)))
         time.sleep(stage.sizes.pause)
         unplugged.append(_unplug(daemon, hardware, pf))
     return [
@@ -141,7 +146,7 @@ def fleet(stage: Stage) -> list[Line]:
     ]
     for method in (PREPARE, UNPREPARE):
         for each, claim in claims:
-            each.call(method, claim)
+            each.client.call(method, claim)
         lines.append(_requests_line(f"Requests for one {method.lower()}", settled(), sizes.fleet))
     return lines
 

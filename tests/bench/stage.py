@@ -28,6 +28,7 @@ _numbers = itertools.count()
 @dataclass(frozen=True)
 class Sizes:
     calls: int = 200
+    vm_calls: int = 100
     rounds: int = 5
     burst: int = 110  # a kubelet's most pods
     devices: int = 112  # a plugin that writes one slice can publish 128
@@ -152,7 +153,9 @@ class Stage(contextlib.ExitStack):
         network = self.enter_context(contextlib.closing(NewNetns()))
         number = next(_numbers)
         link, address = f"own{number}", f"198.19.{number // 256}.{number % 256}"
-        HOST.ip("link", "add", link, "up", "type", "veth", "peer", "eth0", "netns", network.pid)
+        HOST.ip(
+            "link", "add", link, "up", "type", "veth", "peer", "eth0", "netns", str(network.pid)
+        )
         self.callback(HOST.ip, "link", "delete", link)
         HOST.ip("route", "add", address, "dev", link)
         steps = ["link set eth0 up", f"address add {address} peer {NODE_ADDRESS} dev eth0"]

@@ -7,7 +7,7 @@ from dataclasses import fields
 import pytest
 
 from bench import attach, calls, footprint, table
-from bench.contender import PREPARE
+from bench.client import PREPARE
 from bench.programs import NICDRA, read_peers
 from bench.stage import Sizes, Stage, disk_folder
 from lab.util import LabError, scratch
@@ -55,9 +55,9 @@ def test_a_row_has_a_figure_for_each_contender(stage, row, columns):
 def test_a_refusal_is_not_timed(stage):
     daemon = stage.contender(stage.hardware(vfs=2))
     daemon.start()
-    daemon.call(PREPARE, daemon.claim(0))
+    daemon.client.call(PREPARE, daemon.claim(0))
     with pytest.raises(LabError, match=r"nicdra failed to prepare.*is held by"):
-        daemon.call(PREPARE, daemon.claim(0))
+        daemon.client.call(PREPARE, daemon.claim(0))
 
 
 def test_state_on_a_tmpfs_is_refused(in_lab):

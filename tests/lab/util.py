@@ -34,7 +34,7 @@ class LabError(Exception):
 
 
 def run(
-    *argv: Arg, check: bool = True, timeout: float = 600, **options: Any
+    *argv: Arg, check: bool = True, timeout: float | None = 600, **options: Any
 ) -> subprocess.CompletedProcess[str]:
     """Run a command and capture its output. With `check`, a failure raises and quotes it."""
     words = [str(word) for word in argv]

@@ -40,6 +40,8 @@ def main(arguments: list[str]) -> int:
         return shell() if arguments == ["--shell"] else test(arguments)
     if os.geteuid() == 0:  # building takes root, which `isolation.main` gets by starting over
         image()
+        if arguments == ["--fetch"]:
+            return 0
     isolation.main([isolation.PYTHON, "-m", "lab.vm", *arguments], [tools.LATEST])
 
 

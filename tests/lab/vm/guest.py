@@ -38,7 +38,8 @@ UserKnownHostsFile /dev/null
 """
 
 
-def _remotely(argv: Sequence[Arg]) -> list[str]:
+def remotely(argv: Sequence[Arg]) -> list[str]:
+    """Return the command that runs `argv` in the guest."""
     return [*SSH, "guest", shlex.join(map(str, argv))]
 
 
@@ -46,7 +47,7 @@ class GuestNetns(Netns):
     """The guest's first network namespace, or with a `pid` that process's."""
 
     def run(self, *argv: Arg, **options: Any) -> subprocess.CompletedProcess[str]:
-        return run(*_remotely([*self.enter, *argv]), **{"timeout": PATIENCE, **options})
+        return run(*remotely([*self.enter, *argv]), **{"timeout": PATIENCE, **options})
 
     def sh(self, script: str) -> str:
         """Return the output of a shell script, every line of which must succeed."""
@@ -72,7 +73,7 @@ class GuestService(Service):
         self._pid_file = f"/run/{name}.pid"
 
     def launch(self, *argv: Arg) -> None:
-        self.spawn(_remotely(["sh", "-c", 'echo $$ >"$0"; exec "$@"', self._pid_file, *argv]))
+        self.spawn(remotely(["sh", "-c", 'echo $$ >"$0"; exec "$@"', self._pid_file, *argv]))
 
     def signal(self, number: int) -> None:
         if self.running:

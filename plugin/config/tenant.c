@@ -1,6 +1,6 @@
 #include "plugin/config/tenant.h"
 
-#include <string.h>
+#include <fnmatch.h>
 
 #include "base/json.h"
 #include "base/text.h"
@@ -199,6 +199,16 @@ static int check_leave(const struct guard *guard, const struct group *group, con
 			 group ? group->name : "");
 }
 
+/* Forwarding on a child link, like LRO off, makes the kernel turn LRO off on the parent. */
+static const struct {
+	const char *map, *pattern, *harm;
+} shared_guards[] = {
+	{ "interface.sysctls", "*.proxy_*", "answer for the NIC's other users" },
+	{ "interface.sysctls", "*forwarding", "turn off LRO on the host's NIC" },
+	{ "interface.ethtool.features", "*lro", "turn off LRO on the host's NIC" },
+	{ "interface.ethtool.features", "large-receive-offload", "turn off LRO on the host's NIC" },
+};
+
 static int check_shared(const json_t *admin, const json_t *claim, struct error *err)
 {
 	const json_t *addresses = json_at(admin, "interface.addresses"),
@@ -212,13 +222,16 @@ static int check_shared(const json_t *admin, const json_t *claim, struct error *
 		return refuse_final("interface.addresses", addresses, err);
 	if (asked && pool && !json_equal(asked, pool))
 		return refuse_final("interface.pool", pool, err);
-	json_object_foreach(json_at(claim, "interface.sysctls"), key, value) {
-		if (strstr(key, ".proxy_") &&
-		    !json_equal(value, json_object_get(json_at(admin, "interface.sysctls"), key)))
-			return error_set(err, -EPERM,
-					 "interface.sysctls: %s could answer for the NIC's other users; only "
-					 "the class or the group may set it",
-					 key);
+	for (size_t i = 0; i < ARRAY_SIZE(shared_guards); i++) {
+		const char *map = shared_guards[i].map;
+
+		json_object_foreach(json_at(claim, map), key, value) {
+			if (fnmatch(shared_guards[i].pattern, key, 0) == 0 &&
+			    !json_equal(value, json_object_get(json_at(admin, map), key)))
+				return error_set(err, -EPERM,
+						 "%s: %s could %s; only the class or the group may set it",
+						 map, key, shared_guards[i].harm);
+		}
 	}
 	return 0;
 }

@@ -5,8 +5,8 @@
 #include "plugin/apiserver/client.h"
 #include "plugin/model/allocation.h"
 
-/* One GET. Fails unless the claim has that UID and an allocation. On 1.30 there are no results: the kubelet
- * sends them. */
+/* One GET. -ENOENT: the claim is gone. -ESTALE: it has another UID. -ENODATA: it has no allocation.
+ * On 1.30 there are no results: the kubelet sends them. */
 int api_claim_read(struct api *api, const char *driver, const struct claim_ref *claim, msec_t deadline,
 		   struct allocation **ret, struct error *err);
 

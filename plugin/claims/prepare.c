@@ -186,6 +186,9 @@ static int prepare(struct job *job, struct error *err)
 	/* A kubelet that restarts prepares its running pods' claims again, perhaps during an outage. */
 	bool completed = job->record && was_completed(job->record);
 	rc = fetch(job, completed ? MIN(job->deadline, clock_now() + RECHECK_TIME) : job->deadline, err);
+	/* The record stands in for a server that cannot say, never for one that says no. */
+	if (rc == -ENOENT || rc == -ESTALE || rc == -ENODATA)
+		return rc;
 	if (completed && (!job->allocation || plan_matches(job->record, job->allocation)))
 		return prepare_again(job, err);
 	if (rc < 0)

@@ -164,6 +164,33 @@ def test_a_prepared_claim_is_answered_during_an_outage(
         control_plane.apiserver.signal(signal.SIGCONT)
 
 
+@pytest.mark.k8s("1.30", "1.34")
+@pytest.mark.parametrize("fate", ["not found", "was replaced", "has no allocation"])
+def test_a_record_does_not_answer_for_a_claim_that_has_ended(
+    daemon, plugin, claims, hardware, sandbox, kube, fate
+):
+    daemon.start()
+    vf = hardware.vfs[0]
+    claim = claims.allocated(vf.name)
+    pod = sandbox()
+    pod.start(plugin.prepare(claim).cdi_ids)
+    before = daemon.specs(), record_of(daemon, claim).read_bytes()
+    if fate == "has no allocation":
+        kube.patch("ResourceClaim", f"{claim.name}/status", {"status": None})
+    else:
+        kube.delete("ResourceClaim", claim.name)
+    if fate == "was replaced":
+        if kube.release == "1.30":
+            kube.delete("ResourceClaimParameters", claim.name)
+        claims.allocated(hardware.vfs[1].name, name=claim.name)
+
+    assert fate in plugin.refusal(claim)
+    assert (daemon.specs(), record_of(daemon, claim).read_bytes()) == before
+    assert vf.ifname in pod.links()
+    plugin.unprepare(claim)
+    assert vf.ifname in HOST.links()
+
+
 def test_an_orphan_is_swept_only_when_no_container_has_it(
     daemon, plugin, claims, hardware, sandbox, kube
 ):

@@ -33,25 +33,47 @@ static int get_metadata(struct api *api, const char *collection, const char *nam
 	return api_call(api, &request, ret, err);
 }
 
-/* Returns 0 if the object has all these labels. That is also how a create whose reply was lost ends. */
-static int check_holder(struct api *api, const char *address, json_t *labels, msec_t deadline,
-			struct error *err)
+/* Succeeds once no object of that UID is left to delete. */
+static int delete_object(struct api *api, const char *address, const char *uid, msec_t deadline,
+			 struct error *err)
 {
-	json_auto_t *object = NULL;
-	int rc = get_metadata(api, COLLECTION, address, deadline, &object, err);
-	bool ours = rc == 0 && !json_at(object, "metadata.deletionTimestamp");
-	const char *key;
-	json_t *value;
+	AUTO_FREE char *path = xasprintf(COLLECTION "/%s", address);
+	json_auto_t *body = json_pack("{s{ss}}", "preconditions", "uid", uid);
+	struct api_request request = { "DELETE", path, address, body, .deadline = deadline };
+	int rc = api_call(api, &request, NULL, err);
 
+	return rc == -ENOENT || rc == -EEXIST ? 0 : rc;
+}
+
+/* Also succeeds if an object with the same labels is there, as after a create whose reply was lost.
+ * *ret_found is then its UID, which the caller frees. */
+static int create_object(struct api *api, json_t *body, msec_t deadline, char **ret_found, struct error *err)
+{
+	const char *address = json_text_at(body, "metadata.name"), *key;
+	struct api_request request = { "POST", COLLECTION, .body = body, .deadline = deadline };
+	json_auto_t *object = NULL;
+	json_t *value;
+	int rc = api_call(api, &request, NULL, err);
+
+	if (rc != -EEXIST)
+		return rc;
+	rc = get_metadata(api, COLLECTION, address, deadline, &object, err);
 	if (rc < 0 && rc != -ENOENT)
 		return rc;
-	json_object_foreach(labels, key, value)
+
+	const char *uid = json_text_at(object, "metadata.uid");
+	bool ours = uid && !json_at(object, "metadata.deletionTimestamp");
+
+	json_object_foreach(json_at(body, "metadata.labels"), key, value)
 		ours = ours && json_equal(value, json_object_get(json_at(object, "metadata.labels"), key));
-	return ours ? 0 : error_set(err, -EEXIST, "%s is taken", address);
+	if (!ours)
+		return error_set(err, -EEXIST, "%s is taken", address);
+	*ret_found = xstrdup(uid);
+	return 0;
 }
 
 int api_ip_reserve(struct api *api, const struct ip_owner *owner, const struct claim_ref *claim,
-		   const struct ip *ip, msec_t deadline, struct error *err)
+		   const struct ip *ip, bool recorded, msec_t deadline, struct error *err)
 {
 	struct address_text address = ip_text(ip);
 	AUTO_FREE char *node_label = node_short_name(owner->node, LABEL_LIMIT);
@@ -72,11 +94,14 @@ int api_ip_reserve(struct api *api, const struct ip_owner *owner, const struct c
 		"IPAddress", "metadata", "name", address.text, "labels", labels, "ownerReferences",
 		node_owner_references(owner->node, node_uid), "spec", "parentRef", "group", RESOURCE_GROUP,
 		"resource", "resourceclaims", "namespace", claim->namespace, "name", claim->name);
-	struct api_request request = { "POST", COLLECTION, .body = body, .deadline = deadline };
+	AUTO_FREE char *found = NULL;
+	AUTO_FREE char *newer = NULL;
 
-	rc = api_call(api, &request, NULL, err);
-	if (rc == -EEXIST)
-		rc = check_holder(api, address.text, labels, deadline, err);
+	rc = create_object(api, body, deadline, &found, err);
+	/* A DELETE that got no answer may still be on its way to that object. It cannot match a new one. */
+	if (found && !recorded)
+		rc = delete_object(api, address.text, found, deadline, err)
+			     ?: create_object(api, body, deadline, &newer, err);
 	return explain(rc, "reserve an address", err);
 }
 
@@ -120,11 +145,5 @@ int api_ip_release(struct api *api, const json_t *reservation, msec_t deadline, 
 		return error_set(err, -EINVAL,
 				 "release an address: the reservation lacks an address or a UID");
 
-	struct address_text address = ip_text(&ip);
-	AUTO_FREE char *path = xasprintf(COLLECTION "/%s", address.text);
-	json_auto_t *body = json_pack("{s{ss}}", "preconditions", "uid", uid);
-	struct api_request request = { "DELETE", path, address.text, body, .deadline = deadline };
-	int rc = api_call(api, &request, NULL, err);
-
-	return rc == -ENOENT || rc == -EEXIST ? 0 : explain(rc, "release an address", err);
+	return explain(delete_object(api, ip_text(&ip).text, uid, deadline, err), "release an address", err);
 }

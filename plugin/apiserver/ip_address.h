@@ -16,9 +16,11 @@ struct ip_owner {
 	const char *driver, *node;
 };
 
-/* Returns 0 if the address is now the claim's, or already was; -EEXIST if it is someone else's. */
+/* Returns 0 if the address is now the claim's, or already was; -EEXIST if it is someone else's.
+ * An object that the claim has already is replaced, so that no earlier api_ip_release() can take effect
+ * later. If recorded, the caller knows that there was none, and the object is kept. */
 int api_ip_reserve(struct api *api, const struct ip_owner *owner, const struct claim_ref *claim,
-		   const struct ip *ip, msec_t deadline, struct error *err);
+		   const struct ip *ip, bool recorded, msec_t deadline, struct error *err);
 
 /* The driver's reservations on owner->node, or on all nodes if that is NULL, as an array of
  * {"address", "claimUid", "uid"}, the last being the object's own. */

@@ -61,8 +61,8 @@ struct search {
 	msec_t deadline;
 };
 
-/* -EEXIST: that one is not to be had. */
-static int try_address(const struct search *search, const struct ip *ip, struct error *err)
+/* -EEXIST: that one is not to be had. recorded: a saved record has it, so no sweep has tried to delete it. */
+static int try_address(const struct search *search, const struct ip *ip, bool recorded, struct error *err)
 {
 	const struct address_pool *pool = search->pool;
 	const struct ip_owner owner = this_node(search->claims);
@@ -71,7 +71,8 @@ static int try_address(const struct search *search, const struct ip *ip, struct 
 	if (ip_compare(ip, &pool->first) < 0 || ip_compare(ip, &pool->last) > 0 ||
 	    (pool->has_gateway && ip_compare(ip, &pool->gateway) == 0) || record_has(search->record, ip))
 		return -EEXIST;
-	return api_ip_reserve(search->claims->options.api, &owner, &claim, ip, search->deadline, err);
+	return api_ip_reserve(search->claims->options.api, &owner, &claim, ip, recorded, search->deadline,
+			      err);
 }
 
 /* Adds the addresses of other claims, on any node, to the keys of taken. */
@@ -103,7 +104,7 @@ static int find_address(const struct search *search, const char *key, struct ip 
 		if (json_object_get(taken, ip_text(ret).text))
 			continue;
 
-		int rc = try_address(search, ret, err);
+		int rc = try_address(search, ret, false, err);
 		if (rc != -EEXIST)
 			return rc;
 		if (++collisions == BLIND_TRIES && (rc = list_taken(search, taken, err)) < 0)
@@ -119,7 +120,7 @@ static int reserve_one(const struct search *search, const struct record_device *
 {
 	json_t *interface = json_at(device->config, "interface");
 	struct ip ip;
-	int rc = earlier && pool_address_of(earlier, &ip) ? try_address(search, &ip, err) : -EEXIST;
+	int rc = earlier && pool_address_of(earlier, &ip) ? try_address(search, &ip, true, err) : -EEXIST;
 
 	if (rc == -EEXIST)
 		rc = find_address(search, device->key, &ip, err);

@@ -1,12 +1,16 @@
 """Addresses from pools, reserved as IPAddress objects on a real API server."""
 
+import contextlib
 import ipaddress
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from lab.hardware import Hardware
+from lab.kube import ApiError
 from lab.plugin import Plugin
+from lab.proxy import Proxy, cut, status
 from lab.util import wait_for
 
 FROM_POOL = {"interface": {"name": "net1", "pool": "storage"}}
@@ -139,6 +143,54 @@ def test_an_address_goes_back_after_an_outage(
     daemon.wait_log("give back unused addresses")
     control_plane.start_apiserver()
     wait_reserved_for(kube)
+
+
+@pytest.fixture
+def proxy(control_plane, daemon):
+    with contextlib.closing(Proxy(control_plane)) as made:
+        daemon.flags["kubeconfig"] = made.kubeconfig
+        yield made
+
+
+def test_a_delete_that_lands_late_frees_no_address_in_use(
+    proxy, daemon, plugin, claims, hardware, kube
+):
+    delayed = []
+
+    def delay(exchange):
+        delayed.append((exchange.path, json.loads(exchange.body)))
+        status(504)(exchange)
+
+    daemon.configure(pool())
+    daemon.start()
+    claim = claims.allocated(hardware.vfs[0].name, config=FROM_POOL)
+    plugin.prepare(claim)
+    before = reservations(kube)
+    proxy.fail(delay, "DELETE .*/ipaddresses/")
+    daemon.stop()
+    daemon.command("release", claim.uid)
+    daemon.start()
+    wait_for(lambda: delayed, "the sweep to delete the address")
+    daemon.stop()
+
+    proxy.heal()
+    proxy.fail(status(503), r"GET .*/ipaddresses\?")  # so that no further sweep comes first
+    daemon.start()
+    plugin.prepare(claim)
+    with pytest.raises(ApiError, match="409"):
+        kube.request("DELETE", *delayed[0])
+    assert reservations(kube) == before
+
+
+def test_a_reservation_whose_reply_is_lost_takes_one_address(
+    proxy, daemon, plugin, claims, hardware, kube
+):
+    daemon.configure(pool(range="192.0.2.7-192.0.2.7"))
+    daemon.start()
+    claim = claims.allocated(hardware.vfs[0].name, config=FROM_POOL)
+    proxy.fail(cut, "POST .*/ipaddresses", times=3)
+    plugin.prepare(claim)
+    assert reservations(kube) == {"192.0.2.7": claim.name}
 
 
 def test_the_addresses_of_a_lost_node_go_with_it(

@@ -22,6 +22,11 @@ static bool names_driver(const json_t *entries, const char *key, const char *dri
 	return false;
 }
 
+/* All that count_claim() reads. The list has every tenant's claims, for every driver. */
+static const char *const claim_keys[] = { "metadata",    "namespace",       "name",       "status",
+					  "reservedFor", "allocation",      "devices",    "results",
+					  "driver",      "resourceHandles", "driverName", NULL };
+
 static void count_claim(void *context, const json_t *claim)
 {
 	struct census *census = context;
@@ -48,6 +53,7 @@ static int take_census(struct census *census, struct error *err)
 
 	AUTO_FREE char *path = xasprintf("/apis/" RESOURCE_GROUP "/%s/resourceclaims", version->name);
 	request.path = path;
+	request.keys = claim_keys;
 	return api_list(api, &request, count_claim, census, NULL, err);
 }
 

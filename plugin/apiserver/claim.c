@@ -6,11 +6,17 @@
 #include "base/text.h"
 #include "plugin/apiserver/versions.h"
 
-int api_claim_get(struct api *api, const struct claim_ref *claim, msec_t deadline, json_t **ret,
-		  struct error *err)
+/* Enough to tell whether a claim still stands, whatever else its tenant has put in it. */
+static const char *const standing_keys[] = { "kind",   "metadata",   "name",        "uid",
+					     "status", "allocation", "reservedFor", NULL };
+
+static int get(struct api *api, const struct claim_ref *claim, const char *const *keys, msec_t deadline,
+	       json_t **ret, struct error *err)
 {
 	AUTO_FREE char *path = xasprintf("namespaces/%s/resourceclaims/%s", claim->namespace, claim->name);
-	struct api_request request = { .path = path, .object = claim->name, .deadline = deadline };
+	struct api_request request = {
+		.path = path, .object = claim->name, .deadline = deadline, .keys = keys
+	};
 	json_auto_t *object = NULL;
 	int rc = api_resource_call(api, &request, &object, err);
 
@@ -22,6 +28,12 @@ int api_claim_get(struct api *api, const struct claim_ref *claim, msec_t deadlin
 		return error_wrap(err, rc, "read claim %s/%s", claim->namespace, claim->name);
 	*ret = TAKE(object);
 	return 0;
+}
+
+int api_claim_get(struct api *api, const struct claim_ref *claim, msec_t deadline, json_t **ret,
+		  struct error *err)
+{
+	return get(api, claim, NULL, deadline, ret, err);
 }
 
 /* The place of the entry with that name, or the list's size. */
@@ -124,14 +136,9 @@ static int add_results(struct allocation *allocation, const json_t *claim, const
 	return 0;
 }
 
-int api_claim_parse(const json_t *object, const char *driver, const char *uid, struct allocation **ret,
-		    struct error *err)
+static int check_standing(const json_t *object, const char *uid, struct error *err)
 {
-	AUTO(drop_allocation) struct allocation *allocation = allocation_new();
-	const json_t *annotations = json_at(object, "metadata.annotations");
 	const char *actual_uid = json_text_at(object, "metadata.uid");
-	json_t *consumers = json_at(object, "status.reservedFor"), *consumer;
-	size_t i;
 
 	if (!text_equal(actual_uid, uid))
 		return error_set(err, -ESTALE,
@@ -140,6 +147,20 @@ int api_claim_parse(const json_t *object, const char *driver, const char *uid, s
 	if (!json_at(object, "status.allocation"))
 		return error_set(err, -ENODATA,
 				 "it has no allocation: the pod must go through the scheduler");
+	return 0;
+}
+
+int api_claim_parse(const json_t *object, const char *driver, const char *uid, struct allocation **ret,
+		    struct error *err)
+{
+	AUTO(drop_allocation) struct allocation *allocation = allocation_new();
+	const json_t *annotations = json_at(object, "metadata.annotations");
+	json_t *consumers = json_at(object, "status.reservedFor"), *consumer;
+	size_t i;
+	int rc = check_standing(object, uid, err);
+
+	if (rc < 0)
+		return rc;
 
 	allocation->pod_claim_name = xstrdup(
 		json_string_value(json_object_get(annotations, "resource.kubernetes.io/pod-claim-name")));
@@ -152,7 +173,7 @@ int api_claim_parse(const json_t *object, const char *driver, const char *uid, s
 							"uid", json_text_at(consumer, "uid")));
 	}
 
-	int rc = add_results(allocation, object, driver, err);
+	rc = add_results(allocation, object, driver, err);
 	if (rc == 0)
 		*ret = TAKE(allocation);
 	return rc;
@@ -163,7 +184,15 @@ int api_claim_read(struct api *api, const char *driver, const struct claim_ref *
 {
 	json_auto_t *object = NULL;
 	int rc = api_claim_get(api, claim, deadline, &object, err);
+	struct error ignored;
 
+	/* A claim that cannot be read whole may still be seen to have ended. */
+	if ((rc == -EPROTO || rc == -EFBIG) &&
+	    get(api, claim, standing_keys, deadline, &object, &ignored) == 0) {
+		int ended = check_standing(object, claim->uid, err);
+
+		return ended < 0 ? error_wrap(err, ended, "claim %s/%s", claim->namespace, claim->name) : rc;
+	}
 	if (rc < 0)
 		return rc;
 	rc = api_claim_parse(object, driver, claim->uid, ret, err);
@@ -173,7 +202,7 @@ int api_claim_read(struct api *api, const char *driver, const struct claim_ref *
 int api_claim_is_abandoned(struct api *api, const struct claim_ref *claim, msec_t deadline, struct error *err)
 {
 	json_auto_t *object = NULL;
-	int rc = api_claim_get(api, claim, deadline, &object, err);
+	int rc = get(api, claim, standing_keys, deadline, &object, err);
 
 	if (rc < 0)
 		return rc == -ENOENT ? 1 : rc;

@@ -284,18 +284,9 @@ int api_call(struct api *api, const struct api_request *request, json_t **ret, s
 
 	if (rc < 0 || !ret)
 		return rc;
-	if (count_values(text, size) > VALUES_LIMIT)
+	if (!request->keys && count_values(text, size) > VALUES_LIMIT)
 		return error_set(err, -EFBIG, "the object is past the limit of %d values", VALUES_LIMIT);
-
-	/* A tenant's parameters may hold "\u0000"; it is for their parser to refuse. */
-	json_error_t problem;
-	json_auto_t *object = json_loadb(text, size, JSON_ALLOW_NUL, &problem);
-	if (!json_is_object(object))
-		return error_set(err, -EPROTO,
-				 "the API server's reply is not a JSON object that can be read: %s",
-				 object ? "it is a list" : problem.text);
-	*ret = TAKE(object);
-	return 0;
+	return object_parse(text, size, request->keys, ret, err);
 }
 
 int api_list(struct api *api, const struct api_request *request, api_item_fn *on_item, void *context,
@@ -307,7 +298,7 @@ int api_list(struct api *api, const struct api_request *request, api_item_fn *on
 	AUTO_FREE char *version = NULL;
 
 	if (rc == 0)
-		rc = list_parse(text, size, on_item, context, &version, err);
+		rc = list_parse(text, size, request->keys, on_item, context, &version, err);
 	if (rc == 0 && ret_version)
 		*ret_version = TAKE(version);
 	return rc;

@@ -105,6 +105,8 @@ int api_ip_reserve(struct api *api, const struct ip_owner *owner, const struct c
 	return explain(rc, "reserve an address", err);
 }
 
+static const char *const reservation_keys[] = { "metadata", "name", "uid", "labels", CLAIM_LABEL, NULL };
+
 static void add_reservation(void *reservations, const json_t *object)
 {
 	const json_t *claim_uid = json_object_get(json_at(object, "metadata.labels"), CLAIM_LABEL);
@@ -128,7 +130,9 @@ int api_ip_list(struct api *api, const struct ip_owner *owner, msec_t deadline, 
 		text_append(&path, ",", NODE_LABEL "%%3D%s", node_label);
 	}
 
-	struct api_request request = { .path = path, .metadata_only = true, .deadline = deadline };
+	struct api_request request = {
+		.path = path, .metadata_only = true, .deadline = deadline, .keys = reservation_keys
+	};
 	int rc = api_list(api, &request, add_reservation, reservations, NULL, err);
 
 	if (rc == 0)

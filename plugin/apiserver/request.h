@@ -27,6 +27,9 @@ struct api_request {
 	bool protobuf; /* asks for the reply in that form */
 	bool once;     /* Leave -EAGAIN to the caller. Otherwise it is retried until the deadline. */
 	msec_t deadline;
+	/* If set, only members with these keys are parsed, at any depth of the object or of each item.
+	 * Nothing that a tenant put elsewhere can then make the reply unreadable. It ends with NULL. */
+	const char *const *keys;
 };
 
 /* ret may be NULL. */

@@ -25,59 +25,171 @@ static bool skip(struct cursor *cursor, char mark)
 	return true;
 }
 
-static json_t *next_value(struct cursor *cursor)
+static bool is_at(const struct cursor *cursor, const char *marks)
 {
-	json_error_t state;
-	json_t *value = json_loadb(cursor->at, cursor->end - cursor->at,
-				   JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &state);
+	return cursor->at < cursor->end && *cursor->at && strchr(marks, *cursor->at);
+}
 
-	if (value)
-		cursor->at += state.position;
-	return value;
+/* Moves to the mark that ends a key or a value, without parsing or checking it. */
+static void pass_value(struct cursor *cursor)
+{
+	bool quoted = false;
+	size_t depth = 0;
+
+	for (; cursor->at < cursor->end && (quoted || depth || !is_at(cursor, ",:]}")); cursor->at++) {
+		char mark = *cursor->at;
+
+		if (mark == '\\' && cursor->at + 1 < cursor->end)
+			cursor->at++;
+		else if (mark == '"')
+			quoted = !quoted;
+		else if (!quoted && (mark == '[' || mark == '{'))
+			depth++;
+		else if (!quoted && (mark == ']' || mark == '}'))
+			depth--;
+	}
+}
+
+/* The text starts at a key's opening quote. */
+static bool is_wanted(const char *const *keys, const char *text, size_t size)
+{
+	for (; *keys; keys++) {
+		size_t length = strlen(*keys);
+
+		if (size >= length + 2 && memcmp(text + 1, *keys, length) == 0 && text[length + 1] == '"')
+			return true;
+	}
+	return false;
+}
+
+/* Copies the text to out, but for the members with other keys. Returns the size of the copy. */
+static size_t keep_members(struct cursor text, const char *const *keys, char *out)
+{
+	size_t size = 0;
+
+	while (text.at < text.end) {
+		const char *start = text.at;
+		bool after_comma = size && out[size - 1] == ',';
+
+		if (*start == '"')
+			pass_value(&text);
+		else
+			text.at++;
+
+		size_t length = text.at - start;
+
+		if (*start == '"' && is_at(&text, ":") && !is_wanted(keys, start, length)) {
+			text.at++;
+			pass_value(&text);
+			skip(&text, ',');
+		} else if (*start == '}' && after_comma) {
+			out[size - 1] = '}';
+		} else if (!after_comma || !isspace((unsigned char)*start)) {
+			memcpy(out + size, start, length);
+			size += length;
+		}
+	}
+	return size;
+}
+
+static int parse_value(struct cursor text, const char *const *keys, json_t **ret, struct error *err)
+{
+	AUTO_FREE char *kept = keys ? xcalloc(text.end - text.at + 1, 1) : NULL;
+	json_error_t problem;
+
+	if (kept)
+		text = (struct cursor){ kept, kept + keep_members(text, keys, kept) };
+	/* A tenant's parameters may hold "\u0000"; it is for their parser to refuse. */
+	*ret = json_loadb(text.at, text.end - text.at, JSON_DECODE_ANY | JSON_ALLOW_NUL, &problem);
+	return *ret ? 0
+		    : error_set(err, -EPROTO, "the API server's reply is not JSON that can be read: %s",
+				problem.text);
+}
+
+int object_parse(const char *text, size_t size, const char *const *keys, json_t **ret, struct error *err)
+{
+	json_auto_t *object = NULL;
+	int rc = size ? parse_value((struct cursor){ text, text + size }, keys, &object, err) : 0;
+
+	if (rc < 0)
+		return rc;
+	if (!json_is_object(object))
+		return error_set(err, -EPROTO, "the API server's reply is not a JSON object");
+	*ret = TAKE(object);
+	return 0;
+}
+
+struct list {
+	struct cursor cursor;
+	const char *const *keys;
+	api_item_fn *on_item;
+	void *context;
+};
+
+static int not_a_list(struct error *err)
+{
+	return error_set(err, -EPROTO, "the API server's reply is not a JSON list");
+}
+
+static int next_value(struct cursor *cursor, const char *const *keys, json_t **ret, struct error *err)
+{
+	const char *start = cursor->at;
+
+	pass_value(cursor);
+	return parse_value((struct cursor){ start, cursor->at }, keys, ret, err);
 }
 
 /* After the opening bracket. */
-static bool read_items(struct cursor *cursor, api_item_fn *on_item, void *context)
+static int read_items(struct list *list, struct error *err)
 {
-	if (skip(cursor, ']'))
-		return true;
+	if (skip(&list->cursor, ']'))
+		return 0;
 	do {
-		json_auto_t *item = next_value(cursor);
+		json_auto_t *item = NULL;
+		int rc = next_value(&list->cursor, list->keys, &item, err);
 
 		if (!json_is_object(item))
-			return false;
-		on_item(context, item);
-	} while (skip(cursor, ','));
-	return skip(cursor, ']');
+			return rc ?: not_a_list(err);
+		list->on_item(list->context, item);
+	} while (skip(&list->cursor, ','));
+	return skip(&list->cursor, ']') ? 0 : not_a_list(err);
 }
 
 /* Collects the members other than the items in rest. */
-static bool read_list(struct cursor *cursor, api_item_fn *on_item, void *context, json_t *rest)
+static int read_list(struct list *list, json_t *rest, struct error *err)
 {
+	struct cursor *cursor = &list->cursor;
+
 	if (!skip(cursor, '{'))
-		return false;
+		return not_a_list(err);
 	do {
-		json_auto_t *key = next_value(cursor);
+		json_auto_t *key = NULL;
+		json_auto_t *value = NULL;
+		int rc = next_value(cursor, NULL, &key, err);
 
 		if (!json_is_string(key) || !skip(cursor, ':'))
-			return false;
-		if (text_equal(json_string_value(key), "items") && skip(cursor, '[')) {
-			if (!read_items(cursor, on_item, context))
-				return false;
-		} else if (json_object_set_new(rest, json_string_value(key), next_value(cursor)) < 0) {
-			return false;
-		}
+			return rc ?: not_a_list(err);
+		if (text_equal(json_string_value(key), "items") && skip(cursor, '['))
+			rc = read_items(list, err);
+		else
+			rc = next_value(cursor, NULL, &value, err);
+		if (rc < 0)
+			return rc;
+		if (value)
+			json_object_set(rest, json_string_value(key), value);
 	} while (skip(cursor, ','));
-	return skip(cursor, '}');
+	return skip(cursor, '}') ? 0 : not_a_list(err);
 }
 
-int list_parse(const char *text, size_t size, api_item_fn *on_item, void *context, char **ret_version,
-	       struct error *err)
+int list_parse(const char *text, size_t size, const char *const *keys, api_item_fn *on_item, void *context,
+	       char **ret_version, struct error *err)
 {
 	json_auto_t *rest = json_object();
+	int rc = size ? read_list(&(struct list){ { text, text + size }, keys, on_item, context }, rest, err)
+		      : not_a_list(err);
 
-	if (size == 0 || !read_list(&(struct cursor){ text, text + size }, on_item, context, rest))
-		return error_set(err, -EPROTO, "the API server's reply is not a JSON list");
+	if (rc < 0)
+		return rc;
 
 	const char *version = json_text_at(rest, "metadata.resourceVersion");
 	if (!version) /* 1.31.0 misnames the key in lists of slices. */

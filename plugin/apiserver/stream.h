@@ -4,9 +4,12 @@
 
 #include "plugin/apiserver/request.h"
 
+/* keys, here and below, is as in struct api_request. */
+int object_parse(const char *text, size_t size, const char *const *keys, json_t **ret, struct error *err);
+
 /* Calls on_item for each of a list's items. The caller frees *ret_version, the list's resource version. */
-int list_parse(const char *text, size_t size, api_item_fn *on_item, void *context, char **ret_version,
-	       struct error *err);
+int list_parse(const char *text, size_t size, const char *const *keys, api_item_fn *on_item, void *context,
+	       char **ret_version, struct error *err);
 
 struct watch_stream {
 	/* An object, borrowed, was added, changed or deleted. */

@@ -2,7 +2,10 @@
 
 import dataclasses
 import json
+import os
 import re
+import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -11,7 +14,8 @@ import requests
 from lab import tools
 from lab.claims import Request, nic_config
 from lab.daemon import NICDRA
-from lab.util import PATIENCE, free_ports, run
+from lab.kind.chart import MAKE
+from lab.util import BUILD, DRIVER, NODE_ADDRESS, PATIENCE, ROOT, free_ports, run, wait_for
 
 pytestmark = pytest.mark.hardware(cards=1)
 ALIAS = "resource.kubernetes.io/pod-claim-name"
@@ -132,6 +136,58 @@ def test_the_deepest_parameters_are_refused(daemon, plugin, claims, hardware):
     raw = json.dumps(nic_config({"interface": None})).replace("null", "[" * 50_000 + "]" * 50_000)
     claim.handle["vendorClaimParameters"] = {"raw": raw}
     assert "depth" in plugin.refusal(claim)
+
+
+UNREADABLE = {"a NUL in a key": {"\0": 1}, "a huge number": 10**19, "many values": [0] * 70_000}
+POD = {"status": {"reservedFor": [{"resource": "pods", "name": "p", "uid": "u"}]}}
+
+
+@pytest.mark.k8s("1.31")
+@pytest.mark.parametrize("flaw", UNREADABLE)
+def test_an_unreadable_claim_does_not_keep_its_namesake_held(
+    daemon, plugin, claims, hardware, sandbox, kube, flaw
+):
+    daemon.start()
+    orphan = claims.allocated(hardware.vfs[0].name)
+    pod = sandbox()
+    pod.start(plugin.prepare(orphan).cdi_ids)
+    kube.delete("ResourceClaim", orphan.name)
+    claims.allocated(hardware.vfs[1].name, name=orphan.name, config={"x": UNREADABLE[flaw]})
+    kube.patch("ResourceClaim", f"{orphan.name}/status", POD)
+    assert "was replaced" in plugin.refusal(orphan)
+
+    pod.close()
+    daemon.signal(signal.SIGHUP)
+    wait_for(lambda: daemon.traces(orphan.uid) == [], "the orphan to go")
+
+
+@pytest.fixture
+def guard(control_plane, tmp_path):
+    """Runs the uninstall guard as in a pod."""
+    program, account = BUILD / "nicdra-guard", "/run/secrets/kubernetes.io/serviceaccount"
+    run(*MAKE, os.path.relpath(program, ROOT), timeout=3600)
+    shutil.copy(control_plane.ca, tmp_path / "ca.crt")
+    (tmp_path / "token").write_text(control_plane.admin_token)
+    script = f'mkdir -p {account} && mount --bind "$0" {account} && exec env "$@"'
+    in_pod = ["unshare", "--mount", "sh", "-c", script, tmp_path]
+    server = [
+        f"KUBERNETES_SERVICE_HOST={NODE_ADDRESS}",
+        f"KUBERNETES_SERVICE_PORT={control_plane.port}",
+    ]
+    return lambda driver: run(*in_pod, *server, program, driver, "advice", check=False)
+
+
+@pytest.mark.k8s("1.30", "1.31")
+def test_the_guard_counts_claims_whatever_their_parameters(guard, claims, hardware, kube):
+    made = [claims.allocated(hardware.vfs[0].name, config={"x": x}) for x in UNREADABLE.values()]
+    assert guard(DRIVER).returncode == 0
+    for claim in made:
+        kube.patch("ResourceClaim", f"{claim.name}/status", POD)
+    assert guard("another.example.com").returncode == 0
+    refusal = guard(DRIVER)
+    assert refusal.returncode == 1
+    for claim in made:
+        assert f"claim {claim.namespace}/{claim.name} is in use by pod p" in refusal.stdout
 
 
 def aliases(pattern):

@@ -44,11 +44,16 @@ static int feed(struct bytes input, size_t step, size_t *count, struct error *er
 /* A list, or else a stream, which must give the same however it is cut. */
 int fuzz_watch(struct bytes input, struct error *err)
 {
-	size_t listed = 0, whole = 0, cut = 0;
+	static const char *const keys[] = { "metadata", "name", "uid", "status", "reservedFor", NULL };
+	size_t listed = 0, thinned = 0, whole = 0, cut = 0;
 	AUTO_FREE char *version = NULL;
+	AUTO_FREE char *same = NULL;
+	int in_part = list_parse(input.data, input.size, keys, on_item, &thinned, &same, err);
 
-	if (list_parse(input.data, input.size, on_item, &listed, &version, err) == 0)
+	if (list_parse(input.data, input.size, NULL, on_item, &listed, &version, err) == 0) {
+		PROMISE(in_part == 0 && thinned == listed);
 		return 0;
+	}
 
 	int rc = feed(input, input.size, &whole, err);
 

@@ -103,12 +103,13 @@ static void lists_are_read_whole_or_not_at_all(void **state)
 		AUTO_FREE char *version = NULL;
 		size_t size = strlen(cases[i].text);
 
-		assert_ok(list_parse(cases[i].text, size, note_item, &seen, &version, &err), err);
+		assert_ok(list_parse(cases[i].text, size, NULL, note_item, &seen, &version, &err), err);
 		assert_string_equal(seen, cases[i].seen);
 		assert_string_equal(version, "7");
 		while (size-- > 0)
-			assert_int_equal(list_parse(cases[i].text, size, note_item, &seen, &version, &err),
-					 -EPROTO);
+			assert_int_equal(
+				list_parse(cases[i].text, size, NULL, note_item, &seen, &version, &err),
+				-EPROTO);
 	}
 }
 
@@ -127,6 +128,33 @@ static void only_a_404_that_names_the_object_means_that_it_is_gone(void **state)
 	assert_int_equal(api_status_error(302, NULL, "c", &err), -EPROTO);
 }
 
+static void members_that_are_not_wanted_are_not_parsed(void **state)
+{
+	static const char *const keys[] = { "a", "b", NULL };
+	static const char *const cases[][2] = {
+		{ "{\"x\":{\"\\u0000\":1},\"a\":1}", "{\"a\":1}" },
+		{ "{ \"a\" : \"x\" , \"x\" : 1e999 , \"ab\" : 99999999999999999999 }", "{\"a\":\"x\"}" },
+		{ "{\"a\":[{\"\":\"\\ud800\",\"b\":2,\"a\\u0000\":\"\xff\"},\"x\"]}",
+		  "{\"a\":[{\"b\":2},\"x\"]}" },
+		{ "{\"x\":[\"]}\\\",\\\\\",{\"a\":1}],\"b\":\", }\"}", "{\"b\":\", }\"}" },
+		{ "{\"x\":1}", "{}" },
+	};
+	struct error err;
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		json_auto_t *object = NULL;
+		size_t size = strlen(cases[i][0]);
+
+		assert_ok(object_parse(cases[i][0], size, keys, &object, &err), err);
+
+		AUTO_FREE char *text = json_dumps(object, JSON_COMPACT);
+		assert_string_equal(text, cases[i][1]);
+		while (size-- > 0)
+			assert_int_equal(object_parse(cases[i][0], size, keys, &object, &err), -EPROTO);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -135,6 +163,7 @@ int main(void)
 		cmocka_unit_test(an_endless_line_is_refused),
 		cmocka_unit_test(lists_are_read_whole_or_not_at_all),
 		cmocka_unit_test(only_a_404_that_names_the_object_means_that_it_is_gone),
+		cmocka_unit_test(members_that_are_not_wanted_are_not_parsed),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -14,7 +14,6 @@
 #include "plugin/apiserver/versions.h"
 
 #define MAX_CONNECTIONS 8
-#define VALUES_LIMIT 65536  /* in one object; the largest slice has a tenth of that */
 #define IDLE_LIMIT_MS 90000 /* when the API server hangs up anyway */
 /* How long the server may be silent before a request moves to a new connection. It doubles each time. */
 #define FIRST_PATIENCE_MS 3000
@@ -259,23 +258,6 @@ int api_call_raw(struct api *api, const struct api_request *request, char **ret,
 	return rc;
 }
 
-/* An upper bound, found without parsing: jansson takes up to 80 times the memory of the text. */
-static size_t count_values(const char *text, size_t size)
-{
-	bool quoted = false;
-	size_t count = 1;
-
-	for (size_t i = 0; i < size; i++) {
-		if (text[i] == '\\')
-			i++;
-		else if (text[i] == '"')
-			quoted = !quoted;
-		else if (!quoted)
-			count += text[i] == ',' || text[i] == '[' || text[i] == '{';
-	}
-	return count;
-}
-
 int api_call(struct api *api, const struct api_request *request, json_t **ret, struct error *err)
 {
 	AUTO_FREE char *text = NULL;
@@ -284,8 +266,6 @@ int api_call(struct api *api, const struct api_request *request, json_t **ret, s
 
 	if (rc < 0 || !ret)
 		return rc;
-	if (!request->keys && count_values(text, size) > VALUES_LIMIT)
-		return error_set(err, -EFBIG, "the object is past the limit of %d values", VALUES_LIMIT);
 	return object_parse(text, size, request->keys, ret, err);
 }
 

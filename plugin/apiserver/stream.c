@@ -10,6 +10,7 @@
 
 /* Above the 3 MiB that the API server accepts for an object. */
 #define EVENT_LIMIT (4 * 1024 * 1024)
+#define VALUES_LIMIT 65536 /* in one object; the largest slice has a tenth of that */
 
 struct cursor {
 	const char *at, *end;
@@ -30,11 +31,12 @@ static bool is_at(const struct cursor *cursor, const char *marks)
 	return cursor->at < cursor->end && *cursor->at && strchr(marks, *cursor->at);
 }
 
-/* Moves to the mark that ends a key or a value, without parsing or checking it. */
-static void pass_value(struct cursor *cursor)
+/* Moves to the mark that ends a key or a value, without parsing or checking it. Returns an upper bound
+ * of the values passed. */
+static size_t pass_value(struct cursor *cursor)
 {
 	bool quoted = false;
-	size_t depth = 0;
+	size_t depth = 0, count = 1;
 
 	for (; cursor->at < cursor->end && (quoted || depth || !is_at(cursor, ",:]}")); cursor->at++) {
 		char mark = *cursor->at;
@@ -47,7 +49,9 @@ static void pass_value(struct cursor *cursor)
 			depth++;
 		else if (!quoted && (mark == ']' || mark == '}'))
 			depth--;
+		count += !quoted && (mark == ',' || mark == '[' || mark == '{');
 	}
+	return count;
 }
 
 /* The text starts at a key's opening quote. */
@@ -99,6 +103,12 @@ static int parse_value(struct cursor text, const char *const *keys, json_t **ret
 
 	if (kept)
 		text = (struct cursor){ kept, kept + keep_members(text, keys, kept) };
+
+	/* Counted first, since jansson takes up to 80 times the memory of the text. */
+	struct cursor ahead = text;
+	if (pass_value(&ahead) > VALUES_LIMIT)
+		return error_set(err, -EFBIG, "the object is past the limit of %d values", VALUES_LIMIT);
+
 	/* A tenant's parameters may hold "\u0000"; it is for their parser to refuse. */
 	*ret = json_loadb(text.at, text.end - text.at, JSON_DECODE_ANY | JSON_ALLOW_NUL, &problem);
 	return *ret ? 0
@@ -202,7 +212,12 @@ int list_parse(const char *text, size_t size, const char *const *keys, api_item_
 
 static int handle_line(struct watch_stream *stream, struct error *err)
 {
-	json_auto_t *event = json_loadb(stream->line, stream->length, JSON_ALLOW_NUL, NULL);
+	json_auto_t *event = NULL;
+	int rc = object_parse(stream->line, stream->length, NULL, &event, err);
+
+	if (rc < 0)
+		return error_wrap(err, rc, "read a watch event");
+
 	const json_t *object = json_at(event, "object");
 	const char *type = json_text_at(event, "type");
 	const char *version = json_text_at(object, "metadata.resourceVersion");

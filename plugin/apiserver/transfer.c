@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "plugin/apiserver/stream.h"
 
 /* Several times what the slices of 10,240 devices take. */
 #define REPLY_LIMIT (64 * 1024 * 1024)
@@ -273,6 +274,9 @@ int transfer_result(struct transfer *transfer, CURLcode result, const char *obje
 		endpoint->quiet_until = clock_now() + transfer->retry_after;
 	}
 
-	json_auto_t *status = json_loadb(transfer->reply, transfer->size, 0, NULL);
+	json_auto_t *status = NULL;
+	struct error unreadable; /* The code alone then says what is wrong. */
+
+	object_parse(transfer->reply, transfer->size, NULL, &status, &unreadable);
 	return api_status_error(code, status, object, err);
 }

@@ -155,6 +155,40 @@ static void members_that_are_not_wanted_are_not_parsed(void **state)
 	}
 }
 
+static void every_object_has_a_limit_of_values(void **state)
+{
+	static const char *const keys[] = { "metadata", "name", NULL };
+	struct error err;
+
+	(void)state;
+	for (size_t count = 65500; count <= 65536; count += 36) {
+		AUTO_FREE char *zeros = xcalloc(count, 2);
+
+		for (size_t i = 0; i < 2 * count - 1; i++)
+			zeros[i] = i % 2 ? ',' : '0';
+
+		AUTO_FREE char *item = xasprintf(
+			"{\"metadata\":{\"name\":\"a\",\"resourceVersion\":\"1\"},\"x\":[%s]}", zeros);
+		AUTO_FREE char *list =
+			xasprintf("{\"metadata\":{\"resourceVersion\":\"1\"},\"items\":[%s,%s]}", item, item);
+		AUTO_FREE char *event = xasprintf("{\"type\":\"ADDED\",\"object\":%s}\n", item);
+		AUTO_FREE char *seen = NULL;
+		AUTO_FREE char *version = NULL;
+		AUTO(watch_stream_clear)
+		struct watch_stream stream = { .on_event = note_event, .context = &seen };
+		json_auto_t *object = NULL;
+		int expected = count == 65536 ? -EFBIG : 0;
+
+		assert_int_equal(object_parse(item, strlen(item), NULL, &object, &err), expected);
+		assert_int_equal(watch_stream_feed(&stream, event, strlen(event), &err), expected);
+		assert_int_equal(list_parse(list, strlen(list), NULL, note_item, &seen, &version, &err),
+				 expected);
+		free(TAKE(version));
+		assert_ok(list_parse(list, strlen(list), keys, note_item, &seen, &version, &err), err);
+		assert_string_equal(seen, expected ? "+a +a" : "+a +a +a +a +a");
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -164,6 +198,7 @@ int main(void)
 		cmocka_unit_test(lists_are_read_whole_or_not_at_all),
 		cmocka_unit_test(only_a_404_that_names_the_object_means_that_it_is_gone),
 		cmocka_unit_test(members_that_are_not_wanted_are_not_parsed),
+		cmocka_unit_test(every_object_has_a_limit_of_values),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

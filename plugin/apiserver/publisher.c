@@ -97,8 +97,11 @@ static void take_news(struct publisher *publisher)
 /* -ETIMEDOUT while another daemon has it. */
 static int take_lock(struct publisher *publisher, struct error *err)
 {
-	if (publisher->lock_fd < 0)
-		publisher->lock_fd = lock_take(publisher->options.lock_file, "publisher", 0, err);
+	if (publisher->lock_fd >= 0)
+		return 0;
+	publisher->lock_fd = lock_take(publisher->options.lock_file, "publisher", 0, err);
+	if (publisher->lock_fd >= 0 && publisher->options.took_lock)
+		publisher->options.took_lock(publisher->options.context);
 	return MIN(publisher->lock_fd, 0);
 }
 

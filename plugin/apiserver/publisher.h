@@ -18,6 +18,8 @@ struct publisher_options {
 	/* Called on the publisher's thread, first and at each change, with a borrowed object. */
 	void *context;
 	void (*labels_changed)(void *context, const json_t *labels);
+	/* Called there once, when this daemon gets that lock. May be NULL. */
+	void (*took_lock)(void *context);
 };
 
 /* The options' strings must outlive the publisher. */

@@ -8,6 +8,8 @@
 #include "plugin/claims/claims.h"
 #include "plugin/cli/options.h"
 
+#define RECHECK_PERIOD ((msec_t)5 * 60 * 1000)
+
 struct daemon {
 	const struct options *options;
 	char *hook, *lock_file;
@@ -19,7 +21,7 @@ struct daemon {
 	struct claims *claims;
 	struct publisher *publisher;
 	struct kubelet_plugin *kubelet;
-	struct chore *device_plugins;
+	struct chore *device_plugins, *hook_check;
 	struct http *http;
 	struct sockaddr_in6 http_address;
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <libgen.h>
+#include <limits.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,28 +11,42 @@
 
 #include "base/file.h"
 #include "base/lock.h"
+#include "base/log.h"
 
 #define HOOK_SIZE_MAX (64 << 20)
 #define LOCK_WAIT 30000
 
-static bool is_installed(const char *path, const char *program, size_t size)
+/* A block at a time, since a running daemon does this too and its memory is counted. */
+static bool is_installed(const char *path, const char *source)
 {
-	AUTO_FREE char *present = NULL;
-	size_t present_size;
-	struct error err;
+	AUTO_FD int present = open(path, O_RDONLY | O_CLOEXEC);
+	AUTO_FD int wanted = open(source, O_RDONLY | O_CLOEXEC);
+	char one[8192], other[sizeof(one)];
+	ssize_t size;
 
-	return file_read(path, HOOK_SIZE_MAX, &present, &present_size, &err) == 0 && present_size == size &&
-	       memcmp(present, program, size) == 0 && access(path, X_OK) == 0;
+	if (present < 0 || wanted < 0)
+		return false;
+	do {
+		size = read(wanted, one, sizeof(one));
+		if (size < 0 || read(present, other, sizeof(other)) != size || memcmp(one, other, size) != 0)
+			return false;
+	} while (size > 0);
+	return access(path, X_OK) == 0;
 }
 
-static int copy(const char *path, struct error *err)
+/* Returns 1 if it wrote the file, and 0 if there was no need. */
+static int copy(const char *path, const char *lock_file, struct error *err)
 {
-	AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+	char self[PATH_MAX] = "";
 
-	if (!self)
+	/* Unlike realpath(), this still gives the folder once the program's file has been replaced. */
+	if (readlink("/proc/self/exe", self, sizeof(self) - 1) < 0)
 		return error_sys(err, -errno, "find this program's own file");
 
 	AUTO_FREE char *source = xasprintf("%s/nicdra-hook", dirname(self));
+	if (is_installed(path, source))
+		return 0;
+
 	AUTO_FREE char *folder = xstrdup(path);
 	AUTO_FREE char *program = NULL;
 	size_t size;
@@ -39,11 +54,14 @@ static int copy(const char *path, struct error *err)
 
 	if (rc < 0)
 		return error_wrap(err, rc, "nicdra-hook must lie beside nicdra");
-	if (is_installed(path, program, size))
-		return 0;
+
+	AUTO_FD int lock = lock_take(lock_file, "the hook's file", clock_now() + LOCK_WAIT, err);
+	if (lock < 0)
+		return lock;
 	/* Volatile will do: after a power cut this runs again before any claim is prepared. */
-	return dir_make(dirname(folder), 0755, FILE_VOLATILE, err)
-		       ?: file_replace(path, program, size, 0755, FILE_VOLATILE, err);
+	rc = dir_make(dirname(folder), 0755, FILE_VOLATILE, err)
+		     ?: file_replace(path, program, size, 0755, FILE_VOLATILE, err);
+	return rc < 0 ? rc : 1;
 }
 
 static int try_out(const char *path, struct error *err)
@@ -70,7 +88,16 @@ static int try_out(const char *path, struct error *err)
 
 int install_hook(const char *path, const char *lock_file, struct error *err)
 {
-	AUTO_FD int lock = lock_take(lock_file, "the hook's file", clock_now() + LOCK_WAIT, err);
+	int rc = copy(path, lock_file, err);
 
-	return lock < 0 ? lock : copy(path, err) ?: try_out(path, err);
+	return rc < 0 ? rc : try_out(path, err);
+}
+
+int restore_hook(const char *path, const char *lock_file, struct error *err)
+{
+	int rc = copy(path, lock_file, err);
+
+	if (rc > 0)
+		log_info("installed %s again, since it was not this daemon's", path);
+	return rc < 0 ? error_wrap(err, rc, "install the hook again") : 0;
 }

@@ -21,7 +21,6 @@
 #define SETTLE_TIME 100        /* for an editor, or the kubelet, to finish changing the config's files */
 #define PLUGIN_START_TIME 1000 /* for a device plugin to list its devices once its socket is there */
 #define LABELS_WAIT 2000
-#define RECHECK_PERIOD ((msec_t)5 * 60 * 1000)
 
 struct loop {
 	struct daemon *daemon;
@@ -143,6 +142,7 @@ static void take_signals(struct loop *loop)
 		holds_distrust(daemon->holds);
 		inventory_rescan(daemon->inventory);
 		chore_request(daemon->device_plugins, 0);
+		chore_request(daemon->hook_check, 0);
 		claims_sweep_soon(daemon->claims);
 	}
 }

@@ -72,6 +72,19 @@ static void on_labels(void *context, const json_t *labels)
 	daemon_post(daemon, &daemon->new_labels, labels);
 }
 
+/* The daemon that had the lock has ended, and may have been the last to install its hook. */
+static void on_took_lock(void *context)
+{
+	chore_request(((struct daemon *)context)->hook_check, 0);
+}
+
+static int check_hook(void *context, struct error *err)
+{
+	const struct daemon *daemon = context;
+
+	return restore_hook(daemon->hook, daemon->lock_file, err);
+}
+
 static ssize_t get_holds(void *context, const struct hold **ret)
 {
 	return holds_get(((struct daemon *)context)->holds, ret);
@@ -193,10 +206,11 @@ static int start_services(struct daemon *daemon, struct error *err)
 		.lock_file = daemon->lock_file,
 		.context = daemon,
 		.labels_changed = on_labels,
+		.took_lock = on_took_lock,
 	};
 	const struct kubelet_options kubelet = kubelet_options(daemon);
 
-	return publisher_start(daemon->api, &publisher, &daemon->publisher, err)
+	return chore_start("hook", check_hook, daemon, RECHECK_PERIOD, &daemon->hook_check, err) ?: publisher_start(daemon->api, &publisher, &daemon->publisher, err)
 		       ?: claims_start(&claims, &daemon->claims, err)
 		       ?: kubelet_plugin_start(&kubelet, &daemon->kubelet, err);
 }
@@ -230,6 +244,7 @@ static void stop(struct daemon *daemon)
 	publisher_stop(daemon->publisher);
 	claims_stop(daemon->claims);
 	chore_stop(daemon->device_plugins);
+	chore_stop(daemon->hook_check);
 	inventory_close(daemon->inventory);
 	holds_close(daemon->holds);
 	api_close(daemon->api);

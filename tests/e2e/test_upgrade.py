@@ -21,6 +21,7 @@ from lab.util import run, wait_for
 pytestmark = pytest.mark.hardware(cards=1)
 FROM_POOL = {"interface": {"name": "net1", "pool": "storage"}}
 POOLS = {"addressPools": [{"name": "storage", "subnet": "192.0.2.0/24"}]}
+PUBLISHED = "ResourceSlices ("  # in the log of a daemon that has the publisher's lock
 ADDRESS = "ip -4 -o address show net1 | awk '{print $4}' | cut -d/ -f1"
 
 
@@ -93,6 +94,7 @@ def test_the_hook_can_be_run_all_through_its_replacement(daemon, successor):
             assert run(installed, "--version").stdout.startswith("nicdra-hook")
 
     daemon.start()
+    daemon.wait_log(PUBLISHED)
     with ThreadPoolExecutor() as pool, contextlib.ExitStack() as stack:
         runner = pool.submit(keep_running)
         stack.callback(done.set)
@@ -101,8 +103,29 @@ def test_the_hook_can_be_run_all_through_its_replacement(daemon, successor):
                 earlier = installed.read_bytes()
                 new.start()
                 assert running.read() == earlier != installed.read_bytes()
+            rounds = new.log().count(PUBLISHED)
             assert old.stop() == 0
+            new.wait_log(PUBLISHED, rounds + 1)  # A later takeover would undo the next start.
     runner.result()
+
+
+@pytest.mark.parametrize("occasion", ["takeover", "recheck"])
+def test_the_successor_puts_its_hook_back(daemon, successor, occasion):
+    installed = daemon.plugin_dir / "bin/nicdra-hook"
+    newer = (successor.folder / HOOK.name).read_bytes()
+    daemon.start()
+    daemon.wait_log(PUBLISHED)
+    successor.start()
+    if occasion == "takeover":
+        shutil.copy(HOOK, installed)  # as if it had restarted, and won the lock again
+        daemon.kill()
+    else:
+        daemon.kill()
+        successor.wait_log(PUBLISHED)
+        daemon.start()
+        daemon.stop()
+        successor.signal(signal.SIGHUP)  # or five minutes
+    wait_for(lambda: installed.read_bytes() == newer, "the successor's hook")
 
 
 def test_the_successor_gives_back_an_address_that_its_forerunner_left(

@@ -146,7 +146,10 @@ int record_load(const char *state_dir, const char *uid, struct record **ret, str
 	if (rc == 0 && !text_equal(record->uid, uid))
 		rc = error_set(err, -EBADMSG, "it is about another claim");
 	if (rc == -EPROTONOSUPPORT)
-		return error_wrap(err, rc, "record %s needs the newer nicdra that wrote it", path);
+		return error_wrap(err, rc,
+				  "record %s needs the newer nicdra that wrote it (if none did, run `nicdra "
+				  "release --force %s`)",
+				  path, uid);
 	if (rc < 0)
 		return error_wrap(err, rc, "record %s is damaged (to give it up, run `nicdra release %s`)",
 				  path, uid);

@@ -16,7 +16,7 @@ static const struct command {
 	{ "topology", "", "the same as a tree, with GPUs beside them", .run = command_topology },
 	{ "claims", "[-o FORMAT]", "prepared claims, their pods, devices and settings",
 	  .run = command_claims },
-	{ "release", "UID...|--all", "undo claims with no daemon and no cluster", command_release,
+	{ "release", "[--force] UID...|--all", "undo claims with no daemon and no cluster", command_release,
 	  .takes_all = true, .takes_arguments = true },
 	{ "check", "", "check the config and the node", .run = command_check },
 	{ "import", "FILE... [--take-over-vfs]",
@@ -33,7 +33,9 @@ static void print_help(FILE *out)
 		fprintf(out, "  %-8s %-25s %s\n", commands[i].name, commands[i].usage, commands[i].help);
 	fputs("\nFlags (each that takes a value has a variable too, such as NICDRA_NODE_NAME):\n", out);
 	options_print_help(out);
-	fputs("  --take-over-vfs                    for import: nicdra creates the VFs, in place of the "
+	fputs("  --force                            for release: give up a record that seems newer or is "
+	      "unreadable\n"
+	      "  --take-over-vfs                    for import: nicdra creates the VFs, in place of the "
 	      "operator\n"
 	      "  --help, --version\n\nExamples:\n"
 	      "  nicdra list --all                     what is here, and why it is or is not offered\n"

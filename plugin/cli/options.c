@@ -59,15 +59,14 @@ static void set(char **field, const char *value)
 
 static int read_arguments(int argc, char **argv, struct options *options, struct error *err)
 {
-	struct option known[ARRAY_SIZE(flags) + 5] = {
-		{ "all", no_argument, NULL, 'a' },
-		{ "take-over-vfs", no_argument, NULL, 'T' },
-		{ "help", no_argument, NULL, 'h' },
+	struct option known[ARRAY_SIZE(flags) + 6] = {
+		{ "all", no_argument, NULL, 'a' },           { "force", no_argument, NULL, 'F' },
+		{ "take-over-vfs", no_argument, NULL, 'T' }, { "help", no_argument, NULL, 'h' },
 		{ "version", no_argument, NULL, 'V' },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
-		known[i + 4] = (struct option){ flags[i].name, required_argument, NULL, FIRST_FLAG + (int)i };
+		known[i + 5] = (struct option){ flags[i].name, required_argument, NULL, FIRST_FLAG + (int)i };
 
 	optind = 0;
 	for (int found; (found = getopt_long(argc, argv, ":aho:", known, NULL)) != -1;) {
@@ -82,6 +81,7 @@ static int read_arguments(int argc, char **argv, struct options *options, struct
 		else if (found == '?')
 			return error_set(err, -EINVAL, "unknown flag %s", argv[optind - 1]);
 		options->all |= found == 'a';
+		options->force |= found == 'F';
 		options->take_over_vfs |= found == 'T';
 		options->help |= found == 'h';
 		options->version |= found == 'V';

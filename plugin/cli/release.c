@@ -21,10 +21,15 @@ static int release(const struct options *options, const char *uid, struct error 
 				 state_dir, uid);
 
 	AUTO_FD int lock = record_lock_claim(state_dir, uid, deadline, err);
-	int rc = lock < 0 ? lock : record_load(state_dir, uid, &record, err);
+	if (lock < 0)
+		return lock;
+
+	int rc = record_load(state_dir, uid, &record, err);
+	/* No checksum covers the version, so only the operator can tell a damaged one from a newer one. */
+	bool give_up = rc == -EBADMSG || (options->force && rc < 0 && rc != -ENOENT);
 
 	/* This frees a device that may still have a tenant's settings, so --all does not go that far. */
-	if (rc == -EBADMSG && !options->all) {
+	if (give_up && !options->all) {
 		rc = release_damaged(state_dir, options->cdi_dir, options->driver_name, uid, err);
 		if (rc == 0)
 			printf("set the damaged record of %s aside; its devices are free but were NOT "
@@ -52,6 +57,9 @@ int command_release(const struct options *options)
 	if (options->all == (options->argument_count > 0))
 		return command_fail(error_set(&err, EXIT_USAGE, "release takes either claim UIDs or --all"),
 				    &err);
+	if (options->all && options->force)
+		return command_fail(
+			error_set(&err, EXIT_USAGE, "release --force takes claim UIDs, not --all"), &err);
 	if (options->all && record_list(options->state_dir, &all, &err) < 0)
 		return command_fail(EXIT_FAILURE, &err);
 	for (char **uid = all ?: options->arguments; *uid; uid++) {

@@ -85,6 +85,33 @@ def test_a_newer_record_is_kept_and_reported(daemon, plugin, claims, hardware):
     assert record.read_bytes() == newer
 
 
+def test_a_record_with_a_damaged_version_is_given_up_only_by_force(
+    daemon, plugin, claims, hardware
+):
+    daemon.start()
+    claim, rival = (claims.allocated(hardware.vfs[0].name) for _ in range(2))
+    sound = claims.allocated(hardware.vfs[1].name)
+    plugin.prepare_all(claim, sound)
+    record = record_of(daemon, claim)
+    damaged = record.read_bytes().replace(b'"version":1', b'"version":3', 1)
+    record.write_bytes(damaged)
+
+    assert (
+        f"nicdra release --force {claim.uid}"
+        in daemon.command("release", claim.uid, check=False).stderr
+    )
+    assert daemon.command("release", "--force", "--all", check=False).returncode == 2
+    assert daemon.command("release", "--force", sound.uid).stdout.startswith("released")
+    assert daemon.command("release", "--all", check=False).returncode == 1
+    assert record.read_bytes() == damaged
+
+    assert "NOT restored" in daemon.command("release", "--force", claim.uid).stdout
+    assert record.with_suffix(".json.damaged").read_bytes() == damaged
+    plugin.unprepare(claim)
+    daemon.restart()
+    plugin.prepare(rival)
+
+
 def test_a_lost_index_of_owners_is_rebuilt(daemon, plugin, claims, hardware):
     daemon.start()
     claim, rival = (claims.allocated(hardware.vfs[0].name) for _ in range(2))

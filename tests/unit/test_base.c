@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/address.h"
@@ -153,6 +154,29 @@ static void label_values_cannot_become_syntax(void **state)
 	assert_contains(text, "t_seconds_sum{who=\"a\\\"} 1?b\\\\\"} 0.5\n");
 }
 
+static void a_backoff_doubles_to_its_limit_with_jitter(void **state)
+{
+	static const msec_t steps[] = { 4, 8, 16, 20, 20 };
+	msec_t before = 0;
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
+		msec_t least = NEVER, most = 0;
+
+		/* The chance that so many draws miss an end is below 1e-80. */
+		for (int draw = 0; draw < 2000; draw++) {
+			msec_t backoff = before, wait = clock_backoff(&backoff, 4, 20);
+
+			assert_int_equal(backoff, steps[i]);
+			least = MIN(least, wait);
+			most = MAX(most, wait);
+		}
+		assert_int_equal(least, steps[i] / 2);
+		assert_int_equal(most, steps[i]);
+		before = steps[i];
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -166,6 +190,7 @@ int main(void)
 		tree_test(removing_a_folder_does_not_follow_links),
 		tree_test(locks_exclude_by_name),
 		cmocka_unit_test(label_values_cannot_become_syntax),
+		cmocka_unit_test(a_backoff_doubles_to_its_limit_with_jitter),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

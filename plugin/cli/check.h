@@ -17,6 +17,10 @@ void check_report(json_t *findings, enum verdict verdict, const char *subject, c
 
 /* Whether the container runtime will read CDI specs from that folder. */
 void check_runtime(json_t *findings, const char *cdi_dir);
+/* Of that, the one finding that follows from what `containerd --version` and `containerd config dump` print.
+ */
+int check_containerd_output(json_t *findings, enum verdict if_bad, const char *config, const char *banner,
+			    const char *dump, const char *cdi_dir, struct error *err);
 
 void check_sockets(json_t *findings, const struct options *options);
 void check_hook_folder(json_t *findings, const char *folder);

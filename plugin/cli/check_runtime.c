@@ -148,7 +148,7 @@ static long release_of(const char *banner)
 	version = *version ? strchrnul(version + 1, ' ') : version;
 
 	long major = strtol(version + strspn(version, " v"), &end, 10);
-	return *end == '.' && major < 100 ? major * 100 + strtol(end + 1, NULL, 10) % 100 : 0;
+	return *end == '.' && major >= 0 && major < 100 ? major * 100 + strtol(end + 1, NULL, 10) % 100 : 0;
 }
 
 /* These distributions start a containerd of their own, with a config of their own. */
@@ -164,9 +164,14 @@ static const char *bundled_runtime(void)
 	return NULL;
 }
 
-static void judge_containerd(json_t *findings, enum verdict if_bad, const char *config, long release,
-			     const char *dump, const char *cdi_dir)
+int check_containerd_output(json_t *findings, enum verdict if_bad, const char *config, const char *banner,
+			    const char *dump, const char *cdi_dir, struct error *err)
 {
+	long release = release_of(banner);
+
+	if (!release)
+		return error_set(err, -EINVAL, "`containerd --version` gave no version");
+
 	AUTO_FREE char *name = xasprintf("containerd %ld.%ld", release / 100, release % 100);
 	const char *enabled = setting(dump, "enable_cdi");
 
@@ -191,6 +196,7 @@ static void judge_containerd(json_t *findings, enum verdict if_bad, const char *
 			     config);
 	else
 		report_folder(findings, if_bad, name, dump, cdi_dir);
+	return 0;
 }
 
 static int check_containerd(json_t *findings, enum verdict if_bad, const char *cdi_dir, struct error *err)
@@ -212,10 +218,7 @@ static int check_containerd(json_t *findings, enum verdict if_bad, const char *c
 	if (rc < 0 || (rc = ask((const char *[]){ "containerd", "--config", config, "config", "dump", NULL },
 				&dump, err)) < 0)
 		return rc;
-	if (!release_of(banner))
-		return error_set(err, -EINVAL, "`containerd --version` gave no version");
-	judge_containerd(findings, if_bad, config, release_of(banner), dump, cdi_dir);
-	return 0;
+	return check_containerd_output(findings, if_bad, config, banner, dump, cdi_dir, err);
 }
 
 static void report_unknown(json_t *findings, const char *why)

@@ -17,7 +17,7 @@ fuzz_fn *fuzz_find(const char *name)
 		{ "kubeconfig", fuzz_kubeconfig }, { "import", fuzz_import },
 		{ "record", fuzz_record },         { "hook-state", fuzz_hook_state },
 		{ "watch", fuzz_watch },           { "sysfs", fuzz_sysfs },
-		{ "netlink", fuzz_netlink },
+		{ "netlink", fuzz_netlink },       { "runtime", fuzz_runtime },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(targets); i++) {

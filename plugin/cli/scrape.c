@@ -7,7 +7,7 @@
 #include "cdi/spec.h"
 #include "nic/counters.h"
 #include "nic/nic.h"
-#include "plugin/kubelet/claim_users.h"
+#include "plugin/kubelet/pod_resources.h"
 
 #define KUBELET_WAIT 2000
 #define USER_LABELS "namespace", "pod", "container", "claim", "request", "device"
@@ -137,7 +137,8 @@ static json_t *gather(FILE *out, const struct options *options, const struct dev
 		log_warn("metrics: %s", err.text);
 		return rows;
 	}
-	if (*uids && claim_users_list(options->kubelet_dir, clock_now() + KUBELET_WAIT, &users, &err) < 0)
+	if (*uids &&
+	    pod_resources_claim_users(options->kubelet_dir, clock_now() + KUBELET_WAIT, &users, &err) < 0)
 		log_debug("metrics: %s", err.text);
 	for (char **uid = uids; *uid; uid++) {
 		AUTO(drop_record) struct record *record = NULL;

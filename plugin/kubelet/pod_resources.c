@@ -5,6 +5,13 @@
 
 #define LISTER "/v1.PodResourcesLister/"
 
+static int open_client(const char *kubelet_dir, struct rpc_client **ret, struct error *err)
+{
+	AUTO_FREE char *path = xasprintf("%s/pod-resources/kubelet.sock", kubelet_dir);
+
+	return rpc_client_open(path, ret, err);
+}
+
 static void add_devices(json_t *found, Pods__Devices *const *devices, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
@@ -15,12 +22,11 @@ static void add_devices(json_t *found, Pods__Devices *const *devices, size_t cou
 
 int pod_resources_plugin_devices(const char *kubelet_dir, msec_t deadline, json_t **ret, struct error *err)
 {
-	AUTO_FREE char *path = xasprintf("%s/pod-resources/kubelet.sock", kubelet_dir);
 	AUTO(drop_rpc_client) struct rpc_client *client = NULL;
 	AUTO(drop_message) ProtobufCMessage *offered = NULL;
 	AUTO(drop_message) ProtobufCMessage *in_use = NULL;
 	const Pods__Request request = PODS__REQUEST__INIT;
-	int rc = rpc_client_open(path, &client, err);
+	int rc = open_client(kubelet_dir, &client, err);
 
 	/* Neither call is enough: a pod keeps a device that has turned unhealthy, or whose plugin has gone.
 	 */
@@ -45,5 +51,45 @@ int pod_resources_plugin_devices(const char *kubelet_dir, msec_t deadline, json_
 			add_devices(found, pod->containers[j]->devices, pod->containers[j]->n_devices);
 	}
 	*ret = found;
+	return 0;
+}
+
+static void add_claim(json_t *users, const Pods__Claim *claim, const char *pod, const char *container)
+{
+	for (size_t i = 0; i < claim->n_devices; i++) {
+		for (size_t j = 0; j < claim->devices[i]->n_cdi_devices; j++) {
+			const char *id = claim->devices[i]->cdi_devices[j]->id;
+
+			if (!json_object_get(users, id))
+				json_object_set_new(users, id,
+						    json_pack("{ss ss}", "pod", pod, "container", container));
+		}
+	}
+}
+
+int pod_resources_claim_users(const char *kubelet_dir, msec_t deadline, json_t **ret, struct error *err)
+{
+	AUTO(drop_rpc_client) struct rpc_client *client = NULL;
+	AUTO(drop_message) ProtobufCMessage *reply = NULL;
+	const Pods__Request request = PODS__REQUEST__INIT;
+	int rc = open_client(kubelet_dir, &client, err);
+
+	if (rc == 0)
+		rc = rpc_client_call(client, LISTER "List", &request.base, &pods__list__descriptor, deadline,
+				     &reply, err);
+	if (rc != 0)
+		return error_wrap(err, rc, "ask the kubelet which containers have claims");
+
+	const Pods__List *list = (const Pods__List *)reply;
+
+	*ret = json_object();
+	for (size_t i = 0; i < list->n_pods; i++) {
+		for (size_t j = 0; j < list->pods[i]->n_containers; j++) {
+			const Pods__Container *container = list->pods[i]->containers[j];
+
+			for (size_t k = 0; k < container->n_claims; k++)
+				add_claim(*ret, container->claims[k], list->pods[i]->name, container->name);
+		}
+	}
 	return 0;
 }

@@ -14,22 +14,9 @@
 	"{'source':'" source "','requests':[" requests "],'opaque':{'driver':'" driver                       \
 	"','parameters':" number "}}"
 
-/* JSON with single quotes. */
-static json_t *parse(const char *text)
-{
-	AUTO_FREE char *copy = xstrdup(text);
-
-	for (char *quote = copy; (quote = strchr(quote, '\''));)
-		*quote = '"';
-
-	json_t *value = json_loads(copy, 0, NULL);
-	assert_non_null(value);
-	return value;
-}
-
 static void assert_json(const json_t *value, const char *text)
 {
-	json_auto_t *wanted = parse(text);
+	json_auto_t *wanted = parse_json(text);
 
 	assert_true(json_equal(value, wanted));
 }
@@ -40,7 +27,7 @@ static struct allocation *read_claim(const char *version, const char *requests, 
 		xasprintf("{'apiVersion':'resource.k8s.io/%s','metadata':{'uid':'u'},"
 			  "'spec':{'devices':{'requests':[%s]}},'status':{'allocation':{'devices':{%s}}}}",
 			  version, requests, devices);
-	json_auto_t *claim = parse(text);
+	json_auto_t *claim = parse_json(text);
 	struct allocation *allocation = NULL;
 	struct error err;
 
@@ -110,11 +97,11 @@ static void results_come_in_request_order_with_their_own_config(void **state)
 
 static void a_claim_of_1_30_gives_only_metadata(void **state)
 {
-	json_auto_t *claim =
-		parse("{'apiVersion':'resource.k8s.io/v1alpha2','metadata':{'uid':'u','annotations':"
-		      "{'resource.kubernetes.io/pod-claim-name':'net'}},'status':{'allocation':"
-		      "{'resourceHandles':[{'driverName':'nic.dra'}]},'reservedFor':["
-		      "{'resource':'pods','name':'p','uid':'1'},{'resource':'jobs','name':'j','uid':'2'}]}}");
+	json_auto_t *claim = parse_json(
+		"{'apiVersion':'resource.k8s.io/v1alpha2','metadata':{'uid':'u','annotations':"
+		"{'resource.kubernetes.io/pod-claim-name':'net'}},'status':{'allocation':"
+		"{'resourceHandles':[{'driverName':'nic.dra'}]},'reservedFor':["
+		"{'resource':'pods','name':'p','uid':'1'},{'resource':'jobs','name':'j','uid':'2'}]}}");
 	AUTO(drop_allocation) struct allocation *got = NULL;
 	struct error err;
 
@@ -139,7 +126,7 @@ static void unusable_claims_are_refused(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		json_auto_t *claim = parse(cases[i][0]);
+		json_auto_t *claim = parse_json(cases[i][0]);
 
 		assert_true(api_claim_parse(claim, "nic.dra", "u", &got, &err) < 0);
 		assert_contains(err.text, cases[i][1]);
@@ -148,10 +135,11 @@ static void unusable_claims_are_refused(void **state)
 
 static void status_is_compared_without_order_times_or_other_drivers(void **state)
 {
-	json_auto_t *ours = parse("[{'driver':'nic.dra','device':'a','shareID':'1','networkData':{'ips':[]},"
-				  "'conditions':[{'type':'Ready','status':'True'}]},"
-				  "{'driver':'nic.dra','device':'a','shareID':'2'}]");
-	json_auto_t *stored = parse(
+	json_auto_t *ours =
+		parse_json("[{'driver':'nic.dra','device':'a','shareID':'1','networkData':{'ips':[]},"
+			   "'conditions':[{'type':'Ready','status':'True'}]},"
+			   "{'driver':'nic.dra','device':'a','shareID':'2'}]");
+	json_auto_t *stored = parse_json(
 		"[{'driver':'nic.dra','device':'a','shareID':'2','conditions':null},"
 		"{'driver':'gpu','device':'g'},{'driver':'nic.dra','device':'a','shareID':'1',"
 		"'conditions':[{'type':'Ready','status':'True','message':'','lastTransitionTime':'t'}]}]");

@@ -10,22 +10,9 @@
 #include "nic/vf.h"
 #include "sysfs/nodes.h"
 
-/* JSON with ' in place of ". */
-static json_t *parse(const char *text)
-{
-	AUTO_FREE char *copy = xstrdup(text);
-
-	for (char *quote = copy; (quote = strchr(quote, '\''));)
-		*quote = '"';
-
-	json_t *value = json_loads(copy, 0, NULL);
-	assert_non_null(value);
-	return value;
-}
-
 static void assert_same(const json_t *actual, const char *expected)
 {
-	json_auto_t *parsed = parse(expected);
+	json_auto_t *parsed = parse_json(expected);
 	AUTO_FREE char *text = json_dumps(actual, 0);
 
 	if (!json_equal(actual, parsed))
@@ -41,12 +28,12 @@ static void only_what_was_asked_goes_to_the_pf(void **state)
 		{ "{'maxTxRateMbps': 50}", "[{'minTxRateMbps': 10, 'maxTxRateMbps': 50}]" },
 		{ "{'guid': 'G'}", "[{'guid': 'G'}, {'nodeGuid': 'G'}]" },
 	};
-	json_auto_t *now = parse("{'vlan': 7, 'qos': 3, 'vlanProto': '802.1ad', 'trust': true,"
-				 "'minTxRateMbps': 10, 'maxTxRateMbps': 20}");
+	json_auto_t *now = parse_json("{'vlan': 7, 'qos': 3, 'vlanProto': '802.1ad', 'trust': true,"
+				      "'minTxRateMbps': 10, 'maxTxRateMbps': 20}");
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		json_auto_t *config = parse(cases[i][0]), *sent = json_array();
+		json_auto_t *config = parse_json(cases[i][0]), *sent = json_array();
 
 		for (size_t k = 0; k < vf_setting_count; k++)
 			json_array_append_new(sent, nic_vf_wanted(&vf_settings[k], config, now));
@@ -56,13 +43,15 @@ static void only_what_was_asked_goes_to_the_pf(void **state)
 
 static void a_link_takes_only_its_own_rules(void **state)
 {
-	json_auto_t *found = parse("{'link': {'name': 'rail0'}, 'addresses': [{'address': '192.0.2.1/24'}],"
-				   "'routes': [{'destination': '0.0.0.0/0', 'table': 101},"
-				   "{'destination': '192.0.2.0/24'}]}");
-	json_auto_t *rules = parse("[{'table': 255}, {'table': 254}, {'source': '192.0.2.1/32', 'table': 7},"
-				   "{'source': '192.0.2.2/32', 'table': 102}, {'mark': 1, 'table': 101},"
-				   "{'family': 10, 'table': 101}, {'iif': 'rail1', 'table': 101},"
-				   "{'oif': 'rail0', 'table': 8}]");
+	json_auto_t *found =
+		parse_json("{'link': {'name': 'rail0'}, 'addresses': [{'address': '192.0.2.1/24'}],"
+			   "'routes': [{'destination': '0.0.0.0/0', 'table': 101},"
+			   "{'destination': '192.0.2.0/24'}]}");
+	json_auto_t *rules =
+		parse_json("[{'table': 255}, {'table': 254}, {'source': '192.0.2.1/32', 'table': 7},"
+			   "{'source': '192.0.2.2/32', 'table': 102}, {'mark': 1, 'table': 101},"
+			   "{'family': 10, 'table': 101}, {'iif': 'rail1', 'table': 101},"
+			   "{'oif': 'rail0', 'table': 8}]");
 	json_auto_t *own = plan_rules_of_link(rules, found);
 
 	(void)state;
@@ -72,11 +61,12 @@ static void a_link_takes_only_its_own_rules(void **state)
 
 static void an_inherited_default_route_serves_only_the_links_addresses(void **state)
 {
-	json_auto_t *interface = parse("{'name': 'net1', 'inherit': true}");
-	json_auto_t *found = parse("{'link': {'name': 'rail0', 'mtu': 9000},"
-				   "'addresses': [{'address': '192.0.2.1/24', 'validSeconds': 5}],"
-				   "'routes': [{'destination': '0.0.0.0/0', 'hops':"
-				   "[{'index': 3, 'gateway': '192.0.2.8'}, {'gateway': '192.0.2.9'}]}]}");
+	json_auto_t *interface = parse_json("{'name': 'net1', 'inherit': true}");
+	json_auto_t *found =
+		parse_json("{'link': {'name': 'rail0', 'mtu': 9000},"
+			   "'addresses': [{'address': '192.0.2.1/24', 'validSeconds': 5}],"
+			   "'routes': [{'destination': '0.0.0.0/0', 'hops':"
+			   "[{'index': 3, 'gateway': '192.0.2.8'}, {'gateway': '192.0.2.9'}]}]}");
 	json_auto_t *plan = plan_make(interface, found, 4);
 
 	(void)state;
@@ -92,9 +82,10 @@ static void an_inherited_default_route_serves_only_the_links_addresses(void **st
 
 static void a_vrf_takes_the_routes_and_needs_no_rule(void **state)
 {
-	json_auto_t *interface = parse("{'addresses': ['192.0.2.7/24'], 'poolGateway': '192.0.2.1',"
-				       "'vrf': {'name': 'red', 'table': 9},"
-				       "'routes': [{'destination': '10.0.0.0/8', 'gateway': '192.0.2.2'}]}");
+	json_auto_t *interface =
+		parse_json("{'addresses': ['192.0.2.7/24'], 'poolGateway': '192.0.2.1',"
+			   "'vrf': {'name': 'red', 'table': 9},"
+			   "'routes': [{'destination': '10.0.0.0/8', 'gateway': '192.0.2.2'}]}");
 	json_auto_t *plan = plan_make(interface, NULL, 4);
 
 	(void)state;

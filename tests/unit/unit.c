@@ -59,3 +59,15 @@ void assert_contains(const char *text, const char *part)
 	if (!text || !strstr(text, part))
 		fail_msg("\"%s\" does not contain \"%s\"", text ?: "(null)", part);
 }
+
+json_t *parse_json(const char *text)
+{
+	AUTO_FREE char *copy = xstrdup(text);
+
+	for (char *quote = copy; (quote = strchr(quote, '\''));)
+		*quote = '"';
+
+	json_t *value = json_loads(copy, 0, NULL);
+	assert_non_null(value);
+	return value;
+}

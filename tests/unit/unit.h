@@ -1,6 +1,7 @@
 /* What every unit test includes: cmocka, and a scratch folder to build trees in. */
 #pragma once
 
+#include <jansson.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -22,6 +23,9 @@ void tree_link(const char *root, const char *path, const char *target);
 void tree_mkdir(const char *root, const char *path);
 
 void assert_contains(const char *text, const char *part);
+
+/* JSON with ' in place of ". */
+json_t *parse_json(const char *text);
 
 /* Fails with the error's text unless the call, which fills err, succeeds. */
 #define assert_ok(call, err)                                                                                 \

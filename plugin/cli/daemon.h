@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "plugin/claims/claims.h"
+#include "plugin/cli/device_plugins.h"
 #include "plugin/cli/options.h"
 
 #define RECHECK_PERIOD ((msec_t)5 * 60 * 1000)
@@ -22,6 +23,7 @@ struct daemon {
 	struct publisher *publisher;
 	struct kubelet_plugin *kubelet;
 	struct chore *device_plugins, *hook_check;
+	struct device_plugins foreign; /* belongs to the first of those chores */
 	struct http *http;
 	struct sockaddr_in6 http_address;
 

@@ -141,6 +141,7 @@ static void take_signals(struct loop *loop)
 		recheck(loop);
 		holds_distrust(daemon->holds);
 		inventory_rescan(daemon->inventory);
+		daemon->foreign.forget = true;
 		chore_request(daemon->device_plugins, 0);
 		chore_request(daemon->hook_check, 0);
 		claims_sweep_soon(daemon->claims);

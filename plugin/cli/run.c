@@ -103,7 +103,8 @@ static int ask_for_device_plugins(void *context, struct error *err)
 					      &devices, err);
 
 	if (rc == 0)
-		daemon_post(daemon, &daemon->new_foreign, devices);
+		device_plugins_update(&daemon->foreign, devices, clock_now());
+	daemon_post(daemon, &daemon->new_foreign, daemon->foreign.devices);
 	return rc == -ENOENT ? 0 : rc;
 }
 
@@ -173,6 +174,7 @@ static int start_inventory(struct daemon *daemon, struct error *err)
 	};
 	struct error ignored;
 
+	device_plugins_init(&daemon->foreign, daemon->options->state_dir);
 	/* Once before anything is published; from then on in the background, which reports failures. */
 	ask_for_device_plugins(daemon, &ignored);
 	return holds_open(daemon->options->state_dir, true, &daemon->holds, err)
@@ -210,7 +212,11 @@ static int start_services(struct daemon *daemon, struct error *err)
 	};
 	const struct kubelet_options kubelet = kubelet_options(daemon);
 
-	return chore_start("hook", check_hook, daemon, RECHECK_PERIOD, &daemon->hook_check, err) ?: publisher_start(daemon->api, &publisher, &daemon->publisher, err)
+	int rc = chore_start("hook", check_hook, daemon, RECHECK_PERIOD, &daemon->hook_check, err);
+
+	if (rc < 0)
+		return rc;
+	return publisher_start(daemon->api, &publisher, &daemon->publisher, err)
 		       ?: claims_start(&claims, &daemon->claims, err)
 		       ?: kubelet_plugin_start(&kubelet, &daemon->kubelet, err);
 }
@@ -244,6 +250,7 @@ static void stop(struct daemon *daemon)
 	publisher_stop(daemon->publisher);
 	claims_stop(daemon->claims);
 	chore_stop(daemon->device_plugins);
+	device_plugins_clear(&daemon->foreign);
 	chore_stop(daemon->hook_check);
 	inventory_close(daemon->inventory);
 	holds_close(daemon->holds);

@@ -52,13 +52,26 @@ def test_beside_a_device_plugin_no_vf_is_handed_out_twice(daemon, kube, claims, 
         refused.delete()
         kube.delete("ResourceClaim", stale.name)
 
-    # The plugin has gone. Each VF passes over only when its pod has ended.
+    # The plugin has gone, for good as SIGHUP says. Each VF passes over only when its pod has ended.
     wait_allocatable(kube, resource, 0)
     freed = hardware[address_in(old[1])]
     old[1].delete()
-    daemon.signal(signal.SIGHUP)  # spares the minute until it asks the kubelet again
+    daemon.signal(signal.SIGHUP)
     assert address_in(waiting) == freed.address
     wait_published(kube, [vf.name for vf in (*ours, freed)])
+
+
+def test_a_device_plugin_that_is_restarting_keeps_its_vfs(
+    daemon, node, kube, claims, plugin, hardware
+):
+    resource, theirs = "intel.com/away", hardware.vfs[0]
+    with device_plugin(resource, theirs.address):
+        wait_allocatable(kube, resource, 1)
+        daemon.start()
+    wait_allocatable(kube, resource, 0)
+    daemon.restart()  # It asks the kubelet at once, which now lists nothing.
+    wait_published(kube, [vf.name for vf in hardware.vfs[1:]])
+    assert "belongs to a device plugin" in plugin.refusal(claims.allocated(theirs.name))
 
 
 @pytest.fixture

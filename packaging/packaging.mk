@@ -50,7 +50,8 @@ install-manual: $(addprefix $(BUILD)/manual/nicdra.,1 bash zsh)
 test: packaging-tools
 packaging-tools:
 	@scripts/install-deps package:groff-base package:zsh
-	@packaging/helm version >/dev/null
+	@packaging/helm version >/dev/null || { [ "$$CI" != true ] && [ -z "$$HELM" ] && \
+		echo "Going on without Helm: the chart's tests will be skipped" >&2; }
 
 test-kind: image ## the chart on a kind cluster of two nodes (ARGS go to pytest)
 	@tests/run-kind $(ARGS)

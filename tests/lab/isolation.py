@@ -37,6 +37,7 @@ def inside() -> bool:
 def _environment() -> dict[str, str]:
     return {
         "BUILD": str(BUILD),
+        "HELM": run(ROOT / "packaging/helm", "--which").stdout.strip(),
         "NICDRA_CACHE": str(CACHE),
         "PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin",
         "PYTHONDONTWRITEBYTECODE": "1",

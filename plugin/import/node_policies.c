@@ -66,6 +66,14 @@ static int select_vfs(struct import *import, const char *about, const json_t *sp
 	return exact;
 }
 
+/* Whether the daemon can tell the selector's PFs before they have VFs. A VF's device ID fits several cards.
+ */
+static bool names_pfs(const json_t *selector)
+{
+	return json_at(selector, "pfNames") || json_at(selector, "rootDevices") ||
+	       (json_at(selector, "vendors") && !json_at(selector, "devices"));
+}
+
 static void take_over(json_t *group, const json_t *spec, bool vfio)
 {
 	json_t *pf = json_ensure_object(group, "pf");
@@ -111,6 +119,11 @@ static void add_policy(struct import *import, const json_t *spec)
 		json_object_set(group, "nodeSelector", import_member(spec, "nodeSelector"));
 	if (ours && exact)
 		take_over(group, spec, vfio);
+	if (ours && !(exact && names_pfs(to)))
+		import_note(import, resource, "group %s creates no VFs until you give it %s",
+			    json_text_at(group, "name"),
+			    exact ? "pfNames or rootDevices in its selector, to name the PFs"
+				  : "pf.numVfs, and a selector with pfNames or rootDevices");
 }
 
 /* The lowest number wins there, and the first group here. */

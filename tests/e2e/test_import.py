@@ -8,6 +8,7 @@ import yaml
 from lab import slices
 from lab.claims import Request
 from lab.daemon import NICDRA
+from lab.netns import HOST
 from lab.util import run
 
 RESOURCE = "k8s.cni.cncf.io/resourceName"
@@ -139,8 +140,36 @@ def test_policies_go_by_priority_and_leave_vf_creation_alone(offered):
     assert len(found["openshift.io/wide"]) == 7
     assert config["groups"][2]["nodeSelector"] == {"rack": "a"}
     assert [group for group in config["groups"] if "pf" in group] == []
-    config, _, _ = imported(wide, flags=["--take-over-vfs"])
-    assert config["groups"][0]["pf"] == {"numVfs": 2, "mtu": 9000}
+
+
+@pytest.mark.hardware(cards=1, vfs=0)
+@pytest.mark.parametrize(
+    ("selector", "creates"),
+    [
+        ({"vendor": "15b3"}, True),
+        ({"deviceID": "101d", "pfNames": ["ens1f0#0-1"]}, True),
+        ({"deviceID": "101d", "rootDevices": ["0000:3b:00.0"]}, True),
+        ({"deviceID": "101d"}, False),
+        ({"deviceID": "101d", "vendor": "15b3"}, False),
+        ({"deviceID": "ffff", "vendor": "15b3"}, False),
+        ({"pfNames": []}, False),
+        ({"pfNames": ["ens1f0"], "netFilter": "openstack/NetworkID:1"}, False),
+    ],
+)
+def test_taking_over_creates_vfs_or_says_that_it_will_not(daemon, hardware, selector, creates):
+    source = [policy("a", mtu=4200, nicSelector=selector), sriov(b={"vendors": ["8086"]})]
+    config, _, notes = imported(*source, flags=["--take-over-vfs"])
+    pf, last = hardware.pfs
+    # PFs are set up in one pass. This one shows that the pass was made.
+    config["groups"].append({"name": "z", "select": {"pfNames": last.ifname}, "pf": {"numVfs": 1}})
+    daemon.configure(config)
+    daemon.start().wait_log(f"set up the PF {last.name}")
+    daemon.stop()
+
+    found = int((pf.path / "sriov_numvfs").read_text()), HOST.links()[pf.ifname]["mtu"]
+    assert found == ((2, 4200) if creates else (0, 9000))
+    assert ("creates no VFs" in notes) != creates
+    assert "creates no VFs" not in imported(*source)[2]
 
 
 def test_an_attachment_becomes_a_class_with_its_settings():

@@ -8,7 +8,7 @@ import pytest
 import requests
 import yaml
 
-from lab import tools
+from lab import manifests, tools
 from lab.claims import Request
 from lab.pods import container
 from lab.tree import write
@@ -125,3 +125,37 @@ def test_alerts_fire_when_they_should():
     assert "SUCCESS" in run(tools.prometheus("promtool"), "test", "rules", cases).stdout
     rules = yaml.safe_load((MONITORING / "alerts.yaml").read_text())["groups"][0]["rules"]
     assert [rule["alert"] for rule in rules if rule["alert"] not in cases.read_text()] == []
+
+
+def test_the_documented_job_finds_the_charts_daemons(tmp_path):
+    config = yaml.safe_load(manifests.code_block("docs/metrics.md", "scrape_configs"))
+    (job,) = config["scrape_configs"]
+    shipped = manifests.load("install/nicdra.yaml", tools.LATEST)
+    (daemons,) = (each for each in shipped if each["kind"] == "DaemonSet")
+    pod = daemons["spec"]["template"]
+    port = pod["spec"]["containers"][0]["readinessProbe"]["httpGet"]["port"]
+
+    def discovered(node, ip, labels):
+        meta = {"node_name": node, "ip": ip}
+        meta |= {"label_" + re.sub(r"\W", "_", key): value for key, value in labels.items()}
+        meta = {f"__meta_kubernetes_pod_{key}": value for key, value in meta.items()}
+        return {"targets": [ip], "labels": meta}
+
+    # Debian 12's promtool has no Kubernetes discovery, so it is given what that would find.
+    where = {"role": "pod", "namespaces": {"names": [daemons["metadata"]["namespace"]]}}
+    assert job.pop("kubernetes_sd_configs") == [where]
+    job["static_configs"] = [
+        discovered("a", "192.0.2.1", pod["metadata"]["labels"]),
+        discovered("b", "2001:db8::1", pod["metadata"]["labels"]),
+        discovered("c", "192.0.2.3", {}),
+    ]
+    path, check = tmp_path / "config.yaml", [tools.prometheus("promtool"), "check"]
+    path.write_text(yaml.safe_dump(config))
+    assert "SUCCESS" in run(*check, "config", path).stdout
+    targets = json.loads(run(*check, "service-discovery", "--timeout=3s", path, "nicdra").stdout)
+    kept = [each["labels"] for each in targets if each["labels"]]
+    assert {each["instance"]: each["__address__"] for each in kept} == {
+        "a": f"192.0.2.1:{port}",
+        "b": f"[2001:db8::1]:{port}",
+    }
+    assert job["honor_labels"]

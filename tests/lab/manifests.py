@@ -1,5 +1,6 @@
 """Loads the shipped manifests, converted for a release as manifests/README.md tells users to."""
 
+import re
 from pathlib import Path
 
 import yaml
@@ -33,6 +34,13 @@ def path(name: str, release: str) -> Path:
 def load(name: str, release: str) -> list[Json]:
     objects = yaml.safe_load_all(path(name, release).read_text())
     return [convert(obj, release) for obj in objects if obj]
+
+
+def code_block(page: str, part: str) -> str:
+    """Return the one fenced block that has `part`, on a page such as "docs/moving.md"."""
+    blocks = re.findall(r"^```\w*\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+    (block,) = (each for each in blocks if part in each)
+    return block
 
 
 def apply(kube: Kube, name: str) -> list[Json]:

@@ -134,3 +134,41 @@ def test_wrong_values_are_refused_by_name(release, values, named):
     done = template(release, values, check=False)
     assert done.returncode != 0
     assert named in done.stderr
+
+
+def test_the_documented_move_brings_the_import_to_the_chart(tmp_path):
+    selectors = {"vendors": ["8086"], "devices": ["1e04", "0710"], "pfNames": ["on", "a#0-7"]}
+    pools = {"resourceList": [{"resourceName": "a", "selectors": selectors}]}
+    plugin = {"type": "sriov", "ipam": {"type": "host-local", "subnet": "192.0.2.0/24"}}
+    annotations = {"k8s.v1.cni.cncf.io/resourceName": "intel.com/a"}
+    network = {
+        "kind": "NetworkAttachmentDefinition",
+        "metadata": {"name": "net", "namespace": "team", "annotations": annotations},
+        "spec": {"config": json.dumps(plugin)},
+    }
+    (tmp_path / "configmap").write_text(json.dumps(pools))
+    (tmp_path / "network").write_text(json.dumps(network))
+    (tmp_path / "manifests").symlink_to(manifests.FOLDER)
+    no_cluster = """
+        nicdra() { "$BUILD/nicdra" "$@"; }
+        helm() { shift 2; "$0" template --kube-version=1.34 --no-hooks "$@" >installed; }
+        kubectl() {
+            case $* in
+            *" configmap "*) cat configmap ;;
+            get*) cat network ;;
+            apply*) cp "$3" applied ;;
+            esac
+        }
+    """
+    steps = [manifests.code_block("docs/moving.md", each) for each in ("nicdra import", "helm")]
+    run("bash", "-ec", no_cluster + "".join(steps), HELM, cwd=tmp_path)
+
+    (config, *classes), installed, applied = (
+        list(yaml.safe_load_all((tmp_path / name).read_text()))
+        for name in ("new.yaml", "installed", "applied")
+    )
+    text = by_name(installed)["ConfigMap", "nicdra"]["data"]["config.yaml"]
+    assert yaml.safe_load(text) == config
+    assert config["groups"][0]["select"][0].items() >= selectors.items()
+    assert applied == classes
+    assert list(by_name(applied)) == [("DeviceClass", "a.intel.com"), ("DeviceClass", "net.team")]

@@ -2,13 +2,14 @@
 
 import contextlib
 import json
+import os
 import re
 from pathlib import Path
 
 import pytest
 import requests
 
-from lab import manifests, slices
+from lab import manifests, slices, tools
 from lab.claims import Request
 from lab.kind.chart import NO_HELM, Release, has_helm, image_archive
 from lab.kube import ApiError, Kube
@@ -114,6 +115,30 @@ def test_plain_yaml_runs_with_three_capabilities(on_node, control_plane, kube, c
     kube.patch("ConfigMap", "nicdra", {"data": {"config.yaml": json.dumps(config)}}, "nicdra")
     slices.wait_published(kube, [])
     assert chart.daemon(NODE)["status"]["containerStatuses"][0]["restartCount"] == 0
+
+
+def test_looking_at_a_node_and_cleaning_up_as_documented(on_node, control_plane, claims, hardware):
+    chart, vf = on_node.install(), hardware.vfs[0]
+    request, jumbo = Request(select={"pciAddress": vf.address}), {"interface": {"mtu": 9000}}
+    claim = claims.create(request, config=jumbo)
+    pod = Pods(control_plane).run(claim)
+
+    kubectl = f'kubectl() {{ "$0" --cache-dir={control_plane.folder}/kubectl "$@"; }}\n'
+    steps = kubectl + manifests.code_block("docs/troubleshooting.md", "nicdra claims")
+    env = os.environ | {"KUBECONFIG": str(control_plane.admin_kubeconfig)}
+    shown = run("bash", "-ec", steps, tools.kubernetes(tools.LATEST, "kubectl"), env=env).stdout
+    assert "has VFs" in shown
+    assert any({claim.name, vf.name} <= set(re.split(r"[ /]", line)) for line in shown.splitlines())
+
+    chart.uninstall("--no-hooks")
+    wait_for(lambda: not chart.objects(), lambda: f"{chart.objects()} to go")
+    control_plane.kubectl("delete", "pod", pod.name, "--wait=false")
+    assert len(mounts_below(PLUGIN_DIR)) == 1
+    chart.install()
+    pod.delete()
+    chart.uninstall()
+    assert HOST.links()[vf.ifname]["mtu"] == 1500
+    assert mounts_below(PLUGIN_DIR) == list(CDI_DIR.iterdir()) == []
 
 
 def daemon_on(control_plane, node):

@@ -15,7 +15,7 @@ HELM = ROOT / "packaging/helm"
 CHART = manifests.FOLDER / "chart"
 # The lab's name for its build folder is absolute, and make's records use the one that it was given.
 MAKE = ("make", "--silent", "--directory", ROOT, f"BUILD={os.path.relpath(BUILD, ROOT)}")
-NO_HELM = "Helm is not in the cache: `make packaging-tools` fetches it, as `make test` does"
+NO_HELM = "Helm is neither on PATH nor in the cache: `make packaging-tools` fetches it"
 
 
 def has_helm() -> bool:

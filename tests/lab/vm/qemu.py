@@ -36,6 +36,8 @@ def _machine(accelerator: str) -> list[Arg]:
 
 def _kvm_works() -> bool:
     """Whether a kernel boots, as far as its missing disk. In some VMs KVM opens and then hangs."""
+    if not {"vmx", "svm"} & set(Path("/proc/cpuinfo").read_text().split()):
+        return False  # A /dev/kvm that has no processor support behind it is not worth the risk.
     probe = [
         *_machine("kvm"),
         "-no-reboot",

@@ -52,6 +52,7 @@ def one_at_a_time(stage: Stage) -> list[Line]:
     prepare: Figures = defaultdict(list)
     unprepare: Figures = defaultdict(list)
     empty: Figures = defaultdict(list)
+    own_cost: list[float] = []
     for index in range(-WARM_UP, stage.sizes.calls):
         end = time.monotonic() + period * stage.sizes.pause
         claims = {name: running.get(name, running[OURS]).claim(index) for name in prepares}
@@ -59,6 +60,7 @@ def one_at_a_time(stage: Stage) -> list[Line]:
         interleave(unprepares, claims, unprepare, gap)
         time.sleep(gap)
         empty[OURS].append(running[OURS].client.call(PREPARE))
+        own_cost.append(running[OURS].client.cpu_time)
         time.sleep(max(0, end - time.monotonic()))
     for samples in (*prepare.values(), *unprepare.values(), *empty.values()):
         del samples[:WARM_UP]
@@ -70,7 +72,8 @@ def one_at_a_time(stage: Stage) -> list[Line]:
         Line("Prepare, ms", prepare, join(verdict, against(prepare, rivals, 0.5, lowest))),
         Line("Prepare p99, ms", {name: [p99(samples)] for name, samples in prepare.items()}),
         Line("Unprepare, ms", unprepare, against(unprepare, rivals, 0.5, median(unprepare[FLOOR]))),
-        Line("A call with no claim (client and gRPC), ms", empty),
+        Line("A call with no claim, ms", empty),
+        Line("Of that, the client's CPU time, ms", {OURS: own_cost}),
     ]
 
 

@@ -50,7 +50,7 @@ class Contender(Service):
         self._plane, self._count = plane, len(hardware.vfs)
         self._registry = kubelet_dir / "plugins_registry"
         self._registry.mkdir()
-        self._connections = contextlib.ExitStack()
+        self._client: Client | None = None
         values = {
             "node": node,
             "kubeconfig": kubeconfig,
@@ -101,9 +101,19 @@ class Contender(Service):
                 raise LabError(f"{self.name} did not register:\n{self.tail()}")
             time.sleep(0.002)  # wait_for backs off, which would add to the figure
         plugin = Plugin(Path(), found[0])
-        self.client = Client(self.name, Path(plugin.get_info()["endpoint"]))
-        self._connections.callback(self.client.close)
+        self._endpoint = Path(plugin.get_info()["endpoint"])
+        self._disconnect()
         plugin.notify(True)
+
+    @property
+    def client(self) -> Client:
+        self._client = self._client or Client(self.name, self._endpoint)
+        return self._client
+
+    def _disconnect(self) -> None:
+        if self._client:
+            self._client.close()
+        self._client = None
 
     def await_devices(self, events: Iterator[Json]) -> None:
         slices = {}
@@ -159,5 +169,5 @@ class Contender(Service):
 
     def close(self) -> None:
         self.kill()
-        self._connections.close()
+        self._disconnect()
         shutil.rmtree(self.cdi_dir, ignore_errors=True)

@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "netlink/devconf.h"
 
 #define VALUE_SIZE 256
@@ -76,31 +77,53 @@ static bool is_derived(const char *name)
 	       text_equal(name, "retrans_time") || text_equal(name, "base_reachable_time");
 }
 
+/* The section's names that are neither derived nor in netlink/devconf.h. A kernel's names never change, and
+ * listing them costs as much as reading them, so they are kept for the life of the process. */
+static int names_to_read(const struct section *section, const char *folder, json_t **ret, struct error *err)
+{
+	static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+	static json_t *known[ARRAY_SIZE(sections)];
+	json_t **kept = &known[section - sections];
+	AUTO(drop_names) char **names = NULL;
+	WITH_MUTEX(&mutex);
+	int rc = *kept ? 0 : dir_list(folder, &names, err);
+
+	for (char **name = names; name && *name; name++) {
+		*kept = *kept ?: json_array();
+		if (!is_derived(*name) && !devconf_covers(section->devconf, *name))
+			json_array_append_new(*kept, json_text(*name));
+	}
+	*ret = *kept;
+	return rc;
+}
+
 static int add_unusual(const struct section *section, const char *ifname, bool defaults, json_t *saved,
 		       struct error *err)
 {
-	AUTO_FREE char *own_path = xasprintf("%s/%s", section->folder, ifname);
 	AUTO_FREE char *default_path = xasprintf("%s/default", section->folder);
+	json_t *names;
+	int rc = names_to_read(section, default_path, &names, err);
+
+	if (rc < 0 || json_array_size(names) == 0)
+		return rc;
+
+	AUTO_FREE char *own_path = xasprintf("%s/%s", section->folder, ifname);
 	AUTO_FD int own_folder = open(own_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	AUTO_FD int default_folder = open(default_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	AUTO(drop_names) char **names = NULL;
-	int rc = dir_list(default_path, &names, err);
 
-	for (char **name = names; rc == 0 && own_folder >= 0 && *name; name++) {
-		if (is_derived(*name) || devconf_covers(section->devconf, *name))
-			continue;
-
+	for (size_t i = 0; own_folder >= 0 && i < json_array_size(names); i++) {
 		char own_text[VALUE_SIZE], default_text[VALUE_SIZE];
-		const char *value = read_value(own_folder, *name, own_text);
-		const char *usual = value ? read_value(default_folder, *name, default_text) : NULL;
+		const char *name = json_string_value(json_array_get(names, i));
+		const char *value = read_value(own_folder, name, own_text);
+		const char *usual = value ? read_value(default_folder, name, default_text) : NULL;
 
 		if (usual && !text_equal(value, usual)) {
-			AUTO_FREE char *key = xasprintf("%s%s", section->prefix, *name);
+			AUTO_FREE char *key = xasprintf("%s%s", section->prefix, name);
 
 			json_set_text(saved, key, defaults ? usual : value);
 		}
 	}
-	return rc;
+	return 0;
 }
 
 static int list_unusual(const char *ifname, bool defaults, json_t **ret, struct error *err)

@@ -84,9 +84,9 @@ static bool same_nodes(const json_t *spec, const json_t *old)
 static int describe(const struct record *record, const struct record_device *device, json_t *all_facts,
 		    struct error *err)
 {
-	json_auto_t *facts = nic_describe(record, device);
-	json_auto_t *nodes = NULL;
-	int rc = nic_nodes(record, device, &nodes, err) ?: description_write(record, device, facts, err);
+	json_auto_t *facts = NULL, *nodes = NULL;
+	int rc = nic_examine(record, device, &facts, &nodes, err)
+			 ?: description_write(record, device, facts, err);
 
 	if (rc < 0)
 		return error_wrap(err, rc, "device %s", device->offer);

@@ -3,7 +3,7 @@
 
 #include "nic/record.h"
 
-/* facts holds, for each of the record's devices, nic_describe() with nic_nodes() added as "nodes".
+/* facts holds, for each of the record's devices, what nic_examine() gives, the nodes as "nodes".
  * Returns a new array of "NAME=value" for the device at that position. */
 json_t *variables_for(const struct record *record, const json_t *facts, size_t position);
 

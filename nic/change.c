@@ -82,6 +82,11 @@ static int apply_link_mac(const struct job *job, struct error *err)
 	return rc < 0 ? error_wrap(err, rc, "vf.mac") : 0;
 }
 
+static bool prepare_changes(const struct job *job)
+{
+	return job->vfio || json_object_size(job->vf) > 0;
+}
+
 int nic_apply(const struct record *record, const struct record_device *device, struct error *err)
 {
 	AUTO(job_close) struct job job = job_of(record, device);
@@ -92,10 +97,10 @@ int nic_apply(const struct record *record, const struct record_device *device, s
 	int rc = job_load_note(&job, err);
 	if (rc < 0 || json_true_at(job.note, "finished"))
 		return rc;
-	if (!job.note && !job.vfio && json_object_size(job.vf) == 0)
+	if (!job.note && !prepare_changes(&job))
 		return 0;
 	rc = netns_open(NULL, &job.host, err);
-	/* A hook that was killed may have left the device where nic_nodes() cannot see it. */
+	/* A hook that was killed may have left the device where nic_examine() cannot see it. */
 	if (rc == 0 && job.note)
 		rc = change_detach(&job, err);
 	if (rc == 0)
@@ -155,7 +160,12 @@ int nic_restore(const struct record *record, const struct record_device *device,
 		rc = job_unpin(&job, err);
 		return rc < 0 ? rc : job_remove_note(&job, err);
 	}
-	rc = job_open(&job, err) ?: job_mark_unfinished(&job, err) ?: nic_rdma_open(&job, &rdma, err);
+	rc = job_load_note(&job, err);
+	if (rc == 0 && !job.note && !prepare_changes(&job) && job.way != WAY_CNI && !job_is_pinned(&job))
+		return job_remove_note(&job, err); /* A killed hook may have begun one. */
+	rc = rc ?: netns_open(NULL, &job.host, err);
+	rc = rc ?: job_mark_unfinished(&job, err);
+	rc = rc ?: nic_rdma_open(&job, &rdma, err);
 	if (rc == 0)
 		rc = take_back(&job, &rdma, err);
 	if (rc == 0 && job.owner)

@@ -30,10 +30,9 @@ static int add_vfio_nodes(const struct job *job, json_t *list, struct error *err
 	return rc < 0 ? rc : sysfs_vfio_nodes(&search, device->iommu_group, err);
 }
 
-static int add_rdma_nodes(const struct job *job, json_t *list, struct error *err)
+static int add_rdma_nodes(const struct job *job, const json_t *devices, json_t *list, struct error *err)
 {
 	const json_t *config = job->device->config, *item;
-	json_auto_t *devices = nic_rdma_current(job);
 	size_t i;
 
 	json_array_foreach(devices, i, item) {
@@ -54,23 +53,15 @@ static int add_rdma_nodes(const struct job *job, json_t *list, struct error *err
 	return 0;
 }
 
-int nic_nodes(const struct record *record, const struct record_device *device, json_t **ret,
-	      struct error *err)
+static int add_nodes(const struct job *job, const json_t *rdma, json_t *list, struct error *err)
 {
-	AUTO(job_close) struct job job = job_of(record, device);
-	json_auto_t *list = json_array();
-	int rc = job_load_note(&job, err);
+	const struct record_host *host = &job->record->host;
+	int rc = binding_gives_vfio(job) ? add_vfio_nodes(job, list, err)
+					 : add_rdma_nodes(job, rdma, list, err);
 
-	if (rc == 0)
-		rc = binding_gives_vfio(&job) ? add_vfio_nodes(&job, list, err)
-					      : add_rdma_nodes(&job, list, err);
-	if (rc == 0 && json_true_at(device->config, "vhostNet"))
-		rc = sysfs_vhost_nodes(
-			&(struct node_search){ record->host.sysfs_root, record->host.dev_root, list }, err);
-	if (rc < 0)
+	if (rc < 0 || !json_true_at(job->device->config, "vhostNet"))
 		return rc;
-	*ret = TAKE(list);
-	return 0;
+	return sysfs_vhost_nodes(&(struct node_search){ host->sysfs_root, host->dev_root, list }, err);
 }
 
 /* Until the hook has seen the link in the pod. */
@@ -99,22 +90,46 @@ static void describe_expected(const struct job *job, json_t *description)
 					  json_at(entry, "local") ?: json_at(entry, "address"));
 }
 
+static json_t *describe(const struct job *job, const json_t *rdma)
+{
+	const struct record_device *device = job->device;
+	json_t *vlan = json_at(job->vf, "vlan") ?: json_at(device->found, "vf.vlan");
+	const json_t *first = job->vfio ? NULL : json_array_get(rdma, 0);
+	json_auto_t *description = json_object();
+
+	json_object_set(description, "pciAddress", json_at(device->attributes, "pciAddress"));
+	describe_expected(job, description);
+	if (json_integer_value(vlan) > 0)
+		json_object_set(description, "vlan", vlan);
+	json_object_set(description, "rdmaDevice", json_at(first, "name"));
+	json_object_set(description, "rdmaPort", json_at(first, "port"));
+	json_object_update(description, json_at(job->note, "seen"));
+	return json_deep_copy(description);
+}
+
 json_t *nic_describe(const struct record *record, const struct record_device *device)
 {
 	AUTO(job_close) struct job job = job_of(record, device);
-	json_t *vlan = json_at(job.vf, "vlan") ?: json_at(device->found, "vf.vlan");
-	json_auto_t *description = json_object();
 	struct error ignored;
 
 	job_load_note(&job, &ignored);
-	json_object_set(description, "pciAddress", json_at(device->attributes, "pciAddress"));
-	describe_expected(&job, description);
-	if (json_integer_value(vlan) > 0)
-		json_object_set(description, "vlan", vlan);
+	return describe(&job, json_at(job.note, "rdma") ?: json_at(device->found, "rdma"));
+}
 
-	json_auto_t *rdma = job.vfio ? NULL : nic_rdma_current(&job);
-	json_object_set(description, "rdmaDevice", json_at(json_array_get(rdma, 0), "name"));
-	json_object_set(description, "rdmaPort", json_at(json_array_get(rdma, 0), "port"));
-	json_object_update(description, json_at(job.note, "seen"));
-	return json_deep_copy(description);
+int nic_examine(const struct record *record, const struct record_device *device, json_t **ret_description,
+		json_t **ret_nodes, struct error *err)
+{
+	AUTO(job_close) struct job job = job_of(record, device);
+	int rc = job_load_note(&job, err);
+
+	if (rc < 0)
+		return rc;
+
+	json_auto_t *rdma = nic_rdma_current(&job), *nodes = json_array();
+	rc = add_nodes(&job, rdma, nodes, err);
+	if (rc < 0)
+		return rc;
+	*ret_description = describe(&job, rdma);
+	*ret_nodes = TAKE(nodes);
+	return 0;
 }

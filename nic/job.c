@@ -113,6 +113,13 @@ int job_unpin(const struct job *job, struct error *err)
 	return netns_unpin(path, err);
 }
 
+bool job_is_pinned(const struct job *job)
+{
+	AUTO_FREE char *path = record_run_path(job->record, job->device, PIN_SUFFIX);
+
+	return file_exists(path) || errno != ENOENT;
+}
+
 int job_open_pin(const struct job *job, struct netns **ret, struct error *err)
 {
 	AUTO_FREE char *path = record_run_path(job->record, job->device, PIN_SUFFIX);

@@ -62,6 +62,7 @@ int job_mark_unfinished(const struct job *job, struct error *err);
 
 int job_pin(const struct job *job, const struct netns *pod, struct error *err);
 int job_unpin(const struct job *job, struct error *err);
+bool job_is_pinned(const struct job *job);                                      /* true when in doubt */
 int job_open_pin(const struct job *job, struct netns **ret, struct error *err); /* gives NULL if none */
 
 /* Whether a process lives in any pod that the note names. True when in doubt. */

@@ -14,6 +14,7 @@
 #include "plugin/apiserver/versions.h"
 
 #define MAX_CONNECTIONS 8
+#define SPARE_CONNECTIONS 2 /* a prepare, and the status of the one before */
 #define IDLE_LIMIT_MS 90000 /* when the API server hangs up anyway */
 /* How long the server may be silent before a request moves to a new connection. It doubles each time. */
 #define FIRST_PATIENCE_MS 3000
@@ -82,13 +83,14 @@ static void connection_close(struct connection connection)
 	curl_multi_cleanup(connection.multi);
 }
 
-static void close_idle(struct api *api, msec_t unused_since)
+/* Leaves the `spare` connections that were used last, if that was after `unused_since`. */
+static void close_idle(struct api *api, size_t spare, msec_t unused_since)
 {
 	WITH_MUTEX(&api->mutex);
 	size_t kept = 0;
 
 	for (size_t i = 0; i < api->idle_count; i++) {
-		if (api->idle[i].transfer->last_heard <= unused_since)
+		if (i + spare < api->idle_count || api->idle[i].transfer->last_heard <= unused_since)
 			connection_close(api->idle[i]);
 		else
 			api->idle[kept++] = api->idle[i];
@@ -98,14 +100,14 @@ static void close_idle(struct api *api, msec_t unused_since)
 
 void api_trim(struct api *api)
 {
-	close_idle(api, clock_now() - IDLE_LIMIT_MS);
+	close_idle(api, SPARE_CONNECTIONS, clock_now() - IDLE_LIMIT_MS);
 }
 
 void api_close(struct api *api)
 {
 	if (!api)
 		return;
-	close_idle(api, clock_now());
+	close_idle(api, 0, NEVER);
 	endpoint_clear(&api->endpoint);
 	drop_fd(&api->cancel_fd);
 	free(api);
@@ -218,7 +220,7 @@ static int attempt(struct api *api, const struct api_request *request, msec_t pa
 	give_back(api, connection);
 	/* What killed this connection has probably killed the idle ones, and each would cost a wait. */
 	if (result != CURLE_OK)
-		close_idle(api, clock_now());
+		close_idle(api, 0, NEVER);
 	return rc;
 }
 

@@ -48,7 +48,7 @@ int api_list(struct api *api, const struct api_request *request, api_item_fn *on
  * that the server last asked for in Retry-After. Zero *backoff to start over. */
 msec_t api_retry_time(struct api *api, msec_t *backoff);
 
-/* Closes the connections that have not been used lately. */
+/* Closes the idle connections, but for a few that have been used lately. */
 void api_trim(struct api *api);
 
 /* What the client's threads share, for versions.c and watch.c. */

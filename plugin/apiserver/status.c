@@ -15,7 +15,7 @@
 #include "plugin/apiserver/versions.h"
 
 #define WRITE_TIMEOUT_MS 15000
-/* After this much quiet a burst of claims is over, and the pages that glibc would keep are given back. */
+/* After this much quiet a burst of claims is over, and its connections and pages are given back. */
 #define TRIM_DELAY 250
 #define REFUSALS_MAX 4 /* An API server that is starting refuses everyone for a moment. */
 
@@ -222,6 +222,7 @@ static json_t *next_job(struct status_writer *writer, msec_t not_before)
 	for (msec_t trim_at = clock_now() + TRIM_DELAY;
 	     !writer->stopping && !(job = first_due(writer->queue, &wake));) {
 		if (clock_until(trim_at) == 0) {
+			api_trim(writer->api);
 			malloc_trim(0);
 			trim_at = NEVER;
 		}

@@ -3,13 +3,14 @@
 import contextlib
 import itertools
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lab.proxy import Proxy, cut, edit, expired, hang, status
+from lab.proxy import Proxy, cut, edit, expired, forward, hang, status
 from lab.slices import devices, slices, wait_published
-from lab.util import GATES, NODE, wait_for
+from lab.util import GATES, NODE, PATIENCE, wait_for
 
 CLAIM = r"GET .*/resourceclaims/"
 SLICE_WATCH = r"resourceslices\?.*watch=true"
@@ -160,6 +161,23 @@ def test_prepares_wait_their_turn_for_a_connection(proxy, daemon, plugin, claims
     with ThreadPoolExecutor(len(made)) as pool:
         assert all(each.cdi_ids for each in pool.map(plugin.prepare, made))
     assert len({each.port for each in proxy.requests(CLAIM)}) <= 8
+
+
+@pytest.mark.hardware(vfs=3)
+def test_the_connections_of_a_burst_are_closed_after_it(proxy, daemon, plugin, claims, hardware):
+    made = [claims.allocated(vf.name) for vf in hardware.vfs[:6]]
+    all_asked = threading.Barrier(len(made), timeout=PATIENCE)
+
+    def hold(exchange):
+        all_asked.wait()
+        forward(exchange)
+
+    daemon.start()
+    proxy.fail(hold, CLAIM, times=len(made))
+    with ThreadPoolExecutor(len(made)) as pool:
+        assert all(each.cdi_ids for each in pool.map(plugin.prepare, made))
+    assert len(made) == 6 and not all_asked.broken
+    wait_for(lambda: proxy.open_connections() <= 4, "two watches and two spare connections")
 
 
 @pytest.mark.parametrize("fault", [expired, status(410)], ids=["event", "status"])

@@ -205,6 +205,10 @@ class Proxy:
         with self._lock:
             return [each for each in self._seen if re.search(pattern, each.line)]
 
+    def open_connections(self) -> int:
+        with self._lock:
+            return sum(each.fileno() >= 0 for each in self._sockets)
+
     def track(self, connection: socket.socket) -> None:
         with self._lock:
             self._sockets.append(connection)

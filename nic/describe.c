@@ -113,7 +113,9 @@ json_t *nic_describe(const struct record *record, const struct record_device *de
 	struct error ignored;
 
 	job_load_note(&job, &ignored);
-	return describe(&job, json_at(job.note, "rdma") ?: json_at(device->found, "rdma"));
+
+	json_auto_t *rdma = nic_rdma_current(&job);
+	return describe(&job, rdma);
 }
 
 int nic_examine(const struct record *record, const struct record_device *device, json_t **ret_description,

@@ -45,11 +45,11 @@ struct nic_state {
  * true when in doubt. */
 struct nic_state nic_state(const struct record *record, const struct record_device *device, bool ask_in_use);
 
-/* What the record and the hook know of the device as the pod sees it, in a new object; a key is left out if
- * unknown: pciAddress, ifName, mac, mtu, vlan, addresses [CIDR], rdmaDevice, rdmaPort, gidIndex. */
+/* What is known so far of the device as the pod sees it, in a new object; a key is left out if unknown:
+ * pciAddress, ifName, mac, mtu, vlan, addresses [CIDR], rdmaDevice, rdmaPort, gidIndex. */
 json_t *nic_describe(const struct record *record, const struct record_device *device);
 
-/* The same after a look at the device, and the nodes that a container needs now, as an array of {"path",
- * "hostPath", "major", "minor"}. Fails, naming it, if a required one is missing. */
+/* The same, and the nodes that a container needs now, as an array of {"path", "hostPath",
+ * "major", "minor"}. Fails, naming it, if a required one is missing. */
 int nic_examine(const struct record *record, const struct record_device *device, json_t **ret_description,
 		json_t **ret_nodes, struct error *err);

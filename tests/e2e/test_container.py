@@ -66,6 +66,20 @@ def test_an_unscoped_class_setting_cannot_spread_to_another_class(daemon, plugin
     assert len(plugin.prepare(claims.allocated(*names, class_config=umad)).cdi_ids) == 2
 
 
+def test_an_rdma_device_that_was_renamed_is_given_by_its_new_name(
+    daemon, plugin, claims, hardware, sandbox
+):
+    daemon.start()
+    vf = hardware.vfs[0]
+    claim = claims.allocated(vf.name, config={"env": ["nccl"]})
+    plugin.prepare(claim)
+    old = vf.rdma
+    hardware.remove_rdma(vf)
+    hardware.add_rdma(vf)
+    env = sandbox().start(plugin.prepare(claim).cdi_ids).env
+    assert env["NCCL_IB_HCA"] == f"={vf.rdma}:1" != f"={old}:1"
+
+
 def test_lists_are_in_request_order(daemon, plugin, claims, hardware, sandbox):
     group = {"name": "old", "select": {"types": ["vf"]}, "resourceName": "intel.com/sriov-a"}
     daemon.configure({"groups": [group]})

@@ -221,12 +221,15 @@ static json_t *next_job(struct status_writer *writer, msec_t not_before)
 		thread_wait_until(&writer->changed, &writer->mutex, not_before);
 	for (msec_t trim_at = clock_now() + TRIM_DELAY;
 	     !writer->stopping && !(job = first_due(writer->queue, &wake));) {
-		if (clock_until(trim_at) == 0) {
-			api_trim(writer->api);
-			malloc_trim(0);
-			trim_at = NEVER;
+		if (clock_until(trim_at) > 0) {
+			thread_wait_until(&writer->changed, &writer->mutex, MIN(wake, trim_at));
+			continue;
 		}
-		thread_wait_until(&writer->changed, &writer->mutex, MIN(wake, trim_at));
+		pthread_mutex_unlock(&writer->mutex); /* A call that comes now must not wait. */
+		api_trim(writer->api);
+		malloc_trim(0);
+		pthread_mutex_lock(&writer->mutex);
+		trim_at = NEVER;
 	}
 	if (writer->stopping)
 		return NULL;

@@ -8,7 +8,7 @@ from pathlib import Path
 
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # its handlers can stall subprocess; before import
 
-from bench import attach, calls, footprint, settings, table
+from bench import attach, burst, calls, footprint, settings, table
 from bench.programs import NICDRA, read_peers
 from bench.stage import Stage, disk_folder
 from lab import isolation
@@ -19,9 +19,8 @@ from lab.util import BUILD, LabError
 ROWS = {
     "prepare": calls.one_at_a_time,
     "settings": settings.vf_settings,
-    "burst": calls.burst,
+    "burst": burst.burst,
     "loaded": calls.with_many_prepared,
-    "memory": footprint.memory,
     "scale": footprint.scale,
     "change": footprint.change,
     "hook": attach.hook,

@@ -12,7 +12,7 @@ import requests
 from bench.client import PREPARE, UNPREPARE
 from bench.contender import timed
 from bench.stage import Stage
-from bench.table import FLOOR, OURS, Line, judge
+from bench.table import FLOOR, OURS, Line, judge, requests_line
 from lab.claims import Claim, Claims
 from lab.daemon import Daemon
 from lab.hardware import Hardware
@@ -103,15 +103,21 @@ def pod_start(stage: Stage) -> list[Line]:
     stage.callback(pods.delete_all)
     bare, attached, prepares = [], [], []
     _time_pod(pods, stage)  # the first one unpacks the image
+    stage.settled_requests()
     for _ in range(rounds):
         bare.append(_time_pod(pods, stage))
         before = _preparing_time(port)
         attached.append(_time_pod(pods, stage, Claims(plane.kube).create(config=CONFIG)))
         prepares.append(_preparing_time(port) - before)
+    starting = stage.settled_requests()
+    pods.delete_all()
+    ending = stage.settled_requests()
     rest = median(attached) - median(bare) - median(prepares) - median(hooks)
     return [
         Line("Pod start, with no claim as the floor, ms", {FLOOR: bare, OURS: attached}),
         Line("Of the difference: the daemon, ms", {OURS: prepares}),
         Line("Of the difference: the hook, ms", {OURS: hooks}),
         Line("Of the difference: Kubernetes, ms", {OURS: [rest]}),
+        requests_line("The daemon's requests as such a pod starts", starting, rounds),
+        requests_line("The daemon's requests as it ends", ending, rounds),
     ]

@@ -1,4 +1,4 @@
-"""The rows about prepare and unprepare."""
+"""The rows about one prepare or unprepare at a time."""
 
 import contextlib
 import functools
@@ -6,7 +6,6 @@ import random
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 from bench.client import PREPARE, UNPREPARE
@@ -74,50 +73,6 @@ def one_at_a_time(stage: Stage) -> list[Line]:
         Line("Unprepare, ms", unprepare, against(unprepare, rivals, 0.5, median(unprepare[FLOOR]))),
         Line("A call with no claim, ms", empty),
         Line("Of that, the client's CPU time, ms", {OURS: own_cost}),
-    ]
-
-
-def burst(stage: Stage) -> list[Line]:
-    """Each round starts each plugin anew, which also gives its start-up time and its memory."""
-    sizes, hardware = stage.sizes, stage.hardware(stage.sizes.devices)
-    figures: list[Figures] = [defaultdict(list) for _ in range(5)]
-    started, last, empty, anonymous, resident = figures
-
-    def ready(contender: Contender) -> list[list[Claim]]:
-        started[contender.name].append(contender.start())
-        return [[contender.claim(index)] for index in range(sizes.burst)]
-
-    def measure(contender: Contender, calls: list[list[Claim]]) -> None:
-        name = contender.name
-        time.sleep(sizes.pause * (2 if contender.program.throttled else 0.2))  # a full bucket
-        if name == OURS:
-            empty[name].append(contender.client.call_together(PREPARE, [[]] * sizes.burst))
-        last[name].append(contender.client.call_together(PREPARE, calls))
-        time.sleep(2 * sizes.pause)
-        for kind, value in zip((anonymous, resident), contender.memory(), strict=True):
-            kind[name].append(value)
-        contender.kill()
-
-    free = [each for each in stage.programs if not each.throttled]
-    for _ in range(sizes.rounds):
-        for program in random.sample(free, len(free)):
-            contender = stage.contender(hardware, program)
-            measure(contender, ready(contender))
-    # These only wait for their limiters, for up to a minute: so once, and side by side.
-    slow = [stage.contender(hardware, each) for each in stage.peers if each.throttled]
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(measure, slow, [ready(each) for each in slow]))
-
-    peers, throttled = [each.name for each in stage.peers], [each.name for each in slow]
-    raised = [name for name in peers if name not in throttled]
-    verdict = join(against(last, raised, 0.5), against(last, throttled, 0.05))
-    load = f"{sizes.devices} devices and {sizes.burst} claims"
-    return [
-        Line(f"{sizes.burst} claims at once, ms", last, verdict),
-        Line(f"{sizes.burst} calls with no claim at once, ms", empty),
-        Line("Start to registered and published, ms", started, against(started, raised, 0.5)),
-        Line(f"Anonymous memory, {load}, MiB", anonymous, against(anonymous, peers, 1 / 3)),
-        Line(f"Resident memory, {load}, MiB", resident, against(resident, peers, 0.5)),
     ]
 
 

@@ -6,12 +6,11 @@ from collections import Counter
 from collections.abc import Callable
 from statistics import median
 
-from bench.client import PREPARE, UNPREPARE, now
+from bench.client import PREPARE, now
 from bench.contender import Contender
 from bench.stage import Stage
-from bench.table import OURS, Line, against, judge
+from bench.table import OURS, Line, against, judge, requests_line
 from lab.hardware import Hardware, Nic
-from lab.util import wait_for
 
 READS = ("get", "list", "watch")
 
@@ -28,29 +27,6 @@ def _unplug(daemon: Contender, hardware: Hardware, pf: Nic) -> float:
     return _until_slice_changes(daemon, lambda: hardware.set_carrier(pf, False))
 
 
-def memory(stage: Stage) -> list[Line]:
-    """This is ours alone: a plugin that writes one slice cannot publish so many devices."""
-    sizes, hardware = stage.sizes, stage.hardware(stage.sizes.many_devices)
-    figures = []
-    for _ in range(min(sizes.rounds, 3)):
-        daemon = stage.contender(hardware)
-        daemon.start()
-        calls = [[daemon.claim(index)] for index in range(sizes.burst)]
-        before = daemon.cpu_time()
-        daemon.client.call_together(PREPARE, calls)
-        for [claim] in calls:
-            daemon.await_status(claim)
-        figures.append((*daemon.memory(), (daemon.cpu_time() - before) / sizes.burst))
-        daemon.kill()
-    anonymous, resident, cpu = zip(*figures, strict=True)
-    load = f"{sizes.many_devices} devices and {sizes.burst} claims"
-    return [
-        Line(f"Anonymous memory, {load}, MiB", {OURS: anonymous}),
-        Line(f"Resident memory, {load}, MiB", {OURS: resident}),
-        Line("CPU time for each of those claims, ms", {OURS: cpu}),
-    ]
-
-
 def _at_scale(stage: Stage, vfs: int) -> dict[str, list[float]]:
     hardware = stage.hardware(vfs, cards=4, links=False)
     [pf] = hardware.add_card(ports=1, rdma=None)  # the one with real links
@@ -60,8 +36,8 @@ def _at_scale(stage: Stage, vfs: int) -> dict[str, list[float]]:
         took = daemon.start()
         time.sleep(stage.sizes.pause)
         anonymous, reads = daemon.memory()[0], daemon.reads()
-        _unplug(daemon, hardware, pf)
-        figures.append((took, anonymous, daemon.reads() - reads))
+        unplugged = _unplug(daemon, hardware, pf)
+        figures.append((took, anonymous, daemon.reads() - reads, unplugged))
         daemon.kill()
         stage.plane.kube.delete("ResourceSlice")
         hardware.set_carrier(pf, True)
@@ -69,6 +45,7 @@ def _at_scale(stage: Stage, vfs: int) -> dict[str, list[float]]:
         "Start to published, {} VFs, ms",
         "Anonymous memory, {} VFs, MiB",
         "Read calls for a link event, {} VFs",
+        "A lost link to its slice, {} VFs, ms",
     ]
     return dict(zip(names, map(list, zip(*figures, strict=True)), strict=True))
 
@@ -76,13 +53,16 @@ def _at_scale(stage: Stage, vfs: int) -> dict[str, list[float]]:
 def scale(stage: Stage) -> list[Line]:
     results = []
     for vfs in stage.sizes.scale:
-        with Stage(stage.plane, stage.disk, stage.programs, stage.sizes) as inner:
+        with stage.inner() as inner:
             results.append(_at_scale(inner, vfs))
     few, many = stage.sizes.scale
     lines = []
-    for name, limit in zip(results[0], (many / few, many / few, 2), strict=True):
+    for name, limit in zip(results[0], (many / few, many / few, 2, None), strict=True):
         small, large = (each[name] for each in results)
-        verdict = judge(median(large) / median(small), limit, f"x that at {few:,}")
+        if limit:
+            verdict = judge(median(large) / median(small), limit, f"x that at {few:,}")
+        else:
+            verdict = judge(max(large), 1000, "ms at worst")
         lines.append(Line(name.format(f"{few:,}"), {OURS: small}))
         lines.append(Line(name.format(f"{many:,}"), {OURS: large}, verdict))
     return lines
@@ -105,25 +85,9 @@ def change(stage: Stage) -> list[Line]:
     ]
 
 
-def _requests_line(measure: str, counts: Counter[str], each_of: int) -> Line:
-    kinds = ", ".join(f"{count / each_of:g} {kind}" for kind, count in sorted(counts.items()))
-    return Line(measure, {OURS: [counts.total() / each_of]}, kinds)
-
-
 def fleet(stage: Stage) -> list[Line]:
     sizes, hardware = stage.sizes, stage.hardware(vfs=16)
     daemons = [stage.contender(hardware) for _ in range(sizes.fleet)]
-
-    def settled() -> Counter[str]:
-        def unchanged() -> bool:
-            before = stage.requests()
-            time.sleep(2 * sizes.pause)
-            return stage.requests() == before
-
-        wait_for(unchanged, "the daemons' requests to end")
-        counts = stage.requests()
-        stage.forget_requests()
-        return counts
 
     def start_all() -> Counter[str]:
         for each in daemons:
@@ -132,23 +96,17 @@ def fleet(stage: Stage) -> list[Line]:
             each.register()
             with each.watch() as events:
                 each.await_devices(events)
-        return settled()
+        return stage.settled_requests()
 
     stage.forget_requests()
     first = start_all()
     for each in daemons:
         each.kill()
     again = start_all()
-    claims = [(each, each.claim(0)) for each in daemons]
-    lines = [
-        _requests_line(f"Requests of each of {sizes.fleet} daemons, new node", first, sizes.fleet),
-        _requests_line("Requests of each, restarted", again, sizes.fleet),
+    return [
+        requests_line(f"Requests of each of {sizes.fleet} daemons, new node", first, sizes.fleet),
+        requests_line("Requests of each, restarted", again, sizes.fleet),
     ]
-    for method in (PREPARE, UNPREPARE):
-        for each, claim in claims:
-            each.client.call(method, claim)
-        lines.append(_requests_line(f"Requests for one {method.lower()}", settled(), sizes.fleet))
-    return lines
 
 
 def idle(stage: Stage) -> list[Line]:
@@ -164,6 +122,7 @@ def idle(stage: Stage) -> list[Line]:
     time.sleep(sizes.idle_seconds)
     cpu = {each.name: [each.cpu_time() - was] for each, was in zip(running, before, strict=True)}
     counts = {each.name: stage.requests(each) for each in programs}
+    first = {each.name: [each.client.call(PREPARE, each.claim(0))] for each in running}
     writes = {
         name: [sum(count for kind, count in kinds.items() if not kind.startswith(READS))]
         for name, kinds in counts.items()
@@ -175,4 +134,5 @@ def idle(stage: Stage) -> list[Line]:
         Line(f"CPU time in {span}, ms", cpu, against(cpu, nic_peers, 1)),
         Line(f"API writes in {span}", writes, judge(writes[OURS][0], 0, "writes")),
         Line(f"API requests in {span}", {name: [it.total()] for name, it in counts.items()}, kinds),
+        Line("The first prepare after that, ms", first),
     ]

@@ -22,7 +22,7 @@ class Program:
     reads_sys: bool = False
     needs_nri: bool = False
     own_network: bool = False
-    throttled: bool = False  # it has `raise_limits`, and runs without them
+    throttled: bool = False  # its client's rate limit is in force
 
 
 NICDRA = Program(
@@ -37,8 +37,7 @@ NICDRA = Program(
 def _peer(entry: object) -> Program:
     if not isinstance(entry, dict):
         raise ValueError("each peer must be a [[peer]] table")
-    example = vars(NICDRA).copy()
-    del example["throttled"]
+    example = vars(NICDRA)
     for key, value in entry.items():
         if key not in example:
             raise ValueError(f"a peer has no key {key!r}; choose from {', '.join(example)}")
@@ -59,10 +58,10 @@ def read_peers(path: Path) -> list[Program]:
     except (OSError, TypeError, ValueError) as error:
         raise LabError(f"{path}: {error}") from None
     for peer in peers:
-        programs.append(replace(peer, throttled=bool(peer.raise_limits)))
+        programs.append(replace(peer, throttled=peer.throttled or bool(peer.raise_limits)))
         if peer.raise_limits:
-            command = f"{peer.command} {peer.raise_limits}"
-            programs.append(replace(peer, name=f"{peer.name}, raised", command=command))
+            name, command = f"{peer.name}, raised", f"{peer.command} {peer.raise_limits}"
+            programs.append(replace(peer, name=name, command=command, throttled=False))
     names = [FLOOR, OURS, *(each.name for each in programs)]
     if not programs or len(set(names)) < len(names):
         raise LabError(f"{path}: give at least one [[peer]], each with a name of its own")

@@ -64,7 +64,8 @@ def vf_settings(stage: Stage) -> list[Line]:
     lines = []
     for name in CONFIGS:
         cells = {FLOOR: times[FLOOR], OURS: times[name]}
-        verdict = judge(median(times[name]) / median(times[FLOOR]), 1.25, "x the floor")
+        own = median(times[name]) - median(times["empty"])  # the floor is timed without SSH
+        verdict = judge(own / median(times[FLOOR]), 1.25, "x the floor, less the empty call")
         worst = {column: [p99(samples)] for column, samples in cells.items()}
         lines += [Line(f"VM: prepare {name}, ms", cells, verdict)]
         lines += [Line(f"VM: prepare {name}, p99, ms", worst)]

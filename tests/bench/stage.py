@@ -5,6 +5,7 @@ import itertools
 import json
 import shutil
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -78,6 +79,10 @@ class Stage(contextlib.ExitStack):
     def _tidy(self) -> None:
         self.plane.kube.delete("ResourceSlice")
         self.forget_requests()
+
+    def inner(self) -> "Stage":
+        """Return a stage like this one, for a part of a row that needs other hardware."""
+        return Stage(self.plane, self.disk, self.programs, self.sizes)
 
     def folder(self) -> Path:
         """Make a folder on the disk."""
@@ -173,4 +178,17 @@ class Stage(contextlib.ExitStack):
             if event["stage"] == "RequestReceived" and user == self._accounts[program.name][0]:
                 about = event.get("objectRef", {}).get("resource", "discovery")
                 counts[f"{event['verb']} {about}"] += 1
+        return counts
+
+    def settled_requests(self) -> Counter[str]:
+        """Wait until our requests have ended, count them, and begin a new count."""
+
+        def unchanged() -> bool:
+            before = self.requests()
+            time.sleep(2 * self.sizes.pause)
+            return self.requests() == before
+
+        wait_for(unchanged, "the daemon's requests to end")
+        counts = self.requests()
+        self.forget_requests()
         return counts

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,11 @@ class Line:
     measure: str
     cells: Mapping[str, Samples]  # by column
     verdict: str = ""
+
+
+def requests_line(measure: str, counts: Counter[str], each_of: int) -> Line:
+    kinds = ", ".join(f"{count / each_of:g} {kind}" for kind, count in sorted(counts.items()))
+    return Line(measure, {OURS: [counts.total() / each_of]}, kinds)
 
 
 def p99(samples: Samples) -> float:

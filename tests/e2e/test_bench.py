@@ -6,7 +6,7 @@ from dataclasses import fields
 
 import pytest
 
-from bench import attach, calls, footprint, table
+from bench import attach, burst, calls, footprint, table
 from bench.client import PREPARE
 from bench.programs import NICDRA, read_peers
 from bench.stage import Sizes, Stage, disk_folder
@@ -35,9 +35,8 @@ def stage(control_plane, tmp_path):
     ("row", "columns"),
     [
         (calls.one_at_a_time, {"Floor", "nicdra", "other", "other, raised"}),
-        (calls.burst, {"nicdra", "other", "other, raised"}),
+        (burst.burst, {"nicdra", "other", "other, raised"}),
         (calls.with_many_prepared, {"nicdra"}),
-        (footprint.memory, {"nicdra"}),
         (footprint.scale, {"nicdra"}),
         (footprint.change, {"nicdra"}),
         (footprint.fleet, {"nicdra"}),
@@ -89,3 +88,9 @@ def test_a_bad_peers_file_is_explained(tmp_path, text, message):
     (tmp_path / "peers.toml").write_text(text)
     with pytest.raises(LabError, match=re.escape(message)):
         read_peers(tmp_path / "peers.toml")
+
+
+def test_a_peer_whose_limit_cannot_be_raised_counts_as_throttled(tmp_path):
+    peer = '[[peer]]\nname = "a"\ndriver = "b"\ncommand = "c"\nthrottled = true\n'
+    (tmp_path / "peers.toml").write_text(peer)
+    assert [each.throttled for each in read_peers(tmp_path / "peers.toml")] == [True]

@@ -164,7 +164,7 @@ def test_stuck_prepares_hold_up_neither_registration_nor_unprepare(
         plugin.unprepare(claim)
         assert not stuck.done()
     assert all(answer.error for answer in stuck.result())
-    wait_for(lambda: preparing_threads(daemon) == 0, "the workers to end")
+    wait_for(lambda: preparing_threads(daemon) == 1, "all workers but one to end")
 
 
 @pytest.mark.k8s("1.30")

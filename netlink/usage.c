@@ -60,7 +60,7 @@ bool link_state_parse(struct nlmsghdr *message, struct link_state *ret)
 	if (kind && nla_len(kind) > 0)
 		nla_strlcpy(ret->kind, kind, sizeof(ret->kind));
 	ret->lower = lower_of(attributes, ret);
-	return true;
+	return ret->index > 0 && *ret->name; /* The link table takes the other values for "none". */
 }
 
 static void parse_address(struct nlmsghdr *message, link_sign_fn *found, void *context)

@@ -99,6 +99,8 @@ def pod_start(stage: Stage) -> list[Line]:
     wait_published(plane.kube, [vf.name for vf in hardware.vfs], NODE)
     wait_for(node.plugins, "the kubelet to register the daemon")
 
+    plane.kube.like_kubectl = True
+    stage.callback(setattr, plane.kube, "like_kubectl", False)
     pods = Pods(plane)
     stage.callback(pods.delete_all)
     bare, attached, prepares = [], [], []

@@ -36,7 +36,7 @@ class Sizes:
     many_devices: int = 256
     prepared: int = 1000
     scale: tuple[int, int] = (1024, 10240)
-    attaches: int = 30
+    attaches: int = 200
     pods: int = 10
     fleet: int = 100
     idle_seconds: float = 600

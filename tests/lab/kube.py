@@ -1,6 +1,7 @@
 """A small REST client for the API server. Objects are plain dictionaries."""
 
 import contextlib
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,7 @@ class Kube:
         self.server = server
         self.release = release
         self.namespace = "default"
+        self.like_kubectl = False  # sorted keys and no spaces: the server keeps parameters as sent
         self._session = requests.Session()
         self._session.trust_env = False
         self._session.verify = str(ca)
@@ -78,10 +80,12 @@ class Kube:
         **query: Any,
     ) -> Any:
         """Send one request; return the reply's JSON, or its text if it is not JSON."""
+        separators = (",", ":") if self.like_kubectl else None
+        text = json.dumps(body, separators=separators, sort_keys=self.like_kubectl)
         reply = self._session.request(
             method,
             self.server + path,
-            json=body,
+            data=None if body is None else text,
             params=query,
             headers={"Content-Type": content_type},
             timeout=PATIENCE,

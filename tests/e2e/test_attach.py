@@ -345,13 +345,10 @@ def test_a_failed_attach_says_why_and_is_undone(prepare, sandbox, vf, fields, wo
 @pytest.mark.parametrize("call", ["sendto", "rename", "mount"])
 def test_a_hook_killed_at_any_point_is_made_good(prepare, sandbox, plugin, daemon, vf, call):
     before = state(vf.ifname)
+    words = daemon.folder / "wrapper"
+    run_hook_under = words.write_text
+    daemon.wrap_hook(f"$({shutil.which('cat')} {words})")
     daemon.start()
-    hook = daemon.plugin_dir / "bin/nicdra-hook"
-    real = hook.rename(hook.with_name("real"))
-
-    def run_hook_under(wrapper):
-        hook.write_text(f'#!/bin/sh\nexec {wrapper} {real} "$@"\n')
-        hook.chmod(0o755)
 
     for nth in itertools.count(1):
         pod, (claim, ids) = sandbox(), prepare(vf, config={"interface": FULL})

@@ -8,7 +8,6 @@ import grpc
 import pytest
 
 from lab import faults, rich
-from lab.daemon import HOOK
 from lab.netns import HOST
 from lab.util import mounts_below, run
 
@@ -26,12 +25,12 @@ class VethSweep(faults.Sweep):
         super().__init__(faults.Injector(HOST, faults.build_tool()), *common)
         self.pod, self.hardware, self.kube = pod, hardware, kube
         self.daemon.wrapper = self.injector.wrapper
+        self.daemon.wrap_hook(self.injector.hook_wrapper)
         self.container = None
         pod.run("sh", "-c", "echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad")
 
     def start_daemon(self):
         self.daemon.start()
-        self.injector.wrap_hook(self.daemon.plugin_dir / "bin/nicdra-hook", HOOK)
 
     def start_container(self, cdi_ids):
         self.container = self.pod.try_start(cdi_ids)
@@ -156,12 +155,12 @@ def test_a_half_attached_device_is_undone_by_the_hook_of_another(
     daemon, plugin, claims, hardware, sandbox
 ):
     """Only undoing the attach brings a Soft-RoCE device back, so that must come first."""
+    injector = faults.Injector(HOST, faults.build_tool())
+    daemon.wrap_hook(injector.hook_wrapper)
     daemon.start()
     first, second = hardware.vfs[:2]
     claim = claims.allocated(first.name, second.name, config={"interface": {"name": "net1"}})
     pod, ids = sandbox(), plugin.prepare(claim).cdi_ids
-    injector = faults.Injector(HOST, faults.build_tool())
-    injector.wrap_hook(daemon.plugin_dir / "bin/nicdra-hook", HOOK)
     for step in itertools.count(1):
         with injector.armed("attach", step, faults.KILL):
             assert pod.try_start(ids[1:]).error

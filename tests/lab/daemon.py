@@ -10,6 +10,7 @@ from pathlib import Path
 import yaml
 
 from lab import node
+from lab.netns import HOST, Netns
 from lab.tree import Tree
 from lab.util import BUILD, DRIVER, NODE, Arg, Json, Service, accepts, run, scratch, unmount_below
 
@@ -19,6 +20,18 @@ HOOK = BUILD / "nicdra-hook"
 
 def node_config(**fields: object) -> Json:
     return {"apiVersion": f"{DRIVER}/v1", "kind": "NodeConfig", **fields}
+
+
+def with_wrapped_hook(machine: Netns, programs: Path, wrapper: str, folder: Path) -> Path:
+    """Return a copy of the daemon, in `folder`, whose hook runs under these words of a shell.
+
+    Replacing the installed hook would not do: the daemon puts its own back.
+    """
+    real = programs / HOOK.name
+    script = f'#!/bin/sh\n[ "$1" = --version ] && exec {real} "$@"\nexec {wrapper} {real} "$@"'
+    steps = 'cp "$0/nicdra" "$1"; printf "%s\\n" "$2" >"$1/nicdra-hook"'
+    machine.run("sh", "-ec", steps, programs, folder, script)
+    return folder / NICDRA.name
 
 
 class Daemon(Service):
@@ -48,6 +61,7 @@ class Daemon(Service):
         }
         self.env: dict[str, str] = {}
         self.wrapper: Sequence[Arg] = ()
+        self._program = NICDRA
         self._config_versions = itertools.count()
         (self.kubelet_dir / "plugins_registry").mkdir(parents=True, exist_ok=True)
 
@@ -78,7 +92,11 @@ class Daemon(Service):
 
     def _argv(self, *words: Arg) -> list[Arg]:
         flags = [f"--{key}={value}" for key, value in self.flags.items() if value is not None]
-        return [*self.wrapper, NICDRA, words[0], *flags, *words[1:]]
+        return [*self.wrapper, self._program, words[0], *flags, *words[1:]]
+
+    def wrap_hook(self, wrapper: str) -> None:
+        """Call this before `start`."""
+        self._program = with_wrapped_hook(HOST, BUILD, wrapper, scratch("programs"))
 
     def start(self, *extra: Arg, wait: bool = True) -> "Daemon":
         """Start it with `extra` arguments, and wait until its registration socket answers."""

@@ -61,15 +61,11 @@ class Injector:
         self._machine = machine
         self._folder = tool.parent
         self.wrapper = [tool, tool.parent]
+        self.hook_wrapper = f"{tool} {tool.parent}"
         self.steps: list[str] = []
 
     def _sh(self, script: str, *argv: str | Path) -> str:
         return self._machine.run("sh", "-ec", f'cd "$0"; {script}', self._folder, *argv).stdout
-
-    def wrap_hook(self, installed: Path, real: Path) -> None:
-        """This lasts until a daemon starts."""
-        script = f'#!/bin/sh\nexec {self.wrapper[0]} {self._folder} {real} "$@"'
-        self._sh('rm "$1"; printf "%s\\n" "$2" >"$1"; chmod +x "$1"', installed, script)
 
     @contextlib.contextmanager
     def armed(self, phase: str, step: int, fault: Fault) -> Iterator[None]:
@@ -94,7 +90,7 @@ class Sweep(ABC):
 
     @abstractmethod
     def start_daemon(self) -> None:
-        """Start it under the injector, and wrap the hook."""
+        """Start it, and with that its hook, under the injector."""
 
     @abstractmethod
     def start_container(self, cdi_ids: list[str]) -> str:

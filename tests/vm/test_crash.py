@@ -8,6 +8,7 @@ import pytest
 
 from lab import faults
 from lab.claims import Request, opaque
+from lab.daemon import with_wrapped_hook
 from lab.util import LabError
 from lab.vm.guest import SHARE
 from lab.vm.hardware import Vf
@@ -30,12 +31,13 @@ class GuestSweep(faults.Sweep):
         guest.run("install", "-D", "/share/fault", TOOL)
         super().__init__(faults.Injector(guest, TOOL), *common)
         self.pod, self.hardware = pod, hardware
+        wrapper = self.injector.hook_wrapper
+        self.daemon.program = with_wrapped_hook(guest, Path(PROGRAMS), wrapper, TOOL.parent)
         launch = self.daemon.launch
         self.daemon.launch = lambda *argv: launch(*self.injector.wrapper, *argv)
 
     def start_daemon(self):
         self.daemon.start()
-        self.injector.wrap_hook(PLUGIN_DIR / "bin/nicdra-hook", Path(PROGRAMS, "nicdra-hook"))
 
     def start_container(self, cdi_ids):
         try:

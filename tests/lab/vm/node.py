@@ -99,6 +99,7 @@ class GuestDaemon(GuestService):
         self.log_path.write_text("")
         self._guest = guest
         self._plane = control_plane
+        self.program = Path(PROGRAMS, "nicdra")
         self._registration = KUBELET_DIR / f"plugins_registry/{DRIVER}-reg.sock"
         self.socket = guest.forward(PLUGIN_DIR / "dra.sock")
         self.registration_socket = guest.forward(self._registration)
@@ -114,7 +115,7 @@ class GuestDaemon(GuestService):
         self._guest.run("mkdir", "-p", self._registration.parent)  # the kubelet may not have run
         self.configure(**fields)
         self.launch(
-            *("env", f"LD_LIBRARY_PATH={PROGRAMS}/lib", f"{PROGRAMS}/nicdra", "run"),
+            *("env", f"LD_LIBRARY_PATH={PROGRAMS}/lib", self.program, "run"),
             *("--node-name", NODE, "--kubeconfig", kubeconfig, "--config", self.CONFIG),
         )
         self.wait_until(self._listens, "it was listening")

@@ -33,7 +33,8 @@ def number(value: float) -> str:
 
 
 def judge(value: float, limit: float, unit: str) -> str:
-    return f"{number(value)} {unit}, target {limit:.3g}: {'met' if value <= limit else 'MISSED'}"
+    verdict = "met" if value <= limit else "MISSED"
+    return f"{number(value)} {unit}, target {number(limit)}: {verdict}"
 
 
 def against(

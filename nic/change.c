@@ -99,12 +99,12 @@ int nic_apply(const struct record *record, const struct record_device *device, s
 		return rc;
 	if (!job.note && !prepare_changes(&job))
 		return 0;
-	rc = netns_open(NULL, &job.host, err);
+	/* The PF's settings come first: an unprepare that was cut short may have undone them, and the link
+	 * may refuse a MAC that its PF does not have. */
+	rc = netns_open(NULL, &job.host, err) ?: nic_vf_apply(&job, err);
 	/* A hook that was killed may have left the device where nic_examine() cannot see it. */
 	if (rc == 0 && job.note)
 		rc = change_detach(&job, err);
-	if (rc == 0)
-		rc = nic_vf_apply(&job, err);
 	/* Binding the driver anew would destroy a link that a pod has. */
 	if (rc == 0 && !job_cni_has_link(&job))
 		rc = binding_apply(&job, err);

@@ -73,6 +73,7 @@ class VfioSweep(GuestSweep):
 
     def pod_state(self):
         settings = self.hardware.vf_settings(VFIO_VF.pf, VFIO_VF.index)
+        del settings["mac"]  # The claim asks for none. The host's must still come back.
         return {self.hardware.driver(VFIO_VF), str(settings)}
 
 

@@ -36,7 +36,7 @@ def successor(request, daemon, make_daemon, control_plane, hardware):
         shutil.copy(program, made.folder)
     with (made.folder / HOOK.name).open("ab") as hook:
         hook.write(b"newer")
-    made.wrapper = ["sh", "-c", 'shift; exec "$0" "$@"', made.folder / NICDRA.name]
+    made.program = made.folder / NICDRA.name
     return made
 
 

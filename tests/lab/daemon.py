@@ -38,7 +38,7 @@ class Daemon(Service):
     """One `nicdra run`, not yet started.
 
     With `on_node` it uses the real kubelet's and runtime's folders, and otherwise private ones.
-    Before `start`, change `flags` (None drops one), `env`, or `wrapper` (such as strace).
+    Before `start`, change `flags` (None drops one), `env`, `program` or `wrapper` (such as strace).
     """
 
     def __init__(
@@ -61,7 +61,7 @@ class Daemon(Service):
         }
         self.env: dict[str, str] = {}
         self.wrapper: Sequence[Arg] = ()
-        self._program = NICDRA
+        self.program = NICDRA
         self._config_versions = itertools.count()
         (self.kubelet_dir / "plugins_registry").mkdir(parents=True, exist_ok=True)
 
@@ -92,11 +92,11 @@ class Daemon(Service):
 
     def _argv(self, *words: Arg) -> list[Arg]:
         flags = [f"--{key}={value}" for key, value in self.flags.items() if value is not None]
-        return [*self.wrapper, self._program, words[0], *flags, *words[1:]]
+        return [*self.wrapper, self.program, words[0], *flags, *words[1:]]
 
     def wrap_hook(self, wrapper: str) -> None:
         """Call this before `start`."""
-        self._program = with_wrapped_hook(HOST, BUILD, wrapper, scratch("programs"))
+        self.program = with_wrapped_hook(HOST, BUILD, wrapper, scratch("programs"))
 
     def start(self, *extra: Arg, wait: bool = True) -> "Daemon":
         """Start it with `extra` arguments, and wait until its registration socket answers."""

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -15,6 +16,8 @@ from lab.util import GATES, NODE, PATIENCE, wait_for
 CLAIM = r"GET .*/resourceclaims/"
 SLICE_WATCH = r"resourceslices\?.*watch=true"
 SLICE_WRITE = r"(POST|PUT) [^?]*resourceslices[^?]*$"
+CONNECTIONS = 8
+SILENCE = 3  # seconds after which the daemon gives a connection up
 OUTAGES = {  # the fault, and what a failed prepare says about it
     "refused": (None, "cannot reach the API server"),
     "hung": (hang, "does not answer"),
@@ -133,6 +136,7 @@ def test_an_oversized_reply_is_refused(proxy, daemon, plugin, claims, hardware):
     assert "over 64 MiB" in plugin.refusal(claims.allocated(hardware.vfs[0].name))
 
 
+@pytest.mark.hardware(vfs=4)
 def test_a_prepare_is_one_get_on_a_kept_connection(proxy, daemon, plugin, claims, kube, hardware):
     daemon.start()
     all_published(kube, hardware)
@@ -156,11 +160,24 @@ def test_stopping_does_not_wait_for_a_hung_server(proxy, daemon):
 @pytest.mark.hardware(vfs=4)
 def test_prepares_wait_their_turn_for_a_connection(proxy, daemon, plugin, claims, hardware):
     made = [claims.allocated(vf.name) for vf in hardware.vfs]
+    gate = threading.Event()
+
+    def hold(exchange):
+        gate.wait(PATIENCE)
+        forward(exchange)
+
     daemon.start()
-    proxy.fail(status(503), CLAIM, times=len(made))
+    proxy.fail(hold, CLAIM)
     with ThreadPoolExecutor(len(made)) as pool:
-        assert all(each.cdi_ids for each in pool.map(plugin.prepare, made))
-    assert len({each.port for each in proxy.requests(CLAIM)}) <= 8
+        given_up = time.monotonic() + SILENCE
+        answers = pool.map(plugin.prepare, made)
+        wait_for(lambda: len(proxy.requests(CLAIM)) >= CONNECTIONS, "every connection to be busy")
+        time.sleep(0.5)  # Room for a request too many.
+        first_free = min(time.monotonic(), given_up)
+        gate.set()
+        assert all(each.cdi_ids for each in answers)
+    # Ports would not tell: an idle connection may be closed, and another opened, at any time.
+    assert sum(each.time < first_free for each in proxy.requests(CLAIM)) <= CONNECTIONS
 
 
 @pytest.mark.hardware(vfs=3)

@@ -82,6 +82,19 @@ static int apply_link_mac(const struct job *job, struct error *err)
 	return rc < 0 ? error_wrap(err, rc, "vf.mac") : 0;
 }
 
+/* The link's own MAC goes back while the VF is still as trusted as when the workload changed it, and
+ * before the PF's, which on some NICs follows it. If that fails, host_link_restore() tries harder. */
+static void offer_found_mac(const struct job *job)
+{
+	json_t *mac = json_at(job->device->found, "link.mac");
+	json_auto_t *link = NULL;
+	struct error ignored;
+
+	if (mac && json_at(job->device->found, "vf") && job_find_link(job, 0, &link, &ignored) == 0 &&
+	    !json_equal(json_at(link, "mac"), mac))
+		link_change(job->host->route, link_index(link), json_pack("{s:O}", "mac", mac), &ignored);
+}
+
 static bool prepare_changes(const struct job *job)
 {
 	return job->vfio || json_object_size(job->vf) > 0;
@@ -105,23 +118,13 @@ int nic_apply(const struct record *record, const struct record_device *device, s
 	/* A hook that was killed may have left the device where nic_examine() cannot see it. */
 	if (rc == 0 && job.note)
 		rc = change_detach(&job, err);
+	/* The host's driver may have had the VF again since, and chosen another MAC than the pod is told. */
+	if (rc == 0 && job.vfio && !json_at(job.vf, "mac"))
+		offer_found_mac(&job);
 	/* Binding the driver anew would destroy a link that a pod has. */
 	if (rc == 0 && !job_cni_has_link(&job))
 		rc = binding_apply(&job, err);
 	return rc < 0 ? rc : apply_link_mac(&job, err);
-}
-
-/* The link's own MAC goes back while the VF is still as trusted as when the workload changed it, and
- * before the PF's, which on some NICs follows it. If that fails, host_link_restore() tries harder. */
-static void offer_found_mac(const struct job *job)
-{
-	json_t *mac = json_at(job->device->found, "link.mac");
-	json_auto_t *link = NULL;
-	struct error ignored;
-
-	if (mac && json_at(job->device->found, "vf") && job_find_link(job, 0, &link, &ignored) == 0 &&
-	    !json_equal(json_at(link, "mac"), mac))
-		link_change(job->host->route, link_index(link), json_pack("{s:O}", "mac", mac), &ignored);
 }
 
 static int restore_owned(const struct job *job, struct nic_rdma *rdma, struct error *err)

@@ -111,3 +111,25 @@ def test_a_vfio_vf_keeps_its_settings_and_comes_back_as_it_was(daemon, guest, ha
         with hardware.unchanged(), prepared(VF.device, class_config=config):
             assert hardware.driver(VF) == "vfio-pci"
             assert hardware.vf_settings(VF.pf, VF.index).items() >= settings.items()
+
+
+def test_a_vfio_vf_has_its_mac_again_after_a_spell_on_the_hosts_driver(
+    daemon, guest, plugin, claims, hardware
+):
+    """As when an unprepare is cut short, and the claim is prepared again."""
+    hardware.unpin_mac(VF)
+    daemon.start()
+    claim = claims.allocated(VF.device, class_config={"attach": "vfio"})
+    found = hardware.vf_settings(VF.pf, VF.index)["mac"]
+    with hardware.unchanged():
+        plugin.prepare(claim)
+        guest.sh(f"""
+            cd /sys/bus/pci
+            echo igbvf >devices/{VF.address}/driver_override
+            echo {VF.address} >drivers/vfio-pci/unbind
+            echo {VF.address} >drivers/igbvf/bind""")
+        assert hardware.vf_settings(VF.pf, VF.index)["mac"] != found
+        plugin.prepare(claim)
+        assert hardware.driver(VF) == "vfio-pci"
+        assert hardware.vf_settings(VF.pf, VF.index)["mac"] == found
+        plugin.unprepare(claim)

@@ -137,6 +137,13 @@ class GuestHardware:
         """Change a VF through its PF, in the words of `ip link`."""
         self._guest.sh(f"ip link set {vf.pf} vf {vf.index} {settings}")
 
+    def unpin_mac(self, vf: Vf) -> None:
+        """Make igb forget that a MAC came through the PF, which it never shows. The MAC stays."""
+        mac = self.vf_settings(vf.pf, vf.index)["mac"]
+        self.set_vf(vf, "mac 00:00:00:00:00:00")
+        for each in ("02:00:00:00:00:ff", mac):  # Only a change reaches the PF.
+            self._guest.run("ip", "link", "set", vf.link, "address", each)
+
     def driver(self, vf: Vf) -> str:
         return self._guest.sh(f"basename $(readlink /sys/bus/pci/devices/{vf.address}/driver)")
 

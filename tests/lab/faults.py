@@ -111,6 +111,9 @@ class Sweep(ABC):
     def check_pod(self) -> None:
         """Assert that the pod has what the claim asks for; later runs must equal this one."""
 
+    def renew(self) -> None:  # noqa: B027
+        """Undo what a trial may leave where no program can see it, and that changes the steps."""
+
     def _do(self, phase: str) -> str:
         if phase == "attach":
             return self.start_container(self._ids)
@@ -142,6 +145,7 @@ class Sweep(ABC):
 
     def _learn(self, phase: str) -> list[str]:
         self._sides = {"host": (self.host_state, self.host_state())}
+        self.renew()
         self._ids = self.plugin.prepare(self.claim).cdi_ids
         assert not self._do("attach")
         self.check_pod()
@@ -162,6 +166,7 @@ class Sweep(ABC):
             self.plugin.unprepare(self.rival)
 
     def _trial(self, phase: str, step: int, fault: Fault, goes_on: bool) -> None:
+        self.renew()
         self._must(*PHASES[: PHASES.index(phase)])
         kills_daemon = fault is KILL and phase != "attach"
         with self.injector.armed(phase, step, fault):

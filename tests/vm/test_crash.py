@@ -67,13 +67,16 @@ class GuestSweep(faults.Sweep):
 
 
 class VfioSweep(GuestSweep):
+    def renew(self):
+        self.hardware.unpin_mac(VFIO_VF)  # A pinned one needs no restoring, which hides steps.
+        self._expect("host")
+
     def check_pod(self):
         assert self.hardware.driver(VFIO_VF) == "vfio-pci"
         assert self.hardware.vf_settings(VFIO_VF.pf, VFIO_VF.index)["vlan"] == 100
 
     def pod_state(self):
         settings = self.hardware.vf_settings(VFIO_VF.pf, VFIO_VF.index)
-        del settings["mac"]  # The claim asks for none. The host's must still come back.
         return {self.hardware.driver(VFIO_VF), str(settings)}
 
 

@@ -13,6 +13,10 @@ from bench.table import OURS, Line, against, judge, requests_line
 from lab.hardware import Hardware, Nic
 
 READS = ("get", "list", "watch")
+START = "Start to published, {} VFs, ms"
+MEMORY = "Anonymous memory, {} VFs, MiB"
+READ_CALLS = "Read calls for a link event, {} VFs"
+LOST_LINK = "A lost link to its slice, {} VFs, ms"
 
 
 def _until_slice_changes(daemon: Contender, action: Callable[[], object]) -> float:
@@ -30,24 +34,19 @@ def _unplug(daemon: Contender, hardware: Hardware, pf: Nic) -> float:
 def _at_scale(stage: Stage, vfs: int) -> dict[str, list[float]]:
     hardware = stage.hardware(vfs, cards=4, links=False)
     [pf] = hardware.add_card(ports=1, rdma=None)  # the one with real links
-    figures = []
+    figures: dict[str, list[float]] = {name: [] for name in (START, MEMORY, READ_CALLS, LOST_LINK)}
     for _ in range(min(stage.sizes.rounds, 3)):
         daemon = stage.contender(hardware)
-        took = daemon.start()
+        figures[START].append(daemon.start())
         time.sleep(stage.sizes.pause)
-        anonymous, reads = daemon.memory()[0], daemon.reads()
-        unplugged = _unplug(daemon, hardware, pf)
-        figures.append((took, anonymous, daemon.reads() - reads, unplugged))
+        figures[MEMORY].append(daemon.memory()[0])
+        reads = daemon.reads()
+        figures[LOST_LINK].append(_unplug(daemon, hardware, pf))
+        figures[READ_CALLS].append(daemon.reads() - reads)
         daemon.kill()
         stage.plane.kube.delete("ResourceSlice")
         hardware.set_carrier(pf, True)
-    names = [
-        "Start to published, {} VFs, ms",
-        "Anonymous memory, {} VFs, MiB",
-        "Read calls for a link event, {} VFs",
-        "A lost link to its slice, {} VFs, ms",
-    ]
-    return dict(zip(names, map(list, zip(*figures, strict=True)), strict=True))
+    return figures
 
 
 def scale(stage: Stage) -> list[Line]:
@@ -56,11 +55,12 @@ def scale(stage: Stage) -> list[Line]:
         with stage.inner() as inner:
             results.append(_at_scale(inner, vfs))
     few, many = stage.sizes.scale
+    growth = {START: many / few, MEMORY: many / few, READ_CALLS: 2}
     lines = []
-    for name, limit in zip(results[0], (many / few, many / few, 2, None), strict=True):
+    for name in results[0]:
         small, large = (each[name] for each in results)
-        if limit:
-            verdict = judge(median(large) / median(small), limit, f"x that at {few:,}")
+        if name in growth:
+            verdict = judge(median(large) / median(small), growth[name], f"x that at {few:,}")
         else:
             verdict = judge(max(large), 1000, "ms at worst")
         lines.append(Line(name.format(f"{few:,}"), {OURS: small}))

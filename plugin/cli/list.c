@@ -35,15 +35,13 @@ static int scan(const struct options *options, struct device_list **ret)
 	if (holds_open(options->state_dir, false, &holds, &err) < 0)
 		return command_fail(EXIT_FAILURE, &err);
 
-	const struct inventory_options settings = { options->sysfs_root, .context = holds,
-						    .holds = get_holds };
+	/* Without a kubelet to ask, no device is a device plugin's. */
+	pod_resources_plugin_devices(options->kubelet_dir, clock_now() + KUBELET_WAIT, &foreign, &err);
+
+	const struct inventory_options settings = { options->sysfs_root, .context = holds, .holds = get_holds,
+						    .foreign = foreign };
 	if (inventory_open(&settings, config, labels, &inventory, &err) < 0)
 		return command_fail(EXIT_FAILURE, &err);
-	if (pod_resources_plugin_devices(options->kubelet_dir, clock_now() + KUBELET_WAIT, &foreign, &err) ==
-	    0) {
-		inventory_set_foreign(inventory, foreign);
-		inventory_run(inventory);
-	}
 	*ret = inventory_list(inventory, NULL);
 	return EXIT_SUCCESS;
 }

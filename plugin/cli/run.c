@@ -165,18 +165,20 @@ static int open_descriptors(struct daemon *daemon, struct error *err)
 
 static int start_inventory(struct daemon *daemon, struct error *err)
 {
+	struct error ignored;
+
+	device_plugins_init(&daemon->foreign, daemon->options->state_dir);
+	/* Once before anything is published; from then on in the background, which reports failures. */
+	ask_for_device_plugins(daemon, &ignored);
+
 	const struct inventory_options options = {
 		.sysfs_root = daemon->options->sysfs_root,
 		.live = true,
 		.context = daemon,
 		.holds = get_holds,
 		.exclusively = exclusively,
+		.foreign = daemon->foreign.devices,
 	};
-	struct error ignored;
-
-	device_plugins_init(&daemon->foreign, daemon->options->state_dir);
-	/* Once before anything is published; from then on in the background, which reports failures. */
-	ask_for_device_plugins(daemon, &ignored);
 	return holds_open(daemon->options->state_dir, true, &daemon->holds, err)
 		       ?: inventory_open(&options, daemon->config, NULL, &daemon->inventory, err)
 		       ?: chore_start("device-plugins", ask_for_device_plugins, daemon, DEVICE_PLUGINS_PERIOD,

@@ -28,7 +28,7 @@ struct inventory {
 	struct node_config *next_config; /* waits for the labels that it needs */
 	bool holds_stale;                /* They may have changed, or could not be had. */
 	bool list_stale, setup_stale, scan_failed;
-	msec_t burst_start; /* 0 outside one */
+	msec_t burst_start, burst_end; /* 0 and NEVER outside one. Only this end is ever put off. */
 	msec_t work_at, rescan_at, poll_at, wake_at;
 
 	pthread_mutex_t mutex; /* guards these two */
@@ -51,7 +51,7 @@ static void note_event(struct inventory *inventory)
 	msec_t now = clock_now();
 
 	inventory->burst_start = inventory->burst_start ?: now;
-	inventory->work_at = earlier(now + QUIET_MS, inventory->burst_start + BURST_MS);
+	inventory->burst_end = earlier(now + QUIET_MS, inventory->burst_start + BURST_MS);
 }
 
 static void on_link(void *context, const char *name)
@@ -221,7 +221,7 @@ static int update(struct inventory *inventory, struct error *err)
 	msec_t now = clock_now();
 	int rc = 0;
 
-	inventory->work_at = NEVER;
+	inventory->work_at = inventory->burst_end = NEVER;
 	inventory->burst_start = 0;
 	if (inventory->next_config && (host->labels || !node_config_needs_labels(inventory->next_config))) {
 		node_config_unref(host->config);
@@ -287,7 +287,8 @@ int inventory_open(const struct inventory_options *options, struct node_config *
 		.options = *options,
 		.host = { .root = options->sysfs_root,
 			  .live = options->live,
-			  .labels = json_deep_copy(labels) },
+			  .labels = json_deep_copy(labels),
+			  .foreign = json_deep_copy(options->foreign) },
 		.next_config = node_config_ref(config),
 		.poll_at = NEVER,
 		.wake_at = NEVER,
@@ -299,8 +300,7 @@ int inventory_open(const struct inventory_options *options, struct node_config *
 
 	if (rc < 0)
 		return rc;
-	/* PFs are set up in the first run, when the caller has had its say about other plugins' devices. */
-	work_within(inventory, 0);
+	work_within(inventory, 0); /* PFs are set up in the first run. */
 	*ret = TAKE(inventory);
 	return 0;
 }
@@ -329,6 +329,7 @@ msec_t inventory_next_run(const struct inventory *inventory)
 	msec_t next = earlier(earlier(inventory->work_at, inventory->rescan_at),
 			      earlier(inventory->poll_at, inventory->wake_at));
 
+	next = earlier(next, inventory->burst_end);
 	return next == NEVER ? clock_now() + RESCAN_MS : next;
 }
 

@@ -32,6 +32,8 @@ struct inventory_options {
 	bool (*exclusively)(void *context, void (*change)(void *argument), void *argument);
 	/* There is a new list, which differs from the last. Borrowed. */
 	void (*changed)(void *context, struct device_list *list);
+	/* For the first list, what inventory_set_foreign() is for later ones. Copied. */
+	const json_t *foreign;
 };
 
 /* Scans the host. The options' strings must outlive the inventory. labels is NULL while they are unknown;

@@ -96,7 +96,9 @@ static struct node_config *load(const struct rig *rig, const char *body)
 
 static void start(struct rig *rig, const char *body)
 {
-	const struct inventory_options options = { rig->root, true, rig, get_holds, exclusively, changed };
+	const struct inventory_options options = {
+		rig->root, true, rig, get_holds, exclusively, changed, NULL
+	};
 	AUTO(drop_node_config) struct node_config *config = load(rig, body);
 	struct error err;
 
@@ -369,6 +371,34 @@ static void device_plugins_keep_theirs(void **state)
 	assert_null(get(rig, VF0)->withheld);
 }
 
+static void device_plugins_keep_theirs_in_the_first_list(void **state)
+{
+	struct rig *rig = *state;
+	json_auto_t *foreign = json_pack("{ss}", "0000:3b:00.2", "intel.com/sriov");
+	const struct inventory_options options = { rig->root, .context = rig, .changed = changed,
+						   .foreign = foreign };
+	AUTO(drop_node_config) struct node_config *config = load(rig, "");
+	struct error err;
+
+	assert_ok(inventory_open(&options, config, NULL, &rig->inventory, &err), err);
+	assert_contains(get(rig, VF0)->withheld, "intel.com/sriov");
+}
+
+/* The main loop publishes the list as soon as it has passed the labels on and made a run. */
+static void an_event_does_not_put_off_the_labels(void **state)
+{
+	struct rig *rig = *state;
+	json_auto_t *labels = json_pack("{ss}", "nic.dra/cordon", "true");
+
+	start(rig, "");
+
+	int before = rig->changes;
+	inventory_set_labels(rig->inventory, labels);
+	inventory_holds_changed(rig->inventory);
+	inventory_run(rig->inventory);
+	assert_int_equal(rig->changes, before + 1);
+}
+
 static void no_list_until_the_labels_come(void **state)
 {
 	struct rig *rig = *state;
@@ -449,6 +479,8 @@ int main(void)
 		rig_test(rate_limit_is_a_capacity_that_outlasts_the_carrier),
 		rig_test(capacities_count_towards_the_limit),
 		rig_test(device_plugins_keep_theirs),
+		rig_test(device_plugins_keep_theirs_in_the_first_list),
+		rig_test(an_event_does_not_put_off_the_labels),
 		rig_test(no_list_until_the_labels_come),
 		rig_test(vf_count_waits_for_every_user),
 		cmocka_unit_test(hold_down_grows_with_flapping_and_is_forgiven),

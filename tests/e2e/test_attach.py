@@ -471,10 +471,7 @@ def test_a_device_is_known_by_its_address_not_its_name(prepare, sandbox, daemon,
     other = hardware.vfs[1]
     daemon.start()
     for nic, name in ((vf, "renamed"), (other, vf.ifname)):
-        hardware.hide_netdev(nic)
-        HOST.ip("link", "set", nic.ifname, "name", name)
-        nic.port.name = name
-        hardware.show_netdev(nic)
+        hardware.rename(nic, name)
     pod = sandbox()
     pod.start(prepare(vf, config=net())[1])
     assert pod.links()["net1"]["address"] == vf.port.mac

@@ -38,6 +38,7 @@ def test_state_is_for_root_only_whatever_the_umask(daemon, plugin, claims, hardw
     daemon.wrapper = ["sh", "-c", 'umask 0 && exec "$@"', "sh"]
     daemon.start()
     sandbox().start(plugin.prepare(claims.allocated(hardware.vfs[0].name)).cdi_ids)
+    wait_for(lambda: not any((daemon.state_dir / "attached").iterdir()), "the hook's note to go")
     private = [daemon.socket, daemon.registration_socket, daemon.state_dir, *daemon.records()]
     for path in [*private, *daemon.state_dir.iterdir()]:
         assert (path.stat().st_uid, path.stat().st_mode & 0o077) == (0, 0), path

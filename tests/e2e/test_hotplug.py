@@ -28,16 +28,8 @@ def wait_attribute(kube, nic, name, value):
     wait_for(probe, f"{name} of {nic.name} to be {value}")
 
 
-def rename(hardware, nic, name):
-    old = nic.ifname
-    hardware.hide_netdev(nic)
-    nic.port.name = name
-    hardware.show_netdev(nic)
-    HOST.ip("link", "set", "dev", old, "name", name)
-
-
 def vf_count(pf):
-    return int((pf.path / "sriov_numvfs").read_text())
+    return int((pf.path / "sriov_numvfs").read_text() or -1)  # A plain file is empty mid-write.
 
 
 @pytest.mark.hardware(cards=1, vfs=0, rdma=None)
@@ -82,11 +74,11 @@ def test_device_keeps_its_name_when_links_swap_theirs(
     hardware, daemon, kube, claims, plugin, sandbox
 ):
     first, second = hardware.vfs[:2]
-    rename(hardware, first, "eth5")
+    hardware.rename(first, "eth5")
     daemon.start()
     wait_attribute(kube, first, "ifName", "eth5")
-    rename(hardware, first, "renamed")
-    rename(hardware, second, "eth5")
+    hardware.rename(first, "renamed")
+    hardware.rename(second, "eth5")
     wait_attribute(kube, first, "ifName", "renamed")
     wait_attribute(kube, second, "ifName", "eth5")
 

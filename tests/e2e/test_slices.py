@@ -91,6 +91,7 @@ def test_idle_and_restarted_daemons_write_nothing(release, control_plane, daemon
     daemon.wait_log("0 writes")
 
     daemon.signal(signal.SIGHUP)
+    daemon.wait_log("looking at everything again")
     kube.patch("Node", NODE, {"metadata": {"labels": {"rack": "b"}}})
     first["spec"]["devices"].reverse()
     kube.replace(first | KIND)

@@ -78,7 +78,8 @@ def test_pods_come_and_go_through_an_upgrade(daemon, successor, node, claims, po
     assert steady.wait_running(restarts=1).sh(ADDRESS) == address
     events = [(each["reason"], each.get("message")) for each in kube.items("Event")]
     failures = [each for each in events if each[0].startswith("Failed")]
-    assert [each for each in failures if each[0] != "FailedScheduling"] == []
+    not_the_nodes = ("FailedScheduling", "FailedResourceClaimCreation")  # Both are tried again.
+    assert [each for each in failures if each[0] not in not_the_nodes] == []
     assert slice_versions(kube) == before
 
     pods.delete_all()

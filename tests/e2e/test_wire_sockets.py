@@ -117,6 +117,7 @@ def test_daemons_with_different_pod_uids_overlap(sibling, claims, hardware):
 def test_a_crashed_daemons_sockets_are_replaced_or_cleared(daemon, plugin, sibling):
     dead = sibling(str(uuid.uuid4())).start()
     daemon.start()
+    daemon.wait_log("is running")  # It has looked for dead daemons, and found none.
     dead.kill()
     daemon.kill()
     assert dead.registration_socket.exists()

@@ -1,5 +1,6 @@
 """Runs `nicdra` against made-up hardware."""
 
+import contextlib
 import itertools
 import json
 import shutil
@@ -156,6 +157,11 @@ class Daemon(Service):
 
     def traces(self, uid: str) -> list[Path]:
         """Return every file, folder or mount of the daemon's whose path or content names a UID."""
+        while True:
+            with contextlib.suppress(FileNotFoundError):  # The daemon is removing files.
+                return self._traces(uid)
+
+    def _traces(self, uid: str) -> list[Path]:
         paths = [*self.state_dir.rglob("*"), *self.cdi_dir.rglob("*"), *self.devinfo_dir.rglob("*")]
         return [
             path

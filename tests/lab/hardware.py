@@ -9,6 +9,7 @@ import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from lab.netns import HOST
 from lab.switch import Port, Switch
 from lab.tree import MISC_MAJOR, VERBS_MAJOR, Tree, link, write
 from lab.util import scratch
@@ -213,6 +214,14 @@ class Hardware(Tree):
     def hide_netdev(self, nic: Nic) -> None:
         """Drop the netdev from the tree, as the kernel does when it moves into a pod."""
         self.remove(nic.path / "net" / nic.ifname)
+
+    def rename(self, nic: Nic, name: str) -> None:
+        """Rename the netdev: in the tree first, so that the link's event finds that complete."""
+        old = nic.ifname
+        self.hide_netdev(nic)
+        nic.port.name = name
+        self.show_netdev(nic)
+        HOST.ip("link", "set", "dev", old, "name", name)
 
     def set_carrier(self, nic: Nic, carrier: bool) -> None:
         """Pull or plug the cable of a link that is up: in the tree, then on the veth."""

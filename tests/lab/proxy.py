@@ -164,7 +164,7 @@ class Proxy:
         self._lock = threading.Lock()
         self._seen: list[Seen] = []
         self._rules: list[Rule] = []
-        self._sockets: list[socket.socket] = []
+        self._sockets: list[ssl.SSLSocket] = []
         self._listener: Listener | None = None
         self.heal()
 
@@ -206,10 +206,11 @@ class Proxy:
             return [each for each in self._seen if re.search(pattern, each.line)]
 
     def open_connections(self) -> int:
+        """Count the client's, and not the proxy's own to the server."""
         with self._lock:
-            return sum(each.fileno() >= 0 for each in self._sockets)
+            return sum(each.server_side and each.fileno() >= 0 for each in self._sockets)
 
-    def track(self, connection: socket.socket) -> None:
+    def track(self, connection: ssl.SSLSocket) -> None:
         with self._lock:
             self._sockets.append(connection)
 

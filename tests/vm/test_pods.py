@@ -74,7 +74,7 @@ def test_a_container_waits_until_the_hook_can_attach(daemon, guest, claims, pods
 
     wait_for(gate_runs, "the init container")
     guest.ip("address", "add", "203.0.113.1/24", "dev", VF.link)  # after prepare, before the hook
-    pod.sh("touch /tmp/go", "gate")
+    pod.exec("touch /tmp/go", "gate", check=False)  # The container may end before this does.
     assert f"{VF.link} has a global address" in pod.wait_event("nicdra-hook:")
     assert guest.addresses(VF.link) == ["203.0.113.1/24"]
     assert guest.sh(f"find /var/log/pods/*{pod.uid} -path '*/main/*' -size +0") == ""

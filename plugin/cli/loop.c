@@ -32,7 +32,7 @@ struct loop {
 
 	bool have_labels;
 	msec_t labels_due;
-	struct device_list *published, *told; /* what the publisher and the kubelet were last given */
+	struct device_list *published, *told; /* the last lists given out as an offer, and for health */
 };
 
 void daemon_post(struct daemon *daemon, json_t **place, const json_t *value)
@@ -164,10 +164,12 @@ static void hand_over(struct loop *loop)
 
 	if (loop->have_labels || clock_until(loop->labels_due) == 0)
 		loop->labels_due = NEVER;
-	if (loop->have_labels && replace(&loop->published, list))
+	if (loop->have_labels && replace(&loop->published, list)) {
 		publisher_set_devices(loop->daemon->publisher, list);
+		kubelet_plugin_set_resources(loop->daemon->kubelet, list);
+	}
 	if (loop->labels_due == NEVER && replace(&loop->told, list))
-		kubelet_plugin_set_devices(loop->daemon->kubelet, list);
+		kubelet_plugin_set_health(loop->daemon->kubelet, list);
 	loop->daemon->offering = loop->published != NULL;
 }
 

@@ -38,7 +38,7 @@ struct kubelet_plugin {
 	atomic_bool resources_due, health_due, stopping;
 
 	pthread_mutex_t mutex;
-	struct device_list *devices; /* NULL until the first list */
+	struct device_list *resources, *health; /* each NULL until its first list */
 };
 
 int kubelet_check_options(const struct kubelet_options *options, struct error *err)
@@ -84,19 +84,21 @@ static const struct rpc_method stream_methods[] = {
 	{ 0 },
 };
 
-/* A reference to the devices, or NULL if there is no list yet or nobody wants messages of the type. */
-static struct device_list *devices_for(struct kubelet_plugin *plugin, const ProtobufCMessageDescriptor *type)
+/* A reference to the list, or NULL if there is none yet or nobody wants messages of the type. */
+static struct device_list *devices_for(struct kubelet_plugin *plugin, struct device_list *const *list,
+				       const ProtobufCMessageDescriptor *type)
 {
 	if (!rpc_has_subscribers(plugin->server, type))
 		return NULL;
 
 	WITH_MUTEX(&plugin->mutex);
-	return plugin->devices ? device_list_ref(plugin->devices) : NULL;
+	return *list ? device_list_ref(*list) : NULL;
 }
 
 static void publish_resources(struct kubelet_plugin *plugin)
 {
-	AUTO(drop_device_list) struct device_list *list = devices_for(plugin, &named__list__descriptor);
+	AUTO(drop_device_list)
+	struct device_list *list = devices_for(plugin, &plugin->resources, &named__list__descriptor);
 
 	if (!list)
 		return;
@@ -109,7 +111,8 @@ static void publish_resources(struct kubelet_plugin *plugin)
 /* Returns when to do it again. */
 static msec_t publish_health(struct kubelet_plugin *plugin)
 {
-	AUTO(drop_device_list) struct device_list *list = devices_for(plugin, &health__report__descriptor);
+	AUTO(drop_device_list)
+	struct device_list *list = devices_for(plugin, &plugin->health, &health__report__descriptor);
 
 	if (!list)
 		return NEVER;
@@ -162,7 +165,8 @@ static void plugin_free(struct kubelet_plugin *plugin)
 	rpc_server_stop(plugin->server);
 	dra_free(plugin->dra);
 	sockets_free(plugin->sockets);
-	device_list_unref(plugin->devices);
+	device_list_unref(plugin->resources);
+	device_list_unref(plugin->health);
 	free(plugin);
 }
 
@@ -188,15 +192,25 @@ int kubelet_plugin_start(const struct kubelet_options *options, struct kubelet_p
 	return 0;
 }
 
-void kubelet_plugin_set_devices(struct kubelet_plugin *plugin, struct device_list *list)
+static void set_list(struct kubelet_plugin *plugin, struct device_list **place, atomic_bool *due,
+		     struct device_list *list)
 {
 	WITH_MUTEX(&plugin->mutex);
-	AUTO(drop_device_list) struct device_list *old = plugin->devices;
+	AUTO(drop_device_list) struct device_list *old = *place;
 
-	plugin->devices = device_list_ref(list);
-	plugin->resources_due = true;
-	plugin->health_due = true;
+	*place = device_list_ref(list);
+	*due = true;
 	sockets_wake(plugin->sockets);
+}
+
+void kubelet_plugin_set_resources(struct kubelet_plugin *plugin, struct device_list *list)
+{
+	set_list(plugin, &plugin->resources, &plugin->resources_due, list);
+}
+
+void kubelet_plugin_set_health(struct kubelet_plugin *plugin, struct device_list *list)
+{
+	set_list(plugin, &plugin->health, &plugin->health_due, list);
 }
 
 void kubelet_plugin_stop(struct kubelet_plugin *plugin)

@@ -29,8 +29,10 @@ int kubelet_check_options(const struct kubelet_options *options, struct error *e
 int kubelet_plugin_start(const struct kubelet_options *options, struct kubelet_plugin **ret,
 			 struct error *err);
 
-/* Any thread: takes a reference, and tells the open streams. They send nothing before the first list. */
-void kubelet_plugin_set_devices(struct kubelet_plugin *plugin, struct device_list *list);
+/* Any thread: the list that a 1.30 kubelet publishes, and the one whose health is reported. Each takes a
+ * reference, and tells its open streams, which send nothing before the first list. */
+void kubelet_plugin_set_resources(struct kubelet_plugin *plugin, struct device_list *list);
+void kubelet_plugin_set_health(struct kubelet_plugin *plugin, struct device_list *list);
 
 /* Unregisters, lets the calls under way finish, removes the sockets and frees the plugin. Accepts NULL. */
 void kubelet_plugin_stop(struct kubelet_plugin *plugin);

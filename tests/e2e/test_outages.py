@@ -88,6 +88,18 @@ def test_an_outage_at_the_start_is_logged_once_and_outlasted(proxy, daemon, kube
     assert daemon.log().count("cannot keep the node's devices published") == 1
 
 
+@pytest.mark.k8s("1.30")
+def test_a_kubelet_gets_health_but_no_offer_until_the_cordon_is_known(proxy, daemon, plugin, kube):
+    kube.patch("Node", NODE, {"metadata": {"labels": {"nic.dra/cordon": "true"}}})
+    proxy.fail(status(503))
+    daemon.start()
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(next, plugin.watch_resources())
+        assert set(plugin.health().values()) == {"Healthy"}
+        proxy.heal()
+        assert "pci-" not in str(first.result())
+
+
 @pytest.mark.parametrize("fault", [hang, cut, status(500)], ids=["hung", "cut", "500"])
 def test_one_bad_answer_does_not_fail_a_prepare(fault, proxy, daemon, plugin, claims, hardware):
     daemon.start()

@@ -70,7 +70,8 @@ static void describe_expected(const struct job *job, json_t *description)
 	const json_t *found = job->device->found, *entry;
 	size_t i;
 
-	if (job->way != WAY_CHILD)
+	/* An IPoIB address follows from the GUID, so a new one outdates what was found. */
+	if (job->way != WAY_CHILD && !json_at(job->vf, "guid"))
 		json_object_set(description, "mac", json_at(job->vf, "mac") ?: json_at(found, "link.mac"));
 	if (job->way == WAY_CNI || job->vfio)
 		return;

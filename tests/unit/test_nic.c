@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "netlink/sysctl.h"
 #include "netlink/vf.h"
+#include "nic/nic.h"
 #include "nic/plan.h"
 #include "nic/vf.h"
 #include "sysfs/nodes.h"
@@ -144,6 +145,22 @@ static void uverbs_is_matched_through_ibdev_and_alone_required(void **state)
 	assert_same(list, "[{'path': '/dev/infiniband/uverbs7', 'major': 231, 'minor': 199}]");
 }
 
+static void an_address_that_a_new_guid_outdates_is_not_told(void **state)
+{
+	json_auto_t *config = parse_json("{'attach': 'none'}"), *found = parse_json("{'link': {'mac': 'M'}}");
+	const struct record record = { .state_dir = *state, .uid = "uid", .host.sysfs_root = *state };
+	const struct record_device device = {
+		.id = "bus/pci/devices/0000:3b:00.2", .key = "nic-0", .config = config, .found = found
+	};
+	json_auto_t *before = nic_describe(&record, &device);
+
+	assert_same(before, "{'mac': 'M'}");
+	json_object_set_new(config, "vf", parse_json("{'guid': 'G'}"));
+
+	json_auto_t *after = nic_describe(&record, &device);
+	assert_same(after, "{}");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -153,6 +170,7 @@ int main(void)
 		cmocka_unit_test(a_vrf_takes_the_routes_and_needs_no_rule),
 		cmocka_unit_test(a_sysctl_cannot_leave_its_link),
 		tree_test(uverbs_is_matched_through_ibdev_and_alone_required),
+		tree_test(an_address_that_a_new_guid_outdates_is_not_told),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

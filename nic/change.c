@@ -83,7 +83,7 @@ static int apply_link_mac(const struct job *job, struct error *err)
 }
 
 /* The link's own MAC goes back while the VF is still as trusted as when the workload changed it, and
- * before the PF's, which on some NICs follows it. If that fails, host_link_restore() tries harder. */
+ * before the PF's, which on some NICs follows it. If that fails, the PF's is set all the same. */
 static void offer_found_mac(const struct job *job)
 {
 	json_t *mac = json_at(job->device->found, "link.mac");
@@ -93,6 +93,15 @@ static void offer_found_mac(const struct job *job)
 	if (mac && json_at(job->device->found, "vf") && job_find_link(job, 0, &link, &ignored) == 0 &&
 	    !json_equal(json_at(link, "mac"), mac))
 		link_change(job->host->route, link_index(link), json_pack("{s:O}", "mac", mac), &ignored);
+}
+
+/* After an unprepare that was cut short, the host's driver may have chosen another than the pod is told. */
+static int keep_found_mac(const struct job *job, struct error *err)
+{
+	if (json_at(job->vf, "mac"))
+		return 0;
+	offer_found_mac(job);
+	return nic_vf_restore_mac(job, err);
 }
 
 static bool prepare_changes(const struct job *job)
@@ -118,9 +127,8 @@ int nic_apply(const struct record *record, const struct record_device *device, s
 	/* A hook that was killed may have left the device where nic_examine() cannot see it. */
 	if (rc == 0 && job.note)
 		rc = change_detach(&job, err);
-	/* The host's driver may have had the VF again since, and chosen another MAC than the pod is told. */
-	if (rc == 0 && job.vfio && !json_at(job.vf, "mac"))
-		offer_found_mac(&job);
+	if (rc == 0 && job.vfio)
+		rc = keep_found_mac(&job, err);
 	/* Binding the driver anew would destroy a link that a pod has. */
 	if (rc == 0 && !job_cni_has_link(&job))
 		rc = binding_apply(&job, err);

@@ -171,7 +171,8 @@ int nic_vf_apply(const struct job *job, struct error *err)
 	return error_wrap(err, rc, "the NIC refuses %s", words);
 }
 
-int nic_vf_restore(const struct job *job, struct error *err)
+/* only names one setting by its first key, or is NULL for all. */
+static int restore(const struct job *job, const char *only, struct error *err)
 {
 	const json_t *found = json_at(job->device->found, "vf");
 	AUTO(vf_clear) struct vf vf = { 0 };
@@ -194,7 +195,9 @@ int nic_vf_restore(const struct job *job, struct error *err)
 		    text_equal(json_text_at(old, setting->keys[0]) ?: ZERO_GUID, ZERO_GUID) &&
 		    text_equal(json_text_at(job->device->attributes, "linkType"), "infiniband"))
 			json_set_text(old, setting->keys[0], NO_GUID);
-		json_array_append(values, json_object_size(old) && !json_equal(old, now) ? old : json_null());
+
+		bool due = json_object_size(old) && (!only || text_equal(setting->keys[0], only));
+		json_array_append(values, due && !json_equal(old, now) ? old : json_null());
 	}
 	rc = send_all(job, &vf, values, &refused, err);
 	if (rc == 0)
@@ -202,4 +205,14 @@ int nic_vf_restore(const struct job *job, struct error *err)
 
 	AUTO_FREE char *words = words_for(json_array_get(values, refused));
 	return error_wrap(err, rc, "restore %s", words);
+}
+
+int nic_vf_restore(const struct job *job, struct error *err)
+{
+	return restore(job, NULL, err);
+}
+
+int nic_vf_restore_mac(const struct job *job, struct error *err)
+{
+	return restore(job, "mac", err);
 }

@@ -11,6 +11,7 @@ int nic_vf_apply(const struct job *job, struct error *err);
 
 /* Sends whatever differs from what was found, whoever changed it. */
 int nic_vf_restore(const struct job *job, struct error *err);
+int nic_vf_restore_mac(const struct job *job, struct error *err);
 
 /* The values with which to send a setting for a config, or NULL if that does not ask for it. */
 struct vf_setting;

@@ -113,8 +113,9 @@ def test_a_vfio_vf_keeps_its_settings_and_comes_back_as_it_was(daemon, guest, ha
             assert hardware.vf_settings(VF.pf, VF.index).items() >= settings.items()
 
 
+@pytest.mark.parametrize("has_link", [True, False])
 def test_a_vfio_vf_has_its_mac_again_after_a_spell_on_the_hosts_driver(
-    daemon, guest, plugin, claims, hardware
+    daemon, guest, plugin, claims, hardware, has_link
 ):
     """As when an unprepare is cut short, and the claim is prepared again."""
     hardware.unpin_mac(VF)
@@ -128,6 +129,8 @@ def test_a_vfio_vf_has_its_mac_again_after_a_spell_on_the_hosts_driver(
             echo igbvf >devices/{VF.address}/driver_override
             echo {VF.address} >drivers/vfio-pci/unbind
             echo {VF.address} >drivers/igbvf/bind""")
+        if not has_link:
+            guest.sh(f"echo {VF.address} >/sys/bus/pci/drivers/igbvf/unbind")
         assert hardware.vf_settings(VF.pf, VF.index)["mac"] != found
         plugin.prepare(claim)
         assert hardware.driver(VF) == "vfio-pci"

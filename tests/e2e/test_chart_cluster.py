@@ -23,6 +23,14 @@ PLUGIN_DIR = KUBELET_DIR / "plugins" / DRIVER
 NET_ADMIN, SYS_PTRACE, SYS_ADMIN = (1 << bit for bit in (12, 19, 21))
 
 
+def wait_unreserved(kube):
+    """The guard goes by a field that a controller clears some time after the pod has gone."""
+    wait_for(
+        lambda: not any(each["status"].get("reservedFor") for each in kube.items("ResourceClaim")),
+        "the claims to be free",
+    )
+
+
 @pytest.fixture
 def chart(control_plane):
     """A Release, not yet installed, on a cluster that no later test gets."""
@@ -80,6 +88,7 @@ def test_install_serve_upgrade_uninstall(on_node, control_plane, kube, claims, h
     assert mounts_below(PLUGIN_DIR) == []
     assert list(CDI_DIR.iterdir()) == []
 
+    wait_unreserved(kube)
     chart.uninstall()
     wait_for(lambda: not chart.objects(), lambda: f"{chart.objects()} to go")
     assert kube.items("ResourceClass" if release == "1.30" else "DeviceClass") == []
@@ -136,6 +145,7 @@ def test_looking_at_a_node_and_cleaning_up_as_documented(on_node, control_plane,
     assert len(mounts_below(PLUGIN_DIR)) == 1
     chart.install()
     pod.delete()
+    wait_unreserved(control_plane.kube)
     chart.uninstall()
     assert HOST.links()[vf.ifname]["mtu"] == 1500
     assert mounts_below(PLUGIN_DIR) == list(CDI_DIR.iterdir()) == []

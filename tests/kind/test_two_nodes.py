@@ -172,7 +172,7 @@ def test_uninstall_waits_for_pods_and_leaves_nothing(pods, template, chart, kube
     refusal = chart.uninstall(check=False)
     assert refusal.returncode != 0
     assert f"in use by pod {pod.name}" in refusal.stdout + refusal.stderr
-    assert chart.is_ready()
+    chart.wait_ready()
 
     pod.delete()
     wait_for(lambda: not kube.items("ResourceClaim"), "the claims to go")

@@ -13,6 +13,7 @@ endif
 
 # Always made anew, because the name and the machine's libraries go into it too.
 $(BUILD)/nicdra-image.tar: $(BUILD)/nicdra $(BUILD)/nicdra-hook $(BUILD)/nicdra-guard FORCE
+	@rm -f $@ # A test, as root, may have made the last one.
 	packaging/build-image '$(IMAGE)' $(filter-out FORCE,$^) >$@
 
 image: ## build/nicdra-image.tar, an OCI image named IMAGE

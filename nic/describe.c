@@ -99,6 +99,7 @@ static json_t *describe(const struct job *job, const json_t *rdma)
 	json_auto_t *description = json_object();
 
 	json_object_set(description, "pciAddress", json_at(device->attributes, "pciAddress"));
+	json_object_set(description, "guid", json_at(job->vf, "guid"));
 	describe_expected(job, description);
 	if (json_integer_value(vlan) > 0)
 		json_object_set(description, "vlan", vlan);

@@ -168,6 +168,17 @@ int job_add_pod(const struct job *job, ino_t namespace, bool host_network, struc
 	return job_save_note(job, err);
 }
 
+bool job_gives_address(const struct job *job, const char *address)
+{
+	const char *guid = json_text_at(job->vf, "guid");
+	const char *mac = json_text_at(job->vf, "mac") ?: json_text_at(job->device->found, "link.mac");
+
+	if (!address)
+		return false;
+	/* An IPoIB address ends in its port's GUID. */
+	return guid ? text_ends_with(address, guid) : text_equal(address, mac);
+}
+
 int job_read_device(const struct job *job, struct sysfs_device **ret, struct error *err)
 {
 	return sysfs_device_read_brief(job->record->host.sysfs_root, job->device->id, ret, err);

@@ -74,6 +74,9 @@ int job_add_pod(const struct job *job, ino_t namespace, bool host_network, struc
 /* With attach: cni, whether the link has left the host. That happens with the sandbox, before any hook. */
 bool job_cni_has_link(const struct job *job);
 
+/* Whether a link with this hardware address is the device's, as prepare left it. */
+bool job_gives_address(const struct job *job, const char *address);
+
 int job_read_device(const struct job *job, struct sysfs_device **ret, struct error *err);
 
 /* Fails if the host uses any of the device's links, unless the claim may take it anyway. */

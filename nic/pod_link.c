@@ -199,14 +199,13 @@ int pod_link_configure(const struct job *job, const struct netns *pod, struct er
 /* For a link that has no device behind it, or a kernel that cannot mount the pod's sysfs. */
 static int find_by_mac(const struct job *job, const struct netns *pod, json_t **ret, struct error *err)
 {
-	const char *mac = json_text_at(job->vf, "mac") ?: json_text_at(job->device->found, "link.mac");
 	json_auto_t *links = NULL;
 	json_t *link;
 	size_t i;
 	int rc = link_list(pod->route, &links, err);
 
 	json_array_foreach(links, i, link) {
-		if (mac && text_equal(json_text_at(link, "mac"), mac)) {
+		if (job_gives_address(job, json_text_at(link, "mac"))) {
 			*ret = json_incref(link);
 			return 0;
 		}

@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "netlink/sysctl.h"
 #include "netlink/vf.h"
+#include "nic/job.h"
 #include "nic/nic.h"
 #include "nic/plan.h"
 #include "nic/vf.h"
@@ -158,7 +159,26 @@ static void an_address_that_a_new_guid_outdates_is_not_told(void **state)
 	json_object_set_new(config, "vf", parse_json("{'guid': 'G'}"));
 
 	json_auto_t *after = nic_describe(&record, &device);
-	assert_same(after, "{}");
+	assert_same(after, "{'guid': 'G'}");
+}
+
+static void a_link_is_known_by_the_address_that_prepare_gave_it(void **state)
+{
+	json_auto_t *config = parse_json("{'attach': 'cni'}"),
+		    *found = parse_json("{'link': {'mac': 'q:old'}}");
+	json_auto_t *mac = parse_json("{'mac': 'new'}"), *guid = parse_json("{'guid': 'new'}");
+	const struct record record = { .state_dir = *state, .uid = "uid" };
+	const struct record_device device = { .key = "nic-0", .config = config, .found = found };
+	AUTO(job_close) struct job job = job_of(&record, &device);
+
+	assert_true(job_gives_address(&job, "q:old"));
+	assert_false(job_gives_address(&job, NULL));
+	job.vf = mac;
+	assert_true(job_gives_address(&job, "new"));
+	assert_false(job_gives_address(&job, "q:new"));
+	job.vf = guid;
+	assert_true(job_gives_address(&job, "q:new"));
+	assert_false(job_gives_address(&job, "q:old"));
 }
 
 int main(void)
@@ -171,6 +191,7 @@ int main(void)
 		cmocka_unit_test(a_sysctl_cannot_leave_its_link),
 		tree_test(uverbs_is_matched_through_ibdev_and_alone_required),
 		tree_test(an_address_that_a_new_guid_outdates_is_not_told),
+		tree_test(a_link_is_known_by_the_address_that_prepare_gave_it),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

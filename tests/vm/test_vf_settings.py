@@ -136,3 +136,6 @@ def test_a_vfio_vf_has_its_mac_again_after_a_spell_on_the_hosts_driver(
         assert hardware.driver(VF) == "vfio-pci"
         assert hardware.vf_settings(VF.pf, VF.index)["mac"] == found
         plugin.unprepare(claim)
+    if has_link:  # The MAC went back through the link, so igb has not pinned it.
+        for mac in (MAC, found):
+            guest.ip("link", "set", VF.link, "address", mac)

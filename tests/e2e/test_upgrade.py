@@ -198,10 +198,18 @@ def install_sample(daemon, hardware, version):
 @pytest.mark.parametrize("version", samples.versions())
 def test_a_sample_claim_is_attached_and_undone(offline, hardware, version):
     def host():
-        """Without the offloads, since the sample has those of the kernel that it was made on."""
-        lines = rich.picture(HOST, *(vf.ifname for vf in hardware.vfs))
-        return {line for line in lines if not line.startswith(f'"{hardware.prefix}')}
+        """Without offloads and sysctls, whose defaults in the sample are another machine's."""
+        return rich.picture(HOST)
 
+    def sysctls():
+        return {key: Path("/proc/sys/net", key).read_text().strip() for key in recorded}
+
+    rail, storage = (vf.ifname for vf in hardware.vfs[:2])
+    recorded = {
+        f"ipv4/conf/{rail}/arp_announce": "2",
+        f"ipv6/conf/{rail}/accept_dad": "0",
+        f"ipv4/conf/{storage}/arp_ignore": "0",
+    }
     with rich.routed_rail(hardware), contextlib.closing(Sandbox(offline.cdi_dir)) as pod:
         before = host()
         uid, ids = install_sample(offline, hardware, version)
@@ -209,4 +217,5 @@ def test_a_sample_claim_is_attached_and_undone(offline, hardware, version):
         rich.check_pod(pod)
         offline.command("release", uid)
         wait_for(lambda: host() == before, lambda: f"the host, but for {host() ^ before}")
+        assert sysctls() == recorded
     assert offline.traces(uid) == []

@@ -14,9 +14,9 @@ RELEASES = ("1.31", "1.32", "1.33", "1.34")
 KIND = {"kind": "ResourceSlice"}  # which the items of a list lack
 
 
-def settled(kube, hardware, node=NODE):
+def settled(kube, hardware, node=NODE, without=None):
     """Wait for one complete generation of exactly the VFs, and return its slices."""
-    wanted = sorted(vf.name for vf in hardware.vfs)
+    wanted = sorted(vf.name for vf in hardware.vfs if vf is not without)
 
     def probe():
         found = slices(kube, node)
@@ -82,6 +82,7 @@ class History:
 
 @pytest.mark.k8s(*RELEASES)
 def test_idle_and_restarted_daemons_write_nothing(release, control_plane, daemon, kube, hardware):
+    daemon.configure({})
     daemon.start()
     [first] = settled(kube, hardware)
     daemon.wait_log(f"({kube.resource_api}, 1 write")
@@ -95,9 +96,10 @@ def test_idle_and_restarted_daemons_write_nothing(release, control_plane, daemon
     kube.patch("Node", NODE, {"metadata": {"labels": {"rack": "b"}}})
     first["spec"]["devices"].reverse()
     kube.replace(first | KIND)
-    hardware.remove_nic(hardware.vfs[0])  # Its one write shows that all the above has been seen.
-    daemon.signal(signal.SIGHUP)
-    [second] = settled(kube, hardware)
+    # Its one write shows that all the above has been seen. A config changes at once, whereas the
+    # rescan could find a VF half removed.
+    daemon.configure({"exclude": [{"pciAddresses": [hardware.vfs[0].address]}]})
+    [second] = settled(kube, hardware, without=hardware.vfs[0])
     assert second["spec"]["pool"] == first["spec"]["pool"]
     others = [each for each in control_plane.plugin_writes() if each["verb"] != "update"]
     assert [each["verb"] for each in others] == ["create"]

@@ -39,10 +39,6 @@ def net(name="net1", *addresses, **fields):
     return {"interface": {"name": name, **({"addresses": addresses} if addresses else {})} | fields}
 
 
-def sysctl(netns, path):
-    return netns.run("cat", f"/proc/sys/net/{path}").stdout.strip()
-
-
 def rules(netns):
     return netns.ip("-4", "rule") + netns.ip("-6", "rule")
 
@@ -153,8 +149,8 @@ def test_the_link_arrives_with_all_that_was_asked(prepare, sandbox, plugin, vf):
     assert route(pod, "100.64.0.1")["table"] == "50"
     assert route(pod, "2001:db8:1::1")["prefsrc"] == "2001:db8::7"
     assert [each["lladdr"] for each in pod.ip("neigh", "show", "nud", "permanent")] == [PEER_MAC]
-    assert sysctl(pod, "ipv4/conf/net1/arp_ignore") == "2"
-    assert sysctl(pod, "ipv6/neigh/net1/retrans_time_ms") == "2000"
+    assert pod.sysctl("ipv4/conf/net1/arp_ignore") == "2"
+    assert pod.sysctl("ipv6/neigh/net1/retrans_time_ms") == "2000"
     features = pod.run("ethtool", "-k", "net1").stdout
     assert "generic-receive-offload: on" in features
     assert "tcp-segmentation-offload: off" in features

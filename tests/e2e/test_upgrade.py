@@ -197,13 +197,6 @@ def install_sample(daemon, hardware, version):
 
 @pytest.mark.parametrize("version", samples.versions())
 def test_a_sample_claim_is_attached_and_undone(offline, hardware, version):
-    def host():
-        """Without offloads and sysctls, whose defaults in the sample are another machine's."""
-        return rich.picture(HOST)
-
-    def sysctls():
-        return {key: Path("/proc/sys/net", key).read_text().strip() for key in recorded}
-
     rail, storage = (vf.ifname for vf in hardware.vfs[:2])
     recorded = {
         f"ipv4/conf/{rail}/arp_announce": "2",
@@ -211,11 +204,15 @@ def test_a_sample_claim_is_attached_and_undone(offline, hardware, version):
         f"ipv4/conf/{storage}/arp_ignore": "0",
     }
     with rich.routed_rail(hardware), contextlib.closing(Sandbox(offline.cdi_dir)) as pod:
-        before = host()
+        # Without offloads and sysctls, whose defaults in the sample are another machine's.
+        before = rich.picture(HOST)
         uid, ids = install_sample(offline, hardware, version)
         pod.start(ids)
         rich.check_pod(pod)
         offline.command("release", uid)
-        wait_for(lambda: host() == before, lambda: f"the host, but for {host() ^ before}")
-        assert sysctls() == recorded
+        wait_for(
+            lambda: rich.picture(HOST) == before,
+            lambda: f"the host, but for {rich.picture(HOST) ^ before}",
+        )
+        assert {path: HOST.sysctl(path) for path in recorded} == recorded
     assert offline.traces(uid) == []

@@ -35,6 +35,10 @@ class Netns:
         """Run `ip -json -details ...` and return what it prints, if anything."""
         return json.loads(self.run("ip", "-json", "-details", *argv).stdout or "[]")
 
+    def sysctl(self, path: str) -> str:
+        """Read a file below /proc/sys/net."""
+        return self.run("cat", f"/proc/sys/net/{path}").stdout.strip()
+
     def batch(self, commands: list[str]) -> None:
         """Run many `ip` commands in one process."""
         if commands:

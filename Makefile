@@ -20,8 +20,8 @@ HOOK_LIBS   := -lnl-3 -ljansson -lz
 # The kubelet's sockets carry no TLS, so gRPC's smaller library will do.
 DAEMON_LIBS := -lgrpc_unsecure -lgpr -lprotobuf-c -lcurl -lcrypto -lyaml -lmicrohttpd $(HOOK_LIBS) -lm
 
-MAINS      := plugin/cli/main.c cdi/hook_main.c
-SHARED_SRC := $(filter-out $(MAINS),$(wildcard base/*.c sysfs/*.c netlink/*.c nic/*.c cdi/*.c))
+MAINS      := plugin/cli/main.c cdi/hook/hook_main.c
+SHARED_SRC := $(filter-out $(MAINS),$(wildcard base/*.c sysfs/*.c netlink/*.c settings/*.c state/*.c nic/*.c cdi/*.c cdi/*/*.c))
 PLUGIN_SRC := $(filter-out $(MAINS),$(wildcard plugin/*/*.c))
 PROTO_SRC  := $(patsubst %.proto,$(BUILD)/%.pb-c.c,$(wildcard proto/*.proto))
 UNIT_SRC   := $(wildcard tests/unit/test_*.c)
@@ -55,7 +55,7 @@ $(BUILD)/nicdra: $(call objects,plugin/cli/main.c) $(BUILD)/libplugin.a $(BUILD)
 	$(CC) -pie $(SANITIZE) $(ALL_LDFLAGS) $^ $(DAEMON_LIBS) -o $@
 
 # Static, because the container runtime runs it on the host, whatever libraries that has.
-$(BUILD)/nicdra-hook: $(call objects,cdi/hook_main.c) $(BUILD)/libshared.a
+$(BUILD)/nicdra-hook: $(call objects,cdi/hook/hook_main.c) $(BUILD)/libshared.a
 	$(CC) $(or $(SANITIZE),-static-pie) $(ALL_LDFLAGS) $^ $(HOOK_LIBS) -o $@
 
 install: all ## install under DESTDIR and PREFIX
@@ -103,7 +103,7 @@ lab: ## a shell in such a cluster
 	@$(SUBMAKE) all
 	@tests/lab/shell $(K8S)
 
-FILES ?= $(shell find base sysfs netlink nic cdi plugin tests -name '*.[ch]')
+FILES ?= $(shell find base sysfs netlink nic cdi settings state plugin tests -name '*.[ch]')
 
 lint: ## every linter
 	@scripts/install-deps build test lint

@@ -1,7 +1,7 @@
 /* The files that describe a device: device.json for the workload, and the device-info file for Multus. */
 #pragma once
 
-#include "nic/record.h"
+#include "state/record.h"
 
 /* facts is nic_describe()'s. The folder that the container sees must exist. */
 int description_write(const struct record *record, const struct record_device *device, const json_t *facts,

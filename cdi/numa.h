@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "nic/record.h"
+#include "state/record.h"
 
 /* Compares the CPUs that the process may use with the device's NUMA node. A mismatch is an error with
  * "require", and is kept for numa_warning() with "warn". */

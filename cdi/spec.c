@@ -2,7 +2,6 @@
 
 #include "base/json.h"
 #include "cdi/description.h"
-#include "cdi/hook.h"
 #include "cdi/variables.h"
 #include "nic/nic.h"
 

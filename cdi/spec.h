@@ -1,7 +1,10 @@
 /* What the container runtime is told about a claim: its CDI spec, and the files that the spec mounts. */
 #pragma once
 
-#include "nic/record.h"
+#include "state/record.h"
+
+/* When the runtime gives up on the hook. Waiting for locks takes half of it at most. */
+#define HOOK_TIMEOUT_SECONDS 90
 
 /* "<driver>/claim-<uid>=<name>", which the caller frees. */
 char *cdi_device_id(const struct record *record, const struct record_device *device);

@@ -1,7 +1,7 @@
 /* The variables that a container gets for a device. */
 #pragma once
 
-#include "nic/record.h"
+#include "state/record.h"
 
 /* facts holds, for each of the record's devices, what nic_examine() gives, the nodes as "nodes".
  * Returns a new array of "NAME=value" for the device at that position. */

@@ -11,18 +11,18 @@
 #define HEADER ETHTOOL_A_FEATURES_HEADER /* the same number in every message */
 #define NONE UINT32_MAX
 
-static const struct field ring_fields[] = {
+static const struct netlink_field ring_fields[] = {
 	{ "rx", FIELD_U32, ETHTOOL_A_RINGS_RX, .usual = NONE },
 	{ "tx", FIELD_U32, ETHTOOL_A_RINGS_TX, .usual = NONE },
 };
 
-static const struct field channel_fields[] = {
+static const struct netlink_field channel_fields[] = {
 	{ "rx", FIELD_U32, ETHTOOL_A_CHANNELS_RX_COUNT, .usual = NONE },
 	{ "tx", FIELD_U32, ETHTOOL_A_CHANNELS_TX_COUNT, .usual = NONE },
 	{ "combined", FIELD_U32, ETHTOOL_A_CHANNELS_COMBINED_COUNT, .usual = NONE },
 };
 
-static const struct field coalesce_fields[] = {
+static const struct netlink_field coalesce_fields[] = {
 	{ "rxUsecs", FIELD_U32, ETHTOOL_A_COALESCE_RX_USECS, .usual = NONE },
 	{ "rxFrames", FIELD_U32, ETHTOOL_A_COALESCE_RX_MAX_FRAMES, .usual = NONE },
 	{ "txUsecs", FIELD_U32, ETHTOOL_A_COALESCE_TX_USECS, .usual = NONE },
@@ -31,17 +31,17 @@ static const struct field coalesce_fields[] = {
 	{ "adaptiveTx", FIELD_U8, ETHTOOL_A_COALESCE_USE_ADAPTIVE_TX, .usual = NONE },
 };
 
-static const struct field pause_fields[] = {
+static const struct netlink_field pause_fields[] = {
 	{ "autoneg", FIELD_U8, ETHTOOL_A_PAUSE_AUTONEG, .usual = NONE },
 	{ "rx", FIELD_U8, ETHTOOL_A_PAUSE_RX, .usual = NONE },
 	{ "tx", FIELD_U8, ETHTOOL_A_PAUSE_TX, .usual = NONE },
 };
 
 /* A group is either numbers, saved as an object, or named bits, saved as an array of those that are on. */
-static const struct group {
+static const struct ethtool_group {
 	const char *key;
 	int get, set;
-	struct layout numbers;
+	struct netlink_layout numbers;
 	int bits, changeable_bits;
 } groups[] = {
 	{ "features", ETHTOOL_MSG_FEATURES_GET, ETHTOOL_MSG_FEATURES_SET, .bits = ETHTOOL_A_FEATURES_WANTED,
@@ -57,7 +57,7 @@ static const struct group {
 	{ "pause", ETHTOOL_MSG_PAUSE_GET, ETHTOOL_MSG_PAUSE_SET,
 	  .numbers = LAYOUT(struct genlmsghdr, pause_fields) },
 };
-static const struct group *const feature_group = &groups[0];
+static const struct ethtool_group *const feature_group = &groups[0];
 
 /* The ethtool program's own names for sets of the kernel's features. */
 static const struct {
@@ -166,7 +166,7 @@ static int write_bits(struct nl_msg *request, int type, const json_t *values)
 
 static int collect(struct nlmsghdr *reply, const void *context, json_t *list)
 {
-	const struct group *group = context;
+	const struct ethtool_group *group = context;
 	json_t *values = group->bits ? read_bits(find(reply, group->bits)) : json_object();
 
 	json_array_append_new(list, values);
@@ -188,7 +188,7 @@ static int collect(struct nlmsghdr *reply, const void *context, json_t *list)
 }
 
 /* Gives an empty object if the driver lacks the group. */
-static int group_get(const struct session *session, const struct group *group, json_t **ret,
+static int group_get(const struct session *session, const struct ethtool_group *group, json_t **ret,
 		     struct error *err)
 {
 	int rc = netlink_collect_one(session->socket, message(session, group->get), collect, group, ret, err);
@@ -206,7 +206,7 @@ static int on_set(struct nlmsghdr *reply, void *missed)
 	return missed ? json_object_update_new(missed, read_bits(find(reply, ETHTOOL_A_FEATURES_WANTED))) : 0;
 }
 
-static int group_set(const struct session *session, const struct group *group, const json_t *values,
+static int group_set(const struct session *session, const struct ethtool_group *group, const json_t *values,
 		     json_t *missed, struct error *err)
 {
 	if (json_object_size(values) == 0)
@@ -255,8 +255,8 @@ int ethtool_save(int index, json_t **ret, struct error *err)
 	return 0;
 }
 
-static int group_restore(const struct session *session, const struct group *group, const json_t *saved,
-			 struct error *err)
+static int group_restore(const struct session *session, const struct ethtool_group *group,
+			 const json_t *saved, struct error *err)
 {
 	json_auto_t *now = NULL, *changes = json_object();
 	int rc = group_get(session, group, &now, err);

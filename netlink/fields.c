@@ -80,7 +80,8 @@ json_t *attribute_value(const struct nlattr *attribute, enum field_type type)
 	return json_text(text);
 }
 
-static json_t *read_field(const struct field *field, const uint8_t *header, const struct nlattr *attribute)
+static json_t *read_field(const struct netlink_field *field, const uint8_t *header,
+			  const struct nlattr *attribute)
 {
 	const uint8_t *member = header + field->offset;
 	uint32_t number;
@@ -105,11 +106,12 @@ static json_t *read_field(const struct field *field, const uint8_t *header, cons
 	}
 }
 
-int fields_read(const struct layout *layout, struct nlmsghdr *reply, json_t *object)
+int fields_read(const struct netlink_layout *layout, struct nlmsghdr *reply, json_t *object)
 {
 	if (!nlmsg_valid_hdr(reply, layout->header_size))
 		return -EBADMSG;
-	for (const struct field *field = layout->fields; field < layout->fields + layout->count; field++) {
+	for (const struct netlink_field *field = layout->fields; field < layout->fields + layout->count;
+	     field++) {
 		const struct nlattr *attribute =
 			field->attribute ? nlmsg_find_attr(reply, layout->header_size, field->attribute)
 					 : NULL;
@@ -121,7 +123,8 @@ int fields_read(const struct layout *layout, struct nlmsghdr *reply, json_t *obj
 	return 0;
 }
 
-static int write_text(const struct field *field, const char *text, struct nl_msg *request, uint8_t *member)
+static int write_text(const struct netlink_field *field, const char *text, struct nl_msg *request,
+		      uint8_t *member)
 {
 	uint8_t bytes[BYTES_LIMIT];
 	size_t size = (strlen(text) + 1) / 3;
@@ -141,7 +144,7 @@ static int write_text(const struct field *field, const char *text, struct nl_msg
 	return nla_put(request, field->attribute, ip_size(&ip), ip.bytes);
 }
 
-static int write_field(const struct field *field, const json_t *value, struct nl_msg *request)
+static int write_field(const struct netlink_field *field, const json_t *value, struct nl_msg *request)
 {
 	uint8_t *member = (uint8_t *)nlmsg_data(nlmsg_hdr(request)) + field->offset;
 	size_t size = number_size(field->type);
@@ -166,15 +169,17 @@ static int write_field(const struct field *field, const json_t *value, struct nl
 	}
 }
 
-int fields_write(const struct layout *layout, const json_t *object, struct nl_msg *request, struct error *err)
+int fields_write(const struct netlink_layout *layout, const json_t *object, struct nl_msg *request,
+		 struct error *err)
 {
-	for (const struct field *field = layout->fields; field < layout->fields + layout->count; field++)
+	for (const struct netlink_field *field = layout->fields; field < layout->fields + layout->count;
+	     field++)
 		if (write_field(field, json_object_get(object, field->key), request) < 0)
 			return error_set(err, -EINVAL, "%s is not valid", field->key);
 	return 0;
 }
 
-static json_t *absent_value(const struct field *field)
+static json_t *absent_value(const struct netlink_field *field)
 {
 	switch (field->type) {
 	case FIELD_U8:
@@ -190,11 +195,12 @@ static json_t *absent_value(const struct field *field)
 	}
 }
 
-json_t *fields_difference(const struct layout *layout, const json_t *wanted, const json_t *now)
+json_t *fields_difference(const struct netlink_layout *layout, const json_t *wanted, const json_t *now)
 {
 	json_t *changes = json_object();
 
-	for (const struct field *field = layout->fields; field < layout->fields + layout->count; field++) {
+	for (const struct netlink_field *field = layout->fields; field < layout->fields + layout->count;
+	     field++) {
 		json_t *value = json_object_get(wanted, field->key);
 		const json_t *present = json_object_get(now, field->key);
 

@@ -21,7 +21,7 @@ enum field_type {
 	FIELD_CIDR, /* an attribute, with its prefix length in the header */
 };
 
-struct field {
+struct netlink_field {
 	const char *key;
 	enum field_type type;
 	int attribute;  /* or 0 for a member of the header */
@@ -29,9 +29,9 @@ struct field {
 	uint32_t usual; /* A number with this value is left out of the object. For a flag, its bit. */
 };
 
-struct layout {
+struct netlink_layout {
 	size_t header_size;
-	const struct field *fields;
+	const struct netlink_field *fields;
 	size_t count;
 };
 
@@ -41,14 +41,14 @@ struct layout {
 	}
 
 /* Adds the reply's fields to object. Returns -EBADMSG if its header is cut short. */
-int fields_read(const struct layout *layout, struct nlmsghdr *reply, json_t *object);
+int fields_read(const struct netlink_layout *layout, struct nlmsghdr *reply, json_t *object);
 
 /* Fills in a request that already has room for its header. Other keys of object are ignored. */
-int fields_write(const struct layout *layout, const json_t *object, struct nl_msg *request,
+int fields_write(const struct netlink_layout *layout, const json_t *object, struct nl_msg *request,
 		 struct error *err);
 
 /* The values that would turn now into wanted, in a new object. */
-json_t *fields_difference(const struct layout *layout, const json_t *wanted, const json_t *now);
+json_t *fields_difference(const struct netlink_layout *layout, const json_t *wanted, const json_t *now);
 
 /* Each accepts NULL and checks the attribute's length. */
 struct nlattr *attribute_in(const struct nlattr *nest, int type);

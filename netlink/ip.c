@@ -12,7 +12,7 @@
 #define MEMBER(type, name) 0, offsetof(struct type, name)
 #define FOREVER UINT32_MAX
 
-static const struct field address_fields[] = {
+static const struct netlink_field address_fields[] = {
 	/* On a point-to-point link, address is the peer's and local is ours. */
 	{ "address", FIELD_CIDR, IFA_ADDRESS, .offset = offsetof(struct ifaddrmsg, ifa_prefixlen) },
 	{ "local", FIELD_IP, .attribute = IFA_LOCAL },
@@ -23,7 +23,7 @@ static const struct field address_fields[] = {
 	{ "metric", FIELD_U32, .attribute = IFA_RT_PRIORITY },
 };
 
-static const struct field route_fields[] = {
+static const struct netlink_field route_fields[] = {
 	{ "destination", FIELD_CIDR, RTA_DST, .offset = offsetof(struct rtmsg, rtm_dst_len) },
 	{ "from", FIELD_CIDR, RTA_SRC, .offset = offsetof(struct rtmsg, rtm_src_len) },
 	{ "gateway", FIELD_IP, .attribute = RTA_GATEWAY },
@@ -40,7 +40,7 @@ static const struct field route_fields[] = {
 	{ "type", FIELD_U8, MEMBER(rtmsg, rtm_type), RTN_UNICAST },
 };
 
-static const struct field rule_fields[] = {
+static const struct netlink_field rule_fields[] = {
 	{ "family", FIELD_U8, MEMBER(fib_rule_hdr, family), AF_INET },
 	{ "priority", FIELD_U32, .attribute = FRA_PRIORITY },
 	{ "source", FIELD_CIDR, FRA_SRC, .offset = offsetof(struct fib_rule_hdr, src_len) },
@@ -63,7 +63,7 @@ static const struct field rule_fields[] = {
 	{ "not", FIELD_FLAG, MEMBER(fib_rule_hdr, flags), FIB_RULE_INVERT },
 };
 
-static const struct field neighbor_fields[] = {
+static const struct netlink_field neighbor_fields[] = {
 	{ "destination", FIELD_IP, .attribute = NDA_DST },
 	{ "hardwareAddr", FIELD_BYTES, .attribute = NDA_LLADDR },
 	{ "state", FIELD_U16, MEMBER(ndmsg, ndm_state), NUD_PERMANENT },
@@ -220,7 +220,7 @@ static const struct kind {
 	int add, remove, list; /* message types */
 	int add_flags;
 	int filter; /* the attribute that limits a dump to one link */
-	struct layout layout;
+	struct netlink_layout layout;
 	/* What the table cannot say. read returns whether to keep the entry. */
 	bool (*read)(struct nlmsghdr *reply, int index, json_t *entry);
 	int (*write)(struct nl_msg *request, int index, const json_t *entry);

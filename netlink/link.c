@@ -13,20 +13,20 @@ enum { LINK_GSO_IPV4_MAX_SIZE = 63, LINK_GRO_IPV4_MAX_SIZE = 64 };
 
 #define MEMBER(name) 0, offsetof(struct ifinfomsg, name)
 
-static const struct field fact_fields[] = {
+static const struct netlink_field fact_fields[] = {
 	{ "index", FIELD_U32, MEMBER(ifi_index), 0 },
 	{ "type", FIELD_U16, MEMBER(ifi_type), ARPHRD_ETHER },
 	{ "running", FIELD_FLAG, MEMBER(ifi_flags), IFF_RUNNING },
 };
 
 /* These can be set, but each needs more care than copying it back. */
-static const struct field identity_fields[] = {
+static const struct netlink_field identity_fields[] = {
 	{ "name", FIELD_TEXT, .attribute = IFLA_IFNAME },
 	{ "mac", FIELD_BYTES, .attribute = IFLA_ADDRESS },
 	{ "master", FIELD_U32, .attribute = IFLA_MASTER },
 };
 
-static const struct field setting_fields[] = {
+static const struct netlink_field setting_fields[] = {
 	{ "mtu", FIELD_U32, .attribute = IFLA_MTU },
 	{ "broadcast", FIELD_BYTES, .attribute = IFLA_BROADCAST },
 	{ "alias", FIELD_TEXT, .attribute = IFLA_IFALIAS },
@@ -46,9 +46,9 @@ static const struct field setting_fields[] = {
 	{ "dynamic", FIELD_FLAG, MEMBER(ifi_flags), IFF_DYNAMIC },
 };
 
-static const struct layout facts = LAYOUT(struct ifinfomsg, fact_fields);
-static const struct layout identity = LAYOUT(struct ifinfomsg, identity_fields);
-static const struct layout settings = LAYOUT(struct ifinfomsg, setting_fields);
+static const struct netlink_layout facts = LAYOUT(struct ifinfomsg, fact_fields);
+static const struct netlink_layout identity = LAYOUT(struct ifinfomsg, identity_fields);
+static const struct netlink_layout settings = LAYOUT(struct ifinfomsg, setting_fields);
 
 static struct nl_msg *link_message(int type, int flags, int index)
 {
@@ -108,14 +108,14 @@ struct nl_msg *link_get_message(int flags, int index)
 	return request;
 }
 
-int link_get(struct netlink *route, int index, json_t **ret, struct error *err)
+int link_json_get(struct netlink *route, int index, json_t **ret, struct error *err)
 {
 	if (index <= 0)
 		return error_set(err, -ENODEV, "there is no such link");
 	return netlink_collect_one(route, link_get_message(0, index), link_collect, NULL, ret, err);
 }
 
-int link_get_named(struct netlink *route, const char *name, json_t **ret, struct error *err)
+int link_json_get_named(struct netlink *route, const char *name, json_t **ret, struct error *err)
 {
 	struct nl_msg *request = link_get_message(0, 0);
 
@@ -123,7 +123,7 @@ int link_get_named(struct netlink *route, const char *name, json_t **ret, struct
 	return netlink_collect_one(route, request, link_collect, NULL, ret, err);
 }
 
-int link_list(struct netlink *route, json_t **ret, struct error *err)
+int link_json_list(struct netlink *route, json_t **ret, struct error *err)
 {
 	return netlink_collect(route, link_get_message(NLM_F_DUMP, 0), link_collect, NULL, ret, err);
 }

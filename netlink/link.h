@@ -11,9 +11,10 @@
 
 #include "netlink/socket.h"
 
-int link_get(struct netlink *route, int index, json_t **ret, struct error *err);
-int link_get_named(struct netlink *route, const char *name, json_t **ret, struct error *err); /* or altname */
-int link_list(struct netlink *route, json_t **ret, struct error *err);
+int link_json_get(struct netlink *route, int index, json_t **ret, struct error *err);
+int link_json_get_named(struct netlink *route, const char *name, json_t **ret,
+			struct error *err); /* or altname */
+int link_json_list(struct netlink *route, json_t **ret, struct error *err);
 
 /* The request behind those three, for other readers of its reply. */
 struct nl_msg *link_get_message(int flags, int index);

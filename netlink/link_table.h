@@ -1,7 +1,7 @@
 /* The state and the use of every link in a namespace: loaded at once, then kept up to date from events. */
 #pragma once
 
-#include "netlink/usage.h"
+#include "netlink/link_use.h"
 
 struct link_table;
 

@@ -2,9 +2,10 @@
  * got, which is what lets any of them be repeated. */
 #include "nic/change.h"
 
+#include "base/log.h"
 #include "netlink/link.h"
 #include "nic/binding.h"
-#include "nic/host_link.h"
+#include "nic/link_snapshot.h"
 #include "nic/nic.h"
 #include "nic/pod_link.h"
 #include "nic/rdma.h"
@@ -45,6 +46,26 @@ static bool hook_changed_link(const struct job *job)
 	return job->owner && job->note && (job->way == WAY_MOVE || job->way == WAY_CHILD || remade);
 }
 
+static int host_link_restore(const struct job *job, const char *mac, struct error *err)
+{
+	const struct link_snapshot snapshot = { job->host->route, job->device->found };
+	const char *name = json_text_at(job->device->found, "link.name");
+	json_auto_t *link = NULL;
+
+	if (!name)
+		return 0;
+
+	int rc = job_find_link(job, LINK_PATIENCE, &link, err);
+	if (rc == -ENOENT) {
+		log_warn("nothing to restore: %s", err->text);
+		return 0;
+	}
+	if (rc == -ENODEV)
+		return error_wrap(err, rc, "%s has not come back from the pod's network namespace yet", name);
+	rc = rc ?: link_snapshot_restore(&snapshot, link_index(link), mac, err);
+	return rc < 0 ? error_wrap(err, rc, "restore %s", name) : 0;
+}
+
 static int restore_link(const struct job *job, struct nic_rdma *rdma, const char *mac, struct error *err)
 {
 	int rc = host_link_restore(job, mac, err);
@@ -78,7 +99,7 @@ static int apply_link_mac(const struct job *job, struct error *err)
 	if (rc == -ENODEV && job->way == WAY_CNI)
 		return 0; /* A repeated prepare, after the CNI plugin took it. */
 	if (rc == 0)
-		rc = host_link_set_mac(job, link, mac, err);
+		rc = link_set_mac(job->host->route, link_index(link), mac, err);
 	return rc < 0 ? error_wrap(err, rc, "vf.mac") : 0;
 }
 

@@ -1,7 +1,7 @@
 /* What a claimed device has carried, wherever its link is now. */
 #pragma once
 
-#include "nic/record.h"
+#include "state/record.h"
 
 /* A new object with those of these that can be read. It changes nothing and needs no lock.
  *

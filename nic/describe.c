@@ -1,8 +1,8 @@
 /* The three questions of nic/nic.h that change nothing. */
 #include "base/text.h"
 #include "nic/binding.h"
+#include "nic/ip_config.h"
 #include "nic/nic.h"
-#include "nic/plan.h"
 #include "nic/rdma.h"
 #include "sysfs/nodes.h"
 
@@ -82,7 +82,7 @@ static void describe_expected(const struct job *job, json_t *description)
 		return;
 	}
 
-	json_auto_t *plan = plan_make(job->interface, found, 0);
+	json_auto_t *plan = ip_config_make(job->interface, found, 0);
 	json_object_set(description, "ifName", json_at(job->interface, "name"));
 	json_object_set(description, "mtu", json_at(plan, "mtu"));
 	json_array_foreach(json_at(plan, "addresses"), i, entry)

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "netlink/link.h"
-#include "netlink/usage.h"
+#include "netlink/link_use.h"
 
 #define NOTE_SUFFIX ".attached"
 #define PIN_SUFFIX ".netns"
@@ -243,7 +243,7 @@ static int find_listed(const struct job *job, const char *sysfs_root, struct net
 		if (!name)
 			return error_set(err, -ENODEV, "it has no link on the host (its driver: %s)",
 					 device->driver ?: "none");
-		rc = link_get_named(route, name, ret, err);
+		rc = link_json_get_named(route, name, ret, err);
 		if (rc != -ENODEV)
 			return rc;
 		if (tries == 1)
@@ -257,7 +257,7 @@ int job_first_link(const struct job *job, const struct sysfs_device *device, mse
 {
 	const char *name = choose_netdev(job, device);
 
-	if (name && link_get_named(job->host->route, name, ret, err) == 0)
+	if (name && link_json_get_named(job->host->route, name, ret, err) == 0)
 		return 0;
 	return job_find_link(job, patience, ret, err);
 }
@@ -271,10 +271,10 @@ static int find_once(const struct job *job, json_t **ret, struct error *err)
 {
 	const json_t *found = json_at(job->device->found, "link");
 	json_auto_t *same_index = NULL, *listed = NULL;
-	int rc = link_get_named(job->host->route, job->tag, ret, err);
+	int rc = link_json_get_named(job->host->route, job->tag, ret, err);
 
 	if (rc == -ENODEV)
-		rc = link_get(job->host->route, link_index(found), &same_index, err);
+		rc = link_json_get(job->host->route, link_index(found), &same_index, err);
 	if (rc < 0 && rc != -ENODEV)
 		return rc;
 	if (rc == 0 && !same_index)
@@ -323,6 +323,6 @@ int job_find_parent(const struct job *job, json_t **ret, struct error *err)
 	if (!name)
 		return job_find_link(job, 0, ret, err);
 
-	int rc = link_get_named(job->host->route, name, ret, err);
+	int rc = link_json_get_named(job->host->route, name, ret, err);
 	return rc < 0 ? error_wrap(err, rc, "find %s, which its group names as share.parent", name) : 0;
 }

@@ -2,7 +2,7 @@
  *
  * Two things outlive the call. The record's found is what nic_survey() saw:
  *
- *   driver, driverOverride, vf (netlink/vf.h), rdma [{name, port, roce, software}],
+ *   driver, driverOverride, vf (netlink/vf_settings.h), rdma [{name, port, roce, software}],
  *   port, link (netlink/link.h), addresses, routes, rules, neighbors (netlink/ip.h),
  *   devconf, sysctls, ethtool (each from its header in netlink/)
  *
@@ -20,8 +20,8 @@
 
 #include "base/json.h"
 #include "netlink/netns.h"
-#include "nic/record.h"
-#include "sysfs/device.h"
+#include "state/record.h"
+#include "sysfs/sysfs_device.h"
 
 /* How the pod comes by a link. */
 enum way {

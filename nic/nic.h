@@ -11,7 +11,7 @@
 
 #include <sys/types.h>
 
-#include "nic/record.h"
+#include "state/record.h"
 
 /* Finds the device as it is now, checks that it is there, that the host is not using it and that it can do
  * what its config asks, and notes in device->found all that a claim or a workload could change. Touches

@@ -4,10 +4,10 @@
 #include "netlink/ethtool.h"
 #include "netlink/ip.h"
 #include "netlink/link.h"
+#include "netlink/link_use.h"
 #include "netlink/sysctl.h"
-#include "netlink/usage.h"
-#include "nic/host_link.h"
-#include "nic/plan.h"
+#include "nic/ip_config.h"
+#include "nic/link_snapshot.h"
 
 #define CARRIER_PATIENCE 2000
 
@@ -19,7 +19,7 @@ int pod_link_check_name(const struct job *job, const struct netns *pod, struct e
 	if (!name)
 		return error_set(err, -EBADMSG, "the record has no interface.name");
 
-	int rc = link_get_named(pod->route, name, &link, err);
+	int rc = link_json_get_named(pod->route, name, &link, err);
 	if (rc == 0)
 		return error_set(err, -EEXIST,
 				 "the pod already has a link named %s; give this one another interface.name",
@@ -81,7 +81,7 @@ static int join_vrf(struct netlink *route, int index, const json_t *wanted, stru
 	int rc = link_create_vrf(route, name, table, err);
 
 	if (rc == 0 || rc == -EEXIST)
-		rc = link_get_named(route, name, &vrf, err);
+		rc = link_json_get_named(route, name, &vrf, err);
 	if (rc == 0 && json_int_at(vrf, "vrfTable", -1) != table)
 		rc = error_set(err, -EEXIST,
 			       "the pod has a link of that name which is no VRF with table %lld", table);
@@ -144,7 +144,7 @@ static int announce(struct netlink *route, int index, struct error *err)
 {
 	for (msec_t deadline = clock_now() + CARRIER_PATIENCE;; clock_sleep(POLL_INTERVAL)) {
 		json_auto_t *link = NULL;
-		int rc = link_get(route, index, &link, err);
+		int rc = link_json_get(route, index, &link, err);
 
 		if (rc < 0)
 			return rc;
@@ -164,13 +164,13 @@ int pod_link_configure(const struct job *job, const struct netns *pod, struct er
 {
 	struct netlink *route = pod->route;
 	json_auto_t *link = NULL;
-	int rc = link_get_named(route, job->tag, &link, err);
+	int rc = link_json_get_named(route, job->tag, &link, err);
 
 	if (rc < 0)
 		return error_wrap(err, rc, "find the link in the pod");
 
 	int index = link_index(link);
-	json_auto_t *plan = plan_make(job->interface, job->device->found, index);
+	json_auto_t *plan = ip_config_make(job->interface, job->device->found, index);
 
 	/* Once the link has lost its tag, only the note says which it is. */
 	json_object_set_new(job->note, "index", json_integer(index));
@@ -202,7 +202,7 @@ static int find_by_mac(const struct job *job, const struct netns *pod, json_t **
 	json_auto_t *links = NULL;
 	json_t *link;
 	size_t i;
-	int rc = link_list(pod->route, &links, err);
+	int rc = link_json_list(pod->route, &links, err);
 
 	json_array_foreach(links, i, link) {
 		if (job_gives_address(job, json_text_at(link, "mac"))) {
@@ -232,8 +232,8 @@ int pod_link_find(const struct job *job, const struct netns *pod, json_t **ret, 
 	const char *kind = json_text_at(job->note, "kind");
 	int index = json_int_at(job->note, "index", 0);
 	json_auto_t *link = NULL;
-	int rc = index ? link_get(pod->route, index, &link, err)
-		       : link_get_named(pod->route, job->tag, &link, err);
+	int rc = index ? link_json_get(pod->route, index, &link, err)
+		       : link_json_get_named(pod->route, job->tag, &link, err);
 
 	if (rc < 0)
 		return rc;

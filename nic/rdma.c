@@ -1,9 +1,8 @@
 #include "nic/rdma.h"
 
-#include "base/lock.h"
 #include "base/text.h"
 #include "netlink/link.h"
-#include "netlink/rdma.h"
+#include "netlink/rdma_device.h"
 #include "sysfs/nodes.h"
 
 #define LOCK_PATIENCE 30000
@@ -74,8 +73,8 @@ static int take_lock(const struct job *job, struct nic_rdma *rdma, struct error 
 	if (rdma->lock >= 0)
 		return 0;
 
-	AUTO_FREE char *file = record_lock_file(job->record->state_dir);
-	rdma->lock = lock_take(file, "rdma moves", clock_now() + LOCK_PATIENCE, err);
+	rdma->lock =
+		state_lock(job->record->state_dir, LOCK_RDMA_MOVE, NULL, clock_now() + LOCK_PATIENCE, err);
 	return rdma->lock < 0 ? rdma->lock : 0;
 }
 

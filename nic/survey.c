@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "netlink/link.h"
 #include "nic/binding.h"
-#include "nic/host_link.h"
+#include "nic/link_snapshot.h"
 #include "nic/nic.h"
 #include "nic/rdma.h"
 #include "nic/vf.h"
@@ -79,43 +79,21 @@ static int check_mtu(const struct job *job, const struct sysfs_device *device, s
 	return 0;
 }
 
-static bool claim_moves_link(const struct job *job, int index)
+static int check_losses(const struct job *job, const struct link_snapshot *snapshot, struct error *err)
 {
-	json_auto_t *link = NULL;
-	struct error gone;
+	AUTO_FREE int *leaving = NULL;
+	size_t count = 0;
 
-	if (link_get(job->host->route, index, &link, &gone) < 0)
-		return false;
 	for (size_t i = 0; i < job->record->device_count; i++) {
 		const struct record_device *device = &job->record->devices[i];
+		const char *name = json_text_at(device->attributes, "ifName");
+		json_auto_t *link = NULL;
 
-		if (job_of(job->record, device).way == WAY_MOVE &&
-		    text_equal(json_text_at(device->attributes, "ifName"), link_name(link)))
-			return true;
+		if (name && job_of(job->record, device).way == WAY_MOVE &&
+		    link_json_get_named(job->host->route, name, &link, err) == 0)
+			*APPEND(leaving, count) = link_index(link);
 	}
-	return false;
-}
-
-/* When one of its links leaves, the kernel deletes the whole route, which only a claim that has all of those
- * links could put back. */
-static int check_multipath(const struct job *job, struct error *err)
-{
-	const json_t *route, *hop;
-	size_t i, j;
-
-	json_array_foreach(json_at(job->device->found, "routes"), i, route) {
-		json_array_foreach(json_at(route, "hops"), j, hop) {
-			if (json_at(hop, "index") &&
-			    !claim_moves_link(job, (int)json_int_at(hop, "index", 0)))
-				return error_set(err, -EBUSY,
-						 "the host's multipath route to %s also runs over a link "
-						 "outside this claim, and "
-						 "would be lost; claim all its links together, or give each "
-						 "a route of its own",
-						 json_text_at(route, "destination"));
-		}
-	}
-	return 0;
+	return link_snapshot_check(snapshot, leaving, count, err);
 }
 
 static int survey_link(const struct job *job, const struct sysfs_device *device, struct error *err)
@@ -139,9 +117,11 @@ static int survey_link(const struct job *job, const struct sysfs_device *device,
 		return rc;
 	if (device->netdev_count > 1)
 		json_object_set_new(job->device->found, "port", json_integer(device->netdevs[0].port));
-	rc = host_link_survey(job, link, err);
+
+	const struct link_snapshot snapshot = { job->host->route, job->device->found };
+	rc = link_snapshot_take(&snapshot, link_index(link), err);
 	return rc == 0 && (job->way == WAY_MOVE || job->way == WAY_CNI || job->vfio)
-		       ? check_multipath(job, err)
+		       ? check_losses(job, &snapshot, err)
 		       : rc;
 }
 

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "netlink/link.h"
-#include "netlink/vf.h"
+#include "netlink/vf_settings.h"
 
 /* Tells the NIC to choose a GUID itself. */
 #define ZERO_GUID "00:00:00:00:00:00:00:00"
@@ -35,7 +35,7 @@ static int vf_open(const struct job *job, const struct sysfs_device *device, str
 		return rc == -ENOENT ? -ENODEV : rc;
 	if (pf->netdev_count == 0)
 		return error_set(err, -ENODEV, "the VF's PF has no link on the host");
-	rc = link_get_named(job->host->route, pf->netdevs[0].name, &link, err);
+	rc = link_json_get_named(job->host->route, pf->netdevs[0].name, &link, err);
 	if (rc == 0)
 		rc = vf_read(job->host->route, link_index(link), device->index, &vf->now, err);
 	if (rc < 0)

@@ -1,4 +1,4 @@
-/* A VF's settings on its PF: what netlink/vf.h can set, for one claim. */
+/* A VF's settings on its PF: what netlink/vf_settings.h can set, for one claim. */
 #pragma once
 
 #include "nic/job.h"

@@ -1,4 +1,4 @@
-/* Binding a PCI function to a driver, and its IOMMU group. id is as in sysfs/device.h. */
+/* Binding a PCI function to a driver, and its IOMMU group. id is as in sysfs/sysfs_device.h. */
 #pragma once
 
 #include <stdbool.h>

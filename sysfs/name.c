@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 #include "sysfs/attr.h"
-#include "sysfs/device.h"
+#include "sysfs/sysfs_device.h"
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyz0123456789"
 #define HASH_DIGITS 10

@@ -1,7 +1,7 @@
 /* PCI functions: their addresses, their place in the tree, and SR-IOV. */
 #pragma once
 
-#include "sysfs/device.h"
+#include "sysfs/sysfs_device.h"
 
 /* The routing ID (bus, device and function as one number) of an address such as 0000:3b:00.2, or -1. */
 int pci_routing_id(const char *address);

@@ -1,7 +1,7 @@
 /* The netdevs and RDMA devices of a device. For this folder's own use. */
 #pragma once
 
-#include "sysfs/device.h"
+#include "sysfs/sysfs_device.h"
 
 /* In switchdev mode a PF has one of these for each VF and scalable function. netdev is an open folder. */
 bool netdev_is_representor(int netdev);

@@ -1,7 +1,7 @@
 /* Finding devices. These give the ids of candidates: sysfs_device_read() has the last word on each. */
 #pragma once
 
-#include "sysfs/device.h"
+#include "sysfs/sysfs_device.h"
 
 /* Called with a borrowed id, perhaps more than once for a device. */
 typedef void sysfs_found_fn(const char *id, void *context);

@@ -9,7 +9,7 @@
 
 /* Before 1.35 the scheduler looks for a counter set, and for what consumes it, within one slice only. So
  * the VFs that draw on an uplink get slices of their own, as few as possible. */
-struct group {
+struct uplink_group {
 	const char *uplink; /* NULL for all the other devices */
 	int64_t mbps;
 	size_t offer_count, slice_count;
@@ -22,14 +22,14 @@ struct planner {
 	json_t *index; /* an offer's name: its place in offers */
 	bool *placed;  /* by that place */
 
-	struct group *groups;
+	struct uplink_group *groups;
 	size_t group_count;
 
 	struct layout layout;
 	bool moved; /* Something leaves a slice of the newest generation for another. */
 };
 
-static struct group *group_of(struct planner *planner, const struct offer *offer)
+static struct uplink_group *group_of(struct planner *planner, const struct offer *offer)
 {
 	const char *uplink = planner->form->features & SLICE_COUNTERS ? slice_uplink(offer->device) : NULL;
 
@@ -38,12 +38,13 @@ static struct group *group_of(struct planner *planner, const struct offer *offer
 			return &planner->groups[i];
 	}
 
-	struct group *group = APPEND(planner->groups, planner->group_count);
-	*group = (struct group){ uplink, offer->device->uplink_mbps, 0, 0 };
+	struct uplink_group *group = APPEND(planner->groups, planner->group_count);
+	*group = (struct uplink_group){ uplink, offer->device->uplink_mbps, 0, 0 };
 	return group;
 }
 
-static bool has_room(struct planner *planner, const struct slice_content *content, const struct group *group)
+static bool has_room(struct planner *planner, const struct slice_content *content,
+		     const struct uplink_group *group)
 {
 	return content->offer_count < SLICE_DEVICES && group_of(planner, content->offers[0]) == group;
 }
@@ -77,7 +78,7 @@ static void keep_devices(struct planner *planner, const struct slice *current)
 			continue;
 
 		const struct offer *offer = &planner->offers[json_integer_value(index)];
-		const struct group *group = group_of(planner, offer);
+		const struct uplink_group *group = group_of(planner, offer);
 		bool may_open = !group->uplink || group->slice_count * SLICE_DEVICES < group->offer_count;
 
 		if (content.offer_count ? has_room(planner, &content, group) : may_open)
@@ -96,7 +97,7 @@ static void place_the_rest(struct planner *planner, bool refill)
 	size_t first_new = layout->count;
 
 	for (size_t i = 0; i < planner->offer_count; i++) {
-		const struct group *group = group_of(planner, &planner->offers[i]);
+		const struct uplink_group *group = group_of(planner, &planner->offers[i]);
 		size_t at = refill && !group->uplink ? first_new : 0;
 
 		if (planner->placed[i])
@@ -114,7 +115,7 @@ static void add_counters_beside_devices(struct planner *planner)
 {
 	for (size_t i = 0; i < planner->layout.count; i++) {
 		struct slice_content *content = &planner->layout.slices[i].content;
-		const struct group *group = group_of(planner, content->offers[0]);
+		const struct uplink_group *group = group_of(planner, content->offers[0]);
 
 		if (!group->uplink || !group->offer_count)
 			continue;
@@ -129,7 +130,7 @@ static void add_counter_slices(struct planner *planner, const struct slice **sor
 	struct slice_content *content = NULL;
 
 	for (size_t i = 0; i < planner->group_count; i++) {
-		const struct group *group = &planner->groups[i];
+		const struct uplink_group *group = &planner->groups[i];
 
 		if (!group->uplink)
 			continue;

@@ -9,13 +9,13 @@
 #include <sys/param.h>
 
 #include "base/json.h"
-#include "base/lock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "plugin/apiserver/pool.h"
+#include "plugin/apiserver/slice_pool.h"
 #include "plugin/apiserver/watch.h"
 #include "plugin/model/offer.h"
+#include "state/locks.h"
 
 #define DISCOVERY_TIMEOUT_MS 30000
 #define ROUND_MS (30 * 60 * 1000) /* and up to as long again: a new list covers for a lost event */
@@ -34,7 +34,7 @@ struct publisher {
 
 	/* The thread's own. */
 	struct device_list *devices;
-	struct pool pool;
+	struct slice_pool pool;
 	char *node_uid; /* NULL while there is no Node */
 	json_t *labels;
 	int lock_fd;
@@ -70,7 +70,7 @@ static void on_slice(void *context, const json_t *slice, bool deleted)
 	struct publisher *publisher = context;
 	msec_t now = clock_now();
 
-	if (!pool_observe(&publisher->pool, slice, deleted) || publisher->sync_at != NEVER)
+	if (!slice_pool_observe(&publisher->pool, slice, deleted) || publisher->sync_at != NEVER)
 		return;
 	if (now - publisher->last_repair > CALM_MS)
 		publisher->repair_backoff = 0;
@@ -78,7 +78,7 @@ static void on_slice(void *context, const json_t *slice, bool deleted)
 	publisher->sync_at = now + clock_backoff(&publisher->repair_backoff, 20, 3000);
 }
 
-static void take_news(struct publisher *publisher)
+static void drain_events(struct publisher *publisher)
 {
 	eventfd_t count;
 
@@ -99,7 +99,7 @@ static int take_lock(struct publisher *publisher, struct error *err)
 {
 	if (publisher->lock_fd >= 0)
 		return 0;
-	publisher->lock_fd = lock_take(publisher->options.lock_file, "publisher", 0, err);
+	publisher->lock_fd = state_lock(publisher->options.state_dir, LOCK_PUBLISHER, NULL, 0, err);
 	if (publisher->lock_fd >= 0 && publisher->options.took_lock)
 		publisher->options.took_lock(publisher->options.context);
 	return MIN(publisher->lock_fd, 0);
@@ -117,13 +117,13 @@ static void report(struct publisher *publisher, int rc, const struct error *err)
 
 static int sync_pool(struct publisher *publisher, struct error *err)
 {
-	struct pool *pool = &publisher->pool;
+	struct slice_pool *pool = &publisher->pool;
 
 	publisher->sync_at = NEVER;
 	if (!publisher->devices || !publisher->node_uid)
 		return 0;
 
-	int writes = pool_sync(pool, publisher->devices, publisher->node_uid, err);
+	int writes = slice_pool_sync(pool, publisher->devices, publisher->node_uid, err);
 	if (writes < 0)
 		return writes;
 	if (writes > 0 || !publisher->announced)
@@ -149,7 +149,7 @@ static int watch_node(struct publisher *publisher, struct watcher *watcher, stru
 static int watch_slices(struct publisher *publisher, struct watcher *watcher,
 			const struct resource_version *version, struct error *err)
 {
-	AUTO_FREE char *path = pool_restart(&publisher->pool, version);
+	AUTO_FREE char *path = slice_pool_restart(&publisher->pool, version);
 
 	publisher->sync_at = 0;
 
@@ -186,7 +186,7 @@ static int run_round(struct publisher *publisher, struct error *err)
 		rc = api_resource_version(publisher->api, &like, &version, err);
 
 	while (rc == 0 && clock_until(end) > 0) {
-		take_news(publisher);
+		drain_events(publisher);
 		if (publisher->stopping)
 			break;
 
@@ -221,7 +221,7 @@ static void pause_until(struct publisher *publisher, msec_t deadline)
 
 	while (!publisher->stopping && clock_until(deadline) > 0) {
 		poll(&wake, 1, clock_until(deadline));
-		take_news(publisher);
+		drain_events(publisher);
 	}
 }
 
@@ -262,7 +262,7 @@ static void publisher_free(struct publisher *publisher)
 	drop_fd(&publisher->wake_fd);
 	device_list_unref(publisher->latest);
 	device_list_unref(publisher->devices);
-	pool_clear(&publisher->pool);
+	slice_pool_clear(&publisher->pool);
 	json_decref(publisher->labels);
 	free(publisher->node_uid);
 	free(publisher);
@@ -282,7 +282,7 @@ int publisher_start(struct api *api, const struct publisher_options *options, st
 	publisher->options = *options;
 	publisher->lock_fd = -1;
 	pthread_mutex_init(&publisher->mutex, NULL);
-	pool_init(&publisher->pool, api, options->driver, options->node);
+	slice_pool_init(&publisher->pool, api, options->driver, options->node);
 	publisher->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (publisher->wake_fd < 0)
 		return error_sys(err, -errno, "create an eventfd");

@@ -12,8 +12,8 @@ struct publisher;
 
 struct publisher_options {
 	const char *driver, *node;
-	/* For lock_take(). Of two daemons that overlap, only the one with the lock "publisher" writes. */
-	const char *lock_file;
+	/* Of two daemons that overlap, only the one with this folder's LOCK_PUBLISHER writes. */
+	const char *state_dir;
 
 	/* Called on the publisher's thread, first and at each change, with a borrowed object. */
 	void *context;

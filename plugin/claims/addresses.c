@@ -1,6 +1,6 @@
 #include "plugin/claims/addresses.h"
 
-#include "base/chore.h"
+#include "base/background_task.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -178,7 +178,7 @@ static int release_if_unused(const struct claims *claims, const json_t *reservat
 		return 0;
 
 	/* A prepare that is under way has its address before its record. */
-	AUTO_FD int lock = record_lock_claim(state_dir, uid, clock_now() + SWEEP_CALL_TIME, err);
+	AUTO_FD int lock = state_lock(state_dir, LOCK_CLAIM, uid, clock_now() + SWEEP_CALL_TIME, err);
 	if (lock < 0 || !is_unused(state_dir, uid, &ip))
 		return lock < 0 ? lock : 0;
 
@@ -192,7 +192,7 @@ void addresses_give_back(struct claims *claims, const struct record *record)
 {
 	if (addresses_from_pool(record)) {
 		claims->may_owe_addresses = true;
-		chore_request(claims->addresses, 0);
+		background_task_request(claims->addresses, 0);
 	}
 }
 

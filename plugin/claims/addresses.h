@@ -17,5 +17,5 @@ int addresses_reserve(const struct claims *claims, const struct node_config *con
 /* The record may have gone, or never been saved: if it has addresses, has them swept soon. */
 void addresses_give_back(struct claims *claims, const struct record *record);
 
-/* A chore, given the claims. */
+/* A background task, given the claims. */
 int addresses_sweep(void *context, struct error *err);

@@ -2,15 +2,14 @@
 
 #include <stdlib.h>
 
-#include "base/chore.h"
+#include "base/background_task.h"
 #include "base/file.h"
-#include "base/lock.h"
 #include "base/log.h"
 #include "plugin/apiserver/status.h"
 #include "plugin/claims/addresses.h"
 #include "plugin/claims/orphans.h"
-#include "plugin/claims/owners.h"
 #include "plugin/claims/report.h"
+#include "state/owner_index.h"
 
 #define SWEEP_PERIOD ((msec_t)5 * 60 * 1000)
 #define EXCLUSIVE_WAIT 500
@@ -21,7 +20,7 @@ static void reindex(const char *state_dir, const char *uid)
 	AUTO(drop_record) struct record *record = NULL;
 	struct error err;
 	/* Whoever has the lock is alive, and sees to the index. */
-	AUTO_FD int lock = record_lock_claim(state_dir, uid, 0, &err);
+	AUTO_FD int lock = state_lock(state_dir, LOCK_CLAIM, uid, 0, &err);
 
 	if (lock >= 0 && record_load(state_dir, uid, &record, &err) == 0 && owners_add(record, &err) < 0)
 		log_warn("%s", err.text);
@@ -29,16 +28,11 @@ static void reindex(const char *state_dir, const char *uid)
 
 int claims_init_state(const char *state_dir, struct error *err)
 {
-	static const char *const folders[] = { "claims", "owners", "run", "attached" };
 	AUTO(drop_names) char **uids = NULL;
 	const char *boot_id;
 	int rc = record_boot_id(&boot_id, err);
 
-	for (size_t i = 0; rc == 0 && i < ARRAY_SIZE(folders); i++) {
-		AUTO_FREE char *path = xasprintf("%s/%s", state_dir, folders[i]);
-
-		rc = dir_make(path, 0700, i == 0 ? FILE_DURABLE : FILE_VOLATILE, err);
-	}
+	rc = rc ?: state_create(state_dir, err);
 	rc = rc ?: record_list(state_dir, &uids, err);
 	for (char **uid = uids; rc == 0 && *uid; uid++)
 		reindex(state_dir, *uid);
@@ -54,9 +48,9 @@ int claims_start(const struct claims_options *options, struct claims **ret, stru
 	claims->options = *options;
 
 	int rc = status_writer_start(options->api, options->host.driver, &claims->status, err)
-		 ?: chore_start("reports", report_news, claims, SWEEP_PERIOD, &claims->reports, err)
-		 ?: chore_start("addresses", addresses_sweep, claims, SWEEP_PERIOD, &claims->addresses, err)
-		 ?: chore_start("orphans", orphans_sweep, claims, SWEEP_PERIOD, &claims->orphans, err);
+		 ?: background_task_start("reports", report_news, claims, SWEEP_PERIOD, &claims->reports, err)
+		 ?: background_task_start("addresses", addresses_sweep, claims, SWEEP_PERIOD, &claims->addresses, err)
+		 ?: background_task_start("orphans", orphans_sweep, claims, SWEEP_PERIOD, &claims->orphans, err);
 	if (rc < 0) {
 		claims_stop(claims);
 		return rc;
@@ -70,9 +64,9 @@ void claims_stop(struct claims *claims)
 {
 	if (!claims)
 		return;
-	chore_stop(claims->orphans);
-	chore_stop(claims->addresses);
-	chore_stop(claims->reports);
+	background_task_stop(claims->orphans);
+	background_task_stop(claims->addresses);
+	background_task_stop(claims->reports);
 	status_writer_stop(claims->status);
 	json_decref(claims->unattached);
 	free(claims);
@@ -80,20 +74,19 @@ void claims_stop(struct claims *claims)
 
 void claims_hook_ran(struct claims *claims)
 {
-	chore_request(claims->reports, 0);
+	background_task_request(claims->reports, 0);
 }
 
 void claims_sweep_soon(struct claims *claims)
 {
-	chore_request(claims->orphans, 0);
-	chore_request(claims->addresses, 0);
+	background_task_request(claims->orphans, 0);
+	background_task_request(claims->addresses, 0);
 }
 
 bool claims_exclusively(const char *state_dir, void (*change)(void *argument), void *argument)
 {
-	AUTO_FREE char *file = record_lock_file(state_dir);
 	struct error err;
-	AUTO_FD int lock = lock_take(file, VF_COUNT_LOCK, clock_now() + EXCLUSIVE_WAIT, &err);
+	AUTO_FD int lock = state_lock(state_dir, LOCK_VF_COUNT, NULL, clock_now() + EXCLUSIVE_WAIT, &err);
 
 	if (lock >= 0)
 		change(argument);

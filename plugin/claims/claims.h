@@ -4,10 +4,10 @@
  * during an upgrade may act on any claim. */
 #pragma once
 
-#include "nic/record.h"
 #include "plugin/apiserver/client.h"
 #include "plugin/inventory/inventory.h"
 #include "plugin/model/allocation.h"
+#include "state/record.h"
 
 struct claims;
 

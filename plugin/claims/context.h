@@ -3,17 +3,14 @@
 
 #include "plugin/claims/claims.h"
 
-/* Prepares hold this lock shared, and changes to a PF's VF count hold it alone. */
-#define VF_COUNT_LOCK "the set of VFs"
-
 struct claims {
 	struct claims_options options;
 	struct status_writer *status;
-	struct chore *reports, *orphans, *addresses;
+	struct background_task *reports, *orphans, *addresses;
 	atomic_bool may_owe_addresses;
-	bool has_no_addresses; /* only the addresses chore uses this */
-	bool reported_all;     /* only the reports chore uses this */
-	json_t *unattached;    /* only the orphans chore uses this */
+	bool has_no_addresses; /* only the addresses task uses this */
+	bool reported_all;     /* only the reports task uses this */
+	json_t *unattached;    /* only the orphans task uses this */
 };
 
 static inline struct claim_ref record_claim(const struct record *record)

@@ -1,7 +1,7 @@
 /* The names that links get in the pod. They are fixed at prepare, because variables carry them. */
 #pragma once
 
-#include "nic/record.h"
+#include "state/record.h"
 
 /* Gives every device with attach "pod" an interface.name that is unique in the claim:
  *   - the one asked for; if an earlier device has it, counting on from it (net1, net2, ...);

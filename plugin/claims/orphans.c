@@ -4,9 +4,9 @@
 #include "base/log.h"
 #include "plugin/apiserver/claim.h"
 #include "plugin/claims/addresses.h"
-#include "plugin/claims/plan.h"
 #include "plugin/claims/release.h"
 #include "plugin/claims/report.h"
+#include "plugin/claims/resolve.h"
 #include "plugin/claims/usage.h"
 
 #define CALL_TIME 5000
@@ -24,14 +24,15 @@ static int is_orphan(const struct claims *claims, const struct record *record, s
 		return 0;
 	/* On 1.30 the results are not read, so there only the claim's end counts. */
 	if (api_claim_read(api, record->host.driver, &claim, clock_now() + CALL_TIME, &allocation, err) == 0)
-		return allocation->count > 0 && !plan_matches(record, allocation);
+		return allocation->count > 0 && !record_matches_allocation(record, allocation);
 	return api_claim_is_abandoned(api, &claim, clock_now() + CALL_TIME, err);
 }
 
 static int release_orphan(struct claims *claims, const char *uid, struct error *err)
 {
 	AUTO(drop_record) struct record *record = NULL;
-	AUTO_FD int lock = record_lock_claim(claims->options.state_dir, uid, clock_now() + CALL_TIME, err);
+	AUTO_FD int lock =
+		state_lock(claims->options.state_dir, LOCK_CLAIM, uid, clock_now() + CALL_TIME, err);
 	int rc = lock < 0 ? lock : record_load(claims->options.state_dir, uid, &record, err);
 
 	if (rc < 0)
@@ -68,7 +69,7 @@ static void notice_unattached(const struct claims *claims, const struct record *
 static int sweep_one(struct claims *claims, const char *uid, json_t *waiting, struct error *err)
 {
 	AUTO(drop_record) struct record *record = NULL;
-	struct error unreadable; /* which holds.c reports */
+	struct error unreadable; /* which record_watch.c reports */
 
 	if (record_load(claims->options.state_dir, uid, &record, &unreadable) < 0)
 		return 0;

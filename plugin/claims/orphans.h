@@ -5,5 +5,6 @@
 
 #include "plugin/claims/context.h"
 
-/* A chore, given the claims. It also reports claims that were prepared long ago and never attached. */
+/* A background task, given the claims. It also reports claims that were prepared long ago and never attached.
+ */
 int orphans_sweep(void *context, struct error *err);

@@ -5,12 +5,12 @@
 #include "base/file.h"
 #include "cdi/spec.h"
 #include "nic/nic.h"
-#include "plugin/claims/owners.h"
+#include "state/owner_index.h"
 
 static int remove_run_files(const char *state_dir, const char *uid, struct error *err)
 {
-	AUTO_FREE char *note = xasprintf("%s/attached/%s", state_dir, uid);
-	AUTO_FREE char *folder = xasprintf("%s/run/%s", state_dir, uid);
+	AUTO_FREE char *note = state_path(state_dir, STATE_STATUS_MARKERS, uid);
+	AUTO_FREE char *folder = state_path(state_dir, STATE_RUN, uid);
 
 	return dir_remove(note, err) ?: dir_remove(folder, err);
 }
@@ -43,7 +43,7 @@ int release_locked(const struct record *record, struct error *err)
 
 int release_record(const struct record *record, msec_t deadline, struct error *err)
 {
-	AUTO(owners_unlock) struct device_locks locks = { 0 };
+	AUTO(lock_set_clear) struct lock_set locks = { 0 };
 
 	return owners_lock(record, deadline, &locks, err) ?: release_locked(record, err);
 }
@@ -51,7 +51,7 @@ int release_record(const struct record *record, msec_t deadline, struct error *e
 int release_leftovers(const char *state_dir, const char *cdi_dir, const char *driver, const char *uid,
 		      struct error *err)
 {
-	AUTO_FREE char *folder = xasprintf("%s/run/%s", state_dir, uid);
+	AUTO_FREE char *folder = state_path(state_dir, STATE_RUN, uid);
 	AUTO(drop_names) char **names = NULL;
 	int rc = cdi_remove_spec(cdi_dir, driver, uid, err) ?: dir_list(folder, &names, err);
 

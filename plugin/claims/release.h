@@ -1,7 +1,7 @@
 /* Undoing a claim from local state alone. The caller holds the claim's lock. */
 #pragma once
 
-#include "nic/record.h"
+#include "state/record.h"
 
 /* Removes the spec, restores the devices, and only then deletes the record: a device that could not be
  * restored stays held. Takes the devices' locks. */

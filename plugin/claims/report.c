@@ -102,10 +102,10 @@ static void log_warnings(const struct record *record)
 static int report_one(struct claims *claims, const char *uid, struct error *err)
 {
 	const char *state_dir = claims->options.state_dir;
-	AUTO_FREE char *note = xasprintf("%s/attached/%s", state_dir, uid);
+	AUTO_FREE char *note = state_path(state_dir, STATE_STATUS_MARKERS, uid);
 	AUTO(drop_record) struct record *record = NULL;
-	AUTO_FD int lock = record_lock_claim(state_dir, uid, clock_now() + LOCK_WAIT, err);
-	struct error unreadable; /* which holds.c reports */
+	AUTO_FD int lock = state_lock(state_dir, LOCK_CLAIM, uid, clock_now() + LOCK_WAIT, err);
+	struct error unreadable; /* which record_watch.c reports */
 
 	if (lock < 0)
 		return error_wrap(err, lock, "update a claim's status");
@@ -120,7 +120,7 @@ static int report_one(struct claims *claims, const char *uid, struct error *err)
 int report_news(void *context, struct error *err)
 {
 	struct claims *claims = context;
-	AUTO_FREE char *notes = xasprintf("%s/attached", claims->options.state_dir);
+	AUTO_FREE char *notes = state_path(claims->options.state_dir, STATE_STATUS_MARKERS, NULL);
 	AUTO(drop_names) char **uids = NULL;
 	int rc = claims->reported_all ? dir_list(notes, &uids, err)
 				      : record_list(claims->options.state_dir, &uids, err);

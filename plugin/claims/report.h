@@ -7,7 +7,8 @@
 void report_claim(struct claims *claims, const struct record *record, bool only_if_different);
 void report_released(struct claims *claims, const struct record *record);
 
-/* A chore, given the claims: reports those that the hook has left a note for, and at first all of them. */
+/* A background task, given the claims: reports those that the hook has left a note for, and at first all of
+ * them. */
 int report_news(void *context, struct error *err);
 
 /* One line for each device, with the claim and the pod. */

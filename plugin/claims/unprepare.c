@@ -10,7 +10,7 @@ static int unprepare(struct claims *claims, const char *uid, msec_t deadline, st
 {
 	const struct claims_options *options = &claims->options;
 	AUTO(drop_record) struct record *record = NULL;
-	AUTO_FD int lock = record_lock_claim(options->state_dir, uid, deadline, err);
+	AUTO_FD int lock = state_lock(options->state_dir, LOCK_CLAIM, uid, deadline, err);
 
 	if (lock < 0)
 		return lock;

@@ -1,7 +1,7 @@
 /* What has become of a prepared claim, by the hook's notes. Both are false for a record of another boot. */
 #pragma once
 
-#include "nic/record.h"
+#include "state/record.h"
 
 /* The hook has finished for one of its devices. */
 bool usage_was_attached(const struct record *record);

@@ -41,7 +41,7 @@ static bool is_ipv6_link_local(const struct ip *ip)
 	return ip->family == AF_INET6 && ip->bytes[0] == 0xfe && (ip->bytes[1] & 0xc0) == 0x80;
 }
 
-static int check_pool(const struct place *at, json_t *pool, struct error *err)
+static int check_pool(const struct config_node *at, json_t *pool, struct error *err)
 {
 	struct ip subnet = value_ip(json_at(pool, "subnet")), gateway = value_ip(json_at(pool, "gateway"));
 	struct ip lowest, highest;

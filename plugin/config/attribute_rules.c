@@ -60,16 +60,16 @@ static json_t *parse_name(const char *text)
 }
 
 /* The API has no fractions, so 1.10 stays the text that it was written as. */
-static int read_value(const struct type *type, const struct place *at, json_t **ret, struct error *err)
+static int read_value(const struct type *type, const struct config_node *at, json_t **ret, struct error *err)
 {
-	const char *text = place_text(at);
+	const char *text = config_node_text(at);
 
 	if (json_is_integer(at->value) || json_is_boolean(at->value))
 		*ret = json_deep_copy(at->value);
 	else if (text && *text && strlen(text) <= VALUE_MAX && value_is_printable(text))
 		*ret = json_string(text);
 	else
-		return place_refuse(at, err, type->accepts);
+		return config_node_refuse(at, err, type->accepts);
 	return 0;
 }
 
@@ -94,22 +94,24 @@ static char *outline(const char *name)
 	return text;
 }
 
-static int check_correction(const struct place *at, const json_t *value, json_type type, struct error *err)
+static int check_correction(const struct config_node *at, const json_t *value, json_type type,
+			    struct error *err)
 {
 	if (type == JSON_NULL)
-		return place_fail(
+		return config_node_fail(
 			at, err,
 			"this attribute identifies the device, so only nicdra sets it; use another name");
 	if (type != (json_is_false(value) ? JSON_TRUE : json_typeof(value)))
-		return place_refuse(at, err,
-				    type == JSON_STRING ? "text, in quotes"
-				    : type == JSON_TRUE ? "true or false"
-							: "an integer");
+		return config_node_refuse(at, err,
+					  type == JSON_STRING ? "text, in quotes"
+					  : type == JSON_TRUE ? "true or false"
+							      : "an integer");
 	return 0;
 }
 
 /* owners maps each outline to the name that has it. */
-static int check_attribute(const struct place *at, const json_t *value, json_t *owners, struct error *err)
+static int check_attribute(const struct config_node *at, const json_t *value, json_t *owners,
+			   struct error *err)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(built_in); i++) {
 		if (text_equal(at->key, built_in[i].name))
@@ -120,15 +122,16 @@ static int check_attribute(const struct place *at, const json_t *value, json_t *
 	const char *owner = json_string_value(json_object_get(owners, key));
 
 	if (owner && !text_equal(owner, at->key))
-		return place_fail(at, err,
-				  "collides with %s on Kubernetes 1.30, which spells names in lower case "
-				  "with dashes; use another name",
-				  owner);
+		return config_node_fail(
+			at, err,
+			"collides with %s on Kubernetes 1.30, which spells names in lower case "
+			"with dashes; use another name",
+			owner);
 	json_set_text(owners, key, at->key);
 	return 0;
 }
 
-static int check_rules(const struct place *at, json_t *rules, struct error *err)
+static int check_rules(const struct config_node *at, json_t *rules, struct error *err)
 {
 	json_auto_t *owners = json_object();
 	json_auto_t *names = json_object();
@@ -142,17 +145,17 @@ static int check_rules(const struct place *at, json_t *rules, struct error *err)
 		json_set_text(owners, key, built_in[i].name);
 	}
 	json_array_foreach(rules, index, rule) {
-		struct place item = place_item(at, index), set = place_member(&item, "set");
+		struct config_node item = config_node_item(at, index), set = config_node_member(&item, "set");
 
 		json_object_foreach(json_at(rule, "set"), name, value) {
-			struct place member = place_member(&set, name);
+			struct config_node member = config_node_member(&set, name);
 			int rc = check_attribute(&member, value, owners, err);
 
 			if (rc < 0)
 				return rc;
 			json_object_set_new(names, name, json_true());
 			if (json_object_size(names) > NAMES_MAX)
-				return place_fail(
+				return config_node_fail(
 					&member, err,
 					"past the limit of %d attribute names in all rules together",
 					NAMES_MAX);

@@ -22,7 +22,7 @@ static void merge(json_t *config, const json_t *layer)
 
 static int read_layer(const json_t *layers, size_t index, json_t **ret, struct error *err)
 {
-	struct place at = { .value = json_array_get(layers, index) };
+	struct config_node at = { .value = json_array_get(layers, index) };
 
 	return schema_read(&nic_schema_document, &at, ret, err);
 }
@@ -65,7 +65,7 @@ static int merge_claim(const struct nic_config_sources *sources, json_t *config,
 {
 	json_auto_t *admin = json_deep_copy(config);
 	json_auto_t *asked = json_object();
-	struct place at = { .value = asked };
+	struct config_node at = { .value = asked };
 
 	for (size_t i = 0; i < json_array_size(sources->claim_config); i++) {
 		json_auto_t *layer = NULL;
@@ -103,7 +103,7 @@ static void prune(json_t *config)
 static int check_whole(const json_t *config, bool shared, json_t **ret, struct error *err)
 {
 	static const char *const need_vlan[] = { "vf.qos", "vf.vlanProto" };
-	struct place at = { .value = config };
+	struct config_node at = { .value = config };
 
 	for (size_t i = 0; i < ARRAY_SIZE(need_vlan); i++) {
 		if (json_at(config, need_vlan[i]) && !json_at(config, "vf.vlan"))

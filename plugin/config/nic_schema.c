@@ -63,16 +63,17 @@ static json_t *parse_sysctl_name(const char *text)
 	return NULL;
 }
 
-static int read_sysctl_value(const struct type *type, const struct place *at, json_t **ret, struct error *err)
+static int read_sysctl_value(const struct type *type, const struct config_node *at, json_t **ret,
+			     struct error *err)
 {
-	const char *text = json_is_string(at->value) ? place_text(at) : NULL;
+	const char *text = json_is_string(at->value) ? config_node_text(at) : NULL;
 
 	if (json_is_integer(at->value))
 		*ret = json_sprintf("%lld", json_integer_value(at->value));
 	else if (text && *text && strlen(text) <= 64 && value_is_printable(text))
 		*ret = json_string(text);
 	else
-		return place_refuse(at, err, type->accepts);
+		return config_node_refuse(at, err, type->accepts);
 	return 0;
 }
 
@@ -82,15 +83,15 @@ static json_t *parse_feature_name(const char *text)
 }
 
 /* JSON has no hexadecimal numbers, and that is how everyone writes a partition key. */
-static int read_pkey(const struct type *type, const struct place *at, json_t **ret, struct error *err)
+static int read_pkey(const struct type *type, const struct config_node *at, json_t **ret, struct error *err)
 {
-	const char *text = place_text(at);
+	const char *text = config_node_text(at);
 	long long pkey = json_integer_value(at->value);
 
 	if (text && text_starts_with(text, "0x") && text_to_int(text, 16, 0, PKEY_MAX, &pkey) < 0)
 		pkey = 0;
 	if (pkey <= 0 || pkey > PKEY_MAX || pkey == PKEY_FULL_MEMBER)
-		return place_refuse(at, err, type->accepts);
+		return config_node_refuse(at, err, type->accepts);
 	*ret = json_integer(pkey);
 	return 0;
 }
@@ -107,7 +108,7 @@ static const struct type mac_address = {
 };
 static const struct type table_number = { .read = schema_integer, .min = 1, .max = UINT32_MAX };
 
-static int check_family(const struct place *at, const json_t *value, const char *key, struct error *err)
+static int check_family(const struct config_node *at, const json_t *value, const char *key, struct error *err)
 {
 	const json_t *destination = json_object_get(value, "destination");
 	int wanted = value_ip(destination).family, family = value_ip(json_object_get(value, key)).family;
@@ -118,14 +119,14 @@ static int check_family(const struct place *at, const json_t *value, const char 
 			   json_string_value(destination));
 }
 
-static int check_route(const struct place *at, json_t *route, struct error *err)
+static int check_route(const struct config_node *at, json_t *route, struct error *err)
 {
 	if (json_true_at(route, "onlink") && !json_at(route, "gateway"))
 		return member_fail(at, "onlink", err, "needs a gateway");
 	return check_family(at, route, "gateway", err) ?: check_family(at, route, "source", err);
 }
 
-static int check_rule(const struct place *at, json_t *rule, struct error *err)
+static int check_rule(const struct config_node *at, json_t *rule, struct error *err)
 {
 	return check_family(at, rule, "source", err);
 }
@@ -154,7 +155,7 @@ static const struct field neighbor_fields[] = {
 	{ 0 },
 };
 
-static int check_vrf(const struct place *at, json_t *vrf, struct error *err)
+static int check_vrf(const struct config_node *at, json_t *vrf, struct error *err)
 {
 	json_int_t table = json_int_at(vrf, "table", 0);
 
@@ -214,12 +215,12 @@ bool nic_schema_chooses_addresses(const json_t *interface)
 	return address_sources(interface) > 0;
 }
 
-static int check_addresses(const struct place *at, const json_t *interface, struct error *err)
+static int check_addresses(const struct config_node *at, const json_t *interface, struct error *err)
 {
 	const json_t *addresses = json_at(interface, "addresses");
 
 	if (address_sources(interface) > 1)
-		return place_fail(at, err, "addresses, pool and inherit are alternatives; keep one");
+		return config_node_fail(at, err, "addresses, pool and inherit are alternatives; keep one");
 	for (size_t i = 0; i < json_array_size(addresses); i++) {
 		struct ip address = value_ip(json_array_get(addresses, i));
 
@@ -246,7 +247,7 @@ static bool has_ipv6(const json_t *list)
 	return false;
 }
 
-static int check_in_vrf(const struct place *at, const json_t *interface, struct error *err)
+static int check_in_vrf(const struct config_node *at, const json_t *interface, struct error *err)
 {
 	json_int_t table = json_int_at(interface, "vrf.table", 0);
 	const json_t *routes = json_at(interface, "routes");
@@ -264,7 +265,7 @@ static int check_in_vrf(const struct place *at, const json_t *interface, struct 
 	return 0;
 }
 
-static int check_interface(const struct place *at, json_t *interface, struct error *err)
+static int check_interface(const struct config_node *at, json_t *interface, struct error *err)
 {
 	bool ipv6 = has_ipv6(json_at(interface, "addresses")) || has_ipv6(json_at(interface, "routes")) ||
 		    has_ipv6(json_at(interface, "neighbors"));
@@ -297,7 +298,7 @@ static const struct field vf_fields[] = {
 	{ 0 },
 };
 
-static int check_vf(const struct place *at, json_t *vf, struct error *err)
+static int check_vf(const struct config_node *at, json_t *vf, struct error *err)
 {
 	json_int_t min = json_int_at(vf, "minTxRateMbps", 0), max = json_int_at(vf, "maxTxRateMbps", 0);
 	bool untagged = json_int_at(vf, "vlan", -1) == 0;
@@ -330,10 +331,10 @@ static const struct field config_fields[] = {
 	{ 0 },
 };
 
-int nic_schema_check_attach(const struct place *at, const json_t *config, const char *attach,
+int nic_schema_check_attach(const struct config_node *at, const json_t *config, const char *attach,
 			    struct error *err)
 {
-	struct place interface = place_member(at, "interface");
+	struct config_node interface = config_node_member(at, "interface");
 	const char *key;
 	json_t *value;
 
@@ -350,9 +351,9 @@ int nic_schema_check_attach(const struct place *at, const json_t *config, const 
 	return 0;
 }
 
-int nic_schema_check_shared(const struct place *at, const json_t *config, struct error *err)
+int nic_schema_check_shared(const struct config_node *at, const json_t *config, struct error *err)
 {
-	struct place interface = place_member(at, "interface");
+	struct config_node interface = config_node_member(at, "interface");
 
 	if (text_equal(json_text_at(config, "attach"), "vfio"))
 		return member_fail(at, "attach", err,
@@ -366,18 +367,18 @@ int nic_schema_check_shared(const struct place *at, const json_t *config, struct
 	return 0;
 }
 
-static int check_settings(const struct place *at, json_t *config, struct error *err)
+static int check_settings(const struct config_node *at, json_t *config, struct error *err)
 {
 	json_object_del(config, "apiVersion");
 	json_object_del(config, "kind");
 	return nic_schema_check_attach(at, config, json_text_at(config, "attach"), err);
 }
 
-static int check_document(const struct place *at, json_t *config, struct error *err)
+static int check_document(const struct config_node *at, json_t *config, struct error *err)
 {
 	if (!json_at(config, "apiVersion") || !json_at(config, "kind"))
-		return place_fail(at, err,
-				  "needs \"apiVersion: " CONFIG_API_VERSION "\" and \"kind: NicConfig\"");
+		return config_node_fail(
+			at, err, "needs \"apiVersion: " CONFIG_API_VERSION "\" and \"kind: NicConfig\"");
 	return check_settings(at, config, err);
 }
 

@@ -19,10 +19,10 @@ extern const struct type nic_schema_vlan_protocol;
 /* These take a normal form, and the place to blame. */
 
 /* Refuses interface settings that the attach mode, which may be NULL, would leave without effect. */
-int nic_schema_check_attach(const struct place *at, const json_t *config, const char *attach,
+int nic_schema_check_attach(const struct config_node *at, const json_t *config, const char *attach,
 			    struct error *err);
 /* Refuses what would take a shared NIC from the host or from its other users. */
-int nic_schema_check_shared(const struct place *at, const json_t *config, struct error *err);
+int nic_schema_check_shared(const struct config_node *at, const json_t *config, struct error *err);
 
 /* Whether an interface says where its addresses come from: addresses, pool, or inherit: true. */
 bool nic_schema_chooses_addresses(const json_t *interface);

@@ -81,11 +81,12 @@ int node_config_parse(const char *name, const char *data, size_t size, struct no
 
 	/* An empty file is not the defaults: it may be one that is still being written, and the defaults
 	 * would publish what the last config excluded. */
-	struct place root = { .value = value, .source = source, .file = name };
+	struct config_node root = { .value = value, .source = source, .file = name };
 	if (json_is_null(value))
-		return place_fail(&root, err,
-				  "the file is empty; it needs at least \"apiVersion: " CONFIG_API_VERSION
-				  "\" and \"kind: NodeConfig\"");
+		return config_node_fail(
+			&root, err,
+			"the file is empty; it needs at least \"apiVersion: " CONFIG_API_VERSION
+			"\" and \"kind: NodeConfig\"");
 	if ((rc = schema_read(&node_schema, &root, &normal, err)) < 0)
 		return rc;
 	*ret = config_new(normal);

@@ -50,9 +50,9 @@ static const struct field group_fields[] = {
 	{ 0 },
 };
 
-static int check_group(const struct place *at, json_t *group, struct error *err)
+static int check_group(const struct config_node *at, json_t *group, struct error *err)
 {
-	struct place defaults = place_member(at, "defaults");
+	struct config_node defaults = config_node_member(at, "defaults");
 	json_t *selector;
 	size_t index;
 
@@ -76,13 +76,13 @@ static size_t find_named(const json_t *list, const char *name)
 	return index;
 }
 
-static int check_names_differ(const struct place *at, json_t *list, struct error *err)
+static int check_names_differ(const struct config_node *at, json_t *list, struct error *err)
 {
 	json_t *entry;
 	size_t index;
 
 	json_array_foreach(list, index, entry) {
-		struct place item = place_item(at, index);
+		struct config_node item = config_node_item(at, index);
 		const char *name = json_text_at(entry, "name");
 		size_t first = find_named(list, name);
 
@@ -93,11 +93,11 @@ static int check_names_differ(const struct place *at, json_t *list, struct error
 	return 0;
 }
 
-static int check_default_pool(const struct place *at, const json_t *group, const json_t *pools,
+static int check_default_pool(const struct config_node *at, const json_t *group, const json_t *pools,
 			      struct error *err)
 {
-	struct place defaults = place_member(at, "defaults"),
-		     interface = place_member(&defaults, "interface");
+	struct config_node defaults = config_node_member(at, "defaults"),
+			   interface = config_node_member(&defaults, "interface");
 	const char *name = json_text_at(group, "defaults.interface.pool");
 	const json_t *pool = json_array_get(pools, find_named(pools, name));
 
@@ -111,14 +111,14 @@ static int check_default_pool(const struct place *at, const json_t *group, const
 	return 0;
 }
 
-static int check_config(const struct place *at, json_t *config, struct error *err)
+static int check_config(const struct config_node *at, json_t *config, struct error *err)
 {
-	struct place groups = place_member(at, "groups");
+	struct config_node groups = config_node_member(at, "groups");
 	json_t *group;
 	size_t index;
 
 	json_array_foreach(json_at(config, "groups"), index, group) {
-		struct place item = place_item(&groups, index);
+		struct config_node item = config_node_item(&groups, index);
 		int rc = check_default_pool(&item, group, json_at(config, "addressPools"), err);
 
 		if (rc < 0)

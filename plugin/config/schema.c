@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "plugin/config/yaml.h"
 
-int schema_read(const struct type *type, const struct place *at, json_t **ret, struct error *err)
+int schema_read(const struct type *type, const struct config_node *at, json_t **ret, struct error *err)
 {
 	json_auto_t *value = NULL;
 	int rc = type->read(type, at, &value, err);
@@ -19,7 +19,8 @@ int schema_read(const struct type *type, const struct place *at, json_t **ret, s
 	return 0;
 }
 
-static int read_boolean(const struct type *type, const struct place *at, json_t **ret, struct error *err)
+static int read_boolean(const struct type *type, const struct config_node *at, json_t **ret,
+			struct error *err)
 {
 	/* Kubernetes reads YAML 1.1, so its users write these too. */
 	const char *word = yaml_source_text(at->source) ?: "";
@@ -29,13 +30,13 @@ static int read_boolean(const struct type *type, const struct place *at, json_t 
 	else if (json_is_false(at->value) || !strcasecmp(word, "no") || !strcasecmp(word, "off"))
 		*ret = json_false();
 	else
-		return place_refuse(at, err, type->accepts);
+		return config_node_refuse(at, err, type->accepts);
 	return 0;
 }
 
 const struct type schema_boolean = { .read = read_boolean, .accepts = "true or false, without quotes" };
 
-int schema_integer(const struct type *type, const struct place *at, json_t **ret, struct error *err)
+int schema_integer(const struct type *type, const struct config_node *at, json_t **ret, struct error *err)
 {
 	/* Some tools write every number with a point. A double holds each of our bounds exactly. */
 	double number = json_number_value(at->value);
@@ -44,15 +45,15 @@ int schema_integer(const struct type *type, const struct place *at, json_t **ret
 	    number != (double)(json_int_t)number) {
 		AUTO_FREE char *accepts = xasprintf("an integer from %lld to %lld%s", type->min, type->max,
 						    json_is_string(at->value) ? ", without quotes" : "");
-		return place_refuse(at, err, accepts);
+		return config_node_refuse(at, err, accepts);
 	}
 	*ret = json_integer((json_int_t)number);
 	return 0;
 }
 
-int schema_choice(const struct type *type, const struct place *at, json_t **ret, struct error *err)
+int schema_choice(const struct type *type, const struct config_node *at, json_t **ret, struct error *err)
 {
-	const char *text = place_text(at);
+	const char *text = config_node_text(at);
 	AUTO_FREE char *accepts = NULL;
 
 	for (const char *const *choice = type->choices; *choice; choice++) {
@@ -62,37 +63,38 @@ int schema_choice(const struct type *type, const struct place *at, json_t **ret,
 		}
 		text_append(&accepts, choice[1] ? ", " : " or ", "%s", *choice);
 	}
-	return place_refuse(at, err, accepts);
+	return config_node_refuse(at, err, accepts);
 }
 
-int schema_text(const struct type *type, const struct place *at, json_t **ret, struct error *err)
+int schema_text(const struct type *type, const struct config_node *at, json_t **ret, struct error *err)
 {
-	const char *text = place_text(at);
+	const char *text = config_node_text(at);
 	json_t *value = text ? type->parse(text) : NULL;
 
 	if (!value)
-		return place_refuse(at, err, type->accepts);
+		return config_node_refuse(at, err, type->accepts);
 	*ret = value;
 	return 0;
 }
 
-static int check_length(const struct type *type, const struct place *at, size_t length, struct error *err)
+static int check_length(const struct type *type, const struct config_node *at, size_t length,
+			struct error *err)
 {
 	if ((json_int_t)length < type->min)
-		return place_refuse(at, err, "at least one entry");
+		return config_node_refuse(at, err, "at least one entry");
 	if ((json_int_t)length > type->max)
-		return place_fail(at, err, "%zu entries are past the limit of %lld", length, type->max);
+		return config_node_fail(at, err, "%zu entries are past the limit of %lld", length, type->max);
 	return 0;
 }
 
-int schema_list(const struct type *type, const struct place *at, json_t **ret, struct error *err)
+int schema_list(const struct type *type, const struct config_node *at, json_t **ret, struct error *err)
 {
 	size_t length = json_is_array(at->value) ? json_array_size(at->value) : 1;
 	json_auto_t *list = json_array();
 	int rc = check_length(type, at, length, err);
 
 	for (size_t i = 0; rc == 0 && i < length; i++) {
-		struct place item = place_item(at, i);
+		struct config_node item = config_node_item(at, i);
 		json_t *value = NULL;
 
 		if ((rc = schema_read(type->item, &item, &value, err)) == 0)
@@ -103,26 +105,26 @@ int schema_list(const struct type *type, const struct place *at, json_t **ret, s
 	return rc;
 }
 
-int schema_map(const struct type *type, const struct place *at, json_t **ret, struct error *err)
+int schema_map(const struct type *type, const struct config_node *at, json_t **ret, struct error *err)
 {
 	json_auto_t *map = json_object();
 	const char *key;
 	json_t *unused;
 
 	if (!json_is_object(at->value))
-		return place_refuse(at, err, "a mapping of names to values");
+		return config_node_refuse(at, err, "a mapping of names to values");
 
 	int rc = check_length(type, at, json_object_size(at->value), err);
 	if (rc < 0)
 		return rc;
 	json_object_foreach((json_t *)at->value, key, unused) {
-		struct place member = place_member(at, key);
+		struct config_node member = config_node_member(at, key);
 		json_auto_t *name = type->key->parse(key);
 		json_t *value = NULL;
 
 		if (!name)
-			return place_fail(&member, err, "this name is not accepted; use %s",
-					  type->key->accepts);
+			return config_node_fail(&member, err, "this name is not accepted; use %s",
+						type->key->accepts);
 		if ((rc = schema_read(type->item, &member, &value, err)) < 0)
 			return rc;
 		json_object_set_new(map, json_string_value(name), value);
@@ -175,14 +177,14 @@ static char *field_names(const struct field *fields)
 	return names;
 }
 
-static int check_key(const struct field *fields, const struct place *member, struct error *err)
+static int check_key(const struct field *fields, const struct config_node *member, struct error *err)
 {
 	size_t best = strlen(member->key) / 2 + 1;
 	const char *nearest = NULL;
 
 	for (const struct field *field = fields; field->name; field++) {
 		if (text_equal(field->name, member->key))
-			return field->type ? 0 : place_fail(member, err, "%s", field->refusal);
+			return field->type ? 0 : config_node_fail(member, err, "%s", field->refusal);
 	}
 	for (const struct field *field = fields; field->name; field++) {
 		size_t distance = edit_distance(field->name, member->key);
@@ -195,9 +197,9 @@ static int check_key(const struct field *fields, const struct place *member, str
 
 	AUTO_FREE char *names = field_names(fields);
 	if (nearest)
-		return place_fail(member, err, "unknown key; did you mean %s? The keys here are %s", nearest,
-				  names);
-	return place_fail(member, err, "unknown key; the keys here are %s", names);
+		return config_node_fail(member, err, "unknown key; did you mean %s? The keys here are %s",
+					nearest, names);
+	return config_node_fail(member, err, "unknown key; the keys here are %s", names);
 }
 
 static bool is_missing(const struct type *type, const json_t *value)
@@ -207,9 +209,10 @@ static bool is_missing(const struct type *type, const json_t *value)
 	return !value || (json_is_null(value) && collection && !type->never_blank);
 }
 
-static int read_field(const struct field *field, const struct place *at, json_t *object, struct error *err)
+static int read_field(const struct field *field, const struct config_node *at, json_t *object,
+		      struct error *err)
 {
-	struct place member = place_member(at, field->name);
+	struct config_node member = config_node_member(at, field->name);
 	json_t *value = NULL;
 	int rc = 0;
 
@@ -222,7 +225,7 @@ static int read_field(const struct field *field, const struct place *at, json_t 
 	return rc;
 }
 
-static int refuse_missing(const struct field *field, const struct place *at, struct error *err)
+static int refuse_missing(const struct field *field, const struct config_node *at, struct error *err)
 {
 	const char *const *choices = field->type->choices;
 
@@ -233,7 +236,7 @@ static int refuse_missing(const struct field *field, const struct place *at, str
 
 /* The order gives the most telling error: a wrong kind before the keys that come with that kind, and a
  * misspelt key before the required one that it was meant to be. */
-int schema_object(const struct type *type, const struct place *at, json_t **ret, struct error *err)
+int schema_object(const struct type *type, const struct config_node *at, json_t **ret, struct error *err)
 {
 	json_auto_t *object = json_object();
 	const char *key;
@@ -244,14 +247,14 @@ int schema_object(const struct type *type, const struct place *at, json_t **ret,
 		AUTO_FREE char *names = field_names(type->fields);
 		AUTO_FREE char *accepts = xasprintf("a mapping with the keys %s", names);
 
-		return place_refuse(at, err, accepts);
+		return config_node_refuse(at, err, accepts);
 	}
 	for (const struct field *field = type->fields; field->name; field++) {
 		if ((rc = read_field(field, at, object, err)) < 0)
 			return rc;
 	}
 	json_object_foreach((json_t *)at->value, key, unused) {
-		struct place member = place_member(at, key);
+		struct config_node member = config_node_member(at, key);
 
 		if ((rc = check_key(type->fields, &member, err)) < 0)
 			return rc;

@@ -14,35 +14,38 @@
 #define ALPHANUMERIC DIGITS LOWER_CASE "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 /* A value and the way to it. Places live on the stack, each pointing to its parent. */
-struct place {
+struct config_node {
 	const json_t *value;
 	const json_t *source; /* see yaml_parse(); NULL for JSON from the API */
 	const char *file;     /* or NULL */
-	const struct place *parent;
+	const struct config_node *parent;
 	const char *key; /* NULL for an item of a list */
 	size_t index;
 };
 
-struct place place_member(const struct place *at, const char *key);
-struct place place_item(const struct place *at, size_t index); /* a lone value is its own first item */
+struct config_node config_node_member(const struct config_node *at, const char *key);
+struct config_node config_node_item(const struct config_node *at,
+				    size_t index); /* a lone value is its own first item */
 
 /* A scalar as its author spelled it, or NULL. */
-const char *place_text(const struct place *at);
+const char *config_node_text(const struct config_node *at);
 
-void place_error(const struct place *at, struct error *err, const char *format, ...) PRINTF_LIKE(3, 4);
-#define place_fail(at, err, ...) (place_error((at), (err), __VA_ARGS__), -EINVAL)
+void config_node_error(const struct config_node *at, struct error *err, const char *format, ...)
+	PRINTF_LIKE(3, 4);
+#define config_node_fail(at, err, ...) (config_node_error((at), (err), __VA_ARGS__), -EINVAL)
 /* The same for a member of the place, which need not be there. */
 #define member_fail(at, key, err, ...)                                                                       \
 	({                                                                                                   \
-		struct place member_ = place_member((at), (key));                                            \
-		place_fail(&member_, (err), __VA_ARGS__);                                                    \
+		struct config_node member_ = config_node_member((at), (key));                                \
+		config_node_fail(&member_, (err), __VA_ARGS__);                                              \
 	})
 /* "<the value> is not accepted; use <accepts>". */
-#define place_refuse(at, err, accepts) (place_error_value((at), (err), (accepts)), -EINVAL)
-void place_error_value(const struct place *at, struct error *err, const char *accepts);
+#define config_node_refuse(at, err, accepts) (config_node_error_value((at), (err), (accepts)), -EINVAL)
+void config_node_error_value(const struct config_node *at, struct error *err, const char *accepts);
 
 struct type;
-typedef int type_reader(const struct type *type, const struct place *at, json_t **ret, struct error *err);
+typedef int type_reader(const struct type *type, const struct config_node *at, json_t **ret,
+			struct error *err);
 
 struct field {
 	const char *name;
@@ -63,7 +66,7 @@ struct type {
 	/* A collection that is left blank counts as missing, unless that would quietly widen a rule. */
 	bool never_blank;
 	/* Runs on the normal form, which it may complete, to compare the parts with each other. */
-	int (*check)(const struct place *at, json_t *value, struct error *err);
+	int (*check)(const struct config_node *at, json_t *value, struct error *err);
 };
 
 type_reader schema_integer; /* min, max */
@@ -84,4 +87,4 @@ type_reader schema_object;  /* fields */
 extern const struct type schema_boolean;
 
 /* The caller owns *ret, which shares nothing with the place's value. */
-int schema_read(const struct type *type, const struct place *at, json_t **ret, struct error *err);
+int schema_read(const struct type *type, const struct config_node *at, json_t **ret, struct error *err);

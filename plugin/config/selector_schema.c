@@ -170,7 +170,7 @@ static const struct field exclusion_fields[] = {
 };
 
 /* As in the device plugin, an empty list and isRdma: false do not filter. */
-static int check_selector(const struct place *at, json_t *selector, struct error *err)
+static int check_selector(const struct config_node *at, json_t *selector, struct error *err)
 {
 	bool had_keys = !selector_matches_everything(selector);
 	const char *key;
@@ -182,9 +182,10 @@ static int check_selector(const struct place *at, json_t *selector, struct error
 			json_object_del(selector, key);
 	}
 	if (had_keys && selector_matches_everything(selector))
-		return place_fail(at, err,
-				  "an empty list and isRdma: false do not filter, so this would match every "
-				  "device; name some, or write {} to mean all");
+		return config_node_fail(
+			at, err,
+			"an empty list and isRdma: false do not filter, so this would match every "
+			"device; name some, or write {} to mean all");
 	return 0;
 }
 

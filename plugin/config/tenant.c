@@ -9,29 +9,29 @@
 #include "plugin/config/values.h"
 
 /* Every entry of allow may be true (anything) or false (nothing). Some may be a list instead. */
-static int read_leave(const struct type *type, const struct place *at, json_t **ret, struct error *err)
+static int read_leave(const struct type *type, const struct config_node *at, json_t **ret, struct error *err)
 {
 	if (schema_read(&schema_boolean, at, ret, err) == 0)
 		return 0;
 	return schema_read(type->item, at, ret, err);
 }
 
-static int read_ranges(const struct type *type, const struct place *at, json_t **ret, struct error *err)
+static int read_ranges(const struct type *type, const struct config_node *at, json_t **ret, struct error *err)
 {
 	json_auto_t *ranges = json_array();
 
 	for (size_t i = 0; i < (json_is_array(at->value) ? json_array_size(at->value) : 1); i++) {
-		struct place item = place_item(at, i);
-		const char *text = place_text(&item);
+		struct config_node item = config_node_item(at, i);
+		const char *text = config_node_text(&item);
 
 		if (!text || !ranges_parse(text, 0, type->max, ranges)) {
 			AUTO_FREE char *accepts = xasprintf(
 				"true, false, or numbers and ranges from 0 to %lld, such as \"1,4-7\"",
 				type->max);
-			return place_refuse(&item, err, accepts);
+			return config_node_refuse(&item, err, accepts);
 		}
 		if (json_array_size(ranges) > 4096)
-			return place_fail(at, err, "past the limit of 4096 numbers and ranges");
+			return config_node_fail(at, err, "past the limit of 4096 numbers and ranges");
 	}
 	*ret = TAKE(ranges);
 	return 0;

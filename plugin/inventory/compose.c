@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "plugin/inventory/describe.h"
+#include "plugin/inventory/attributes.h"
 #include "plugin/inventory/health.h"
 #include "plugin/inventory/probe.h"
 

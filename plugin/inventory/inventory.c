@@ -85,7 +85,7 @@ static void on_device(void *context, const char *subsystem, const char *name)
 	}
 }
 
-static void take_news(struct inventory *inventory)
+static void drain_events(struct inventory *inventory)
 {
 	const struct monitor_handlers handlers = { inventory, on_route, on_device };
 	eventfd_t count;
@@ -127,7 +127,7 @@ static void refresh(struct inventory *inventory)
 		ask_for_holds(inventory);
 		if (!host_has_marks(host))
 			break;
-		take_news(inventory);
+		drain_events(inventory);
 	}
 	if (host->dirty)
 		inventory->list_stale |= compose_devices(host);
@@ -170,7 +170,7 @@ static void set_up_pfs_now(void *argument)
 {
 	struct inventory *inventory = argument;
 
-	take_news(inventory);
+	drain_events(inventory);
 	inventory->holds_stale = true;
 	refresh(inventory);
 	if (!inventory->holds_stale)
@@ -193,7 +193,7 @@ static void set_up_pfs(struct inventory *inventory)
 		work_within(inventory, RETRY_MS);
 		return;
 	}
-	take_news(inventory);
+	drain_events(inventory);
 	refresh(inventory);
 	publish(inventory);
 }
@@ -252,7 +252,7 @@ void inventory_run(struct inventory *inventory)
 {
 	struct error err;
 
-	take_news(inventory);
+	drain_events(inventory);
 	if (clock_now() < inventory_next_run(inventory))
 		return;
 

@@ -15,6 +15,9 @@ struct hold {
 	struct device *device; /* as it was at prepare; NULL if its record cannot be read */
 	int slot;              /* of a shared NIC, or -1 */
 	bool earlier_boot;     /* No pod has it now, so it does not keep its PF from being set up. */
+	/* Not NULL: the claim has the device of this name, whose link sends through this one. device is then
+	 * NULL. */
+	const char *upper;
 };
 
 struct inventory_options {

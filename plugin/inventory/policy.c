@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "netlink/rdma.h"
+#include "netlink/rdma_device.h"
 #include "sysfs/attr.h"
 
 static const char *link_type_of(const struct sysfs_device *sysfs)

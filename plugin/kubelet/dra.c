@@ -8,9 +8,9 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "base/workers.h"
 #include "plugin/kubelet/dra_reply.h"
 #include "plugin/kubelet/named_resources.h"
-#include "plugin/kubelet/pool.h"
 #include "proto/dra.pb-c.h"
 
 #define CLAIMS_MAX 1024
@@ -21,7 +21,7 @@
 struct dra {
 	const struct kubelet_options *options;
 	/* Two pools: prepares may all be waiting for the API server, which an unprepare does not need. */
-	struct pool *preparers, *unpreparers;
+	struct workers *preparers, *unpreparers;
 };
 
 struct task {
@@ -46,21 +46,21 @@ struct dra *dra_new(const struct kubelet_options *options)
 	struct dra *dra = xcalloc(1, sizeof(*dra));
 
 	dra->options = options;
-	dra->preparers = pool_new("prepare", PREPARE_THREADS);
-	dra->unpreparers = pool_new("unprepare", UNPREPARE_THREADS);
+	dra->preparers = workers_new("prepare", PREPARE_THREADS);
+	dra->unpreparers = workers_new("unprepare", UNPREPARE_THREADS);
 	return dra;
 }
 
 void dra_drain(struct dra *dra)
 {
-	pool_drain(dra->preparers);
-	pool_drain(dra->unpreparers);
+	workers_drain(dra->preparers);
+	workers_drain(dra->unpreparers);
 }
 
 void dra_free(struct dra *dra)
 {
-	pool_free(dra->preparers);
-	pool_free(dra->unpreparers);
+	workers_free(dra->preparers);
+	workers_free(dra->unpreparers);
 	free(dra);
 }
 
@@ -148,7 +148,7 @@ static void start_batch(struct dra *dra, struct rpc_call *call, const Dra__Reque
 		return;
 	}
 
-	struct pool *pool = form == REPLY_UNPREPARE ? dra->unpreparers : dra->preparers;
+	struct workers *workers = form == REPLY_UNPREPARE ? dra->unpreparers : dra->preparers;
 	struct batch *batch = xcalloc(1, sizeof(*batch));
 
 	*batch = (struct batch){
@@ -165,7 +165,7 @@ static void start_batch(struct dra *dra, struct rpc_call *call, const Dra__Reque
 
 	batch->references = batch->count + 1;
 	for (size_t i = 0; i < batch->count; i++) {
-		if (pool_submit(pool, run_task, &batch->tasks[i], &err) < 0) {
+		if (workers_submit(workers, run_task, &batch->tasks[i], &err) < 0) {
 			refuse(&batch->tasks[i], err.text);
 			batch->references--;
 		}

@@ -3,7 +3,7 @@
  *   sockets.c           the two sockets, by which the kubelet finds the plugin
  *   rpc_server.c        gRPC on their connections
  *   registration.c      "what are you?" and "you are accepted"
- *   dra.c, dra_reply.c  prepare and unprepare, on the threads of pool.c
+ *   dra.c, dra_reply.c  prepare and unprepare, on the threads of base/workers.h
  *   named_resources.c   devices and allocations as 1.30 has them
  *   health.c            the health report
  *
@@ -18,7 +18,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "plugin/kubelet/dra.h"
-#include "plugin/kubelet/health.h"
+#include "plugin/kubelet/health_stream.h"
 #include "plugin/kubelet/named_resources.h"
 #include "plugin/kubelet/registration.h"
 #include "plugin/kubelet/sockets.h"

@@ -25,7 +25,7 @@
 
 /* In the order of opening: the kubelet may call the service as soon as it has seen the registration. */
 enum { SERVICE, REGISTRATION, SOCKET_COUNT };
-enum verdict { NO_VERDICT, ACCEPTED, REFUSED };
+enum registration_verdict { NO_VERDICT, ACCEPTED, REFUSED };
 
 struct listener {
 	char *folder, *path;
@@ -38,7 +38,7 @@ struct sockets {
 	struct listener listeners[SOCKET_COUNT];
 	char *lock_path;
 	int lock, inotify, wake;
-	_Atomic enum verdict verdict;
+	_Atomic enum registration_verdict verdict;
 	msec_t repair_at, repair_backoff, repaired_at;
 	msec_t reoffer_at, reoffer_backoff;
 };
@@ -259,7 +259,7 @@ static void on_woken(struct sockets *sockets)
 
 	eventfd_read(sockets->wake, &count);
 
-	enum verdict verdict = atomic_exchange(&sockets->verdict, NO_VERDICT);
+	enum registration_verdict verdict = atomic_exchange(&sockets->verdict, NO_VERDICT);
 
 	if (verdict == ACCEPTED) {
 		sockets->reoffer_at = NEVER;

@@ -35,6 +35,7 @@ struct device *device_new(const char *name, const char *id)
 	device->references = 1;
 	device->name = xstrdup(name);
 	device->id = xstrdup(id);
+	device->facts.numa_node = -1;
 	return device;
 }
 
@@ -51,6 +52,7 @@ struct device *device_copy(const struct device *device)
 	}
 	for (size_t i = 0; i < device->held_slot_count; i++)
 		*APPEND(copy->held_slots, copy->held_slot_count) = device->held_slots[i];
+	copy->facts = device->facts;
 	copy->group = xstrdup(device->group);
 	copy->withheld = xstrdup(device->withheld);
 	copy->unhealthy = xstrdup(device->unhealthy);
@@ -110,7 +112,8 @@ bool device_equal(const struct device *a, const struct device *b)
 		if (a->held_slots[i] != b->held_slots[i])
 			return false;
 	}
-	return text_equal(a->name, b->name) && text_equal(a->id, b->id) && text_equal(a->group, b->group) &&
+	return device_facts_equal(&a->facts, &b->facts) && text_equal(a->name, b->name) &&
+	       text_equal(a->id, b->id) && text_equal(a->group, b->group) &&
 	       text_equal(a->withheld, b->withheld) && text_equal(a->unhealthy, b->unhealthy) &&
 	       a->cordoned == b->cordoned && a->held == b->held && a->holders == b->holders &&
 	       a->retired == b->retired && a->share_claims == b->share_claims &&
@@ -209,10 +212,11 @@ json_t *device_attributes_json(const struct device *device)
 
 json_t *device_to_json(const struct device *device)
 {
-	return json_pack("{ss so ss* so si sI ss* sI}", "name", device->name, "id", json_text(device->id),
-			 "group", device->group, "attributes", device_attributes_json(device), "shareClaims",
-			 device->share_claims, "bandwidthMbps", (json_int_t)device->bandwidth_mbps, "uplink",
-			 device->uplink, "uplinkMbps", (json_int_t)device->uplink_mbps);
+	return json_pack("{ss so ss* so so si sI ss* sI}", "name", device->name, "id", json_text(device->id),
+			 "group", device->group, "facts", device_facts_to_json(&device->facts), "attributes",
+			 device_attributes_json(device), "shareClaims", device->share_claims, "bandwidthMbps",
+			 (json_int_t)device->bandwidth_mbps, "uplink", device->uplink, "uplinkMbps",
+			 (json_int_t)device->uplink_mbps);
 }
 
 struct device *device_from_json(const json_t *json)
@@ -225,6 +229,7 @@ struct device *device_from_json(const json_t *json)
 	struct device *device = device_new(name, id);
 
 	device_set_all(device, json_at(json, "attributes"));
+	device->facts = device_facts_from_json(json_at(json, "facts") ?: json_at(json, "attributes"));
 	device->group = xstrdup(json_text_at(json, "group"));
 	device->share_claims = (int)json_int_at(json, "shareClaims", 0);
 	device->bandwidth_mbps = json_int_at(json, "bandwidthMbps", 0);

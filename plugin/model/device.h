@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "sysfs/facts.h"
 
 enum attribute_type { ATTRIBUTE_STRING, ATTRIBUTE_INT, ATTRIBUTE_BOOL };
 
@@ -24,8 +25,10 @@ struct attribute {
 struct device {
 	atomic_int references;
 	char *name;  /* a DNS label */
-	char *id;    /* see sysfs/device.h */
-	char *group; /* or NULL. Policy goes by this, since the attribute of that name can be crowded out. */
+	char *id;    /* see sysfs/sysfs_device.h */
+	char *group; /* or NULL */
+	/* Decisions go by these, never by the attributes, which can be crowded out. */
+	struct device_facts facts;
 
 	/* The most useful first. Attributes and capacities together stay within the API's 32. */
 	struct attribute *attributes;

@@ -4,7 +4,7 @@ import re
 
 from lab.util import ROOT
 
-ROOMS = ("base", "cdi", "netlink", "nic", "plugin", "sysfs")
+ROOMS = ("base", "cdi", "netlink", "nic", "plugin", "settings", "state", "sysfs")
 
 
 def test_every_quoted_message_is_in_the_source():

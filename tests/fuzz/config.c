@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "nic/plan.h"
+#include "nic/ip_config.h"
 #include "plugin/apiserver/credentials.h"
 #include "plugin/config/nic_config.h"
 #include "plugin/config/node_config.h"
@@ -67,7 +67,7 @@ int fuzz_parameters(struct bytes input, struct error *err)
 	PROMISE(text_is_ifname(json_text_at(config, "interface.name") ?: "net1"));
 	if (!sources.class_config)
 		check_within_group(config);
-	json_decref(plan_make(json_at(config, "interface"), found, 2));
+	json_decref(ip_config_make(json_at(config, "interface"), found, 2));
 	return 0;
 }
 

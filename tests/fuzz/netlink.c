@@ -8,9 +8,9 @@
 #include "netlink/link.h"
 #include "netlink/link_table.h"
 #include "netlink/monitor.h"
-#include "netlink/rdma.h"
+#include "netlink/rdma_device.h"
 #include "netlink/statistics.h"
-#include "netlink/vf.h"
+#include "netlink/vf_settings.h"
 #include "tests/fuzz/fuzz.h"
 
 #define INDEX 2
@@ -21,7 +21,7 @@ static int ask_link(struct netlink *route, struct error *err)
 {
 	json_auto_t *link = NULL;
 
-	return link_get(route, INDEX, &link, err)
+	return link_json_get(route, INDEX, &link, err)
 		       ?: link_change(route, INDEX, link_difference(link, NULL), err)
 		       ?: link_detach_xdp(route, link, err);
 }

@@ -3,19 +3,19 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "cdi/hook.h"
+#include "cdi/hook/hook.h"
 #include "cdi/variables.h"
 #include "netlink/ip.h"
 #include "netlink/link.h"
+#include "nic/ip_config.h"
 #include "nic/nic.h"
-#include "nic/plan.h"
 #include "plugin/model/device.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Builds the requests that attach and restore would send. */
 static void send_settings(const struct record_device *device)
 {
-	json_auto_t *plan = plan_make(json_at(device->config, "interface"), device->found, 2);
+	json_auto_t *plan = ip_config_make(json_at(device->config, "interface"), device->found, 2);
 	AUTO(drop_netlink) struct netlink *route = NULL;
 	struct error err;
 	json_t *entry;
@@ -23,7 +23,7 @@ static void send_settings(const struct record_device *device)
 
 	PROMISE(netlink_open(NETLINK_ROUTE, &route, &err) == 0);
 	link_change(route, 2, link_difference(json_at(device->found, "link"), NULL), &err);
-	json_decref(plan_rules_of_link(json_at(device->found, "rules"), device->found));
+	json_decref(ip_config_rules_of_link(json_at(device->found, "rules"), device->found));
 	for (enum ip_kind kind = 0; kind < IP_KIND_COUNT; kind++) {
 		json_array_foreach(json_at(plan, ip_kind_key(kind)), i, entry)
 			ip_entry_add(route, kind, 2, entry, &err);

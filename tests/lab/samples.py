@@ -14,7 +14,7 @@ BOOT_ID = "00000000-0000-4000-8000-000000000000"
 
 
 def present_version() -> int:
-    return int(re.findall(r"#define RECORD_VERSION (\d+)", (ROOT / "nic/record.h").read_text())[0])
+    return int(re.findall(r"#define RECORD_VERSION (\d+)", (ROOT / "state/record.h").read_text())[0])
 
 
 def versions() -> list[int]:

@@ -1,6 +1,6 @@
 /* How long a device plugin's devices are remembered. */
 #include "base/json.h"
-#include "plugin/cli/device_plugins.h"
+#include "plugin/daemon/device_plugins.h"
 #include "tests/unit/unit.h"
 
 static bool has_after(struct device_plugins *known, const char *answer, msec_t now)

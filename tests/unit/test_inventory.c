@@ -150,7 +150,7 @@ static void hold(struct rig *rig, const char *name, int slot)
 {
 	json_auto_t *record = device_to_json(get(rig, name));
 
-	rig->holds[rig->hold_count++] = (struct hold){ name, device_from_json(record), slot, false };
+	rig->holds[rig->hold_count++] = (struct hold){ name, device_from_json(record), slot, false, NULL };
 }
 
 static int64_t number(const struct rig *rig, const char *name, const char *attribute)
@@ -246,7 +246,7 @@ static void unreadable_record_withholds_its_device(void **state)
 	struct rig *rig = *state;
 
 	start(rig, "");
-	rig->holds[rig->hold_count++] = (struct hold){ VF0, NULL, -1, false };
+	rig->holds[rig->hold_count++] = (struct hold){ VF0, NULL, -1, false, NULL };
 	holds_changed(rig);
 	assert_contains(get(rig, VF0)->withheld, "record cannot be read");
 	assert_null(get(rig, VF1)->withheld);

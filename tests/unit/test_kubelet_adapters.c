@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "plugin/kubelet/dra_reply.h"
-#include "plugin/kubelet/health.h"
+#include "plugin/kubelet/health_stream.h"
 #include "plugin/kubelet/named_resources.h"
 #include "plugin/kubelet/plugin.h"
 #include "tests/unit/unit.h"

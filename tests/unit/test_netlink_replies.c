@@ -11,8 +11,8 @@
 #include "base/json.h"
 #include "netlink/fields.h"
 #include "netlink/ip.h"
-#include "netlink/rdma.h"
-#include "netlink/vf.h"
+#include "netlink/rdma_device.h"
+#include "netlink/vf_settings.h"
 
 #define PF 7
 #define EXCHANGES 4

@@ -5,10 +5,10 @@
 
 #include "base/json.h"
 #include "netlink/sysctl.h"
-#include "netlink/vf.h"
+#include "netlink/vf_settings.h"
+#include "nic/ip_config.h"
 #include "nic/job.h"
 #include "nic/nic.h"
-#include "nic/plan.h"
 #include "nic/vf.h"
 #include "sysfs/nodes.h"
 
@@ -54,7 +54,7 @@ static void a_link_takes_only_its_own_rules(void **state)
 			   "{'source': '192.0.2.2/32', 'table': 102}, {'mark': 1, 'table': 101},"
 			   "{'family': 10, 'table': 101}, {'iif': 'rail1', 'table': 101},"
 			   "{'oif': 'rail0', 'table': 8}]");
-	json_auto_t *own = plan_rules_of_link(rules, found);
+	json_auto_t *own = ip_config_rules_of_link(rules, found);
 
 	(void)state;
 	assert_same(own, "[{'source': '192.0.2.1/32', 'table': 7}, {'mark': 1, 'table': 101},"
@@ -69,7 +69,7 @@ static void an_inherited_default_route_serves_only_the_links_addresses(void **st
 			   "'addresses': [{'address': '192.0.2.1/24', 'validSeconds': 5}],"
 			   "'routes': [{'destination': '0.0.0.0/0', 'hops':"
 			   "[{'index': 3, 'gateway': '192.0.2.8'}, {'gateway': '192.0.2.9'}]}]}");
-	json_auto_t *plan = plan_make(interface, found, 4);
+	json_auto_t *plan = ip_config_make(interface, found, 4);
 
 	(void)state;
 	assert_int_equal(json_int_at(plan, "mtu", 0), 9000);
@@ -88,7 +88,7 @@ static void a_vrf_takes_the_routes_and_needs_no_rule(void **state)
 		parse_json("{'addresses': ['192.0.2.7/24'], 'poolGateway': '192.0.2.1',"
 			   "'vrf': {'name': 'red', 'table': 9},"
 			   "'routes': [{'destination': '10.0.0.0/8', 'gateway': '192.0.2.2'}]}");
-	json_auto_t *plan = plan_make(interface, NULL, 4);
+	json_auto_t *plan = ip_config_make(interface, NULL, 4);
 
 	(void)state;
 	assert_same(json_at(plan, "routes"),
@@ -97,7 +97,7 @@ static void a_vrf_takes_the_routes_and_needs_no_rule(void **state)
 	assert_same(json_at(plan, "rules"), "[]");
 
 	json_object_del(json_at(interface, "vrf"), "table");
-	json_auto_t *unnumbered = plan_make(interface, NULL, 4);
+	json_auto_t *unnumbered = ip_config_make(interface, NULL, 4);
 	assert_in_range(json_int_at(unnumbered, "vrf.table", 0), 1000, 100999);
 }
 

@@ -1,0 +1,48 @@
+/* nicdra-hook. When it fails the container does not start, and its stderr goes into the pod's events. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "cdi/hook/hook.h"
+
+#define STATE_SIZE_MAX (4 << 20)
+
+static int run(const char *state_dir, const char *uid, const char *key, struct error *err)
+{
+	AUTO(hook_state_clear) struct hook_state state = { 0 };
+	AUTO_FREE char *input = NULL;
+	size_t size;
+	int rc = file_read_fd(STDIN_FILENO, "standard input", STATE_SIZE_MAX, &input, &size, err);
+
+	if (rc < 0)
+		return rc;
+	return hook_state_parse(input, size, &state, err) ?: hook_run(state_dir, uid, key, &state, err);
+}
+
+int main(int argc, char **argv)
+{
+	struct error err;
+
+	if (argc == 2 && text_equal(argv[1], "--version"))
+		return puts("nicdra-hook " NICDRA_VERSION) < 0;
+
+	/* Specs outlive the daemon that wrote them, so this form must keep working. */
+	if (argc != 7 || !text_equal(argv[1], "--state-dir") || !text_equal(argv[3], "--claim") ||
+	    !text_equal(argv[5], "--device")) {
+		fputs("usage: nicdra-hook --state-dir DIR --claim UID --device REQUEST-N < OCI-STATE\n"
+		      "The container runtime runs this, as the CDI specs of nicdra tell it to.\n",
+		      stderr);
+		return 2;
+	}
+
+	memory_init();
+	umask(022);
+	if (run(argv[2], argv[4], argv[6], &err) < 0) {
+		fprintf(stderr, "nicdra-hook: %s\n", err.text);
+		return EXIT_FAILURE;
+	}
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,33 @@
+/* All that a move or a workload can change of a link on the host: saving it, and putting it back. */
+#pragma once
+
+#include <jansson.h>
+
+#include "netlink/socket.h"
+
+struct link_snapshot {
+	struct netlink *route; /* in the host's namespace, where the calling thread is too */
+	/* Part of a record. Its keys are link (netlink/link.h); addresses, routes, rules and neighbors
+	 * (netlink/ip.h); devconf, sysctls and ethtool (each from its header in netlink/). */
+	json_t *saved;
+};
+
+int link_snapshot_take(const struct link_snapshot *snapshot, int index, struct error *err);
+
+/* Fails if the link could not leave the host without losing something for good. leaving has the indexes of
+ * all the links that the claim takes away, this one among them. */
+int link_snapshot_check(const struct link_snapshot *snapshot, const int *leaving, size_t count,
+			struct error *err);
+
+/* Puts back whatever differs, but with this MAC. The link may have another index than it had. */
+int link_snapshot_restore(const struct link_snapshot *snapshot, int index, const char *mac,
+			  struct error *err);
+
+/* Gives the link a MAC that its PF may have been given already. NULL changes nothing. */
+int link_set_mac(struct netlink *route, int index, const char *mac, struct error *err);
+
+/* Removes the link's alternative names, except those in keep, which may be NULL. */
+int link_remove_alt_names(struct netlink *route, const json_t *link, const json_t *keep, struct error *err);
+
+/* Routes without a gateway go first, since they may be the way to one. The caller owns the array. */
+json_t *routes_in_order(const json_t *routes);

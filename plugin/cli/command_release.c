@@ -1,0 +1,70 @@
+/* `nicdra release`: unprepare with no daemon and no cluster. */
+#include "plugin/claims/release.h"
+
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "plugin/claims/addresses.h"
+#include "plugin/cli/commands.h"
+
+#define LOCK_WAIT 60000
+
+static int release(const struct options *options, const char *uid, struct error *err)
+{
+	const char *state_dir = options->state_dir;
+	msec_t deadline = clock_now() + LOCK_WAIT;
+	AUTO(drop_record) struct record *record = NULL;
+
+	if (!claim_uid_is_valid(uid) || !record_exists(state_dir, uid))
+		return error_set(err, -ENOENT,
+				 "%s has no record of a claim with UID \"%s\"; see `nicdra claims`",
+				 state_dir, uid);
+
+	AUTO_FD int lock = state_lock(state_dir, LOCK_CLAIM, uid, deadline, err);
+	if (lock < 0)
+		return lock;
+
+	int rc = record_load(state_dir, uid, &record, err);
+	/* No checksum covers the version, so only the operator can tell a damaged one from a newer one. */
+	bool give_up = rc == -EBADMSG || (options->force && rc < 0 && rc != -ENOENT);
+
+	/* This frees a device that may still have a tenant's settings, so --all does not go that far. */
+	if (give_up && !options->all) {
+		rc = release_damaged(state_dir, options->cdi_dir, options->driver_name, uid, err);
+		if (rc == 0)
+			printf("set the damaged record of %s aside; its devices are free but were NOT "
+			       "restored\n",
+			       uid);
+		return rc;
+	}
+	if (rc < 0)
+		return rc;
+	rc = release_record(record, deadline, err);
+	if (rc < 0)
+		return error_wrap(err, rc, "claim %s/%s", record->namespace, record->name);
+	printf("released %s/%s (%s)%s\n", record->namespace, record->name, uid,
+	       addresses_from_pool(record) ? "; its pool addresses stay reserved until the daemon next starts"
+					   : "");
+	return 0;
+}
+
+int command_release(const struct options *options)
+{
+	AUTO(drop_names) char **all = NULL;
+	int status = EXIT_SUCCESS;
+	struct error err;
+
+	if (options->all == (options->argument_count > 0))
+		return command_fail(error_set(&err, EXIT_USAGE, "release takes either claim UIDs or --all"),
+				    &err);
+	if (options->all && options->force)
+		return command_fail(
+			error_set(&err, EXIT_USAGE, "release --force takes claim UIDs, not --all"), &err);
+	if (options->all && record_list(options->state_dir, &all, &err) < 0)
+		return command_fail(EXIT_FAILURE, &err);
+	for (char **uid = all ?: options->arguments; *uid; uid++) {
+		if (release(options, *uid, &err) < 0)
+			status = command_fail(EXIT_FAILURE, &err);
+	}
+	return status;
+}

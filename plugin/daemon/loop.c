@@ -1,0 +1,228 @@
+/* The main thread. It owns the inventory, feeds it every kind of news, and hands each new list to the
+ * publisher and the kubelet. */
+#include <libgen.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/background_task.h"
+#include "base/file_watch.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "plugin/apiserver/publisher.h"
+#include "plugin/claims/record_watch.h"
+#include "plugin/daemon/daemon.h"
+#include "plugin/kubelet/plugin.h"
+
+#define SETTLE_TIME 100        /* for an editor, or the kubelet, to finish changing the config's files */
+#define PLUGIN_START_TIME 1000 /* for a device plugin to list its devices once its socket is there */
+#define LABELS_WAIT 2000
+
+struct loop {
+	struct daemon *daemon;
+	bool stopping;
+
+	int attached_watch, plugins_watch; /* any other is the config's */
+	msec_t reload_at, recheck_at;
+	struct error config_error; /* the last one reported */
+
+	bool have_labels;
+	msec_t labels_due;
+	struct device_list *published, *told; /* the last lists given out as an offer, and for health */
+};
+
+void daemon_post(struct daemon *daemon, json_t **place, const json_t *value)
+{
+	WITH_MUTEX(&daemon->mutex);
+	json_decref(*place);
+	*place = json_deep_copy(value);
+	eventfd_write(daemon->wake, 1);
+}
+
+static void take_posts(struct loop *loop)
+{
+	struct daemon *daemon = loop->daemon;
+	eventfd_t count;
+
+	WITH_MUTEX(&daemon->mutex);
+	json_auto_t *labels = TAKE(daemon->new_labels);
+	json_auto_t *foreign = TAKE(daemon->new_foreign);
+
+	eventfd_read(daemon->wake, &count);
+	if (labels)
+		inventory_set_labels(daemon->inventory, labels);
+	if (foreign)
+		inventory_set_foreign(daemon->inventory, foreign);
+	loop->have_labels |= labels != NULL;
+}
+
+/* A ConfigMap swaps a link in the folder, an editor renames or rewrites, and the path may be a link to
+ * somewhere else. Watching both the folder and the file covers them all. */
+static void watch_config(const struct daemon *daemon)
+{
+	AUTO_FREE char *copy = xstrdup(daemon->options->config);
+	struct error err;
+
+	if (file_watch_add(daemon->files, dirname(copy), &err) < 0)
+		log_warn("%s; send SIGHUP after changing the config", err.text);
+	file_watch_add(daemon->files, daemon->options->config, &err);
+}
+
+static void reload_config(struct loop *loop)
+{
+	struct daemon *daemon = loop->daemon;
+	AUTO(drop_node_config) struct node_config *config = NULL;
+	struct error err;
+
+	loop->reload_at = NEVER;
+	if (!daemon->options->config)
+		return;
+	watch_config(daemon);
+	if (node_config_load(daemon->options->config, &config, &err) < 0) {
+		if (!text_equal(err.text, loop->config_error.text))
+			log_error("keeping the last good config: %s", err.text);
+		loop->config_error = err;
+		daemon->config_refused = true;
+		return;
+	}
+	if (node_config_equal(config, daemon->config) && !daemon->config_refused)
+		return;
+
+	log_info("reloaded the config from %s", daemon->options->config);
+	loop->config_error.text[0] = '\0';
+	daemon->config_refused = false;
+	inventory_set_config(daemon->inventory, config);
+	node_config_unref(daemon->config);
+	daemon->config = TAKE(config);
+}
+
+/* Behind every watch stands a slow look at everything. */
+static void recheck(struct loop *loop)
+{
+	struct daemon *daemon = loop->daemon;
+	AUTO_FREE char *plugins = xasprintf("%s/device-plugins", daemon->options->kubelet_dir);
+	struct error absent;
+
+	loop->recheck_at = clock_now() + RECHECK_PERIOD;
+	loop->plugins_watch = file_watch_add(daemon->files, plugins, &absent);
+	reload_config(loop);
+}
+
+static void on_file(void *context, int watch, const char *name)
+{
+	struct loop *loop = context;
+	bool lost = watch < 0;
+
+	(void)name;
+	if (lost || watch == loop->attached_watch)
+		claims_hook_ran(loop->daemon->claims);
+	if (lost || watch == loop->plugins_watch)
+		background_task_request(loop->daemon->device_plugins, PLUGIN_START_TIME);
+	if (lost || (watch != loop->attached_watch && watch != loop->plugins_watch))
+		loop->reload_at = MIN(loop->reload_at, clock_now() + SETTLE_TIME);
+}
+
+static void take_signals(struct loop *loop)
+{
+	struct daemon *daemon = loop->daemon;
+	struct signalfd_siginfo info;
+
+	while (read(daemon->signals, &info, sizeof(info)) == sizeof(info)) {
+		if (info.ssi_signo != SIGHUP) {
+			log_info("stopping; prepared claims stay as they are");
+			loop->stopping = true;
+			continue;
+		}
+		log_info("looking at everything again, for SIGHUP");
+		recheck(loop);
+		record_watch_reload_all(daemon->holds);
+		inventory_rescan(daemon->inventory);
+		daemon->foreign.forget = true;
+		background_task_request(daemon->device_plugins, 0);
+		background_task_request(daemon->hook_check, 0);
+		claims_sweep_soon(daemon->claims);
+	}
+}
+
+static bool replace(struct device_list **last, struct device_list *list)
+{
+	if (!list || *last == list)
+		return false;
+	device_list_unref(*last);
+	*last = device_list_ref(list);
+	return true;
+}
+
+/* The labels can cordon the node, so nothing is offered without them. Health cannot wait on an outage. */
+static void hand_over(struct loop *loop)
+{
+	AUTO(drop_device_list) struct device_list *list = inventory_list(loop->daemon->inventory, NULL);
+
+	if (loop->have_labels || clock_until(loop->labels_due) == 0)
+		loop->labels_due = NEVER;
+	if (loop->have_labels && replace(&loop->published, list)) {
+		publisher_set_devices(loop->daemon->publisher, list);
+		kubelet_plugin_set_resources(loop->daemon->kubelet, list);
+	}
+	if (loop->labels_due == NEVER && replace(&loop->told, list))
+		kubelet_plugin_set_health(loop->daemon->kubelet, list);
+	loop->daemon->offering = loop->published != NULL;
+}
+
+static int turn(struct loop *loop, struct error *err)
+{
+	struct daemon *daemon = loop->daemon;
+	enum { SIGNALS, POSTS, FILES, HOLDS, INVENTORY };
+	struct pollfd fds[] = {
+		[SIGNALS] = { daemon->signals, POLLIN, 0 },
+		[POSTS] = { daemon->wake, POLLIN, 0 },
+		[FILES] = { daemon->files, POLLIN, 0 },
+		[HOLDS] = { record_watch_fd(daemon->holds), POLLIN, 0 },
+		[INVENTORY] = { inventory_fd(daemon->inventory), POLLIN, 0 },
+	};
+	msec_t scan_at = inventory_next_run(daemon->inventory);
+	msec_t next = MIN(MIN(scan_at, loop->labels_due), MIN(loop->reload_at, loop->recheck_at));
+
+	daemon->busy_since = 0;
+	if (poll(fds, ARRAY_SIZE(fds), clock_until(next)) < 0 && errno != EINTR)
+		return error_sys(err, -errno, "wait for events");
+	daemon->busy_since = clock_now();
+	if (fds[SIGNALS].revents)
+		take_signals(loop);
+	if (fds[POSTS].revents)
+		take_posts(loop);
+	if (fds[FILES].revents)
+		file_watch_drain(daemon->files, on_file, loop);
+	if (fds[HOLDS].revents && record_watch_notice(daemon->holds))
+		inventory_holds_changed(daemon->inventory);
+	if (clock_until(loop->recheck_at) == 0)
+		recheck(loop);
+	if (clock_until(loop->reload_at) == 0)
+		reload_config(loop);
+	if (fds[POSTS].revents || fds[INVENTORY].revents || clock_until(scan_at) == 0)
+		inventory_run(daemon->inventory);
+	hand_over(loop);
+	return 0;
+}
+
+int daemon_loop(struct daemon *daemon, struct error *err)
+{
+	AUTO_FREE char *attached = state_path(daemon->options->state_dir, STATE_STATUS_MARKERS, NULL);
+	struct loop loop = {
+		.daemon = daemon,
+		.attached_watch = file_watch_add(daemon->files, attached, err),
+		.labels_due = clock_now() + LABELS_WAIT,
+	};
+	int rc = MIN(loop.attached_watch, 0);
+
+	claims_hook_ran(daemon->claims); /* for the notes from before the watch */
+	while (rc == 0 && !loop.stopping)
+		rc = turn(&loop, err);
+	device_list_unref(loop.published);
+	device_list_unref(loop.told);
+	return rc;
+}

@@ -1,0 +1,34 @@
+#include "state/paths.h"
+
+#include "base/file.h"
+
+static const struct {
+	const char *name;
+	bool folder;
+	enum file_sync sync;
+} parts[] = {
+	[STATE_RECORDS] = { "claims", .folder = true, FILE_DURABLE },
+	[STATE_OWNERS] = { "owners", .folder = true },
+	[STATE_RUN] = { "run", .folder = true },
+	[STATE_STATUS_MARKERS] = { "attached", .folder = true },
+	[STATE_DEVICE_PLUGINS] = { .name = "device-plugins.json" },
+	[STATE_LOCKS] = { .name = "lock" },
+};
+
+char *state_path(const char *state_dir, enum state_part part, const char *name)
+{
+	return xasprintf("%s/%s%s%s", state_dir, parts[part].name, name ? "/" : "", name ?: "");
+}
+
+int state_create(const char *state_dir, struct error *err)
+{
+	int rc = 0;
+
+	for (size_t i = 0; rc == 0 && i < ARRAY_SIZE(parts); i++) {
+		AUTO_FREE char *path = state_path(state_dir, i, NULL);
+
+		if (parts[i].folder)
+			rc = dir_make(path, 0700, parts[i].sync, err);
+	}
+	return rc;
+}

@@ -1,0 +1,22 @@
+/* What lies where in the state folder. docs/records.md describes each part.
+ *
+ * The names are a format: a daemon, a hook and a command of different releases share the folder. */
+#pragma once
+
+#include "base/error.h"
+
+enum state_part {
+	STATE_RECORDS,        /* <uid>.json: see state/record.h */
+	STATE_OWNERS,         /* <device>/<uid>: see state/owner_index.h */
+	STATE_RUN,            /* <uid>/: what is true of this boot only; see record_run_path() */
+	STATE_STATUS_MARKERS, /* <uid>: an empty file by which the hook says that a claim's status is out of
+				 date */
+	STATE_DEVICE_PLUGINS, /* a file: see plugin/daemon/device_plugins.h */
+	STATE_LOCKS,          /* a file: see state/locks.h */
+};
+
+/* The path of the part, or of name inside it unless that is NULL. The caller frees it. */
+char *state_path(const char *state_dir, enum state_part part, const char *name);
+
+/* Creates the folders that are missing. */
+int state_create(const char *state_dir, struct error *err);

@@ -7,7 +7,6 @@
 #include "base/json.h"
 #include "base/text.h"
 
-#define DUMP_TRIES 20
 #define BYTES_LIMIT 512
 
 static size_t number_size(enum field_type type)
@@ -224,22 +223,18 @@ static int on_reply(struct nlmsghdr *reply, void *context)
 	return collection->collect(reply, collection->context, collection->list);
 }
 
+static void empty_list(void *context)
+{
+	json_array_clear(((struct collection *)context)->list);
+}
+
 int netlink_collect(struct netlink *netlink, struct nl_msg *request, netlink_collect_fn *collect,
 		    const void *context, json_t **ret, struct error *err)
 {
 	json_auto_t *list = json_array();
 	struct collection collection = { collect, context, list };
-	int rc = -EAGAIN;
+	int rc = netlink_read(netlink, request, on_reply, empty_list, &collection, err);
 
-	for (int i = 0; i < DUMP_TRIES && rc == -EAGAIN; i++) {
-		struct nl_msg *copy = nlmsg_convert(nlmsg_hdr(request));
-
-		if (!copy)
-			abort();
-		json_array_clear(list);
-		rc = netlink_request(netlink, copy, on_reply, &collection, err);
-	}
-	nlmsg_free(request);
 	if (rc < 0)
 		return rc;
 	*ret = TAKE(list);

@@ -1,103 +1,20 @@
 #include "netlink/link.h"
 
-#include <linux/if.h>
-#include <linux/if_arp.h>
 #include <linux/rtnetlink.h>
+#include <string.h>
 
-#include "base/json.h"
+#include "base/address.h"
 #include "base/text.h"
 #include "netlink/fields.h"
+#include "netlink/link_json.h"
 
-/* Newer than Debian 12's headers. */
-enum { LINK_GSO_IPV4_MAX_SIZE = 63, LINK_GRO_IPV4_MAX_SIZE = 64 };
+#define FLAG_LOWER_UP 0x10000 /* IFF_LOWER_UP, whose header clashes with <net/if.h> */
 
-#define MEMBER(name) 0, offsetof(struct ifinfomsg, name)
-
-static const struct netlink_field fact_fields[] = {
-	{ "index", FIELD_U32, MEMBER(ifi_index), 0 },
-	{ "type", FIELD_U16, MEMBER(ifi_type), ARPHRD_ETHER },
-	{ "running", FIELD_FLAG, MEMBER(ifi_flags), IFF_RUNNING },
-};
-
-/* These can be set, but each needs more care than copying it back. */
-static const struct netlink_field identity_fields[] = {
-	{ "name", FIELD_TEXT, .attribute = IFLA_IFNAME },
-	{ "mac", FIELD_BYTES, .attribute = IFLA_ADDRESS },
-	{ "master", FIELD_U32, .attribute = IFLA_MASTER },
-};
-
-static const struct netlink_field setting_fields[] = {
-	{ "mtu", FIELD_U32, .attribute = IFLA_MTU },
-	{ "broadcast", FIELD_BYTES, .attribute = IFLA_BROADCAST },
-	{ "alias", FIELD_TEXT, .attribute = IFLA_IFALIAS },
-	{ "group", FIELD_U32, .attribute = IFLA_GROUP },
-	{ "linkMode", FIELD_U8, .attribute = IFLA_LINKMODE },
-	{ "txQueueLength", FIELD_U32, IFLA_TXQLEN, .usual = 1000 },
-	{ "gsoMaxSegments", FIELD_U32, IFLA_GSO_MAX_SEGS, .usual = 65535 },
-	{ "gsoMaxSize", FIELD_U32, IFLA_GSO_MAX_SIZE, .usual = 65536 },
-	{ "groMaxSize", FIELD_U32, IFLA_GRO_MAX_SIZE, .usual = 65536 },
-	{ "gsoIpv4MaxSize", FIELD_U32, LINK_GSO_IPV4_MAX_SIZE, .usual = 65536 },
-	{ "groIpv4MaxSize", FIELD_U32, LINK_GRO_IPV4_MAX_SIZE, .usual = 65536 },
-	{ "up", FIELD_FLAG, MEMBER(ifi_flags), IFF_UP },
-	{ "promisc", FIELD_FLAG, MEMBER(ifi_flags), IFF_PROMISC },
-	{ "multicast", FIELD_FLAG, MEMBER(ifi_flags), IFF_MULTICAST },
-	{ "allMulticast", FIELD_FLAG, MEMBER(ifi_flags), IFF_ALLMULTI },
-	{ "noArp", FIELD_FLAG, MEMBER(ifi_flags), IFF_NOARP },
-	{ "dynamic", FIELD_FLAG, MEMBER(ifi_flags), IFF_DYNAMIC },
-};
-
-static const struct netlink_layout facts = LAYOUT(struct ifinfomsg, fact_fields);
-static const struct netlink_layout identity = LAYOUT(struct ifinfomsg, identity_fields);
-static const struct netlink_layout settings = LAYOUT(struct ifinfomsg, setting_fields);
-
-static struct nl_msg *link_message(int type, int flags, int index)
+struct nl_msg *link_message(int type, int flags, int index)
 {
 	const struct ifinfomsg header = { .ifi_index = index };
 
 	return netlink_message(type, flags, &header, sizeof(header));
-}
-
-static void read_nested(struct nlmsghdr *reply, json_t *link)
-{
-	const struct nlattr *names = nlmsg_find_attr(reply, sizeof(struct ifinfomsg), IFLA_PROP_LIST);
-	const struct nlattr *xdp = nlmsg_find_attr(reply, sizeof(struct ifinfomsg), IFLA_XDP);
-	const struct nlattr *info = nlmsg_find_attr(reply, sizeof(struct ifinfomsg), IFLA_LINKINFO);
-	json_auto_t *kind = attribute_value(attribute_in(info, IFLA_INFO_KIND), FIELD_TEXT);
-	uint32_t attached = attribute_number(attribute_in(xdp, IFLA_XDP_ATTACHED), XDP_ATTACHED_NONE);
-	struct nlattr *name;
-	int left;
-
-	json_object_set(link, "kind", kind);
-	if (attached != XDP_ATTACHED_NONE)
-		json_object_set_new(link, "xdp", json_integer(attached));
-	if (text_equal(json_string_value(kind), "vrf")) {
-		const struct nlattr *table = attribute_in(attribute_in(info, IFLA_INFO_DATA), IFLA_VRF_TABLE);
-
-		json_object_set_new(link, "vrfTable", json_integer(attribute_number(table, 0)));
-	}
-	if (!names)
-		return;
-	/* A name can be any bytes, and only those very bytes remove it. */
-	nla_for_each_nested(name, names, left) {
-		AUTO_FREE char *bytes = xstrndup(nla_data(name), nla_len(name));
-
-		if (nla_type(name) == IFLA_ALT_IFNAME)
-			json_array_append_new(json_ensure_array(link, "altNames"),
-					      json_string_nocheck(bytes));
-	}
-}
-
-int link_collect(struct nlmsghdr *reply, const void *unused, json_t *list)
-{
-	json_auto_t *link = json_object();
-
-	(void)unused;
-	if (fields_read(&facts, reply, link) < 0 || fields_read(&identity, reply, link) < 0 ||
-	    fields_read(&settings, reply, link) < 0 || !link_name(link))
-		return -EBADMSG;
-	read_nested(reply, link);
-	json_array_append(list, link);
-	return 0;
 }
 
 struct nl_msg *link_get_message(int flags, int index)
@@ -108,56 +25,199 @@ struct nl_msg *link_get_message(int flags, int index)
 	return request;
 }
 
-int link_json_get(struct netlink *route, int index, json_t **ret, struct error *err)
+static void copy_text(char *to, size_t size, const struct nlattr *attribute)
+{
+	if (attribute && nla_len(attribute) > 0)
+		nla_strlcpy(to, attribute, size);
+}
+
+static void copy_address(char to[LINK_ADDRESS_SIZE], const struct nlattr *attribute)
+{
+	static const char digits[] = "0123456789abcdef";
+	int size = attribute && nla_len(attribute) <= LINK_ADDRESS_BYTES ? nla_len(attribute) : 0;
+
+	for (int i = 0; i < size; i++) {
+		uint8_t byte = ((const uint8_t *)nla_data(attribute))[i];
+
+		*to++ = digits[byte >> 4];
+		*to++ = digits[byte & 15];
+		*to++ = i + 1 < size ? ':' : '\0';
+	}
+}
+
+/* The index is one of another namespace if the link has IFLA_LINK_NETNSID. */
+static int lower_of(struct nlattr **attributes, const char *kind)
+{
+	const struct nlattr *data = attribute_in(attributes[IFLA_LINKINFO], IFLA_INFO_DATA);
+
+	/* For these, IFLA_LINK is the other end of a pair. */
+	if (!*kind || text_equal(kind, "veth") || text_equal(kind, "netkit"))
+		return 0;
+	return (int)attribute_number(
+		text_equal(kind, "vxlan") ? attribute_in(data, IFLA_VXLAN_LINK) : attributes[IFLA_LINK], 0);
+}
+
+bool link_parse(struct nlmsghdr *message, struct link *ret)
+{
+	struct nlattr *attributes[IFLA_MAX + 1];
+	const struct ifinfomsg *header = nlmsg_data(message);
+
+	/* A bridge tells of its ports in the same messages, under its own family. */
+	if (nlmsg_parse(message, sizeof(*header), attributes, IFLA_MAX, NULL) < 0 ||
+	    header->ifi_family != AF_UNSPEC)
+		return false;
+
+	const struct nlattr *info = attributes[IFLA_LINKINFO];
+
+	*ret = (struct link){
+		.index = header->ifi_index,
+		.type = header->ifi_type,
+		.up = header->ifi_flags & IFF_UP,
+		.carrier = header->ifi_flags & FLAG_LOWER_UP,
+		.running = header->ifi_flags & IFF_RUNNING,
+		.has_alt_names = attribute_in(attributes[IFLA_PROP_LIST], IFLA_ALT_IFNAME),
+		.mtu = (int)attribute_number(attributes[IFLA_MTU], 0),
+		.max_mtu = (int)attribute_number(attributes[IFLA_MAX_MTU], 0),
+		.master = (int)attribute_number(attributes[IFLA_MASTER], 0),
+		.vrf_table = -1,
+	};
+	copy_text(ret->name, sizeof(ret->name), attributes[IFLA_IFNAME]);
+	copy_text(ret->kind, sizeof(ret->kind), attribute_in(info, IFLA_INFO_KIND));
+	copy_text(ret->parent_device, sizeof(ret->parent_device), attributes[IFLA_PARENT_DEV_NAME]);
+	copy_address(ret->mac, attributes[IFLA_ADDRESS]);
+	copy_address(ret->broadcast, attributes[IFLA_BROADCAST]);
+	if (text_equal(ret->kind, "vrf"))
+		ret->vrf_table =
+			attribute_number(attribute_in(attribute_in(info, IFLA_INFO_DATA), IFLA_VRF_TABLE), 0);
+
+	int lower = lower_of(attributes, ret->kind);
+
+	if (!attributes[IFLA_LINK_NETNSID] && lower != ret->index)
+		ret->lower = lower;
+	return ret->index > 0 && *ret->name;
+}
+
+static int keep_link(struct nlmsghdr *reply, void *context)
+{
+	return link_parse(reply, context) ? 0 : -EBADMSG;
+}
+
+static int get(struct netlink *route, struct nl_msg *request, struct link *ret, struct error *err)
+{
+	struct link link = { 0 };
+	int rc = netlink_request(route, request, keep_link, &link, err);
+
+	if (rc < 0)
+		return rc;
+	if (!link.index)
+		return error_set(err, -ENODATA, "the kernel does not report it");
+	*ret = link;
+	return 0;
+}
+
+int link_get(struct netlink *route, int index, struct link *ret, struct error *err)
 {
 	if (index <= 0)
 		return error_set(err, -ENODEV, "there is no such link");
-	return netlink_collect_one(route, link_get_message(0, index), link_collect, NULL, ret, err);
+	return get(route, link_get_message(0, index), ret, err);
 }
 
-int link_json_get_named(struct netlink *route, const char *name, json_t **ret, struct error *err)
+int link_get_named(struct netlink *route, const char *name, struct link *ret, struct error *err)
 {
+	if (!*name || strlen(name) >= IFNAMSIZ)
+		return error_set(err, -ENODEV, "there is no such link");
+
 	struct nl_msg *request = link_get_message(0, 0);
 
 	nla_put_string(request, IFLA_IFNAME, name);
-	return netlink_collect_one(route, request, link_collect, NULL, ret, err);
+	return get(route, request, ret, err);
 }
 
-int link_json_list(struct netlink *route, json_t **ret, struct error *err)
+struct link_array {
+	struct link *links;
+	size_t count;
+};
+
+static int append_link(struct nlmsghdr *reply, void *context)
 {
-	return netlink_collect(route, link_get_message(NLM_F_DUMP, 0), link_collect, NULL, ret, err);
+	struct link_array *array = context;
+
+	return keep_link(reply, APPEND(array->links, array->count));
 }
 
-int link_index(const json_t *link)
+static void empty_array(void *context)
 {
-	return json_int_at(link, "index", 0);
+	struct link_array *array = context;
+
+	free(array->links);
+	*array = (struct link_array){ 0 };
 }
 
-const char *link_name(const json_t *link)
+int link_list(struct netlink *route, struct link **ret, size_t *ret_count, struct error *err)
 {
-	return json_text_at(link, "name");
-}
+	struct link_array array = { 0 };
+	int rc = netlink_read(route, link_get_message(NLM_F_DUMP, 0), append_link, empty_array, &array, err);
 
-int link_change(struct netlink *route, int index, json_t *changes, struct error *err)
-{
-	json_auto_t *owned = changes;
-	struct nl_msg *request = link_message(RTM_SETLINK, 0, index);
-	struct ifinfomsg *header = nlmsg_data(nlmsg_hdr(request));
-
-	for (size_t i = 0; i < ARRAY_SIZE(setting_fields); i++)
-		if (setting_fields[i].type == FIELD_FLAG && json_object_get(owned, setting_fields[i].key))
-			header->ifi_change |= setting_fields[i].usual;
-	if (fields_write(&identity, owned, request, err) < 0 ||
-	    fields_write(&settings, owned, request, err) < 0) {
-		nlmsg_free(request);
-		return -EINVAL;
+	if (rc < 0) {
+		free(array.links);
+		return rc;
 	}
-	return netlink_request(route, request, NULL, NULL, err);
+	*ret = array.links;
+	*ret_count = array.count;
+	return 0;
 }
 
-json_t *link_difference(const json_t *wanted, const json_t *now)
+int link_set_up(struct netlink *route, int index, bool up, struct error *err)
 {
-	return fields_difference(&settings, wanted, now);
+	const struct ifinfomsg header = { .ifi_index = index, .ifi_flags = up ? IFF_UP : 0, .ifi_change = IFF_UP };
+
+	return netlink_request(route, netlink_message(RTM_SETLINK, 0, &header, sizeof(header)), NULL, NULL, err);
+}
+
+static int set(struct netlink *route, int index, int attribute, const void *value, size_t size,
+	       struct error *err)
+{
+	struct nl_msg *request = link_message(RTM_SETLINK, 0, index);
+
+	if (nla_put(request, attribute, (int)size, value) == 0)
+		return netlink_request(route, request, NULL, NULL, err);
+	nlmsg_free(request);
+	return error_set(err, -EMSGSIZE, "it is too large");
+}
+
+int link_set_mtu(struct netlink *route, int index, int mtu, struct error *err)
+{
+	return set(route, index, IFLA_MTU, &mtu, sizeof(mtu), err);
+}
+
+int link_rename(struct netlink *route, int index, const char *name, struct error *err)
+{
+	return set(route, index, IFLA_IFNAME, name, strlen(name) + 1, err);
+}
+
+int link_set_master(struct netlink *route, int index, int master, struct error *err)
+{
+	return set(route, index, IFLA_MASTER, &master, sizeof(master), err);
+}
+
+static int set_address(struct netlink *route, int index, int attribute, const char *text, struct error *err)
+{
+	uint8_t bytes[LINK_ADDRESS_BYTES];
+	size_t size = (strlen(text) + 1) / 3;
+
+	if (!size || size > sizeof(bytes) || hwaddr_parse(text, bytes, size) < 0)
+		return error_set(err, -EINVAL, "%s is not valid", attribute == IFLA_ADDRESS ? "mac" : "broadcast");
+	return set(route, index, attribute, bytes, size, err);
+}
+
+int link_set_address(struct netlink *route, int index, const char *mac, struct error *err)
+{
+	return set_address(route, index, IFLA_ADDRESS, mac, err);
+}
+
+int link_set_broadcast(struct netlink *route, int index, const char *address, struct error *err)
+{
+	return set_address(route, index, IFLA_BROADCAST, address, err);
 }
 
 int link_move(struct netlink *route, int index, int netns_fd, const char *name, int new_index,
@@ -197,31 +257,15 @@ int link_remove_alt_name(struct netlink *route, int index, const char *name, str
 	return change_alt_name(route, RTM_DELLINKPROP, index, name, err);
 }
 
-int link_detach_xdp(struct netlink *route, const json_t *link, struct error *err)
+int link_clear_alt_names(struct netlink *route, const struct link *link, struct error *err)
 {
-	static const uint32_t flags[] = {
-		[XDP_ATTACHED_DRV] = XDP_FLAGS_DRV_MODE,
-		[XDP_ATTACHED_SKB] = XDP_FLAGS_SKB_MODE,
-		[XDP_ATTACHED_HW] = XDP_FLAGS_HW_MODE,
-	};
-	int attached = json_int_at(link, "xdp", XDP_ATTACHED_NONE);
+	json_auto_t *full = NULL;
 
-	for (int mode = XDP_ATTACHED_DRV; mode <= XDP_ATTACHED_HW; mode++) {
-		if (attached != mode && attached != XDP_ATTACHED_MULTI)
-			continue;
+	if (!link->has_alt_names)
+		return 0;
 
-		struct nl_msg *request = link_message(RTM_SETLINK, 0, link_index(link));
-		struct nlattr *xdp = nla_nest_start(request, IFLA_XDP);
-
-		nla_put_s32(request, IFLA_XDP_FD, -1);
-		nla_put_u32(request, IFLA_XDP_FLAGS, flags[mode]);
-		nla_nest_end(request, xdp);
-
-		int rc = netlink_request(route, request, NULL, NULL, err);
-		if (rc < 0)
-			return rc;
-	}
-	return 0;
+	int rc = link_json_get(route, link->index, &full, err);
+	return rc ?: link_remove_alt_names(route, full, NULL, err);
 }
 
 /* Each kind that is made here takes at most one number. */

@@ -1,32 +1,44 @@
-/* Links, over a NETLINK_ROUTE socket. A link is a JSON object (see netlink/fields.h) with
- *
- *   facts      index, name, type (ARPHRD_*, unless Ethernet), mac, master (an index), running, xdp,
- *              vrfTable, kind (unless hardware), altNames (which may not be UTF-8)
- *   settings   mtu, broadcast, up, promisc, alias, txQueueLength and the others in link.c
- *
- * Errors give only the cause, and are -ENODEV if the link is not there. */
+/* Links, over a NETLINK_ROUTE socket. Errors give only the cause, and are -ENODEV if the link is not there. */
 #pragma once
 
-#include <jansson.h>
+#include <net/if.h>
+#include <stdbool.h>
 
+#include "netlink/link_json.h"
 #include "netlink/socket.h"
 
-int link_json_get(struct netlink *route, int index, json_t **ret, struct error *err);
-int link_json_get_named(struct netlink *route, const char *name, json_t **ret,
-			struct error *err); /* or altname */
-int link_json_list(struct netlink *route, json_t **ret, struct error *err);
+#define LINK_ADDRESS_BYTES 20 /* IPoIB's */
+#define LINK_ADDRESS_SIZE (3 * LINK_ADDRESS_BYTES)
 
-/* The request behind those three, for other readers of its reply. */
-struct nl_msg *link_get_message(int flags, int index);
+struct link {
+	int index;
+	char name[IFNAMSIZ];
+	char kind[16];       /* "bond", "vlan"; empty for hardware */
+	unsigned short type; /* ARPHRD_* */
+	char mac[LINK_ADDRESS_SIZE], broadcast[LINK_ADDRESS_SIZE]; /* "02:00:5e:..."; empty if it has none */
+	char parent_device[64]; /* "0000:3b:00.2"; empty if it has none, and before Linux 5.14 */
+	bool up;                /* administratively */
+	bool carrier, running, has_alt_names;
+	int mtu, max_mtu;    /* 0 if unknown */
+	int master;          /* an index, or 0 */
+	int lower;           /* the index of the link that it sits on, if that is in this namespace; or 0 */
+	long long vrf_table; /* -1 unless it is a VRF */
+};
 
-int link_index(const json_t *link);
-const char *link_name(const json_t *link);
+int link_get(struct netlink *route, int index, struct link *ret, struct error *err);
 
-/* Sets those of name, mac, master and the settings that changes has. Takes the reference to changes. */
-int link_change(struct netlink *route, int index, json_t *changes, struct error *err);
+/* The kernel answers to alternative names too. */
+int link_get_named(struct netlink *route, const char *name, struct link *ret, struct error *err);
 
-/* The settings in which now differs from wanted, for link_change(). */
-json_t *link_difference(const json_t *wanted, const json_t *now);
+/* The caller frees *ret. */
+int link_list(struct netlink *route, struct link **ret, size_t *ret_count, struct error *err);
+
+int link_set_up(struct netlink *route, int index, bool up, struct error *err);
+int link_set_mtu(struct netlink *route, int index, int mtu, struct error *err);
+int link_rename(struct netlink *route, int index, const char *name, struct error *err);
+int link_set_master(struct netlink *route, int index, int master, struct error *err);
+int link_set_address(struct netlink *route, int index, const char *mac, struct error *err);
+int link_set_broadcast(struct netlink *route, int index, const char *address, struct error *err);
 
 /* Moves and renames in one system call. The link gets new_index if that is positive and free there. */
 int link_move(struct netlink *route, int index, int netns_fd, const char *name, int new_index,
@@ -34,7 +46,9 @@ int link_move(struct netlink *route, int index, int netns_fd, const char *name, 
 
 int link_add_alt_name(struct netlink *route, int index, const char *name, struct error *err);
 int link_remove_alt_name(struct netlink *route, int index, const char *name, struct error *err);
-int link_detach_xdp(struct netlink *route, const json_t *link, struct error *err);
+
+/* Sends no request if the link has none. */
+int link_clear_alt_names(struct netlink *route, const struct link *link, struct error *err);
 
 struct link_child {
 	const char *kind; /* "macvlan", "ipvlan" or "ipoib" */
@@ -48,5 +62,9 @@ int link_create_child(struct netlink *route, const struct link_child *child, str
 int link_create_vrf(struct netlink *route, const char *name, unsigned table, struct error *err);
 int link_delete(struct netlink *route, int index, struct error *err);
 
-/* For the tests. */
-int link_collect(struct nlmsghdr *reply, const void *unused, json_t *list);
+/* For other readers and writers of link messages. */
+struct nl_msg *link_message(int type, int flags, int index);
+struct nl_msg *link_get_message(int flags, int index);
+
+/* Reads an RTM_NEWLINK or RTM_DELLINK. Returns false if it is not about the link itself, or is garbled. */
+bool link_parse(struct nlmsghdr *message, struct link *ret);

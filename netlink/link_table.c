@@ -11,6 +11,7 @@ struct row {
 	struct link_state link; /* only the index, while the row merely counts the links on top of it */
 	unsigned signs;         /* enum link_sign */
 	bool doubtful;          /* A sign may be gone: another may remain, or the kernel may not have said. */
+	bool unread;            /* The read that was to end the doubt failed. */
 	int uppers;
 	UT_hash_handle by_index, by_name;
 };
@@ -207,6 +208,32 @@ void link_table_expect(struct link_table *table, const char *name, link_touched_
 	table->touched = NULL;
 }
 
+bool link_table_get(const struct link_table *table, const char *name, struct link *ret)
+{
+	const struct row *row = row_named(table, name);
+
+	if (!row)
+		return false;
+	*ret = (struct link){ .index = row->link.index,
+			      .up = row->link.up,
+			      .carrier = row->link.carrier,
+			      .mtu = row->link.mtu,
+			      .max_mtu = row->link.max_mtu,
+			      .master = row->link.master,
+			      .lower = row->link.lower };
+	text_copy(ret->name, sizeof(ret->name), row->link.name);
+	text_copy(ret->kind, sizeof(ret->kind), row->link.kind);
+	return true;
+}
+
+bool link_table_in_doubt(const struct link_table *table)
+{
+	for (const struct row *row = table->indexes; row; row = row->by_index.next)
+		if (row->unread)
+			return true;
+	return false;
+}
+
 const struct link_state *link_table_find(const struct link_table *table, const char *name)
 {
 	const struct row *row = row_named(table, name);
@@ -238,6 +265,7 @@ struct link_use link_table_use(struct link_table *table, const char *name)
 
 		row->signs = 0;
 		row->doubtful = link_signs_dump(table->route, row->link.index, add_sign, table, &ignored) < 0;
+		row->unread = row->doubtful;
 		if (row->doubtful)
 			row->signs |= known;
 	}

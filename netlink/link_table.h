@@ -1,6 +1,7 @@
 /* The state and the use of every link in a namespace: loaded at once, then kept up to date from events. */
 #pragma once
 
+#include "netlink/link.h"
 #include "netlink/link_use.h"
 
 struct link_table;
@@ -18,7 +19,15 @@ void link_table_update(struct link_table *table, struct nlmsghdr *event, link_to
 /* Asks the kernel about a link that the table lacks. Sysfs shows a new name well before its event is sent. */
 void link_table_expect(struct link_table *table, const char *name, link_touched_fn *touched, void *context);
 
-/* Valid until the next update. NULL if there is no such link. */
+/* False if there is no such link. To stay small, the table keeps only index, name, kind, up, carrier, mtu,
+ * max_mtu, master and lower; the other members are zero. */
+bool link_table_get(const struct link_table *table, const char *name, struct link *ret);
+
+/* True while a failed read has left an answer of link_table_use() in doubt. That call then gives the last
+ * answer, or "used" if it has none, and reads again each time: call it again soon. */
+bool link_table_in_doubt(const struct link_table *table);
+
+/* Being replaced by link_table_get(). Valid until the next update. NULL if there is no such link. */
 const struct link_state *link_table_find(const struct link_table *table, const char *name);
 
 /* As link_use_get(), but it asks the kernel only about a link that may have ceased to be used. A link that

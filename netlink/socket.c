@@ -8,6 +8,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#define DUMP_TRIES 50
+
 struct netlink {
 	int fd;
 	unsigned sequence;
@@ -142,4 +144,19 @@ int netlink_request(struct netlink *netlink, struct nl_msg *request, netlink_rep
 	}
 	netlink->mid_dump = rc < 0;
 	return rc < 0 ? rc : 0;
+}
+
+int netlink_read(struct netlink *netlink, struct nl_msg *request, netlink_reply_fn *on_reply,
+		 void (*start_over)(void *context), void *context, struct error *err)
+{
+	int rc = -EAGAIN;
+
+	for (int i = 0; i < DUMP_TRIES && rc == -EAGAIN; i++) {
+		if (i > 0 && start_over)
+			start_over(context);
+		nlmsg_get(request); /* netlink_request() drops one reference. */
+		rc = netlink_request(netlink, request, on_reply, context, err);
+	}
+	nlmsg_free(request);
+	return rc;
 }

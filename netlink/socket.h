@@ -30,6 +30,11 @@ typedef int netlink_reply_fn(struct nlmsghdr *reply, void *context);
 int netlink_request(struct netlink *netlink, struct nl_msg *request, netlink_reply_fn *on_reply,
 		    void *context, struct error *err);
 
+/* netlink_request() for a request that only reads: it starts over if the kernel's table changes under it,
+ * after calling start_over, which may be NULL. */
+int netlink_read(struct netlink *netlink, struct nl_msg *request, netlink_reply_fn *on_reply,
+		 void (*start_over)(void *context), void *context, struct error *err);
+
 /* Handles one datagram of replies to the request numbered sequence. Returns 1 if it ended the exchange,
  * 0 if more must follow, or a negative errno. */
 int netlink_parse_datagram(void *data, size_t size, unsigned sequence, netlink_reply_fn *on_reply,

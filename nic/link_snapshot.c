@@ -57,23 +57,6 @@ int link_snapshot_take(const struct link_snapshot *snapshot, int index, struct e
 	return rc;
 }
 
-int link_remove_alt_names(struct netlink *route, const json_t *link, const json_t *keep, struct error *err)
-{
-	const json_t *item;
-	size_t i;
-
-	json_array_foreach(json_at(link, "altNames"), i, item) {
-		const char *name = json_string_value(item);
-		int rc = json_array_has_text(keep, name)
-				 ? 0
-				 : link_remove_alt_name(route, link_index(link), name, err);
-
-		if (rc < 0)
-			return error_wrap(err, rc, "remove the alternative name %s", name);
-	}
-	return 0;
-}
-
 json_t *routes_in_order(const json_t *routes)
 {
 	json_t *direct = json_array(), *route;

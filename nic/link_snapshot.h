@@ -26,8 +26,5 @@ int link_snapshot_restore(const struct link_snapshot *snapshot, int index, const
 /* Gives the link a MAC that its PF may have been given already. NULL changes nothing. */
 int link_set_mac(struct netlink *route, int index, const char *mac, struct error *err);
 
-/* Removes the link's alternative names, except those in keep, which may be NULL. */
-int link_remove_alt_names(struct netlink *route, const json_t *link, const json_t *keep, struct error *err);
-
 /* Routes without a gateway go first, since they may be the way to one. The caller owns the array. */
 json_t *routes_in_order(const json_t *routes);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <limits.h>
 
 #include "sysfs/sysfs_device.h"
 
@@ -14,7 +15,7 @@ struct device_facts {
 	enum sysfs_link_type link_type;
 	int numa_node; /* with the node config's correction, if it has one */
 	char pci_address[20], pf_pci_address[20];
-	char driver[32];
+	char driver[NAME_MAX + 1]; /* whole, since any part of it may say "vfio" */
 	char ifname[IFNAMSIZ];
 	char rdma_device[64];
 };

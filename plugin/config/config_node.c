@@ -1,4 +1,4 @@
-/* Places, and the errors that name them. */
+/* The nodes of a config, and the errors that name them. */
 #include <string.h>
 
 #include "base/text.h"

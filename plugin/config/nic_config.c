@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "plugin/config/nic_schema.h"
 #include "plugin/config/node_config.h"
+#include "plugin/config/setting_access.h"
+#include "plugin/config/shared_nic.h"
 #include "plugin/config/tenant.h"
 
 /* Mappings merge key by key, and all else is replaced. */
@@ -36,12 +38,12 @@ static int check_ambiguous(const struct nic_config_sources *sources, struct erro
 		if (rc < 0)
 			return rc;
 
-		const char *path = tenant_guarded_field(layer, sources->shared);
+		const char *path = tenant_guarded_setting(layer, sources->shared);
 		if (path)
 			return error_set(err, -EPERM,
 					 "%s: the claim uses several classes, and this cluster's scheduler "
-					 "does not say "
-					 "which request the setting is for; write one claim for each class",
+					 "does not say which request the setting is for; write one claim for "
+					 "each class",
 					 path);
 	}
 	return 0;
@@ -71,7 +73,8 @@ static int merge_claim(const struct nic_config_sources *sources, json_t *config,
 		json_auto_t *layer = NULL;
 		int rc = read_layer(sources->claim_config, i, &layer, err);
 
-		if (rc < 0 || (rc = tenant_check(sources, admin, layer, err)) < 0)
+		rc = rc ?: tenant_check(sources, admin, layer, err);
+		if (rc < 0)
 			return rc;
 		merge(asked, layer);
 		merge(config, layer);
@@ -82,7 +85,6 @@ static int merge_claim(const struct nic_config_sources *sources, json_t *config,
 /* Removes what only served to cancel an earlier layer. */
 static void prune(json_t *config)
 {
-	static const char *const sections[] = { "interface", "vf", "rdma" };
 	const char *attach = json_text_at(config, "attach"), *key;
 	json_t *interface = json_at(config, "interface"), *value;
 	void *next;
@@ -93,9 +95,9 @@ static void prune(json_t *config)
 		    (json_is_array(value) && !json_array_size(value)))
 			json_object_del(interface, key);
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
-		if (!json_object_size(json_at(config, sections[i])))
-			json_object_del(config, sections[i]);
+	json_object_foreach_safe(config, next, key, value) {
+		if (access_is_section(key) && !json_object_size(value))
+			json_object_del(config, key);
 	}
 }
 
@@ -110,23 +112,26 @@ static int check_whole(const json_t *config, bool shared, json_t **ret, struct e
 			return error_set(err, -EINVAL, "%s: needs vf.vlan; set that too", need_vlan[i]);
 	}
 
-	int rc = shared ? nic_schema_check_shared(&at, config, err) : 0;
-	return rc < 0 ? rc : schema_read(&nic_schema_settings, &at, ret, err);
+	int rc = shared ? shared_nic_check_merged(&at, config, err) : 0;
+	return rc ?: schema_read(&nic_schema_settings, &at, ret, err);
 }
 
 int nic_config_resolve(const struct nic_config_sources *sources, json_t **ret, struct error *err)
 {
 	json_auto_t *config = json_object();
-	int rc;
 
 	if (sources->group && sources->group->defaults)
 		merge(config, sources->group->defaults);
-	if ((rc = merge_class(sources, config, err)) < 0)
+
+	int rc = merge_class(sources, config, err);
+	if (rc < 0)
 		return error_wrap(err, rc, "the class's NicConfig");
-	if ((rc = merge_claim(sources, config, err)) < 0)
+	rc = merge_claim(sources, config, err);
+	if (rc < 0)
 		return error_wrap(err, rc, "the claim's NicConfig");
 	prune(config);
-	if ((rc = check_whole(config, sources->shared, ret, err)) < 0)
+	rc = check_whole(config, sources->shared, ret, err);
+	if (rc < 0)
 		return error_wrap(err, rc, "the NicConfig of group, class and claim together");
 	return 0;
 }

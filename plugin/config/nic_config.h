@@ -1,23 +1,8 @@
 /* NicConfig, the parameters of classes and claims: checking, merging, and what a tenant may set.
  *
- * The result is JSON in normal form, which records store and nic/ acts on. A key is present only if
- * someone asked for it; addresses are canonical and hex is lower case. docs/claims.md has the meanings.
- *
- *   attach      "pod" | "cni" | "vfio" | "none"
- *   interface   name, mtu, addresses [CIDR], pool, inherit (bool), pkey (int)
- *               routes     [{destination (CIDR), gateway, source, table, metric, onlink (bool)}]
- *               rules      [{priority, source (CIDR), destination (CIDR), table}]
- *               neighbors  [{destination, hardwareAddr}]
- *               vrf        {name, table}
- *               sysctls    {"net.<ipv4|ipv6>.<conf|neigh>.IFNAME.<name>": "value"}
- *               ethtool    {features: {name: bool}}
- *   vf          vlan, qos, vlanProto ("802.1q" | "802.1ad"), mac, spoofCheck, trust, minTxRateMbps,
- *               maxTxRateMbps, linkState ("auto" | "enable" | "disable"), guid
- *   rdma        umad (bool), issm (bool)
- *   vhostNet    bool
- *   numa        "warn" | "require"
- *   env         ["pcidevice" | "nccl" | "ucx"]
- */
+ * The result is JSON in normal form, which records store. A key is present only if
+ * someone asked for it; addresses are canonical and hex is lower case. settings/setting_table.h has the
+ * keys, and docs/claims.md their meanings. */
 #pragma once
 
 #include <jansson.h>

@@ -7,6 +7,10 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "plugin/config/values.h"
+#include "settings/setting_table.h"
+
+/* The types that the table's rows name are defined in this file, each before its section's fields. */
+#define SETTING_FIELD(member, key, storage, parsed_as, who, apply, undo) { key, .type = (parsed_as) },
 
 /* Narrower than the kernel's rule, since the name also goes into lists in environment variables. */
 static json_t *parse_link_name(const char *text)
@@ -123,7 +127,9 @@ static int check_route(const struct config_node *at, json_t *route, struct error
 {
 	if (json_true_at(route, "onlink") && !json_at(route, "gateway"))
 		return member_fail(at, "onlink", err, "needs a gateway");
-	return check_family(at, route, "gateway", err) ?: check_family(at, route, "source", err);
+
+	int rc = check_family(at, route, "gateway", err);
+	return rc ?: check_family(at, route, "source", err);
 }
 
 static int check_rule(const struct config_node *at, json_t *rule, struct error *err)
@@ -185,24 +191,17 @@ static const struct type sysctls = {
 	.max = 32,
 };
 
-static const struct field interface_fields[] = {
-	{ "name", .type = &link_name },
-	{ "mtu", .type = INTEGER(MTU_MIN, MTU_MAX) },
-	{ "addresses",
-	  .type = LIST(TEXT(parse_address, "a unicast address with its prefix length, such as 192.0.2.7/24"),
-		       16) },
-	{ "pool", .type = &value_label },
-	{ "inherit", .type = &schema_boolean },
-	{ "routes", .type = LIST(OBJECT(route_fields, check_route), 128) },
-	{ "rules", .type = LIST(OBJECT(rule_fields, check_rule), 64) },
-	{ "neighbors", .type = LIST(OBJECT(neighbor_fields, NULL), 128) },
-	{ "vrf", .type = OBJECT(vrf_fields, check_vrf) },
-	{ "sysctls", .type = &sysctls },
-	{ "ethtool", .type = OBJECT(ethtool_fields, NULL) },
-	{ "pkey", .type = TYPE(.read = read_pkey,
-			       .accepts = "a partition key from 0x0001 to 0xffff, other than 0x8000") },
-	{ 0 },
+static const struct type link_address = {
+	.read = schema_text,
+	.parse = parse_address,
+	.accepts = "a unicast address with its prefix length, such as 192.0.2.7/24",
 };
+static const struct type partition_key = {
+	.read = read_pkey,
+	.accepts = "a partition key from 0x0001 to 0xffff, other than 0x8000",
+};
+
+static const struct field interface_fields[] = { INTERFACE_SETTINGS(SETTING_FIELD){ 0 } };
 
 static int address_sources(const json_t *interface)
 {
@@ -271,11 +270,11 @@ static int check_interface(const struct config_node *at, json_t *interface, stru
 		    has_ipv6(json_at(interface, "neighbors"));
 	int rc = check_addresses(at, interface, err);
 
-	if (rc < 0)
-		return rc;
-	if (ipv6 && json_int_at(interface, "mtu", MTU_MAX) < MTU_MIN_IPV6)
-		return member_fail(at, "mtu", err, "IPv6 needs at least %d", MTU_MIN_IPV6);
-	return json_at(interface, "vrf") ? check_in_vrf(at, interface, err) : 0;
+	if (rc == 0 && ipv6 && json_int_at(interface, "mtu", MTU_MAX) < MTU_MIN_IPV6)
+		rc = member_fail(at, "mtu", err, "IPv6 needs at least %d", MTU_MIN_IPV6);
+	if (rc == 0 && json_at(interface, "vrf"))
+		rc = check_in_vrf(at, interface, err);
+	return rc;
 }
 
 const struct type nic_schema_vlan_protocol = {
@@ -283,20 +282,13 @@ const struct type nic_schema_vlan_protocol = {
 	.choices = (const char *const[]){ "802.1q", "802.1ad", NULL },
 };
 
-static const struct field vf_fields[] = {
-	{ "vlan", .type = INTEGER(0, VLAN_MAX) },
-	{ "qos", .type = INTEGER(0, QOS_MAX) },
-	{ "vlanProto", .type = &nic_schema_vlan_protocol },
-	{ "mac", .type = &mac_address },
-	{ "spoofCheck", .type = &schema_boolean },
-	{ "trust", .type = &schema_boolean },
-	{ "minTxRateMbps", .type = INTEGER(0, RATE_MAX_MBPS) },
-	{ "maxTxRateMbps", .type = INTEGER(0, RATE_MAX_MBPS) },
-	{ "linkState", .type = CHOICE("auto", "enable", "disable") },
-	{ "guid",
-	  .type = TEXT(parse_guid, "eight hex pairs, not all 00 or ff, such as 02:00:00:00:00:00:00:07") },
-	{ 0 },
+static const struct type port_guid = {
+	.read = schema_text,
+	.parse = parse_guid,
+	.accepts = "eight hex pairs, not all 00 or ff, such as 02:00:00:00:00:00:00:07",
 };
+
+static const struct field vf_fields[] = { VF_SETTINGS(SETTING_FIELD){ 0 } };
 
 static int check_vf(const struct config_node *at, json_t *vf, struct error *err)
 {
@@ -312,24 +304,19 @@ static int check_vf(const struct config_node *at, json_t *vf, struct error *err)
 	return 0;
 }
 
-static const struct field rdma_fields[] = {
-	{ "umad", .type = &schema_boolean },
-	{ "issm", .type = &schema_boolean },
-	{ 0 },
-};
+static const struct field rdma_fields[] = { RDMA_SETTINGS(SETTING_FIELD){ 0 } };
 
+// clang-format off
 static const struct field config_fields[] = {
 	{ "apiVersion", .type = CHOICE(CONFIG_API_VERSION) },
 	{ "kind", .type = CHOICE("NicConfig") },
-	{ "attach", .type = CHOICE("pod", "cni", "vfio", "none") },
+	GENERAL_SETTINGS(SETTING_FIELD)
 	{ "interface", .type = OBJECT(interface_fields, check_interface) },
 	{ "vf", .type = OBJECT(vf_fields, check_vf) },
 	{ "rdma", .type = OBJECT(rdma_fields, NULL) },
-	{ "vhostNet", .type = &schema_boolean },
-	{ "numa", .type = CHOICE("warn", "require") },
-	{ "env", .type = LIST(CHOICE("pcidevice", "nccl", "ucx"), 3) },
 	{ 0 },
 };
+// clang-format on
 
 int nic_schema_check_attach(const struct config_node *at, const json_t *config, const char *attach,
 			    struct error *err)
@@ -348,22 +335,6 @@ int nic_schema_check_attach(const struct config_node *at, const json_t *config, 
 					   "has no effect with attach: %s; remove it, or use attach: pod",
 					   attach);
 	}
-	return 0;
-}
-
-int nic_schema_check_shared(const struct config_node *at, const json_t *config, struct error *err)
-{
-	struct config_node interface = config_node_member(at, "interface");
-
-	if (text_equal(json_text_at(config, "attach"), "vfio"))
-		return member_fail(at, "attach", err,
-				   "vfio needs a device of its own, and this NIC is shared");
-	if (json_object_size(json_at(config, "vf")))
-		return member_fail(at, "vf", err,
-				   "these settings need a VF of their own, and this NIC is shared");
-	if (json_true_at(config, "interface.inherit"))
-		return member_fail(&interface, "inherit", err,
-				   "the host keeps the addresses of a shared NIC; use pool or addresses");
 	return 0;
 }
 

@@ -1,4 +1,4 @@
-/* What one NicConfig may say. Private to this folder. */
+/* What one NicConfig may say: the `type` column of settings/setting_table.h. Private to this folder. */
 #pragma once
 
 #include "plugin/config/schema.h"
@@ -16,13 +16,10 @@ extern const struct type nic_schema_settings; /* with apiVersion and kind option
 
 extern const struct type nic_schema_vlan_protocol;
 
-/* These take a normal form, and the place to blame. */
-
-/* Refuses interface settings that the attach mode, which may be NULL, would leave without effect. */
+/* Refuses interface settings of a normal form that the attach mode, which may be NULL, would leave without
+ * effect. at is the node to blame. */
 int nic_schema_check_attach(const struct config_node *at, const json_t *config, const char *attach,
 			    struct error *err);
-/* Refuses what would take a shared NIC from the host or from its other users. */
-int nic_schema_check_shared(const struct config_node *at, const json_t *config, struct error *err);
 
 /* Whether an interface says where its addresses come from: addresses, pool, or inherit: true. */
 bool nic_schema_chooses_addresses(const json_t *interface);

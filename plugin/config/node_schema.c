@@ -5,9 +5,10 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "plugin/config/allow.h"
 #include "plugin/config/nic_schema.h"
 #include "plugin/config/selector.h"
-#include "plugin/config/tenant.h"
+#include "plugin/config/shared_nic.h"
 #include "plugin/config/values.h"
 
 /* It becomes an attribute's value, which holds 64 bytes, and part of a variable's and a file's name. */
@@ -40,7 +41,7 @@ static const struct field group_fields[] = {
 	{ "pf", .type = OBJECT(pf_fields, NULL) },
 	{ "namespaces", .type = TYPE(.read = schema_list, .item = &value_label, .min = 1, .max = 1024,
 				     .never_blank = true) },
-	{ "allow", .type = &tenant_allow, .fallback = "{}" },
+	{ "allow", .type = &allow_schema, .fallback = "{}" },
 	{ "takeFromHost", .type = &schema_boolean, .fallback = "false" },
 	{ "defaults", .type = &nic_schema_settings },
 	{ "resourceName",
@@ -62,7 +63,7 @@ static int check_group(const struct config_node *at, json_t *group, struct error
 					   "with an empty selector this would give away every link of the "
 					   "host; name the devices in select");
 	}
-	return json_at(group, "share") ? nic_schema_check_shared(&defaults, json_at(group, "defaults"), err)
+	return json_at(group, "share") ? shared_nic_check_defaults(&defaults, json_at(group, "defaults"), err)
 				       : 0;
 }
 

@@ -13,7 +13,9 @@ int schema_read(const struct type *type, const struct config_node *at, json_t **
 	json_auto_t *value = NULL;
 	int rc = type->read(type, at, &value, err);
 
-	if (rc < 0 || (type->check && (rc = type->check(at, value, err)) < 0))
+	if (rc == 0 && type->check)
+		rc = type->check(at, value, err);
+	if (rc < 0)
 		return rc;
 	*ret = TAKE(value);
 	return 0;
@@ -97,7 +99,8 @@ int schema_list(const struct type *type, const struct config_node *at, json_t **
 		struct config_node item = config_node_item(at, i);
 		json_t *value = NULL;
 
-		if ((rc = schema_read(type->item, &item, &value, err)) == 0)
+		rc = schema_read(type->item, &item, &value, err);
+		if (rc == 0)
 			json_array_append_new(list, value);
 	}
 	if (rc == 0)
@@ -125,7 +128,8 @@ int schema_map(const struct type *type, const struct config_node *at, json_t **r
 		if (!name)
 			return config_node_fail(&member, err, "this name is not accepted; use %s",
 						type->key->accepts);
-		if ((rc = schema_read(type->item, &member, &value, err)) < 0)
+		rc = schema_read(type->item, &member, &value, err);
+		if (rc < 0)
 			return rc;
 		json_object_set_new(map, json_string_value(name), value);
 	}
@@ -144,9 +148,8 @@ static bool same_letter(char a, char b)
 static size_t edit_distance(const char *a, const char *b)
 {
 	size_t rows = strlen(a), columns = strlen(b);
-	size_t edits[SUGGEST_MAX][SUGGEST_MAX] = {
-		0
-	}; /* between the first i letters of a and the first j of b */
+	/* Between the first i letters of a and the first j of b. */
+	size_t edits[SUGGEST_MAX][SUGGEST_MAX] = { 0 };
 
 	if (rows >= SUGGEST_MAX || columns >= SUGGEST_MAX)
 		return SIZE_MAX;
@@ -241,7 +244,7 @@ int schema_object(const struct type *type, const struct config_node *at, json_t 
 	json_auto_t *object = json_object();
 	const char *key;
 	json_t *unused;
-	int rc;
+	int rc = 0;
 
 	if (!json_is_object(at->value)) {
 		AUTO_FREE char *names = field_names(type->fields);
@@ -249,16 +252,15 @@ int schema_object(const struct type *type, const struct config_node *at, json_t 
 
 		return config_node_refuse(at, err, accepts);
 	}
-	for (const struct field *field = type->fields; field->name; field++) {
-		if ((rc = read_field(field, at, object, err)) < 0)
-			return rc;
-	}
+	for (const struct field *field = type->fields; field->name; field++)
+		rc = rc ?: read_field(field, at, object, err);
 	json_object_foreach((json_t *)at->value, key, unused) {
 		struct config_node member = config_node_member(at, key);
 
-		if ((rc = check_key(type->fields, &member, err)) < 0)
-			return rc;
+		rc = rc ?: check_key(type->fields, &member, err);
 	}
+	if (rc < 0)
+		return rc;
 	for (const struct field *field = type->fields; field->name; field++) {
 		if (field->required && !json_object_get(object, field->name))
 			return refuse_missing(field, at, err);

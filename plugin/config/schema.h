@@ -1,6 +1,6 @@
 /* Strict reading of a JSON value against a table of types, into its normal form. Private to this folder.
  *
- * Every refusal names the place (file and line if known, and the field's path) and what is accepted there. */
+ * Every refusal says where (file and line if known, and the field's path) and what is accepted there. */
 #pragma once
 
 #include <jansson.h>
@@ -13,7 +13,7 @@
 #define LOWER_CASE "abcdefghijklmnopqrstuvwxyz"
 #define ALPHANUMERIC DIGITS LOWER_CASE "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
-/* A value and the way to it. Places live on the stack, each pointing to its parent. */
+/* A value and the way to it. Nodes live on the stack, each pointing to its parent. */
 struct config_node {
 	const json_t *value;
 	const json_t *source; /* see yaml_parse(); NULL for JSON from the API */
@@ -24,8 +24,8 @@ struct config_node {
 };
 
 struct config_node config_node_member(const struct config_node *at, const char *key);
-struct config_node config_node_item(const struct config_node *at,
-				    size_t index); /* a lone value is its own first item */
+/* A lone value is its own first item. */
+struct config_node config_node_item(const struct config_node *at, size_t index);
 
 /* A scalar as its author spelled it, or NULL. */
 const char *config_node_text(const struct config_node *at);
@@ -33,7 +33,7 @@ const char *config_node_text(const struct config_node *at);
 void config_node_error(const struct config_node *at, struct error *err, const char *format, ...)
 	PRINTF_LIKE(3, 4);
 #define config_node_fail(at, err, ...) (config_node_error((at), (err), __VA_ARGS__), -EINVAL)
-/* The same for a member of the place, which need not be there. */
+/* The same for a member of the node, which need not be there. */
 #define member_fail(at, key, err, ...)                                                                       \
 	({                                                                                                   \
 		struct config_node member_ = config_node_member((at), (key));                                \
@@ -86,5 +86,5 @@ type_reader schema_object;  /* fields */
 
 extern const struct type schema_boolean;
 
-/* The caller owns *ret, which shares nothing with the place's value. */
+/* The caller owns *ret, which shares nothing with the node's value. */
 int schema_read(const struct type *type, const struct config_node *at, json_t **ret, struct error *err);

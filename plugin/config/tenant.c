@@ -4,133 +4,21 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "plugin/config/nic_schema.h"
+#include "plugin/config/allow.h"
 #include "plugin/config/node_config.h"
-#include "plugin/config/values.h"
+#include "plugin/config/setting_access.h"
 
-/* Every entry of allow may be true (anything) or false (nothing). Some may be a list instead. */
-static int read_leave(const struct type *type, const struct config_node *at, json_t **ret, struct error *err)
+static bool is_guarded(const struct setting_access *access, const json_t *value, bool shared)
 {
-	if (schema_read(&schema_boolean, at, ret, err) == 0)
-		return 0;
-	return schema_read(type->item, at, ret, err);
+	return value && access->who != WHO_ANYONE && (shared || !access->only_shared) &&
+	       (!access->only_value || text_equal(json_string_value(value), access->only_value));
 }
 
-static int read_ranges(const struct type *type, const struct config_node *at, json_t **ret, struct error *err)
+const char *tenant_guarded_setting(const json_t *config, bool shared)
 {
-	json_auto_t *ranges = json_array();
-
-	for (size_t i = 0; i < (json_is_array(at->value) ? json_array_size(at->value) : 1); i++) {
-		struct config_node item = config_node_item(at, i);
-		const char *text = config_node_text(&item);
-
-		if (!text || !ranges_parse(text, 0, type->max, ranges)) {
-			AUTO_FREE char *accepts = xasprintf(
-				"true, false, or numbers and ranges from 0 to %lld, such as \"1,4-7\"",
-				type->max);
-			return config_node_refuse(&item, err, accepts);
-		}
-		if (json_array_size(ranges) > 4096)
-			return config_node_fail(at, err, "past the limit of 4096 numbers and ranges");
-	}
-	*ret = TAKE(ranges);
-	return 0;
-}
-
-#define LEAVE(list) TYPE(.read = read_leave, .item = (list))
-#define LEAVE_RANGES(most) LEAVE(TYPE(.read = read_ranges, .max = (most)))
-
-static const struct field allow_fields[] = {
-	{ "vlans", .type = LEAVE_RANGES(VLAN_MAX) },
-	{ "qos", .type = LEAVE_RANGES(QOS_MAX) },
-	{ "vlanProtos", .type = LEAVE(LIST(&nic_schema_vlan_protocol, 2)) },
-	{ "mac", .type = &schema_boolean },
-	{ "spoofCheck", .type = &schema_boolean },
-	{ "trust", .type = &schema_boolean },
-	{ "minTxRateMbps", .type = LEAVE_RANGES(RATE_MAX_MBPS) },
-	{ "linkState", .type = &schema_boolean },
-	{ "guid", .type = &schema_boolean },
-	{ "umad", .type = &schema_boolean },
-	{ "issm", .type = &schema_boolean },
-	{ "pkeys", .type = LEAVE_RANGES(PKEY_MAX) },
-	{ "vfio", .type = &schema_boolean },
-	{ "vhostNet", .type = &schema_boolean },
-	{ "addresses", .type = LEAVE(LIST(&value_subnet, 64)) },
-	{ 0 },
-};
-
-const struct type tenant_allow = { .read = schema_object, .fields = allow_fields };
-
-static bool number_within(const json_t *list, const json_t *value)
-{
-	return ranges_contain(list, json_integer_value(value));
-}
-
-static bool word_within(const json_t *list, const json_t *value)
-{
-	return json_array_has_text(list, json_string_value(value));
-}
-
-/* The top bit is the kind of membership, not part of the partition's number. */
-static bool pkey_within(const json_t *list, const json_t *value)
-{
-	return number_within(list, value) ||
-	       ranges_contain(list, json_integer_value(value) ^ PKEY_FULL_MEMBER);
-}
-
-static bool addresses_within(const json_t *list, const json_t *addresses)
-{
-	for (size_t i = 0; i < json_array_size(addresses); i++) {
-		struct ip address = value_ip(json_array_get(addresses, i));
-		bool found = false;
-
-		for (size_t j = 0; !found && j < json_array_size(list); j++) {
-			struct ip subnet = value_ip(json_array_get(list, j));
-
-			found = ip_contains(&subnet, &address);
-		}
-		if (!found)
-			return false;
-	}
-	return true;
-}
-
-static const struct guard {
-	const char *path;
-	const char *leave; /* its key in allow; NULL for a limit, which a claim may always tighten */
-	bool (*within)(const json_t *list, const json_t *value);
-	const char *only_value;
-	bool only_shared;
-} guards[] = {
-	{ "vf.vlan", "vlans", .within = number_within },
-	{ "vf.qos", "qos", .within = number_within },
-	{ "vf.vlanProto", "vlanProtos", .within = word_within },
-	{ "vf.mac", .leave = "mac" },
-	{ "vf.spoofCheck", .leave = "spoofCheck" },
-	{ "vf.trust", .leave = "trust" },
-	{ "vf.minTxRateMbps", "minTxRateMbps", .within = number_within },
-	{ "vf.maxTxRateMbps", .leave = NULL },
-	{ "vf.linkState", .leave = "linkState" },
-	{ "vf.guid", .leave = "guid" },
-	{ "rdma.umad", .leave = "umad" },
-	{ "rdma.issm", .leave = "issm" },
-	{ "vhostNet", .leave = "vhostNet" },
-	{ "interface.pkey", "pkeys", .within = pkey_within },
-	{ "attach", "vfio", .only_value = "vfio" },
-	{ "interface.addresses", "addresses", .within = addresses_within, .only_shared = true },
-};
-
-static bool is_guarded(const struct guard *guard, const json_t *value, bool shared)
-{
-	return value && (shared || !guard->only_shared) &&
-	       (!guard->only_value || text_equal(json_string_value(value), guard->only_value));
-}
-
-const char *tenant_guarded_field(const json_t *config, bool shared)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(guards); i++) {
-		if (is_guarded(&guards[i], json_at(config, guards[i].path), shared))
-			return guards[i].path;
+	for (size_t i = 0; i < access_row_count; i++) {
+		if (is_guarded(access_rows[i].access, json_at(config, access_rows[i].path), shared))
+			return access_rows[i].path;
 	}
 	return NULL;
 }
@@ -166,7 +54,7 @@ static int refuse_final(const char *path, const json_t *fixed, struct error *err
 			 path, value);
 }
 
-static int check_limit(const struct guard *guard, json_int_t limit, json_int_t asked, struct error *err)
+static int check_limit(const char *path, json_int_t limit, json_int_t asked, struct error *err)
 {
 	/* 0 means no limit. */
 	if (!limit || (asked && asked <= limit))
@@ -174,86 +62,112 @@ static int check_limit(const struct guard *guard, json_int_t limit, json_int_t a
 	return error_set(err, -EPERM,
 			 "%s: the class or the device's group limits it to %lld, and a claim may not lift "
 			 "that; use 1 to %lld",
-			 guard->path, limit, limit);
+			 path, limit, limit);
 }
 
-static int check_leave(const struct guard *guard, const struct group *group, const json_t *asked,
-		       struct error *err)
+static int check_allowed(const char *path, const struct setting_access *access, const struct group *group,
+			 const json_t *asked, struct error *err)
 {
-	const json_t *leave = group ? json_object_get(group->allow, guard->leave) : NULL;
+	const json_t *entry = group ? json_object_get(group->allow, access->allow_key) : NULL;
 
-	if (json_is_true(leave) || (guard->within && guard->within(leave, asked)))
+	if (json_is_true(entry) || (access->list && access->list->contains(entry, asked)))
 		return 0;
 
 	AUTO_FREE char *value = show(asked);
-	if (group && json_array_size(leave)) {
-		AUTO_FREE char *allowed = show(leave);
+	if (group && json_array_size(entry)) {
+		AUTO_FREE char *allowed = show(entry);
 
-		return error_set(err, -EPERM, "%s: %s is not allowed; allow.%s of group %s is %s",
-				 guard->path, value, guard->leave, group->name, allowed);
+		return error_set(err, -EPERM, "%s: %s is not allowed; allow.%s of group %s is %s", path,
+				 value, access->allow_key, group->name, allowed);
 	}
 	return error_set(err, -EPERM,
 			 "%s: %s is not allowed; an administrator can set it in the class, or add allow.%s "
 			 "to %s%s in the node config",
-			 guard->path, value, guard->leave, group ? "group " : "a group",
+			 path, value, access->allow_key, group ? "group " : "a group",
 			 group ? group->name : "");
 }
 
-/* Forwarding on a child link, like LRO off, makes the kernel turn LRO off on the parent. */
-static const struct {
-	const char *map, *pattern, *harm;
-} shared_guards[] = {
-	{ "interface.sysctls", "*.proxy_*", "answer for the NIC's other users" },
-	{ "interface.sysctls", "*forwarding", "turn off LRO on the host's NIC" },
-	{ "interface.ethtool.features", "*lro", "turn off LRO on the host's NIC" },
-	{ "interface.ethtool.features", "large-receive-offload", "turn off LRO on the host's NIC" },
-};
-
-static int check_shared(const json_t *admin, const json_t *claim, struct error *err)
+static int check_shared_guard(const char *path, const struct shared_guard *guard, const json_t *admin,
+			      const json_t *asked, struct error *err)
 {
-	const json_t *addresses = json_at(admin, "interface.addresses"),
-		     *pool = json_at(admin, "interface.pool");
-	const json_t *asked = json_at(claim, "interface.pool");
-	const char *key;
+	AUTO_FREE char *map = guard->map ? xasprintf("%s.%s", path, guard->map) : xstrdup(path);
+	const json_t *names = guard->map ? json_at(asked, guard->map) : asked;
+	const char *name;
 	json_t *value;
 
-	/* Choosing a pool would replace the addresses without naming them. */
-	if (asked && addresses)
-		return refuse_final("interface.addresses", addresses, err);
-	if (asked && pool && !json_equal(asked, pool))
-		return refuse_final("interface.pool", pool, err);
-	for (size_t i = 0; i < ARRAY_SIZE(shared_guards); i++) {
-		const char *map = shared_guards[i].map;
-
-		json_object_foreach(json_at(claim, map), key, value) {
-			if (fnmatch(shared_guards[i].pattern, key, 0) == 0 &&
-			    !json_equal(value, json_object_get(json_at(admin, map), key)))
-				return error_set(err, -EPERM,
-						 "%s: %s could %s; only the class or the group may set it",
-						 map, key, shared_guards[i].harm);
-		}
+	json_object_foreach((json_t *)names, name, value) {
+		if (fnmatch(guard->pattern, name, 0) == 0 &&
+		    !json_equal(value, json_object_get(json_at(admin, map), name)))
+			return error_set(err, -EPERM,
+					 "%s: %s could %s; only the class or the group may set it", map, name,
+					 guard->harm);
 	}
 	return 0;
+}
+
+static int check_shared(const char *path, const struct setting_access *access, const json_t *admin,
+			const json_t *asked, struct error *err)
+{
+	const json_t *replaced = access->replaces ? json_at(admin, access->replaces) : NULL;
+	const json_t *fixed = json_at(admin, path);
+	int rc = 0;
+
+	if (replaced)
+		return refuse_final(access->replaces, replaced, err);
+	if (access->shared_final && fixed && !json_equal(asked, fixed))
+		return refuse_final(path, fixed, err);
+	for (const struct shared_guard *guard = access->shared_guards; guard && guard->pattern; guard++)
+		rc = rc ?: check_shared_guard(path, guard, admin, asked, err);
+	return rc;
+}
+
+static int check_setting(const struct nic_config_sources *sources, const json_t *admin, const char *path,
+			 const json_t *asked, struct error *err)
+{
+	const struct setting_access *access = access_of(path);
+	const json_t *fixed = json_at(admin, path);
+	int rc = sources->shared ? check_shared(path, access, admin, asked, err) : 0;
+
+	if (rc < 0 || json_equal(asked, fixed))
+		return rc;
+	if (!is_guarded(access, asked, sources->shared) && !is_guarded(access, fixed, sources->shared))
+		return 0;
+	if (access->who == WHO_MAY_TIGHTEN)
+		return check_limit(path, json_integer_value(fixed), json_integer_value(asked), err);
+	if (fixed)
+		return refuse_final(path, fixed, err);
+	if (access->who == WHO_WITH_ALLOW)
+		return check_allowed(path, access, sources->group, asked, err);
+	return error_set(err, -EPERM, "%s: only the class or the device's group may set it", path);
+}
+
+static int check_section(const struct nic_config_sources *sources, const json_t *admin, const char *name,
+			 json_t *section, struct error *err)
+{
+	const char *key;
+	json_t *asked;
+	int rc = 0;
+
+	json_object_foreach(section, key, asked) {
+		AUTO_FREE char *path = xasprintf("%s.%s", name, key);
+
+		rc = rc ?: check_setting(sources, admin, path, asked, err);
+	}
+	return rc;
 }
 
 int tenant_check(const struct nic_config_sources *sources, const json_t *admin, const json_t *claim,
 		 struct error *err)
 {
-	int rc = sources->shared ? check_shared(admin, claim, err) : 0;
+	const char *key;
+	json_t *value;
+	int rc = 0;
 
-	for (const struct guard *guard = guards; rc == 0 && guard < guards + ARRAY_SIZE(guards); guard++) {
-		const json_t *fixed = json_at(admin, guard->path), *asked = json_at(claim, guard->path);
-
-		if (!asked || json_equal(asked, fixed))
-			continue;
-		if (!is_guarded(guard, asked, sources->shared) && !is_guarded(guard, fixed, sources->shared))
-			continue;
-		if (!guard->leave)
-			rc = check_limit(guard, json_integer_value(fixed), json_integer_value(asked), err);
-		else if (fixed)
-			rc = refuse_final(guard->path, fixed, err);
+	json_object_foreach((json_t *)claim, key, value) {
+		if (access_is_section(key))
+			rc = rc ?: check_section(sources, admin, key, value, err);
 		else
-			rc = check_leave(guard, sources->group, asked, err);
+			rc = rc ?: check_setting(sources, admin, key, value, err);
 	}
 	return rc;
 }

@@ -189,7 +189,8 @@ static int read_sequence(struct reader *reader, int depth, struct node *node)
 	while ((rc = advance(reader)) == 0 && reader->event.type != YAML_SEQUENCE_END_EVENT) {
 		AUTO(drop_node) struct node item = { 0 };
 
-		if ((rc = read_node(reader, depth + 1, &item)) < 0)
+		rc = read_node(reader, depth + 1, &item);
+		if (rc < 0)
 			return rc;
 		json_array_append(node->value, item.value);
 		json_array_append_new(node->detail, json_pack("[iO]", item.line, item.detail));
@@ -221,7 +222,9 @@ static int read_member(struct reader *reader, int depth, struct node *node, json
 	AUTO(drop_node) struct node member = { 0 };
 	int rc = read_node(reader, depth + 1, &key);
 
-	if (rc < 0 || (rc = advance(reader)) < 0 || (rc = read_node(reader, depth + 1, &member)) < 0)
+	rc = rc ?: advance(reader);
+	rc = rc ?: read_node(reader, depth + 1, &member);
+	if (rc < 0)
 		return rc;
 
 	const char *plain = json_string_value(key.detail), *name = plain ?: json_string_value(key.value);
@@ -248,7 +251,8 @@ static int read_mapping(struct reader *reader, int depth, struct node *node)
 	node->value = json_object();
 	node->detail = json_object();
 	while ((rc = advance(reader)) == 0 && reader->event.type != YAML_MAPPING_END_EVENT) {
-		if ((rc = read_member(reader, depth, node, key_lines)) < 0)
+		rc = read_member(reader, depth, node, key_lines);
+		if (rc < 0)
 			break;
 	}
 	return rc;
@@ -297,7 +301,8 @@ static int read_node(struct reader *reader, int depth, struct node *node)
 
 	reader->deepest = 0;
 	int rc = charge(reader, 1, 0, depth);
-	if (rc < 0 || (rc = read_content(reader, depth, node, &anchor)) < 0)
+	rc = rc ?: read_content(reader, depth, node, &anchor);
+	if (rc < 0)
 		return rc;
 	if (anchor)
 		json_object_set_new(reader->anchors, anchor,
@@ -317,7 +322,9 @@ static int read_stream(struct reader *reader, struct node *root, json_t *all)
 
 		if (reader->event.type != YAML_DOCUMENT_START_EVENT)
 			continue;
-		if ((rc = advance(reader)) < 0 || (rc = read_node(reader, 0, &node)) < 0)
+		rc = advance(reader);
+		rc = rc ?: read_node(reader, 0, &node);
+		if (rc < 0)
 			return rc;
 		if (json_is_null(node.value))
 			continue;
@@ -379,7 +386,7 @@ int yaml_read_file(const char *path, json_t **ret, struct error *err)
 	size_t size;
 	int rc = file_read(path, YAML_MAX_BYTES, &data, &size, err);
 
-	return rc < 0 ? rc : yaml_parse(path, data, size, ret, NULL, err);
+	return rc ?: yaml_parse(path, data, size, ret, NULL, err);
 }
 
 const json_t *yaml_source_member(const json_t *source, const char *key)

@@ -1,0 +1,46 @@
+#include "plugin/config/shared_nic.h"
+
+#include "base/json.h"
+#include "base/text.h"
+#include "plugin/config/setting_access.h"
+
+static int check_row(const struct config_node *at, const struct access_row *row, const json_t *value,
+		     bool defaults, struct error *err)
+{
+	const struct shared_refusal *refusal = row->access->shared_refusals;
+	struct config_node section = row->section ? config_node_member(at, row->section) : *at;
+
+	for (; refusal && refusal->reason; refusal++) {
+		bool asked = refusal->value ? text_equal(json_string_value(value), refusal->value)
+					    : json_is_true(value);
+
+		if (asked && !(defaults && refusal->fine_as_default))
+			return member_fail(&section, row->key, err, "%s", refusal->reason);
+	}
+	return 0;
+}
+
+static int check(const struct config_node *at, const json_t *config, bool defaults, struct error *err)
+{
+	int rc = 0;
+
+	for (size_t i = 0; i < access_row_count; i++)
+		rc = rc
+			     ?: check_row(at, &access_rows[i], json_at(config, access_rows[i].path), defaults,
+					  err);
+	/* The whole section, so that no row of it can forget to say so. */
+	if (rc == 0 && json_object_size(json_at(config, "vf")))
+		rc = member_fail(at, "vf", err,
+				 "these settings need a VF of their own, and this NIC is shared");
+	return rc;
+}
+
+int shared_nic_check_defaults(const struct config_node *at, const json_t *defaults, struct error *err)
+{
+	return check(at, defaults, true, err);
+}
+
+int shared_nic_check_merged(const struct config_node *at, const json_t *config, struct error *err)
+{
+	return check(at, config, false, err);
+}

@@ -97,7 +97,7 @@ class Daemon(Service):
 
     def wrap_hook(self, wrapper: str) -> None:
         """Call this before `start`."""
-        self.program = with_wrapped_hook(HOST, BUILD, wrapper, scratch("programs"))
+        self.program = with_wrapped_hook(HOST, self.program.parent, wrapper, scratch("programs"))
 
     def start(self, *extra: Arg, wait: bool = True) -> "Daemon":
         """Start it with `extra` arguments, and wait until its registration socket answers."""

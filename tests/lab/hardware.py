@@ -72,16 +72,18 @@ class Nic:
 class Hardware(Tree):
     """A machine with two NUMA nodes and no cards yet. Give `sys` and `dev` to the daemon.
 
-    Two that exist at once need different interface name prefixes.
+    Two that exist at once need different interface name prefixes. With a `first_index` below
+    1000, its links have the same indexes and MACs in every run.
     """
 
-    def __init__(self, prefix: str = "ens") -> None:
+    def __init__(self, prefix: str = "ens", first_index: int = 0) -> None:
         self.folder = scratch("hw")
         super().__init__(self.folder)
         self.prefix = prefix
         self.pfs: list[Nic] = []
         self.switch = Switch()
         self._cards = 0
+        self._indexes = itertools.count(first_index, 2) if first_index else _indexes
         self._rdma_numbers = itertools.count()
         nodes = self.sys / "devices/system/node"
         write(nodes, {"online": "0-1", "possible": "0-1"})
@@ -90,10 +92,15 @@ class Hardware(Tree):
 
     @classmethod
     def standard(
-        cls, cards: int = 2, vfs: int = 2, rdma: str | None = "roce", links: bool = True
+        cls,
+        cards: int = 2,
+        vfs: int = 2,
+        rdma: str | None = "roce",
+        links: bool = True,
+        first_index: int = 0,
     ) -> "Hardware":
         """Dual-port cards on alternate NUMA nodes, each with its own PCIe root and a GPU."""
-        hardware = cls()
+        hardware = cls(first_index=first_index)
         for card in range(cards):
             hardware.add_card(numa=card % 2, vfs=vfs, rdma=rdma, links=links)
         return hardware
@@ -134,7 +141,7 @@ class Hardware(Tree):
             self.add_pci(gpu_slot / gpu_address, GPU, numa, "nvidia")
         pfs, total = [], max(vfs, 8)
         for number in range(ports):
-            port = _port(f"{self.prefix}{self._cards}f{number}", mtu=9000, up=True)
+            port = self._port(f"{self.prefix}{self._cards}f{number}", mtu=9000, up=True)
             pf = Nic(slot / f"0000:{bus:02x}:00.{number}", rdma, numa, port, links, gpu=gpu_address)
             offset = ports + number * total - number
             write(pf.path, {"sriov_totalvfs": total, "sriov_offset": offset, "sriov_stride": 1})
@@ -157,7 +164,7 @@ class Hardware(Tree):
         for index in range(len(pf.vfs), count):
             bus, function = divmod(first + index, 256)
             path = pf.path.with_name(f"0000:{bus:02x}:{function >> 3:02x}.{function & 7}")
-            port = _port(f"{pf.ifname}v{index}", mtu=1500, up=False)
+            port = self._port(f"{pf.ifname}v{index}", mtu=1500, up=False)
             added.append(Nic(path, pf.protocol, pf.numa, port, pf.linked, pf, gpu=pf.gpu))
             link(path / "physfn", pf.path)
             link(pf.path / f"virtfn{index}", path)
@@ -165,6 +172,10 @@ class Hardware(Tree):
         write(pf.path, {"sriov_numvfs": count})
         self._add_functions(added)
         return pf.vfs
+
+    def _port(self, name: str, mtu: int, up: bool) -> Port:
+        index = next(self._indexes)
+        return Port(name, index, "02:6e:" + index.to_bytes(4, "big").hex(":"), mtu, up)
 
     def _add_functions(self, nics: list[Nic]) -> None:
         for nic in nics:
@@ -236,9 +247,9 @@ class Hardware(Tree):
         state, physical = ("4: ACTIVE", "5: LinkUp") if active else ("1: DOWN", "3: Disabled")
         write(nic.path / f"infiniband/{nic.rdma}/ports/1", {"state": state, "phys_state": physical})
 
-    def add_rdma(self, nic: Nic, uverbs: int | None = None) -> None:
+    def add_rdma(self, nic: Nic, uverbs: int | None = None, number: int | None = None) -> None:
         """Give a function an RDMA device with its uverbs, umad and (InfiniBand) issm nodes."""
-        number = next(self._rdma_numbers)
+        number = next(self._rdma_numbers) if number is None else number
         uverbs = number + 1 if uverbs is None else uverbs
         nic.rdma, nic.uverbs = f"mlx5_{number}", f"uverbs{uverbs}"
         self.add_class_device(nic.path, "infiniband", nic.rdma, _rdma_files(nic))
@@ -263,11 +274,6 @@ class Hardware(Tree):
     def close(self) -> None:
         self.switch.close()
         shutil.rmtree(self.folder)
-
-
-def _port(name: str, mtu: int, up: bool) -> Port:
-    index = next(_indexes)
-    return Port(name, index, "02:6e:" + index.to_bytes(4, "big").hex(":"), mtu, up)
 
 
 def _rdma_files(nic: Nic) -> dict[str, object]:

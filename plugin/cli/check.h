@@ -1,4 +1,4 @@
-/* The parts of `nicdra check`. Each adds findings to an array of {"verdict", "subject", "text"}. */
+/* The parts of `nicdra check`. Each adds to the findings. */
 #pragma once
 
 #include "plugin/cli/options.h"
@@ -12,20 +12,33 @@ enum verdict {
 	VERDICT_PROBLEM, /* claims will fail, or pods will lack their devices */
 };
 
-void check_report(json_t *findings, enum verdict verdict, const char *subject, const char *format, ...)
-	PRINTF_LIKE(4, 5);
+struct finding {
+	enum verdict verdict;
+	char *subject, *text; /* The text is one line of valid UTF-8. */
+};
+
+struct findings {
+	struct finding *items;
+	size_t count;
+};
+
+void findings_clear(struct findings *findings);
+
+void check_report(struct findings *findings, enum verdict verdict, const char *subject, const char *format,
+		  ...) PRINTF_LIKE(4, 5);
 
 /* Whether the container runtime will read CDI specs from that folder. */
-void check_runtime(json_t *findings, const char *cdi_dir);
+void check_runtime(struct findings *findings, const char *cdi_dir);
 /* Of that, the one finding that follows from what `containerd --version` and `containerd config dump` print.
  */
-int check_containerd_output(json_t *findings, enum verdict if_bad, const char *config, const char *banner,
-			    const char *dump, const char *cdi_dir, struct error *err);
+int check_containerd_output(struct findings *findings, enum verdict if_bad, const char *config,
+			    const char *banner, const char *dump, const char *cdi_dir, struct error *err);
 
-void check_sockets(json_t *findings, const struct options *options);
-void check_hook_folder(json_t *findings, const char *folder);
-void check_iommu(json_t *findings, const char *sysfs_root, const struct node_config *config);
-void check_groups(json_t *findings, const struct node_config *config, const struct device_list *devices);
+void check_sockets(struct findings *findings, const struct options *options);
+void check_hook_folder(struct findings *findings, const char *folder);
+void check_iommu(struct findings *findings, const char *sysfs_root, const struct node_config *config);
+void check_groups(struct findings *findings, const struct node_config *config,
+		  const struct device_list *devices);
 /* unknown is NULL if the kernel told its mode, and else why it did not. */
-void check_rdma_mode(json_t *findings, const struct device_list *devices, bool exclusive,
+void check_rdma_mode(struct findings *findings, const struct device_list *devices, bool exclusive,
 		     const char *unknown);

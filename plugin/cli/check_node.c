@@ -7,7 +7,7 @@
 #include "plugin/cli/check.h"
 #include "plugin/kubelet/plugin.h"
 
-void check_sockets(json_t *findings, const struct options *options)
+void check_sockets(struct findings *findings, const struct options *options)
 {
 	const struct kubelet_options settings = { .driver = options->driver_name,
 						  .node = options->node_name,
@@ -29,7 +29,7 @@ void check_sockets(json_t *findings, const struct options *options)
 			     options->kubelet_dir);
 }
 
-void check_hook_folder(json_t *findings, const char *folder)
+void check_hook_folder(struct findings *findings, const char *folder)
 {
 	AUTO_FREE char *copy = xstrdup(folder);
 	struct statvfs mount;
@@ -68,7 +68,7 @@ static const struct group *group_with_vfio(const struct node_config *config)
 	return group;
 }
 
-void check_iommu(json_t *findings, const char *sysfs_root, const struct node_config *config)
+void check_iommu(struct findings *findings, const char *sysfs_root, const struct node_config *config)
 {
 	static const char advice[] = "turn it on in the firmware and, on Intel, boot with intel_iommu=on";
 	AUTO_FREE char *folder = xasprintf("%s/kernel/iommu_groups", sysfs_root);
@@ -89,7 +89,8 @@ void check_iommu(json_t *findings, const char *sysfs_root, const struct node_con
 			     "off, and no group is for attach: vfio; if a class is, %s", advice);
 }
 
-void check_rdma_mode(json_t *findings, const struct device_list *devices, bool exclusive, const char *unknown)
+void check_rdma_mode(struct findings *findings, const struct device_list *devices, bool exclusive,
+		     const char *unknown)
 {
 	const struct device *shared = NULL;
 	bool any = false;
@@ -143,7 +144,8 @@ static struct tally count(const struct device_list *devices, const char *group)
 	return tally;
 }
 
-static void check_group(json_t *findings, const struct group *group, bool needs_labels, struct tally tally)
+static void check_group(struct findings *findings, const struct group *group, bool needs_labels,
+			struct tally tally)
 {
 	AUTO_FREE char *subject = xasprintf("group %s", group->name);
 
@@ -167,7 +169,8 @@ static void check_group(json_t *findings, const struct group *group, bool needs_
 			     "select with `nicdra list --all`");
 }
 
-void check_groups(json_t *findings, const struct node_config *config, const struct device_list *devices)
+void check_groups(struct findings *findings, const struct node_config *config,
+		  const struct device_list *devices)
 {
 	size_t published = count(devices, NULL).published;
 	const struct group *group;

@@ -2,17 +2,13 @@
  *
  * Defaults, and how imported files are merged, differ from one release of a runtime to the next. So this
  * asks the installed program for the config that it would run with, and reads only that regular output. */
-#include <fcntl.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/json.h"
+#include "base/file.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "plugin/cli/check.h"
 
@@ -20,45 +16,28 @@
 #define ANSWER_MAX (4 << 20)
 #define CONFIG_VARIABLE "NICDRA_CONTAINERD_CONFIG"
 
-static int wait_for_exit(pid_t pid)
-{
-	msec_t deadline = clock_now() + ANSWER_WAIT;
-	int status = -1;
-
-	while (waitpid(pid, &status, WNOHANG) == 0) {
-		if (clock_now() > deadline)
-			kill(pid, SIGKILL);
-		clock_sleep(5);
-	}
-	return status;
-}
-
 /* Runs a program from the PATH, for its output. -ENOENT: there is none. */
 static int ask(const char *const *argv, char **ret, struct error *err)
 {
 	AUTO_FD int out = memfd_create("output", MFD_CLOEXEC);
 	AUTO_FD int errors = memfd_create("errors", MFD_CLOEXEC);
-	posix_spawn_file_actions_t actions;
 	AUTO_FREE char *text = NULL;
-	pid_t pid;
 
 	if (out < 0 || errors < 0)
 		return error_sys(err, -errno, "run %s", argv[0]);
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-	posix_spawn_file_actions_adddup2(&actions, out, STDOUT_FILENO);
-	posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO);
-	int rc = -posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
-	posix_spawn_file_actions_destroy(&actions);
-	/* -EACCES is also what a missing program gives when one folder of the PATH is closed to this user. */
-	if (rc < 0)
-		return error_sys(err, rc == -EACCES ? -ENOENT : rc, "run %s", argv[0]);
 
-	bool failed = wait_for_exit(pid) != 0;
+	pid_t pid = process_start(argv, out, errors);
+	/* -EACCES is also what a missing program gives when one folder of the PATH is closed to this user. */
+	if (pid < 0)
+		return error_sys(err, pid == -EACCES ? -ENOENT : pid, "run %s", argv[0]);
+
+	bool failed = process_wait(pid, clock_now() + ANSWER_WAIT) != 0;
 	int answer = failed ? errors : out;
 
 	lseek(answer, 0, SEEK_SET);
-	if ((rc = file_read_fd(answer, argv[0], ANSWER_MAX, &text, NULL, err)) < 0)
+
+	int rc = file_read_fd(answer, argv[0], ANSWER_MAX, &text, NULL, err);
+	if (rc < 0)
 		return rc;
 	if (failed)
 		return error_set(err, -EIO, "%s failed: %s", argv[0], *text_trim(text) ? text : "no answer");
@@ -77,18 +56,20 @@ static const char *setting(const char *dump, const char *key)
 	return NULL;
 }
 
-/* The strings of a list, which may span lines. */
-static json_t *strings_of(const char *list)
+/* The strings of a list, which may span lines or be NULL. The result ends in NULL. */
+static char **strings_of(const char *list)
 {
-	json_t *strings = json_array();
+	char **strings = NULL;
+	size_t count = 0;
 
 	for (const char *quote; list && (quote = strpbrk(list, "\"']")) && *quote != ']';) {
 		const char *end = strchr(quote + 1, *quote);
 
 		if (end)
-			json_array_append_new(strings, json_stringn(quote + 1, end - quote - 1));
+			*APPEND(strings, count) = xstrndup(quote + 1, end - quote - 1);
 		list = end ? end + 1 : NULL;
 	}
+	*APPEND(strings, count) = NULL;
 	return strings;
 }
 
@@ -106,11 +87,12 @@ static char *canonical(const char *folder)
 
 static bool reads_folder(const char *dump, const char *cdi_dir)
 {
-	json_auto_t *folders = strings_of(setting(dump, "cdi_spec_dirs") ?: "['/etc/cdi', '/var/run/cdi']");
+	const char *list = setting(dump, "cdi_spec_dirs") ?: "['/etc/cdi', '/var/run/cdi']";
+	AUTO(drop_names) char **folders = strings_of(list);
 	AUTO_FREE char *wanted = canonical(cdi_dir);
 
-	for (size_t i = 0; i < json_array_size(folders); i++) {
-		AUTO_FREE char *folder = canonical(json_string_value(json_array_get(folders, i)));
+	for (size_t i = 0; folders[i]; i++) {
+		AUTO_FREE char *folder = canonical(folders[i]);
 
 		if (text_equal(folder, wanted))
 			return true;
@@ -118,8 +100,8 @@ static bool reads_folder(const char *dump, const char *cdi_dir)
 	return false;
 }
 
-static void report_folder(json_t *findings, enum verdict if_bad, const char *runtime, const char *dump,
-			  const char *cdi_dir)
+static void report_folder(struct findings *findings, enum verdict if_bad, const char *runtime,
+			  const char *dump, const char *cdi_dir)
 {
 	if (reads_folder(dump, cdi_dir))
 		check_report(findings, VERDICT_OK, "cdi",
@@ -133,10 +115,13 @@ static void report_folder(json_t *findings, enum verdict if_bad, const char *run
 
 static bool serves_kubernetes(const char *dump)
 {
-	json_auto_t *disabled = strings_of(setting(dump, "disabled_plugins"));
+	AUTO(drop_names) char **disabled = strings_of(setting(dump, "disabled_plugins"));
 
-	return !json_array_has_text(disabled, "cri") &&
-	       !json_array_has_text(disabled, "io.containerd.grpc.v1.cri");
+	for (size_t i = 0; disabled[i]; i++) {
+		if (text_equal(disabled[i], "cri") || text_equal(disabled[i], "io.containerd.grpc.v1.cri"))
+			return false;
+	}
+	return true;
 }
 
 /* From "containerd <package> v1.7.27 <commit>", as 107. Debian leaves out the v. 0 if it is not that. */
@@ -164,8 +149,8 @@ static const char *bundled_runtime(void)
 	return NULL;
 }
 
-int check_containerd_output(json_t *findings, enum verdict if_bad, const char *config, const char *banner,
-			    const char *dump, const char *cdi_dir, struct error *err)
+int check_containerd_output(struct findings *findings, enum verdict if_bad, const char *config,
+			    const char *banner, const char *dump, const char *cdi_dir, struct error *err)
 {
 	long release = release_of(banner);
 
@@ -199,7 +184,8 @@ int check_containerd_output(json_t *findings, enum verdict if_bad, const char *c
 	return 0;
 }
 
-static int check_containerd(json_t *findings, enum verdict if_bad, const char *cdi_dir, struct error *err)
+static int check_containerd(struct findings *findings, enum verdict if_bad, const char *cdi_dir,
+			    struct error *err)
 {
 	const char *chosen = getenv(CONFIG_VARIABLE), *config = chosen ?: "/etc/containerd/config.toml";
 	AUTO_FREE char *banner = NULL;
@@ -215,13 +201,13 @@ static int check_containerd(json_t *findings, enum verdict if_bad, const char *c
 		return error_set(err, -EINVAL, CONFIG_VARIABLE " names %s, which is not there", chosen);
 
 	int rc = ask((const char *[]){ "containerd", "--version", NULL }, &banner, err);
-	if (rc < 0 || (rc = ask((const char *[]){ "containerd", "--config", config, "config", "dump", NULL },
-				&dump, err)) < 0)
-		return rc;
-	return check_containerd_output(findings, if_bad, config, banner, dump, cdi_dir, err);
+	rc = rc
+		     ?: ask((const char *[]){ "containerd", "--config", config, "config", "dump", NULL },
+			    &dump, err);
+	return rc ?: check_containerd_output(findings, if_bad, config, banner, dump, cdi_dir, err);
 }
 
-static void report_unknown(json_t *findings, const char *why)
+static void report_unknown(struct findings *findings, const char *why)
 {
 	check_report(findings, VERDICT_UNKNOWN, "cdi",
 		     "cannot tell whether the runtime has CDI on: %s. containerd 1.7 needs enable_cdi = "
@@ -229,7 +215,7 @@ static void report_unknown(json_t *findings, const char *why)
 		     why);
 }
 
-void check_runtime(json_t *findings, const char *cdi_dir)
+void check_runtime(struct findings *findings, const char *cdi_dir)
 {
 	AUTO_FREE char *dump = NULL;
 	struct error err;

@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "base/json.h"
 #include "base/text.h"
 #include "netlink/rdma_device.h"
 #include "plugin/cli/commands.h"
@@ -17,18 +16,29 @@ static const char *const verdict_names[] = {
 	[VERDICT_PROBLEM] = "problem",
 };
 
-void check_report(json_t *findings, enum verdict verdict, const char *subject, const char *format, ...)
+void findings_clear(struct findings *findings)
+{
+	for (size_t i = 0; i < findings->count; i++) {
+		free(findings->items[i].subject);
+		free(findings->items[i].text);
+	}
+	free(findings->items);
+	*findings = (struct findings){ 0 };
+}
+
+void check_report(struct findings *findings, enum verdict verdict, const char *subject, const char *format,
+		  ...)
 {
 	va_list args;
 
 	va_start(args, format);
-	AUTO_FREE char *text = xvasprintf(format, args);
+	char *text = text_sanitize(xvasprintf(format, args));
 	va_end(args);
-	json_array_append_new(findings, json_pack("{ss ss ss}", "verdict", verdict_names[verdict], "subject",
-						  subject, "text", text_sanitize(text)));
+	*APPEND(findings->items, findings->count) = (struct finding){ verdict, xstrdup(subject), text };
 }
 
-static void check_devices(json_t *findings, const struct options *options, struct node_config *config)
+static void check_devices(struct findings *findings, const struct options *options,
+			  struct node_config *config)
 {
 	const struct inventory_options settings = { .sysfs_root = options->sysfs_root };
 	AUTO(drop_inventory) struct inventory *inventory = NULL;
@@ -43,49 +53,60 @@ static void check_devices(json_t *findings, const struct options *options, struc
 	}
 
 	AUTO(drop_device_list) struct device_list *devices = inventory_list(inventory, NULL);
-	int rc = netlink_open(NETLINK_RDMA, &rdma, &err) ?: rdma_is_exclusive(rdma, &exclusive, &err);
+	int rc = netlink_open(NETLINK_RDMA, &rdma, &err);
 
+	rc = rc ?: rdma_is_exclusive(rdma, &exclusive, &err);
 	check_rdma_mode(findings, devices, exclusive, rc < 0 ? err.text : NULL);
 	check_groups(findings, config, devices);
 }
 
-static int print_findings(const json_t *findings, const char *format)
+static int print_findings(const struct findings *findings, const char *format)
 {
 	bool table = text_equal(format, "table");
-	int status = table ? EXIT_SUCCESS : output_document(format, findings);
-	json_t *finding;
-	size_t index;
+	json_auto_t *document = json_array();
 
-	json_array_foreach(findings, index, finding) {
-		const char *verdict = json_text_at(finding, "verdict");
+	for (size_t i = 0; i < findings->count; i++) {
+		const struct finding *finding = &findings->items[i];
+		const char *verdict = verdict_names[finding->verdict];
 
 		if (table)
-			printf("%-8s %s: %s\n", verdict, json_text_at(finding, "subject"),
-			       json_text_at(finding, "text"));
-		if (text_equal(verdict, verdict_names[VERDICT_PROBLEM]))
-			status = EXIT_FAILURE;
+			printf("%-8s %s: %s\n", verdict, finding->subject, finding->text);
+		else
+			json_array_append_new(document, json_pack("{ss ss ss}", "verdict", verdict, "subject",
+								  finding->subject, "text", finding->text));
 	}
-	return status;
+	return table ? EXIT_SUCCESS : output_document(format, document);
+}
+
+static bool has_problem(const struct findings *findings)
+{
+	for (size_t i = 0; i < findings->count; i++) {
+		if (findings->items[i].verdict == VERDICT_PROBLEM)
+			return true;
+	}
+	return false;
 }
 
 int command_check(const struct options *options)
 {
 	AUTO(drop_node_config) struct node_config *config = NULL;
-	json_auto_t *findings = json_array();
+	AUTO(findings_clear) struct findings findings = { 0 };
 	struct error err;
 
 	if (node_config_load(options->config, &config, &err) < 0)
 		return command_fail(EXIT_USAGE, &err);
 	if (options->config)
-		check_report(findings, VERDICT_OK, "config", "%s is valid", options->config);
+		check_report(&findings, VERDICT_OK, "config", "%s is valid", options->config);
 	else
-		check_report(findings, VERDICT_OK, "config",
+		check_report(&findings, VERDICT_OK, "config",
 			     "none given with --config, so the defaults apply");
 
-	check_runtime(findings, options->cdi_dir);
-	check_sockets(findings, options);
-	check_hook_folder(findings, options->hook_dir);
-	check_iommu(findings, options->sysfs_root, config);
-	check_devices(findings, options, config);
-	return print_findings(findings, options->output);
+	check_runtime(&findings, options->cdi_dir);
+	check_sockets(&findings, options);
+	check_hook_folder(&findings, options->hook_dir);
+	check_iommu(&findings, options->sysfs_root, config);
+	check_devices(&findings, options, config);
+
+	int status = print_findings(&findings, options->output);
+	return has_problem(&findings) ? EXIT_FAILURE : status;
 }

@@ -3,14 +3,13 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/process.h"
 #include "state/locks.h"
 
 #define HOOK_SIZE_MAX (64 << 20)
@@ -59,28 +58,23 @@ static int copy(const char *path, const char *state_dir, struct error *err)
 	if (lock < 0)
 		return lock;
 	/* Volatile will do: after a power cut this runs again before any claim is prepared. */
-	rc = dir_make(dirname(folder), 0755, FILE_VOLATILE, err)
-		     ?: file_replace(path, program, size, 0755, FILE_VOLATILE, err);
-	return rc < 0 ? rc : 1;
+	rc = dir_make(dirname(folder), 0755, FILE_VOLATILE, err);
+	rc = rc ?: file_replace(path, program, size, 0755, FILE_VOLATILE, err);
+	return rc ?: 1;
 }
 
 static int try_out(const char *path, struct error *err)
 {
-	char *arguments[] = { "nicdra-hook", "--version", NULL };
-	posix_spawn_file_actions_t actions;
-	int status;
-	pid_t pid;
+	pid_t pid =
+		process_start((const char *[]){ path, "--version", NULL }, PROCESS_DISCARD, STDERR_FILENO);
 
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-	int rc = -posix_spawn(&pid, path, &actions, NULL, arguments, environ);
-	posix_spawn_file_actions_destroy(&actions);
-
-	if (rc < 0)
-		return error_sys(err, rc, "run %s (if it is on a noexec mount, choose another --hook-dir)",
+	if (pid < 0)
+		return error_sys(err, pid, "run %s (if it is on a noexec mount, choose another --hook-dir)",
 				 path);
-	if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
-		return error_sys(err, -errno, "wait for %s", path);
+
+	int status = process_wait(pid, NEVER);
+	if (status < 0)
+		return error_sys(err, status, "wait for %s", path);
 	if (status != 0)
 		return error_set(err, -ENOEXEC, "%s --version failed (wait status %d)", path, status);
 	return 0;

@@ -11,7 +11,7 @@ int command_import(const struct options *options)
 	const struct import_options settings = { options->driver_name, options->resource_prefix,
 						 options->resource_api, options->take_over_vfs };
 	json_auto_t *documents = NULL;
-	json_auto_t *notes = NULL;
+	AUTO(drop_names) char **notes = NULL;
 	struct error err;
 
 	if (options->argument_count == 0)
@@ -20,8 +20,8 @@ int command_import(const struct options *options)
 	if (import_files(&settings, options->arguments, &documents, &notes, &err) < 0)
 		return command_fail(EXIT_USAGE, &err);
 
-	for (size_t i = 0; i < json_array_size(notes); i++)
-		fprintf(stderr, "nicdra: %s\n", json_string_value(json_array_get(notes, i)));
+	for (size_t i = 0; notes[i]; i++)
+		fprintf(stderr, "nicdra: %s\n", notes[i]);
 	for (size_t i = 0; i < json_array_size(documents); i++) {
 		if (i > 0)
 			puts("---");

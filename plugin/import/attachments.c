@@ -129,7 +129,7 @@ void import_attachment(struct import *import, const json_t *definition)
 			    plugin ? "resourceName annotation" : "JSON config for sriov-cni");
 		return;
 	}
-	if (json_object_get(import->classes, class))
+	if (import_find_class(import, class))
 		return;
 
 	AUTO_FREE char *pool = import_label(class);
@@ -138,8 +138,7 @@ void import_attachment(struct import *import, const json_t *definition)
 				     "attach", "pod", "vf", json_object_size(vf) ? vf : NULL, "interface",
 				     interface_settings(import, about, pool, import_member(plugin, "ipam")));
 
-	json_object_set_new(import->classes, class,
-			    json_pack("{ss so}", "resource", resource, "config", settings));
+	import_add_class(import, class, resource, settings);
 	import_note_others(import, about, plugin,
 			   " type name cniVersion vlan vlanQoS vlanProto mac min_tx_rate max_tx_rate "
 			   "link_state spoofchk "

@@ -5,36 +5,36 @@
 
 #define PARAMETERS_NAMESPACE "nicdra"
 
-static void write_resource_class(const struct import *import, const char *name, const json_t *class,
+static void write_resource_class(const struct import *import, const struct import_class *class,
 				 json_t *documents)
 {
 	const char *driver = import->options->driver, *version = "resource.k8s.io/v1alpha2";
-	json_t *config = json_at(class, "config");
+	json_t *config = class->config;
 	json_t *selector = json_sprintf(
 		"\"resource-name\" in attributes.string && attributes.string[\"resource-name\"] == \"%s\"",
-		json_text_at(class, "resource"));
+		class->resource);
 
 	json_array_append_new(documents,
 			      json_pack("{ss ss s{ss} ss sb s{ss ss ss ss}}", "apiVersion", version, "kind",
-					"ResourceClass", "metadata", "name", name, "driverName", driver,
-					"structuredParameters", true, "parametersRef", "apiGroup",
-					"resource.k8s.io", "kind", "ResourceClassParameters", "name", name,
-					"namespace", PARAMETERS_NAMESPACE));
+					"ResourceClass", "metadata", "name", class->name, "driverName",
+					driver, "structuredParameters", true, "parametersRef", "apiGroup",
+					"resource.k8s.io", "kind", "ResourceClassParameters", "name",
+					class->name, "namespace", PARAMETERS_NAMESPACE));
 	json_array_append_new(
 		documents,
 		json_pack("{ss ss s{ss ss} s[{ss s{so}}] so*}", "apiVersion", version, "kind",
-			  "ResourceClassParameters", "metadata", "name", name, "namespace",
+			  "ResourceClassParameters", "metadata", "name", class->name, "namespace",
 			  PARAMETERS_NAMESPACE, "filters", "driverName", driver, "namedResources", "selector",
 			  selector, "vendorParameters",
 			  config ? json_pack("[{ss sO}]", "driverName", driver, "parameters", config)
 				 : NULL));
 }
 
-static void write_device_class(const struct import *import, const char *name, const json_t *class,
+static void write_device_class(const struct import *import, const struct import_class *class,
 			       json_t *documents)
 {
-	const char *driver = import->options->driver, *resource = json_text_at(class, "resource");
-	json_t *config = json_at(class, "config");
+	const char *driver = import->options->driver, *resource = class->resource;
+	json_t *config = class->config;
 	json_t *selector = json_sprintf(
 		"device.driver == \"%s\" && \"resourceName\" in device.attributes[\"k8s.cni.cncf.io\"] && "
 		"device.attributes[\"k8s.cni.cncf.io\"].resourceName == \"%s\"",
@@ -47,21 +47,18 @@ static void write_device_class(const struct import *import, const char *name, co
 			json_pack("[{s{ss sO}}]", "opaque", "driver", driver, "parameters", config));
 	else if (text_equal(import->options->resource_api, "v1"))
 		json_set_text(spec, "extendedResourceName", resource);
-	json_array_append_new(documents,
-			      json_pack("{so ss s{ss} so}", "apiVersion",
-					json_sprintf("resource.k8s.io/%s", import->options->resource_api),
-					"kind", "DeviceClass", "metadata", "name", name, "spec", spec));
+	json_array_append_new(
+		documents, json_pack("{so ss s{ss} so}", "apiVersion",
+				     json_sprintf("resource.k8s.io/%s", import->options->resource_api),
+				     "kind", "DeviceClass", "metadata", "name", class->name, "spec", spec));
 }
 
 void import_write_classes(const struct import *import, json_t *documents)
 {
-	const char *name;
-	json_t *class;
-
-	json_object_foreach(import->classes, name, class) {
+	for (size_t i = 0; i < import->class_count; i++) {
 		if (text_equal(import->options->resource_api, "v1alpha2"))
-			write_resource_class(import, name, class, documents);
+			write_resource_class(import, &import->classes[i], documents);
 		else
-			write_device_class(import, name, class, documents);
+			write_device_class(import, &import->classes[i], documents);
 	}
 }

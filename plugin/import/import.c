@@ -1,4 +1,5 @@
 /* Finds out what each document is, hands it to its reader, and checks the result as the daemon would. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -30,10 +31,9 @@ static int sort_config_map(struct import *import, const struct inputs *inputs, c
 	within.in_config_map = true;
 	json_object_foreach(json_at(map, "data"), key, value) {
 		AUTO_FREE char *inner = xasprintf("%s: data.%s", name, key);
+		const char *text = json_string_value(value) ?: "";
 
-		rc = rc
-			     ?: sort_text(import, &within, inner, json_string_value(value) ?: "",
-					  json_string_length(value), err);
+		rc = rc ?: sort_text(import, &within, inner, text, json_string_length(value), err);
 	}
 	/* The operator's has a config for each node. */
 	if (json_object_size(json_at(map, "data")) > 1)
@@ -104,7 +104,8 @@ static int read_all(struct import *import, char *const *paths, struct error *err
 		size_t size = 0;
 		int rc = file_read(path, YAML_MAX_BYTES, &text, &size, err);
 
-		if (rc < 0 || (rc = sort_text(import, &inputs, path, text, size, err)) < 0)
+		rc = rc ?: sort_text(import, &inputs, path, text, size, err);
+		if (rc < 0)
 			return rc;
 	}
 	import_node_policies(import, policies);
@@ -126,10 +127,10 @@ static bool has_resource(const struct import *import, const char *resource)
 	return false;
 }
 
-static int check_class(struct import *import, const char *name, const json_t *class, struct error *err)
+static int check_class(struct import *import, const struct import_class *class, struct error *err)
 {
-	const char *resource = json_text_at(class, "resource");
-	json_auto_t *layers = json_pack("[O*]", json_at(class, "config"));
+	const char *name = class->name, *resource = class->resource;
+	json_auto_t *layers = json_pack("[O*]", class->config);
 	json_auto_t *merged = NULL;
 
 	if (!text_is_dns_subdomain(name))
@@ -147,34 +148,42 @@ static int check(struct import *import, const json_t *config, struct error *err)
 {
 	AUTO_FREE char *text = json_dumps(config, JSON_COMPACT);
 	AUTO(drop_node_config) struct node_config *parsed = NULL;
-	const char *name;
-	json_t *class;
 
-	if (json_object_size(import->classes) == 0)
+	if (import->class_count == 0)
 		return error_set(err, -ENODATA,
 				 "found no device pool, policy or attachment definition to import%s%s",
-				 json_array_size(import->notes) ? ": " : "",
-				 json_string_value(json_array_get(import->notes, 0)) ?: "");
+				 import->note_count ? ": " : "", import->note_count ? import->notes[0] : "");
 
 	int rc = node_config_parse("the imported node config", text, strlen(text), &parsed, err);
 	if (rc < 0)
 		return rc;
-	json_object_foreach(import->classes, name, class) {
-		rc = check_class(import, name, class, err);
+	for (size_t i = 0; i < import->class_count; i++) {
+		rc = check_class(import, &import->classes[i], err);
 		if (rc < 0)
-			return error_wrap(err, rc, "the imported class %s", name);
+			return error_wrap(err, rc, "the imported class %s", import->classes[i].name);
 	}
 	return 0;
 }
 
+static void import_clear(struct import *import)
+{
+	for (size_t i = 0; i < import->class_count; i++) {
+		free(import->classes[i].name);
+		free(import->classes[i].resource);
+		json_decref(import->classes[i].config);
+	}
+	for (size_t i = 0; i < import->note_count; i++)
+		free(import->notes[i]);
+	free(import->classes);
+	free(import->notes);
+}
+
 int import_files(const struct import_options *options, char *const *paths, json_t **ret_documents,
-		 json_t **ret_notes, struct error *err)
+		 char ***ret_notes, struct error *err)
 {
 	json_auto_t *groups = json_array();
 	json_auto_t *pools = json_array();
-	json_auto_t *notes = json_array();
-	json_auto_t *classes = json_object();
-	struct import import = { options, groups, pools, notes, classes };
+	AUTO(import_clear) struct import import = { options, .groups = groups, .pools = pools };
 	int rc = read_all(&import, paths, err);
 
 	if (rc < 0)
@@ -188,6 +197,8 @@ int import_files(const struct import_options *options, char *const *paths, json_
 		return rc;
 	*ret_documents = json_pack("[O]", config);
 	import_write_classes(&import, *ret_documents);
-	*ret_notes = TAKE(notes);
+	*APPEND(import.notes, import.note_count) = NULL;
+	*ret_notes = TAKE(import.notes);
+	import.note_count = 0;
 	return 0;
 }

@@ -5,7 +5,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-#include "base/error.h"
+#include "base/file.h"
 
 struct import_options {
 	const char *driver;
@@ -14,7 +14,7 @@ struct import_options {
 	bool take_over_vfs;
 };
 
-/* Gives an array of documents, the node config first, and an array of lines that each name something that
- * was not carried over. */
+/* Gives an array of documents, the node config first, and lines that each name something that was
+ * not carried over. The lines end in NULL, and go to names_free(). */
 int import_files(const struct import_options *options, char *const *paths, json_t **ret_documents,
-		 json_t **ret_notes, struct error *err);
+		 char ***ret_notes, struct error *err);

@@ -16,8 +16,11 @@ void import_note(struct import *import, const char *about, const char *format, .
 	va_end(args);
 
 	AUTO_FREE char *line = text_sanitize(xasprintf("%s: %s", about, words));
-	if (!json_array_has_text(import->notes, line))
-		json_array_append_new(import->notes, json_string(line));
+	for (size_t i = 0; i < import->note_count; i++) {
+		if (text_equal(import->notes[i], line))
+			return;
+	}
+	*APPEND(import->notes, import->note_count) = TAKE(line);
 }
 
 void import_note_others(struct import *import, const char *about, const json_t *object, const char *known)
@@ -99,8 +102,23 @@ static json_t *add_group(struct import *import, const char *resource, json_t *se
 	return group;
 }
 
+const struct import_class *import_find_class(const struct import *import, const char *name)
+{
+	for (size_t i = 0; i < import->class_count; i++) {
+		if (text_equal(import->classes[i].name, name))
+			return &import->classes[i];
+	}
+	return NULL;
+}
+
+void import_add_class(struct import *import, const char *name, const char *resource, json_t *config)
+{
+	*APPEND(import->classes, import->class_count) =
+		(struct import_class){ xstrdup(name), xstrdup(resource), config };
+}
+
 /* intel.com/sriov_a is the class sriov-a.intel.com. */
-static void add_class(struct import *import, const char *resource)
+static void add_resource_class(struct import *import, const char *resource)
 {
 	const char *slash = strrchr(resource, '/');
 	AUTO_FREE char *label = import_label(slash + 1);
@@ -109,11 +127,11 @@ static void add_class(struct import *import, const char *resource)
 		AUTO_FREE char *suffix = number > 1 ? xasprintf("-%d", number) : NULL;
 		AUTO_FREE char *name =
 			xasprintf("%s%s.%.*s", label, suffix ?: "", (int)(slash - resource), resource);
-		const json_t *class = json_object_get(import->classes, name);
+		const struct import_class *class = import_find_class(import, name);
 
 		if (!class)
-			json_object_set_new(import->classes, name, json_pack("{ss}", "resource", resource));
-		if (!class || text_equal(json_text_at(class, "resource"), resource))
+			import_add_class(import, name, resource, NULL);
+		if (!class || text_equal(class->resource, resource))
 			return;
 	}
 }
@@ -123,7 +141,7 @@ json_t *import_add_group(struct import *import, const char *resource, json_t *se
 	json_t *group = add_group(import, resource, select);
 
 	json_set_text(group, "resourceName", resource);
-	add_class(import, resource);
+	add_resource_class(import, resource);
 	return group;
 }
 

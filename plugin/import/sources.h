@@ -4,16 +4,28 @@
 #include "base/json.h"
 #include "plugin/import/import.h"
 
+struct import_class {
+	char *name, *resource;
+	json_t *config; /* a NicConfig, or NULL */
+};
+
 struct import {
 	const struct import_options *options;
-	json_t *groups, *pools, *notes;
-	json_t *classes; /* by name: {"resource", "config"}; config is a NicConfig, if the class has one */
+	json_t *groups, *pools; /* of the node config */
+	struct import_class *classes;
+	char **notes;
+	size_t class_count, note_count;
 };
 
 void import_sriov_plugin(struct import *import, const json_t *config);
 void import_shared_plugin(struct import *import, const json_t *config);
 void import_node_policies(struct import *import, const json_t *policies);
 void import_attachment(struct import *import, const json_t *definition);
+
+/* NULL if there is none. */
+const struct import_class *import_find_class(const struct import *import, const char *name);
+/* Takes over config, which may be NULL. */
+void import_add_class(struct import *import, const char *name, const char *resource, json_t *config);
 
 /* The documents of the classes, appended to documents. */
 void import_write_classes(const struct import *import, json_t *documents);

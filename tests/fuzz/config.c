@@ -141,7 +141,8 @@ int fuzz_import(struct bytes input, struct error *err)
 {
 	const struct import_options options = { "nic.dra", NULL, input.size % 2 ? "v1" : "v1alpha2", false };
 	AUTO_FREE char *path = xasprintf("%s/import.yaml", fuzz_scratch());
-	json_auto_t *documents = NULL, *notes = NULL;
+	json_auto_t *documents = NULL;
+	AUTO(drop_names) char **notes = NULL;
 	json_t *item;
 	size_t i;
 
@@ -149,8 +150,8 @@ int fuzz_import(struct bytes input, struct error *err)
 
 	int rc = import_files(&options, (char *[]){ path, NULL }, &documents, &notes, err);
 
-	json_array_foreach(notes, i, item)
-		PROMISE(fuzz_is_line(json_string_value(item)));
+	for (i = 0; notes && notes[i]; i++)
+		PROMISE(fuzz_is_line(notes[i]));
 	json_array_foreach(documents, i, item) {
 		AUTO_FREE char *text = NULL;
 		json_auto_t *again = NULL;

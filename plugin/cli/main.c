@@ -6,22 +6,23 @@
 #include "plugin/cli/commands.h"
 
 static const struct command {
-	const char *name, *usage, *help;
+	const char *usage, *help;
 	int (*run)(const struct options *options);
-	bool takes_all, takes_arguments;
-} commands[] = {
-	{ "run", "", "the daemon", .run = command_run },
-	{ "list", "[--all] [-o FORMAT]", "the devices that it would publish; --all adds the others, and why",
-	  command_list, .takes_all = true },
-	{ "topology", "", "the same as a tree, with GPUs beside them", .run = command_topology },
-	{ "claims", "[-o FORMAT]", "prepared claims, their pods, devices and settings",
-	  .run = command_claims },
-	{ "release", "[--force] UID...|--all", "undo claims with no daemon and no cluster", command_release,
-	  .takes_all = true, .takes_arguments = true },
-	{ "check", "", "check the config and the node", .run = command_check },
-	{ "import", "FILE... [--take-over-vfs]",
-	  "make a node config and classes from device plugins' configs", command_import,
-	  .takes_arguments = true },
+	bool takes_arguments;
+} commands[COMMAND_COUNT] = {
+	[COMMAND_RUN] = { "", "the daemon", .run = command_run },
+	[COMMAND_LIST] = { "[--all] [-o FORMAT]",
+			   "the devices that it would publish; --all adds the others, and why",
+			   .run = command_list },
+	[COMMAND_TOPOLOGY] = { "", "the same as a tree, with GPUs beside them", .run = command_topology },
+	[COMMAND_CLAIMS] = { "[-o FORMAT]", "prepared claims, their pods, devices and settings",
+			     .run = command_claims },
+	[COMMAND_RELEASE] = { "[--force] UID...|--all", "undo claims with no daemon and no cluster",
+			      command_release, .takes_arguments = true },
+	[COMMAND_CHECK] = { "[-o FORMAT]", "check the config and the node", .run = command_check },
+	[COMMAND_IMPORT] = { "FILE... [--take-over-vfs]",
+			     "make a node config and classes from device plugins' configs", command_import,
+			     .takes_arguments = true },
 };
 
 static void print_help(FILE *out)
@@ -30,14 +31,10 @@ static void print_help(FILE *out)
 	      "Usage: nicdra COMMAND [FLAGS]\n\nCommands:\n",
 	      out);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		fprintf(out, "  %-8s %-25s %s\n", commands[i].name, commands[i].usage, commands[i].help);
+		fprintf(out, "  %-8s %-25s %s\n", command_names[i], commands[i].usage, commands[i].help);
 	fputs("\nFlags (each that takes a value has a variable too, such as NICDRA_NODE_NAME):\n", out);
 	options_print_help(out);
-	fputs("  --force                            for release: give up a record that seems newer or is "
-	      "unreadable\n"
-	      "  --take-over-vfs                    for import: nicdra creates the VFs, in place of the "
-	      "operator\n"
-	      "  --help, --version\n\nExamples:\n"
+	fputs("\nExamples:\n"
 	      "  nicdra list --all                     what is here, and why it is or is not offered\n"
 	      "  nicdra check --config node.yaml       before a rollout\n"
 	      "  nicdra run --node-name worker-1 --kubeconfig nicdra.kubeconfig\n\n"
@@ -47,17 +44,17 @@ static void print_help(FILE *out)
 
 static int find_command(const struct options *options, const struct command **ret, struct error *err)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
-		const struct command *command = &commands[i];
-
-		if (!text_equal(command->name, options->command))
+	for (enum command_id id = 0; id < COMMAND_COUNT; id++) {
+		if (!text_equal(command_names[id], options->command))
 			continue;
-		if (options->all && !command->takes_all)
-			return error_set(err, -EINVAL, "%s does not take --all", command->name);
-		if (options->argument_count > 0 && !command->takes_arguments)
-			return error_set(err, -EINVAL, "%s does not take \"%s\"", command->name,
+
+		int rc = options_check_command(options, id, err);
+		if (rc < 0)
+			return rc;
+		if (options->argument_count > 0 && !commands[id].takes_arguments)
+			return error_set(err, -EINVAL, "%s does not take \"%s\"", options->command,
 					 options->arguments[0]);
-		*ret = command;
+		*ret = &commands[id];
 		return 0;
 	}
 	return error_set(err, -EINVAL, "unknown command \"%s\"", options->command);

@@ -8,47 +8,85 @@
 
 #include "base/text.h"
 
+const char *const command_names[COMMAND_COUNT] = {
+	[COMMAND_RUN] = "run",       [COMMAND_LIST] = "list",       [COMMAND_TOPOLOGY] = "topology",
+	[COMMAND_CLAIMS] = "claims", [COMMAND_RELEASE] = "release", [COMMAND_CHECK] = "check",
+	[COMMAND_IMPORT] = "import",
+};
+
+/* Sets of commands. */
+enum {
+	RUN = 1 << COMMAND_RUN,
+	LIST = 1 << COMMAND_LIST,
+	TOPOLOGY = 1 << COMMAND_TOPOLOGY,
+	CLAIMS = 1 << COMMAND_CLAIMS,
+	RELEASE = 1 << COMMAND_RELEASE,
+	CHECK = 1 << COMMAND_CHECK,
+	IMPORT = 1 << COMMAND_IMPORT,
+	EVERY = (1 << COMMAND_COUNT) - 1,
+};
+
 #define FIELD(name) offsetof(struct options, name)
 
 static const struct flag {
-	const char *name, *value;
+	const char *name;
+	const char *value; /* NULL for a switch, whose field is a bool */
 	size_t field;
+	unsigned commands; /* those that take it */
 	const char *help;
 	const char *fallback;
 	const char *variable; /* a conventional one, read after NICDRA_* */
+	char letter;
+	bool refused_by_others; /* for a switch */
 } flags[] = {
-	{ "node-name", "NAME", FIELD(node_name), "this node's name (default $NODE_NAME)",
+	{ "node-name", "NAME", FIELD(node_name), RUN | CHECK, "this node's name (default $NODE_NAME)",
 	  .variable = "NODE_NAME" },
-	{ "kubeconfig", "FILE", FIELD(kubeconfig), "credentials (default $KUBECONFIG, else in-cluster)",
+	{ "kubeconfig", "FILE", FIELD(kubeconfig), RUN, "credentials (default $KUBECONFIG, else in-cluster)",
 	  .variable = "KUBECONFIG" },
-	{ "config", "FILE", FIELD(config), .help = "node config, reloaded when it changes" },
-	{ "driver-name", "NAME", FIELD(driver_name), "the DRA driver's name", .fallback = "nic.dra" },
-	{ "pod-uid", "UID", FIELD(pod_uid), .help = "the daemon's own pod, so that two can overlap" },
-	{ "http-address", "HOST:PORT", FIELD(http_address), .help = "serve /metrics, /healthz and /readyz" },
-	{ "log-level", "debug|info|warn|error", FIELD(log_level), "what to log", .fallback = "info" },
-	{ "log-format", "text|json", FIELD(log_format), "how to log", .fallback = "text" },
-	{ "sysfs-root", "DIR", FIELD(sysfs_root), "where sysfs is", .fallback = "/sys" },
-	{ "dev-root", "DIR", FIELD(dev_root), "where device nodes are", .fallback = "/dev" },
-	{ "kubelet-dir", "DIR", FIELD(kubelet_dir), "the kubelet's root", .fallback = "/var/lib/kubelet" },
-	{ "cdi-dir", "DIR", FIELD(cdi_dir), "where CDI specs go", .fallback = "/var/run/cdi" },
-	{ "state-dir", "DIR", FIELD(state_dir),
+	{ "config", "FILE", FIELD(config), RUN | LIST | TOPOLOGY | CHECK,
+	  .help = "node config, reloaded when it changes" },
+	{ "driver-name", "NAME", FIELD(driver_name), EVERY, "the DRA driver's name", .fallback = "nic.dra" },
+	{ "pod-uid", "UID", FIELD(pod_uid), RUN | CHECK,
+	  .help = "the daemon's own pod, so that two can overlap" },
+	{ "http-address", "HOST:PORT", FIELD(http_address), RUN,
+	  .help = "serve /metrics, /healthz and /readyz" },
+	{ "log-level", "debug|info|warn|error", FIELD(log_level), EVERY, "what to log", .fallback = "info" },
+	{ "log-format", "text|json", FIELD(log_format), EVERY, "how to log", .fallback = "text" },
+	{ "sysfs-root", "DIR", FIELD(sysfs_root), RUN | LIST | TOPOLOGY | CHECK, "where sysfs is",
+	  .fallback = "/sys" },
+	{ "dev-root", "DIR", FIELD(dev_root), RUN, "where device nodes are", .fallback = "/dev" },
+	{ "kubelet-dir", "DIR", FIELD(kubelet_dir), EVERY & ~IMPORT, "the kubelet's root",
+	  .fallback = "/var/lib/kubelet" },
+	{ "cdi-dir", "DIR", FIELD(cdi_dir), RUN | RELEASE | CHECK, "where CDI specs go",
+	  .fallback = "/var/run/cdi" },
+	{ "state-dir", "DIR", FIELD(state_dir), RUN | LIST | TOPOLOGY | CLAIMS | RELEASE,
 	  .help = "claim records (default <kubelet-dir>/plugins/<driver>/state)" },
-	{ "hook-dir", "DIR", FIELD(hook_dir),
+	{ "hook-dir", "DIR", FIELD(hook_dir), RUN | CHECK,
 	  .help = "nicdra-hook goes here (default <kubelet-dir>/plugins/<driver>/bin)" },
-	{ "devinfo-dir", "DIR", FIELD(devinfo_dir), "files for Multus",
+	{ "devinfo-dir", "DIR", FIELD(devinfo_dir), RUN, "files for Multus",
 	  .fallback = "/var/run/k8s.cni.cncf.io/devinfo" },
-	{ "output", "table|json|yaml", FIELD(output), "also -o; for list and claims", .fallback = "table" },
-	{ "resource-prefix", "DOMAIN", FIELD(resource_prefix),
-	  .help = "for import: the device plugin's flag of that name" },
-	{ "resource-api", "v1|v1beta2|v1beta1|v1alpha3|v1alpha2", FIELD(resource_api), "for import",
-	  .fallback = "v1" },
+	{ "output", "table|json|yaml", FIELD(output), LIST | CLAIMS | CHECK, "the format; also -o",
+	  .fallback = "table", .letter = 'o' },
+	{ "resource-prefix", "DOMAIN", FIELD(resource_prefix), IMPORT,
+	  .help = "the device plugin's flag of that name" },
+	{ "resource-api", "v1|v1beta2|v1beta1|v1alpha3|v1alpha2", FIELD(resource_api), IMPORT,
+	  "the classes' API version", .fallback = "v1" },
+	{ "all", NULL, FIELD(all), LIST | RELEASE, "every device, or every claim; also -a", .letter = 'a',
+	  .refused_by_others = true },
+	{ "force", NULL, FIELD(force), RELEASE,
+	  .help = "give up a record that seems newer or is unreadable" },
+	{ "take-over-vfs", NULL, FIELD(take_over_vfs), IMPORT,
+	  .help = "nicdra creates the VFs, in place of the operator" },
+	/* These two are commands in all but name. */
+	{ "help", NULL, FIELD(help), EVERY, .letter = 'h' },
+	{ "version", NULL, FIELD(version), .commands = EVERY },
 };
 
-enum { FIRST_FLAG = 256 };
+enum { FIRST_FLAG = 256 }; /* past every letter */
 
-static char **value_of(struct options *options, const struct flag *flag)
+static void *field_of(const struct options *options, const struct flag *flag)
 {
-	return (char **)((char *)options + flag->field);
+	return (char *)options + flag->field;
 }
 
 static void set(char **field, const char *value)
@@ -57,34 +95,49 @@ static void set(char **field, const char *value)
 	*field = *value ? xstrdup(value) : NULL;
 }
 
+/* From what getopt_long() returned; NULL for a mistake. */
+static const struct flag *find_flag(int found)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(flags); i++) {
+		if (found == FIRST_FLAG + (int)i || found == flags[i].letter)
+			return &flags[i];
+	}
+	return NULL;
+}
+
+static int refuse_argument(int found, const char *argument, struct error *err)
+{
+	if (found == ':')
+		return error_set(err, -EINVAL, "%s needs a value", argument);
+	if (optopt && !text_starts_with(argument, "--"))
+		return error_set(err, -EINVAL, "unknown flag -%c", optopt);
+	return error_set(err, -EINVAL, "unknown flag %s", argument);
+}
+
 static int read_arguments(int argc, char **argv, struct options *options, struct error *err)
 {
-	struct option known[ARRAY_SIZE(flags) + 6] = {
-		{ "all", no_argument, NULL, 'a' },           { "force", no_argument, NULL, 'F' },
-		{ "take-over-vfs", no_argument, NULL, 'T' }, { "help", no_argument, NULL, 'h' },
-		{ "version", no_argument, NULL, 'V' },
-	};
+	struct option known[ARRAY_SIZE(flags) + 1] = { 0 };
+	AUTO_FREE char *letters = xstrdup(":");
 
-	for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
-		known[i + 5] = (struct option){ flags[i].name, required_argument, NULL, FIRST_FLAG + (int)i };
+	for (size_t i = 0; i < ARRAY_SIZE(flags); i++) {
+		const struct flag *flag = &flags[i];
+
+		known[i] = (struct option){ flag->name, flag->value ? required_argument : no_argument, NULL,
+					    FIRST_FLAG + (int)i };
+		if (flag->letter)
+			text_append(&letters, "", "%c%s", flag->letter, flag->value ? ":" : "");
+	}
 
 	optind = 0;
-	for (int found; (found = getopt_long(argc, argv, ":aho:", known, NULL)) != -1;) {
-		if (found >= FIRST_FLAG)
-			set(value_of(options, &flags[found - FIRST_FLAG]), optarg);
-		else if (found == 'o')
-			set(&options->output, optarg);
-		else if (found == ':')
-			return error_set(err, -EINVAL, "%s needs a value", argv[optind - 1]);
-		else if (found == '?' && optopt && !text_starts_with(argv[optind - 1], "--"))
-			return error_set(err, -EINVAL, "unknown flag -%c", optopt);
-		else if (found == '?')
-			return error_set(err, -EINVAL, "unknown flag %s", argv[optind - 1]);
-		options->all |= found == 'a';
-		options->force |= found == 'F';
-		options->take_over_vfs |= found == 'T';
-		options->help |= found == 'h';
-		options->version |= found == 'V';
+	for (int found; (found = getopt_long(argc, argv, letters, known, NULL)) != -1;) {
+		const struct flag *flag = find_flag(found);
+
+		if (!flag)
+			return refuse_argument(found, argv[optind - 1], err);
+		if (flag->value)
+			set(field_of(options, flag), optarg);
+		else
+			*(bool *)field_of(options, flag) = true;
 	}
 	if (optind < argc)
 		options->command = argv[optind++];
@@ -145,8 +198,10 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
 	*options = (struct options){ 0 };
 
 	int rc = read_arguments(argc, argv, options, err);
-	for (size_t i = 0; rc == 0 && i < ARRAY_SIZE(flags); i++)
-		rc = complete(&flags[i], value_of(options, &flags[i]), err);
+	for (size_t i = 0; i < ARRAY_SIZE(flags); i++) {
+		if (rc == 0 && flags[i].value)
+			rc = complete(&flags[i], field_of(options, &flags[i]), err);
+	}
 	if (rc < 0)
 		return rc;
 
@@ -165,18 +220,51 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
 
 void options_clear(struct options *options)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
-		set(value_of(options, &flags[i]), "");
+	for (size_t i = 0; i < ARRAY_SIZE(flags); i++) {
+		if (flags[i].value)
+			set(field_of(options, &flags[i]), "");
+	}
+}
+
+static bool takes(enum command_id command, const struct flag *flag)
+{
+	return flag->commands & (1U << command);
+}
+
+int options_check_command(const struct options *options, enum command_id command, struct error *err)
+{
+	for (const struct flag *flag = flags; flag < flags + ARRAY_SIZE(flags); flag++) {
+		if (flag->refused_by_others && !takes(command, flag) && *(bool *)field_of(options, flag))
+			return error_set(err, -EINVAL, "%s does not take --%s", command_names[command],
+					 flag->name);
+	}
+	return 0;
+}
+
+/* packaging/from-help.awk makes the man page and the completions from these lines. */
+static void print_flag(FILE *out, const struct flag *flag)
+{
+	AUTO_FREE char *usage = xasprintf("--%s %s", flag->name, flag->value ?: "");
+	AUTO_FREE char *commands = NULL;
+
+	for (enum command_id command = 0; command < COMMAND_COUNT; command++) {
+		if (takes(command, flag))
+			text_append(&commands, ", ", "%s", command_names[command]);
+	}
+	fprintf(out, "  %-34s ", usage);
+	if (flag->commands != EVERY)
+		fprintf(out, "for %s: ", commands);
+	fputs(flag->help, out);
+	if (flag->fallback)
+		fprintf(out, " (default %s)", flag->fallback);
+	fputc('\n', out);
 }
 
 void options_print_help(FILE *out)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(flags); i++) {
-		AUTO_FREE char *usage = xasprintf("--%s %s", flags[i].name, flags[i].value);
-
-		fprintf(out, "  %-34s %s", usage, flags[i].help);
-		if (flags[i].fallback)
-			fprintf(out, " (default %s)", flags[i].fallback);
-		fputc('\n', out);
+		if (flags[i].help)
+			print_flag(out, &flags[i]);
 	}
+	fputs("  --help, --version\n", out);
 }

@@ -6,6 +6,19 @@
 
 #include "base/error.h"
 
+enum command_id {
+	COMMAND_RUN,
+	COMMAND_LIST,
+	COMMAND_TOPOLOGY,
+	COMMAND_CLAIMS,
+	COMMAND_RELEASE,
+	COMMAND_CHECK,
+	COMMAND_IMPORT,
+	COMMAND_COUNT,
+};
+
+extern const char *const command_names[COMMAND_COUNT];
+
 /* Defaults are filled in and folders are absolute. NULL means not given. */
 struct options {
 	char *node_name, *kubeconfig, *config, *driver_name, *pod_uid, *http_address;
@@ -23,4 +36,9 @@ struct options {
 /* Call options_clear() afterwards, whatever this returns. */
 int options_parse(int argc, char **argv, struct options *options, struct error *err);
 void options_clear(struct options *options);
+
+/* A command ignores the flags that are not for it, so that one set of flags serves them all. This refuses
+ * the exception, --all. */
+int options_check_command(const struct options *options, enum command_id command, struct error *err);
+
 void options_print_help(FILE *out);

@@ -96,9 +96,7 @@ void check_rdma_mode(struct findings *findings, const struct device_list *device
 	bool any = false;
 
 	for (size_t i = 0; i < devices->count; i++) {
-		const struct attribute *rdma = device_attribute(devices->devices[i], "rdma");
-
-		if (!rdma || !rdma->flag)
+		if (!*devices->devices[i]->facts.rdma_device)
 			continue;
 		any = true;
 		if (!shared && devices->devices[i]->share_claims)

@@ -1,4 +1,5 @@
 /* The RDMA finding of `nicdra check`, whose input the end-to-end tests cannot choose: it is the kernel's. */
+#include "base/text.h"
 #include "plugin/cli/check.h"
 #include "tests/unit/unit.h"
 
@@ -27,7 +28,8 @@ static void exclusive_mode_is_a_problem_only_for_shared_rdma(void **state)
 
 		device->group = xstrdup("g");
 		device->share_claims = cases[i].shared ? 8 : 0;
-		device_set_bool(device, "rdma", cases[i].rdma);
+		text_copy(device->facts.rdma_device, sizeof(device->facts.rdma_device),
+			  cases[i].rdma ? "mlx5_0" : "");
 		check_rdma_mode(&findings, &list, cases[i].exclusive, cases[i].unknown);
 		assert_int_equal(findings.count, 1);
 		assert_int_equal(findings.items[0].verdict, cases[i].verdict);

@@ -211,55 +211,7 @@ static void later_layers_win_field_by_field(void **state)
 	TRY_ALL(examples);
 }
 
-/* Each guarded field: a value, another, and the entry of allow that admits only the first if it can. */
-static void every_guarded_field_follows_the_rule(void **state)
-{
-	static const struct {
-		const char *path, *value, *other, *allow;
-	} fields[] = {
-		{ "vf.vlan", "{vf: {vlan: 199}}", "{vf: {vlan: 200}}", "vlans: 100-199" },
-		{ "vf.qos", "{vf: {vlan: 1, qos: 3}}", "{vf: {vlan: 1, qos: 4}}", "vlans: 1, qos: [0, 3]" },
-		{ "vf.vlanProto", "{vf: {vlan: 1, vlanProto: 802.1q}}", "{vf: {vlan: 1, vlanProto: 802.1ad}}",
-		  "vlans: 1, vlanProtos: 802.1q" },
-		{ "vf.mac", "{vf: {mac: '02:00:00:00:00:01'}}", "{vf: {mac: '02:00:00:00:00:02'}}",
-		  "mac: true" },
-		{ "vf.spoofCheck", "{vf: {spoofCheck: true}}", "{vf: {spoofCheck: false}}",
-		  "spoofCheck: true" },
-		{ "vf.trust", "{vf: {trust: false}}", "{vf: {trust: true}}", "trust: true" },
-		{ "vf.minTxRateMbps", "{vf: {minTxRateMbps: 100}}", "{vf: {minTxRateMbps: 101}}",
-		  "minTxRateMbps: 0-100" },
-		{ "vf.linkState", "{vf: {linkState: auto}}", "{vf: {linkState: enable}}", "linkState: true" },
-		{ "vf.guid", "{vf: {guid: '02:00:00:00:00:00:00:01'}}",
-		  "{vf: {guid: '02:00:00:00:00:00:00:02'}}", "guid: true" },
-		{ "rdma.umad", "{rdma: {umad: false}}", "{rdma: {umad: true}}", "umad: true" },
-		{ "rdma.issm", "{rdma: {issm: false}}", "{rdma: {issm: true}}", "issm: true" },
-		{ "interface.pkey", INTERFACE("pkey: 0x8010"), INTERFACE("pkey: 0x8011"), "pkeys: 0x1-0x10" },
-		{ "attach", "{attach: vfio}", "{attach: pod}", "vfio: true" },
-		{ "interface.addresses", INTERFACE("addresses: [192.0.2.7/24]"),
-		  INTERFACE("addresses: [192.0.2.7/24, 192.0.2.200/24]"), "addresses: 192.0.2.0/25" },
-	};
-
-	(void)state;
-	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
-		const char *value = fields[i].value, *other = fields[i].other;
-		const char *closed = text_equal(fields[i].path, "interface.addresses") ? SHARED : "";
-		AUTO_FREE char *open = xasprintf("%sallow: {%s}", closed, fields[i].allow);
-		AUTO_FREE char *by_group = xasprintf("%s, defaults: %s", open, value);
-		AUTO_FREE char *final =
-			xasprintf("%s: the class or the device's group sets it", fields[i].path);
-
-		try((struct example){ closed, .claim = value, .fails = "is not allowed; an administrator" });
-		try((struct example){ open, .claim = value, .gives = value });
-		try((struct example){ closed, value, value, .gives = value });
-		try((struct example){ open, value, other, .fails = final });
-		try((struct example){ by_group, .claim = other, .fails = final });
-		try((struct example){ open, value, .ambiguous = true,
-				      .fails = "write one claim for each class" });
-		if (!strstr(fields[i].allow, "true"))
-			try((struct example){ open, .claim = other, .fails = "is not allowed; allow." });
-	}
-}
-
+/* test_setting_table.c tries the rule itself on every row. */
 static void the_rule_at_its_edges(void **state)
 {
 	static const struct example examples[] = {
@@ -274,6 +226,13 @@ static void the_rule_at_its_edges(void **state)
 		  .gives = "{vf: {vlan: 2}}" },
 		{ "allow: {vlans: 1-9}", .claim = "{vf: {vlan: 1}}, {vf: {vlan: 10}}",
 		  .fails = "10 is not allowed" },
+		{ "allow: {pkeys: 0x1-0x10}", .claim = INTERFACE("pkey: 0x8010"),
+		  .gives = INTERFACE("pkey: 0x8010") },
+		{ "allow: {pkeys: 0x1-0x10}", .claim = INTERFACE("pkey: 0x8011"),
+		  .fails = "allow.pkeys of group g" },
+		{ SHARED "allow: {addresses: 192.0.2.0/25}",
+		  .claim = INTERFACE("addresses: [192.0.2.7/24, 192.0.2.200/24]"),
+		  .fails = "allow.addresses of group g" },
 		{ .claim = "{vf: {maxTxRateMbps: 500}}", .gives = "{vf: {maxTxRateMbps: 500}}" },
 		{ .class = "{vf: {maxTxRateMbps: 500}}",
 		  "{vf: {maxTxRateMbps: 100}}",
@@ -310,12 +269,39 @@ static void the_rule_at_its_edges(void **state)
 		  .gives = INTERFACE("sysctls: {net.ipv4.conf.IFNAME.forwarding: '1'}") },
 		{ .claim = INTERFACE("sysctls: {net.ipv4.conf.IFNAME.forwarding: 1}"),
 		  .gives = INTERFACE("sysctls: {net.ipv4.conf.IFNAME.forwarding: '1'}") },
-		{ SHARED, .claim = INTERFACE("inherit: true"), .fails = "the host keeps the addresses" },
-		{ SHARED, .claim = "{vf: {maxTxRateMbps: 1}}", .fails = "need a VF of their own" },
+		{ SHARED, .claim = INTERFACE("sysctls: {net.ipv4.conf.IFNAME.proxy_arp: 1}"),
+		  .fails = "interface.sysctls: net.ipv4.conf.IFNAME.proxy_arp could answer for" },
+		{ SHARED, INTERFACE("pool: p"), INTERFACE("pool: q"),
+		  .fails = "interface.pool: the class or" },
+		{ SHARED, INTERFACE("pool: p"), INTERFACE("pool: p"), .gives = INTERFACE("pool: p") },
+		{ .class = INTERFACE("pool: p"), INTERFACE("pool: q"), .gives = INTERFACE("pool: q") },
 	};
 
 	(void)state;
 	TRY_ALL(examples);
+}
+
+static void a_shared_nic_refuses_what_would_take_it_whoever_asks(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "{attach: vfio}", "attach: vfio needs a device of its own" },
+		{ "{attach: cni}", "attach: cni would take a shared NIC from its other users" },
+		{ INTERFACE("inherit: true"), "interface.inherit: the host keeps the addresses" },
+		{ "{vf: {maxTxRateMbps: 1}}", "vf: these settings need a VF of their own" },
+		{ "{vf: {trust: false}}", "vf: these settings need a VF of their own" },
+	};
+	static const struct example defaults[] = {
+		{ SHARED "defaults: {attach: cni}", .fails = "attach: cni would take a shared NIC" },
+		{ SHARED "defaults: {attach: cni}", "{attach: pod}", .gives = "{attach: pod}" },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		try((struct example){ SHARED, .class = cases[i][0], .fails = cases[i][1] });
+		try((struct example){ SHARED "allow: {vfio: true, trust: true}", .claim = cases[i][0],
+				      .fails = cases[i][1] });
+	}
+	TRY_ALL(defaults);
 }
 
 int main(void)
@@ -325,8 +311,8 @@ int main(void)
 		cmocka_unit_test(mistakes_are_named),
 		cmocka_unit_test(text_from_the_api_is_taken_whole),
 		cmocka_unit_test(later_layers_win_field_by_field),
-		cmocka_unit_test(every_guarded_field_follows_the_rule),
 		cmocka_unit_test(the_rule_at_its_edges),
+		cmocka_unit_test(a_shared_nic_refuses_what_would_take_it_whoever_asks),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

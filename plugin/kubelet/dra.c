@@ -27,16 +27,16 @@ struct dra {
 struct task {
 	struct batch *batch;
 	const Dra__Claim *claim;
-	struct claim_outcome *outcome;
+	struct claim_result *result;
 };
 
 struct batch {
 	const struct kubelet_options *options;
 	struct rpc_call *call;
-	enum reply_form form;
+	enum reply_version version;
 	msec_t deadline;
 	struct task *tasks;
-	struct claim_outcome *outcomes;
+	struct claim_result *results;
 	size_t count;
 	atomic_size_t references;
 };
@@ -71,12 +71,12 @@ static void batch_unref(struct batch *batch)
 
 	AUTO(drop_arena) struct arena *arena = arena_new();
 
-	rpc_reply(batch->call, dra_reply_make(arena, batch->form, batch->outcomes, batch->count));
+	rpc_reply(batch->call, dra_reply_make(arena, batch->version, batch->results, batch->count));
 	for (size_t i = 0; i < batch->count; i++) {
-		prepared_clear(&batch->outcomes[i].prepared);
-		free(batch->outcomes[i].error);
+		prepared_clear(&batch->results[i].prepared);
+		free(batch->results[i].error);
 	}
-	free(batch->outcomes);
+	free(batch->results);
 	free(batch->tasks);
 	free(batch);
 }
@@ -85,7 +85,7 @@ static void batch_unref(struct batch *batch)
 static void refuse(struct task *task, const char *reason)
 {
 	log_warn("claim %s/%s: %s", task->claim->namespace_, task->claim->name, reason);
-	task->outcome->error = xstrdup(reason);
+	task->result->error = xstrdup(reason);
 }
 
 static void run_callback(struct task *task, const struct allocation *allocation)
@@ -97,20 +97,22 @@ static void run_callback(struct task *task, const struct allocation *allocation)
 	struct error err = { "failed for an unknown reason" };
 	int rc;
 
-	if (batch->form == REPLY_UNPREPARE)
+	if (batch->version == REPLY_UNPREPARE)
 		rc = options->unprepare(options->context, &claim, batch->deadline, &err);
 	else
 		rc = options->prepare(options->context, &claim, allocation, batch->deadline,
-				      &task->outcome->prepared, &err);
-	if (rc < 0)
-		task->outcome->error = xstrdup(err.text);
+				      &task->result->prepared, &err);
+	if (rc < 0) {
+		prepared_clear(&task->result->prepared);
+		task->result->error = xstrdup(err.text);
+	}
 }
 
 static void run_task(void *argument)
 {
 	struct task *task = argument;
 	const Dra__Claim *claim = task->claim;
-	bool has_allocation = task->batch->form == REPLY_V1ALPHA3 && claim->n_handles > 0;
+	bool has_allocation = task->batch->version == REPLY_V1ALPHA3 && claim->n_handles > 0;
 	AUTO(drop_allocation) struct allocation *allocation = NULL;
 	struct error err;
 
@@ -128,16 +130,16 @@ static void run_task(void *argument)
 static void add_task(struct batch *batch, const Dra__Claim *claim)
 {
 	for (size_t i = 0; i < batch->count; i++) {
-		if (text_equal(batch->outcomes[i].uid, claim->uid))
+		if (text_equal(batch->results[i].uid, claim->uid))
 			return;
 	}
-	batch->outcomes[batch->count].uid = claim->uid;
-	batch->tasks[batch->count] = (struct task){ batch, claim, &batch->outcomes[batch->count] };
+	batch->results[batch->count].uid = claim->uid;
+	batch->tasks[batch->count] = (struct task){ batch, claim, &batch->results[batch->count] };
 	batch->count++;
 }
 
 static void start_batch(struct dra *dra, struct rpc_call *call, const Dra__Request *request,
-			enum reply_form form)
+			enum reply_version version)
 {
 	struct error err;
 
@@ -148,17 +150,17 @@ static void start_batch(struct dra *dra, struct rpc_call *call, const Dra__Reque
 		return;
 	}
 
-	struct workers *workers = form == REPLY_UNPREPARE ? dra->unpreparers : dra->preparers;
+	struct workers *workers = version == REPLY_UNPREPARE ? dra->unpreparers : dra->preparers;
 	struct batch *batch = xcalloc(1, sizeof(*batch));
 
 	*batch = (struct batch){
 		.options = dra->options,
 		.call = call,
-		.form = form,
+		.version = version,
 		/* Work ends early, so that the user sees why it failed instead of "deadline exceeded". */
 		.deadline = clock_now() + MIN(rpc_time_left(call) * 8 / 9, WORK_LIMIT_MS),
 		.tasks = xcalloc(request->n_claims, sizeof(*batch->tasks)),
-		.outcomes = xcalloc(request->n_claims, sizeof(*batch->outcomes)),
+		.results = xcalloc(request->n_claims, sizeof(*batch->results)),
 	};
 	for (size_t i = 0; i < request->n_claims; i++)
 		add_task(batch, request->claims[i]);
@@ -177,13 +179,13 @@ static void start_batch(struct dra *dra, struct rpc_call *call, const Dra__Reque
 static void prepare_v1alpha(struct rpc_call *call, const void *message, void *dra)
 {
 	const Dra__Request *request = message;
-	enum reply_form form = REPLY_V1BETA1;
+	enum reply_version version = REPLY_V1BETA1;
 
 	for (size_t i = 0; i < request->n_claims; i++) {
 		if (request->claims[i]->n_handles > 0 || *request->claims[i]->opaque_handle)
-			form = REPLY_V1ALPHA3;
+			version = REPLY_V1ALPHA3;
 	}
-	start_batch(dra, call, request, form);
+	start_batch(dra, call, request, version);
 }
 
 static void prepare_v1beta1(struct rpc_call *call, const void *request, void *dra)

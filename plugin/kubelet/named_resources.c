@@ -170,8 +170,7 @@ static int add_results(struct allocation *allocation, const Named__Handle *handl
 	json_auto_t *of_claim = json_array();
 	int rc = add_parameters(of_class, handle->class_parameters, "class", err);
 
-	if (rc == 0)
-		rc = add_parameters(of_claim, handle->claim_parameters, "claim", err);
+	rc = rc ?: add_parameters(of_claim, handle->claim_parameters, "claim", err);
 	for (size_t i = 0; rc == 0 && i < handle->n_results; i++) {
 		const Named__ResultModel *model = handle->results[i]->model;
 

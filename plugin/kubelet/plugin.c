@@ -5,7 +5,7 @@
  *   registration.c      "what are you?" and "you are accepted"
  *   dra.c, dra_reply.c  prepare and unprepare, on the threads of base/workers.h
  *   named_resources.c   devices and allocations as 1.30 has them
- *   health.c            the health report
+ *   health_stream.c     the health report
  *
  * This file's thread accepts connections and feeds the two kinds of stream. It sleeps while nothing
  * changes, and builds no message that nobody has subscribed to. */
@@ -151,13 +151,9 @@ static int start_serving(struct kubelet_plugin *plugin, struct error *err)
 	/* A kubelet that connects at once waits in the socket's backlog until the thread runs. */
 	int rc = sockets_open(&plugin->options, &plugin->sockets, err);
 
-	if (rc < 0)
-		return rc;
 	plugin->registration = (struct registration){ &plugin->options, plugin->sockets };
-	rc = rpc_server_start(services, ARRAY_SIZE(services), &plugin->server, err);
-	if (rc < 0)
-		return rc;
-	return thread_start("kubelet", run, plugin, &plugin->thread, err);
+	rc = rc ?: rpc_server_start(services, ARRAY_SIZE(services), &plugin->server, err);
+	return rc ?: thread_start("kubelet", run, plugin, &plugin->thread, err);
 }
 
 static void plugin_free(struct kubelet_plugin *plugin)
@@ -192,13 +188,13 @@ int kubelet_plugin_start(const struct kubelet_options *options, struct kubelet_p
 	return 0;
 }
 
-static void set_list(struct kubelet_plugin *plugin, struct device_list **place, atomic_bool *due,
+static void set_list(struct kubelet_plugin *plugin, struct device_list **stored, atomic_bool *due,
 		     struct device_list *list)
 {
 	WITH_MUTEX(&plugin->mutex);
-	AUTO(drop_device_list) struct device_list *old = *place;
+	AUTO(drop_device_list) struct device_list *old = *stored;
 
-	*place = device_list_ref(list);
+	*stored = device_list_ref(list);
 	*due = true;
 	sockets_wake(plugin->sockets);
 }
@@ -221,7 +217,7 @@ void kubelet_plugin_stop(struct kubelet_plugin *plugin)
 	sockets_wake(plugin->sockets);
 	pthread_join(plugin->thread, NULL);
 
-	sockets_withdraw(plugin->sockets);
+	sockets_unregister(plugin->sockets);
 	dra_drain(plugin->dra);
 	plugin_free(plugin);
 }

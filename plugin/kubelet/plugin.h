@@ -13,7 +13,9 @@ struct kubelet_options {
 	const char *pod_uid; /* or NULL */
 
 	/* These run on worker threads, one claim a call, several at once, and to the end even if the kubelet
-	 * hangs up. The claim's names are unchecked. allocation is what a 1.30 kubelet sent, else NULL. */
+	 * hangs up. The claim's names are unchecked. allocation is what a 1.30 kubelet sent, else NULL.
+	 * prepare adds to *ret, which starts empty and is discarded if it fails. A failure's text goes to
+	 * the pod's events, and is not logged here. */
 	void *context;
 	int (*prepare)(void *context, const struct claim_ref *claim, const struct allocation *allocation,
 		       msec_t deadline, struct prepared *ret, struct error *err);
@@ -22,7 +24,8 @@ struct kubelet_options {
 	void (*registered)(void *context);
 };
 
-/* Checks the driver's name and the lengths of both socket paths. Touches nothing. */
+/* Checks the driver's name and the lengths of both socket paths. Touches nothing. Errors call the options by
+ * their usual flags: --driver-name, --kubelet-dir and --pod-uid. */
 int kubelet_check_options(const struct kubelet_options *options, struct error *err);
 
 /* Opens both sockets. -EBUSY: another daemon has them. The options' strings must outlive the plugin. */

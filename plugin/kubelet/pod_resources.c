@@ -12,6 +12,21 @@ static int open_client(const char *kubelet_dir, struct rpc_client **ret, struct 
 	return rpc_client_open(path, ret, err);
 }
 
+static const Pods__Request request = PODS__REQUEST__INIT;
+
+static int list_allocatable(struct rpc_client *client, msec_t deadline, ProtobufCMessage **ret,
+			    struct error *err)
+{
+	return rpc_client_call(client, LISTER "GetAllocatableResources", &request.base,
+			       &pods__allocatable__descriptor, deadline, ret, err);
+}
+
+static int list_pods(struct rpc_client *client, msec_t deadline, ProtobufCMessage **ret, struct error *err)
+{
+	return rpc_client_call(client, LISTER "List", &request.base, &pods__list__descriptor, deadline, ret,
+			       err);
+}
+
 static void add_devices(json_t *found, Pods__Devices *const *devices, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
@@ -25,17 +40,11 @@ int pod_resources_plugin_devices(const char *kubelet_dir, msec_t deadline, json_
 	AUTO(drop_rpc_client) struct rpc_client *client = NULL;
 	AUTO(drop_message) ProtobufCMessage *offered = NULL;
 	AUTO(drop_message) ProtobufCMessage *in_use = NULL;
-	const Pods__Request request = PODS__REQUEST__INIT;
 	int rc = open_client(kubelet_dir, &client, err);
 
-	/* Neither call is enough: a pod keeps a device that has turned unhealthy, or whose plugin has gone.
-	 */
-	if (rc == 0)
-		rc = rpc_client_call(client, LISTER "GetAllocatableResources", &request.base,
-				     &pods__allocatable__descriptor, deadline, &offered, err);
-	if (rc == 0)
-		rc = rpc_client_call(client, LISTER "List", &request.base, &pods__list__descriptor, deadline,
-				     &in_use, err);
+	/* Both are needed: a pod keeps a device that has turned unhealthy, or whose plugin has gone. */
+	rc = rc ?: list_allocatable(client, deadline, &offered, err);
+	rc = rc ?: list_pods(client, deadline, &in_use, err);
 	if (rc != 0)
 		return error_wrap(err, rc, "ask the kubelet for the devices of device plugins");
 
@@ -71,12 +80,9 @@ int pod_resources_claim_users(const char *kubelet_dir, msec_t deadline, json_t *
 {
 	AUTO(drop_rpc_client) struct rpc_client *client = NULL;
 	AUTO(drop_message) ProtobufCMessage *reply = NULL;
-	const Pods__Request request = PODS__REQUEST__INIT;
 	int rc = open_client(kubelet_dir, &client, err);
 
-	if (rc == 0)
-		rc = rpc_client_call(client, LISTER "List", &request.base, &pods__list__descriptor, deadline,
-				     &reply, err);
+	rc = rc ?: list_pods(client, deadline, &reply, err);
 	if (rc != 0)
 		return error_wrap(err, rc, "ask the kubelet which containers have claims");
 

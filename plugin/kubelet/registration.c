@@ -27,19 +27,19 @@ static void get_info(struct rpc_call *call, const void *request, void *context)
 	rpc_reply(call, &info.base);
 }
 
-static void take_verdict(struct rpc_call *call, const void *request, void *context)
+static void notify_registration_status(struct rpc_call *call, const void *request, void *context)
 {
 	const struct registration *registration = context;
 	const struct kubelet_options *options = registration->options;
-	const Registration__Verdict *verdict = request;
+	const Registration__Verdict *status = request;
 	const Registration__Empty reply = REGISTRATION__EMPTY__INIT;
 
-	if (verdict->accepted)
+	if (status->accepted)
 		log_info("registered with the kubelet as %s", options->driver);
 	else
-		log_error("the kubelet refused the plugin, which will try again: %.500s", verdict->reason);
-	sockets_set_accepted(registration->sockets, verdict->accepted);
-	if (verdict->accepted && options->registered)
+		log_error("the kubelet refused the plugin, which will try again: %.500s", status->reason);
+	sockets_set_accepted(registration->sockets, status->accepted);
+	if (status->accepted && options->registered)
 		options->registered(options->context);
 	rpc_reply(call, &reply.base);
 }
@@ -47,6 +47,6 @@ static void take_verdict(struct rpc_call *call, const void *request, void *conte
 const struct rpc_method registration_methods[] = {
 	{ "/pluginregistration.Registration/GetInfo", &registration__empty__descriptor, get_info },
 	{ "/pluginregistration.Registration/NotifyRegistrationStatus", &registration__verdict__descriptor,
-	  take_verdict },
+	  notify_registration_status },
 	{ 0 },
 };

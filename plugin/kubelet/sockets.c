@@ -17,15 +17,15 @@
 #include "plugin/kubelet/message.h"
 #include "plugin/kubelet/unix_socket.h"
 
-#define LOCK_WAIT_MS 1000     /* for a predecessor that is just dying */
-#define REPAIR_FIRST_MS 200   /* lets an "rm -r" finish */
-#define REOFFER_FIRST_MS 1000 /* after a refusal */
+#define LOCK_WAIT_MS 1000        /* for a predecessor that is just dying */
+#define REPAIR_FIRST_MS 200      /* lets an "rm -r" finish */
+#define REREGISTER_FIRST_MS 1000 /* after a refusal */
 #define BACKOFF_LIMIT_MS 30000
 #define UNWATCHED_CHECK_MS 10000 /* without inotify, whose instances can run out */
 
 /* In the order of opening: the kubelet may call the service as soon as it has seen the registration. */
 enum { SERVICE, REGISTRATION, SOCKET_COUNT };
-enum registration_verdict { NO_VERDICT, ACCEPTED, REFUSED };
+enum registration_status { NOT_NOTIFIED, ACCEPTED, REFUSED };
 
 struct listener {
 	char *folder, *path;
@@ -38,9 +38,9 @@ struct sockets {
 	struct listener listeners[SOCKET_COUNT];
 	char *lock_path;
 	int lock, inotify, wake;
-	_Atomic enum registration_verdict verdict;
+	_Atomic enum registration_status status;
 	msec_t repair_at, repair_backoff, repaired_at;
-	msec_t reoffer_at, reoffer_backoff;
+	msec_t reregister_at, reregister_backoff;
 };
 
 static char *folder_of(const struct kubelet_options *options, int which)
@@ -94,14 +94,14 @@ static bool is_same_file(const char *path, const struct stat *known)
 	return stat(path, &now) == 0 && now.st_dev == known->st_dev && now.st_ino == known->st_ino;
 }
 
-static bool listener_is_in_place(const struct listener *listener)
+static bool listener_owns_path(const struct listener *listener)
 {
 	return listener->fd >= 0 && is_same_file(listener->path, &listener->file);
 }
 
 static void listener_close(struct listener *listener)
 {
-	if (listener_is_in_place(listener))
+	if (listener_owns_path(listener))
 		unlink(listener->path);
 	drop_fd(&listener->fd);
 	listener->fd = -1;
@@ -139,7 +139,7 @@ static int hold_lock(struct sockets *sockets, struct error *err)
 }
 
 /* Creates whatever is missing: all of it at the start, and later what somebody has deleted. */
-static int put_in_place(struct sockets *sockets, struct error *err)
+static int create_missing(struct sockets *sockets, struct error *err)
 {
 	const uint32_t events = IN_DELETE | IN_MOVE | IN_DELETE_SELF | IN_MOVE_SELF;
 	bool watched = true;
@@ -154,7 +154,7 @@ static int put_in_place(struct sockets *sockets, struct error *err)
 			return rc;
 		if (inotify_add_watch(sockets->inotify, listener->folder, events) < 0)
 			watched = false;
-		if (listener_is_in_place(listener))
+		if (listener_owns_path(listener))
 			continue;
 		if (listener->fd >= 0)
 			log_warn("socket %s was removed; creating it again", listener->path);
@@ -167,7 +167,7 @@ static int put_in_place(struct sockets *sockets, struct error *err)
 	return 0;
 }
 
-static void clear_if_dead(const struct sockets *sockets, const char *pod_uid)
+static void remove_if_stale(const struct sockets *sockets, const char *pod_uid)
 {
 	AUTO_FREE char *service = path_of(sockets->options, SERVICE, pod_uid);
 	AUTO_FREE char *registration = path_of(sockets->options, REGISTRATION, pod_uid);
@@ -184,7 +184,7 @@ static void clear_if_dead(const struct sockets *sockets, const char *pod_uid)
 
 /* Nobody else would remove the sockets of a pod that was killed, and the kubelet would keep dialling them.
  * The search is in the driver's own folder, since names in plugins_registry/ could be another driver's. */
-static void clear_dead_daemons(const struct sockets *sockets)
+static void remove_stale_sockets(const struct sockets *sockets)
 {
 	AUTO(drop_names) char **names = NULL;
 	struct error ignored;
@@ -193,10 +193,10 @@ static void clear_dead_daemons(const struct sockets *sockets)
 		return;
 	for (char **name = names; *name; name++) {
 		if (text_equal(*name, "dra.sock")) {
-			clear_if_dead(sockets, NULL);
+			remove_if_stale(sockets, NULL);
 		} else if (text_starts_with(*name, "dra-") && text_ends_with(*name, ".sock")) {
 			*strrchr(*name, '.') = '\0';
-			clear_if_dead(sockets, *name + strlen("dra-"));
+			remove_if_stale(sockets, *name + strlen("dra-"));
 		}
 	}
 }
@@ -212,17 +212,18 @@ int sockets_open(const struct kubelet_options *options, struct sockets **ret, st
 							   .fd = -1 };
 	sockets->lock_path = xasprintf("%s/sockets.lock", sockets->listeners[SERVICE].folder);
 	sockets->lock = -1;
-	sockets->reoffer_at = NEVER;
+	sockets->reregister_at = NEVER;
 	sockets->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 	sockets->wake = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 
-	int rc = sockets->wake < 0 ? error_sys(err, -errno, "create an eventfd") : put_in_place(sockets, err);
+	int rc = sockets->wake < 0 ? error_sys(err, -errno, "create an eventfd")
+				   : create_missing(sockets, err);
 
 	if (rc < 0) {
 		sockets_free(sockets);
 		return rc;
 	}
-	clear_dead_daemons(sockets);
+	remove_stale_sockets(sockets);
 	*ret = sockets;
 	return 0;
 }
@@ -239,7 +240,7 @@ static void schedule_repair(struct sockets *sockets)
 	sockets->repair_at = clock_now() + wait;
 }
 
-/* What changed does not matter: put_in_place() looks at everything. */
+/* What changed does not matter: create_missing() looks at everything. */
 static void on_folder_changed(struct sockets *sockets)
 {
 	char events[4096];
@@ -259,15 +260,15 @@ static void on_woken(struct sockets *sockets)
 
 	eventfd_read(sockets->wake, &count);
 
-	enum registration_verdict verdict = atomic_exchange(&sockets->verdict, NO_VERDICT);
+	enum registration_status status = atomic_exchange(&sockets->status, NOT_NOTIFIED);
 
-	if (verdict == ACCEPTED) {
-		sockets->reoffer_at = NEVER;
-		sockets->reoffer_backoff = 0;
-		clear_dead_daemons(sockets);
-	} else if (verdict == REFUSED && sockets->reoffer_at == NEVER) {
-		sockets->reoffer_at = clock_now() + clock_backoff(&sockets->reoffer_backoff, REOFFER_FIRST_MS,
-								  BACKOFF_LIMIT_MS);
+	if (status == ACCEPTED) {
+		sockets->reregister_at = NEVER;
+		sockets->reregister_backoff = 0;
+		remove_stale_sockets(sockets);
+	} else if (status == REFUSED && sockets->reregister_at == NEVER) {
+		sockets->reregister_at = clock_now() + clock_backoff(&sockets->reregister_backoff,
+								     REREGISTER_FIRST_MS, BACKOFF_LIMIT_MS);
 	}
 }
 
@@ -276,12 +277,12 @@ static void run_timers(struct sockets *sockets)
 	struct error err;
 
 	/* To the kubelet, a new socket at the same path is a new plugin. */
-	if (clock_now() >= sockets->reoffer_at) {
+	if (clock_now() >= sockets->reregister_at) {
 		listener_close(&sockets->listeners[REGISTRATION]);
-		sockets->reoffer_at = NEVER;
+		sockets->reregister_at = NEVER;
 		sockets->repair_at = 0;
 	}
-	if (clock_now() >= sockets->repair_at && put_in_place(sockets, &err) < 0) {
+	if (clock_now() >= sockets->repair_at && create_missing(sockets, &err) < 0) {
 		log_error("the kubelet cannot reach the plugin: %s; if this lasts, restart the daemon's pod",
 			  err.text);
 		schedule_repair(sockets);
@@ -306,7 +307,7 @@ int sockets_accept(struct sockets *sockets, msec_t deadline)
 
 	run_timers(sockets);
 
-	msec_t until = MIN(deadline, MIN(sockets->repair_at, sockets->reoffer_at));
+	msec_t until = MIN(deadline, MIN(sockets->repair_at, sockets->reregister_at));
 	struct pollfd fds[] = {
 		[SERVICE] = { .fd = sockets->listeners[SERVICE].fd, .events = POLLIN },
 		[REGISTRATION] = { .fd = sockets->listeners[REGISTRATION].fd, .events = POLLIN },
@@ -332,11 +333,11 @@ void sockets_wake(struct sockets *sockets)
 
 void sockets_set_accepted(struct sockets *sockets, bool accepted)
 {
-	sockets->verdict = accepted ? ACCEPTED : REFUSED;
+	sockets->status = accepted ? ACCEPTED : REFUSED;
 	sockets_wake(sockets);
 }
 
-void sockets_withdraw(struct sockets *sockets)
+void sockets_unregister(struct sockets *sockets)
 {
 	listener_close(&sockets->listeners[REGISTRATION]);
 	listener_close(&sockets->listeners[SERVICE]);
@@ -346,7 +347,7 @@ void sockets_free(struct sockets *sockets)
 {
 	if (!sockets)
 		return;
-	sockets_withdraw(sockets);
+	sockets_unregister(sockets);
 	for (int i = 0; i < SOCKET_COUNT; i++) {
 		free(sockets->listeners[i].folder);
 		free(sockets->listeners[i].path);

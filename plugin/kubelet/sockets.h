@@ -21,10 +21,10 @@ const char *sockets_service_path(const struct sockets *sockets);
  * there was housekeeping to do. One thread calls this in a loop, which also re-creates what was deleted. */
 int sockets_accept(struct sockets *sockets, msec_t deadline);
 
-/* Any thread may call these two. After a refusal the plugin offers itself again, ever more slowly. */
+/* Any thread may call these two. After a refusal the plugin registers again, ever more slowly. */
 void sockets_wake(struct sockets *sockets);
 void sockets_set_accepted(struct sockets *sockets, bool accepted);
 
 /* Removes both sockets, which unregisters the plugin. Connections stay open, and the lock held. */
-void sockets_withdraw(struct sockets *sockets);
-void sockets_free(struct sockets *sockets); /* Withdraws them too. Accepts NULL. */
+void sockets_unregister(struct sockets *sockets);
+void sockets_free(struct sockets *sockets); /* Removes them too. Accepts NULL. */

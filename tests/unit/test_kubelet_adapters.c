@@ -237,8 +237,8 @@ static void a_broken_handle_is_refused(void **state)
 static void each_version_has_its_reply(void **state)
 {
 	struct prepared_device devices[] = { { "r", "p", "n", "s", "i" }, { NULL, "p", "m", NULL, "j" } };
-	const struct claim_outcome good = { .uid = "u", .prepared = { devices, 2 } };
-	const struct claim_outcome bad = { .uid = "u", .error = "no" };
+	const struct claim_result good = { .uid = "u", .prepared = { devices, 2 } };
+	const struct claim_result bad = { .uid = "u", .error = "no" };
 	AUTO(drop_arena) struct arena *arena = arena_new();
 
 	(void)state;
@@ -254,8 +254,8 @@ static void each_version_has_its_reply(void **state)
 		    "\x0a\x09\x12\x01p\x1a\x01m\x22\x01j");
 	assert_wire(dra_reply_make(arena, REPLY_UNPREPARE, &good, 1), "\x0a\x05\x0a\x01u\x12\x00");
 
-	for (enum reply_form form = REPLY_V1ALPHA3; form <= REPLY_V1; form++)
-		assert_wire(dra_reply_make(arena, form, &bad, 1), "\x0a\x09\x0a\x01u\x12\x04\x12\x02no");
+	for (enum reply_version version = REPLY_V1ALPHA3; version <= REPLY_V1; version++)
+		assert_wire(dra_reply_make(arena, version, &bad, 1), "\x0a\x09\x0a\x01u\x12\x04\x12\x02no");
 	assert_wire(dra_reply_make(arena, REPLY_UNPREPARE, &bad, 1), "\x0a\x09\x0a\x01u\x12\x04\x0a\x02no");
 }
 

@@ -43,11 +43,9 @@ static int prepare(void *context, const struct claim_ref *claim, const struct al
 	while (f->held_up)
 		clock_sleep(5);
 	f->ended++;
-	if (text_equal(claim->uid, "1"))
-		return error_set(err, -EIO, "no such device");
 	*APPEND(ret->devices, ret->count) =
 		(struct prepared_device){ .device = xstrdup(claim->uid), .cdi_id = xstrdup("a/b=c") };
-	return 0;
+	return text_equal(claim->uid, "1") ? error_set(err, -EIO, "no such device") : 0;
 }
 
 static int unprepare(void *context, const struct claim_ref *claim, msec_t deadline, struct error *err)
@@ -179,10 +177,12 @@ static void stuck_prepares_hold_up_nothing_else(void **state)
 	for (size_t i = 0; i < reply->n_claims; i++) {
 		const Dra__Prepared *value = reply->claims[i]->value;
 
-		if (text_equal(reply->claims[i]->key, "1"))
+		if (text_equal(reply->claims[i]->key, "1")) {
 			assert_string_equal(value->error, "no such device");
-		else
+			assert_int_equal(value->n_devices, 0);
+		} else {
 			assert_string_equal(value->devices[0]->name, reply->claims[i]->key);
+		}
 	}
 	message_free(p.reply);
 }

@@ -46,8 +46,9 @@ static int take_census(struct census *census, struct error *err)
 	AUTO(drop_api) struct api *api = NULL;
 	const struct resource_version *version = NULL;
 	struct api_request request = { .deadline = clock_now() + WAIT };
-	int rc = api_open(NULL, &api, err) ?: api_resource_version(api, &request, &version, err);
+	int rc = api_open(NULL, &api, err);
 
+	rc = rc ?: api_resource_version(api, &request, &version, err);
 	if (rc != 0)
 		return rc;
 

@@ -20,36 +20,49 @@ HOOK_LIBS   := -lnl-3 -ljansson -lz
 # The kubelet's sockets carry no TLS, so gRPC's smaller library will do.
 DAEMON_LIBS := -lgrpc_unsecure -lgpr -lprotobuf-c -lcurl -lcrypto -lyaml -lmicrohttpd $(HOOK_LIBS) -lm
 
+# The libraries hold the code of FOLDERS. That is all of it, unless `make test-one` needs less.
+FOLDERS := %
+library_sources = $(filter-out $(MAINS),$(wildcard $(addsuffix /*.c,$(filter $(FOLDERS),$(1)))))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+
 MAINS      := plugin/cli/main.c cdi/hook/hook_main.c
-SHARED_SRC := $(filter-out $(MAINS),$(wildcard base/*.c sysfs/*.c netlink/*.c settings/*.c state/*.c nic/*.c cdi/*.c cdi/*/*.c))
-PLUGIN_SRC := $(filter-out $(MAINS),$(wildcard plugin/*/*.c))
+SHARED_SRC := $(call library_sources,base sysfs netlink settings state nic cdi cdi/hook)
+PLUGIN_SRC := $(call library_sources,$(wildcard plugin/*))
 PROTO_SRC  := $(patsubst %.proto,$(BUILD)/%.pb-c.c,$(wildcard proto/*.proto))
 UNIT_SRC   := $(wildcard tests/unit/test_*.c)
 UNIT_AIDS  := $(filter-out $(UNIT_SRC),$(wildcard tests/unit/*.c))
-objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+# Every C file of the project, in whatever folder, for the linters and for editors.
+C_FILES    := $(sort $(shell find $(filter-out build% $(BUILD)/,$(wildcard */)) -name '*.[ch]'))
 
-.PHONY: all help install clean unit-programs test test-vm demo lab lint lint-c format
-.SECONDARY:
+.PHONY: all example help install clean unit-programs test test-one test-vm demo lab lint lint-c format
+.PHONY: compile_commands.json FORCE
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/nicdra $(BUILD)/nicdra-hook ## build both programs
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 18
+	@sed -n 's/^\([a-z_.-]*\):.*## /make \1\t/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 28
 
 $(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: proto/%.proto
 	@mkdir -p $(@D)
 	protoc-c --c_out=$(BUILD) $<
 
-$(BUILD)/obj/%.o: %.c | $(PROTO_SRC)
+# Named here, none of these is an intermediate file, which make would delete or do without.
+$(call objects,$(filter %.c,$(C_FILES)) $(PROTO_SRC)): | $(PROTO_SRC) $(PROTO_SRC:.c=.h)
+
+$(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	@echo CC $<
 	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/libshared.a: $(call objects,$(SHARED_SRC))
-$(BUILD)/libplugin.a: $(call objects,$(PLUGIN_SRC) $(PROTO_SRC))
+# A source that goes leaves no newer file behind, so an archive is also made anew when its members change.
+differ = $(filter-out $(1),$(2))$(filter-out $(2),$(1))
+members = $(2) $(if $(call differ,$(2),$(file <$(BUILD)/$(1).members)),FORCE)
+
+$(BUILD)/libshared.a: $(call members,libshared.a,$(call objects,$(SHARED_SRC)))
+$(BUILD)/libplugin.a: $(call members,libplugin.a,$(call objects,$(PLUGIN_SRC) $(PROTO_SRC)))
 $(BUILD)/%.a:
-	@rm -f $@ && $(AR) qcs $@ $^
+	@rm -f $@ $@.members && $(AR) qcs $@ $(filter %.o,$^) && printf '%s ' $(filter %.o,$^) >$@.members
 
 $(BUILD)/nicdra: $(call objects,plugin/cli/main.c) $(BUILD)/libplugin.a $(BUILD)/libshared.a
 	$(CC) -pie $(SANITIZE) $(ALL_LDFLAGS) $^ $(DAEMON_LIBS) -o $@
@@ -58,17 +71,38 @@ $(BUILD)/nicdra: $(call objects,plugin/cli/main.c) $(BUILD)/libplugin.a $(BUILD)
 $(BUILD)/nicdra-hook: $(call objects,cdi/hook/hook_main.c) $(BUILD)/libshared.a
 	$(CC) $(or $(SANITIZE),-static-pie) $(ALL_LDFLAGS) $^ $(HOOK_LIBS) -o $@
 
+example: $(BUILD)/minimal-driver ## build the driver in examples/minimal
+
+$(BUILD)/minimal-driver: $(call objects,examples/minimal/minimal_driver.c) $(BUILD)/libplugin.a $(BUILD)/libshared.a
+	$(CC) -pie $(SANITIZE) $(ALL_LDFLAGS) $^ $(DAEMON_LIBS) -o $@
+
+COMMA := ,
+define NEWLINE
+
+
+endef
+json_string = "$(subst ",\",$(subst \,\\,$(1)))"
+compile_command = {"directory": $(call json_string,$(CURDIR)), "file": "$(1)", \
+	"command": $(call json_string,$(strip $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -c $(1)))}
+compile_commands = $(foreach source,$(filter %.c,$(C_FILES)),$(call compile_command,$(source)))
+
+compile_commands.json: $(PROTO_SRC) ## tell clangd and other tools how each file is compiled
+	@: $(file >$@,[$(subst } {",}$(COMMA)$(NEWLINE) {",$(compile_commands))])
+
 install: all ## install under DESTDIR and PREFIX
 	install -D -t $(DESTDIR)$(PREFIX)/bin $(BUILD)/nicdra $(BUILD)/nicdra-hook
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/nicdra LICENSE NOTICE README.md
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/nicdra LICENSE NOTICE README.md CONTRIBUTING.md
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/nicdra/docs docs/*.md
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/nicdra/examples/minimal examples/minimal/*
 
 clean: ## remove what was built
-	rm -rf $(BUILD)
+	rm -rf $(BUILD) compile_commands.json
 
 # Unit tests: a second build of everything, under ASan and UBSan. UNIT=test_name builds one.
 UNIT ?= $(basename $(notdir $(UNIT_SRC)))
+# tests/run runs every program that it finds, so those whose source has gone are removed.
 unit-programs:
+	@rm -f $(filter-out $(UNIT_SRC:tests/%.c=$(BUILD)/%),$(wildcard $(BUILD)/unit/test_*))
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/asan UNIT_DIR=$(BUILD)/unit CFLAGS='-O1 -g' \
 		SANITIZE='-fsanitize=address,undefined -fno-sanitize-recover=all' $(addprefix $(BUILD)/unit/,$(UNIT))
 
@@ -85,8 +119,12 @@ SUBMAKE = $(MAKE) --no-print-directory $(JOBS)
 
 test: ## unit tests, and end-to-end tests on real clusters (ARGS go to pytest)
 	@scripts/install-deps build lab test
-	@$(SUBMAKE) all unit-programs
+	@$(SUBMAKE) all example unit-programs
 	@tests/run $(ARGS)
+
+test-one: ## one test: T=test_base, T=test_base::CASE or T=tests/e2e/test_pods.py::NAME
+	@scripts/install-deps test
+	@PYTHONPATH=tests /usr/bin/python3 -B -m lab.one_test '$(T)' $(ARGS)
 
 test-vm: ## tests on real SR-IOV and RDMA drivers in a VM (ARGS=--quick for the short part)
 	@scripts/install-deps build lab test
@@ -103,7 +141,7 @@ lab: ## a shell in such a cluster
 	@$(SUBMAKE) all
 	@tests/lab/shell $(K8S)
 
-FILES ?= $(shell find base sysfs netlink nic cdi settings state plugin tests -name '*.[ch]')
+FILES ?= $(C_FILES)
 
 lint: ## every linter
 	@scripts/install-deps build test lint

@@ -1,15 +1,10 @@
 # The image, the source archive, the man page and completions, and the tests under kind.
 IMAGE ?= localhost/nicdra:$(VERSION)
 
-.PHONY: image dist manifests install-manual packaging-tools test-kind test-kind-vm FORCE
+.PHONY: image dist manifests install-manual packaging-tools test-kind test-kind-vm
 
 $(BUILD)/nicdra-guard: $(call objects,packaging/guard.c) $(BUILD)/libplugin.a $(BUILD)/libshared.a
 	$(CC) -pie $(SANITIZE) $(ALL_LDFLAGS) $^ $(DAEMON_LIBS) -o $@
-
-ifeq ($(origin FILES),file)
-FILES += packaging/guard.c
-lint-c: lint-c/packaging/guard.c
-endif
 
 # Always made anew, because the name and the machine's libraries go into it too.
 $(BUILD)/nicdra-image.tar: $(BUILD)/nicdra $(BUILD)/nicdra-hook $(BUILD)/nicdra-guard FORCE
@@ -22,8 +17,8 @@ image: ## build/nicdra-image.tar, an OCI image named IMAGE
 
 # In a checkout, what git tracks. In an unpacked archive, all but what was built.
 DIST_FILES = if [ -e .git ]; then git ls-files -z; else \
-	find . \( -path './$(BUILD)' -o -path ./build -o -name __pycache__ -o -name '.*_cache' \) -prune \
-	-o ! -type d -printf '%P\0' | LC_ALL=C sort -z; fi
+	find . \( -path './$(BUILD)' -o -path ./build -o -name __pycache__ -o -name '.*_cache' \
+	-o -path ./compile_commands.json -o -path ./.cache \) -prune -o ! -type d -printf '%P\0' | LC_ALL=C sort -z; fi
 
 dist: ## build/nicdra-VERSION.tar.gz, the source
 	@mkdir -p $(BUILD)

@@ -20,5 +20,3 @@ test-tsan: ## the model test under ThreadSanitizer
 test-asan: ## the model test under AddressSanitizer and UBSan
 	@$(call run_faults,$(BUILD)/asan,CFLAGS='-O1 -g' \
 		SANITIZE='-fsanitize=address$(COMMA)undefined -fno-sanitize-recover=all') tests/e2e/test_model.py $(ARGS)
-
-COMMA := ,

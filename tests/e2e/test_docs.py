@@ -6,7 +6,8 @@ import pytest
 
 from lab.util import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "manifests/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PATTERNS = ("*.md", "manifests/*.md", "examples/*/*.md", "docs/*.md")
+PAGES = [page for pattern in PATTERNS for page in sorted(ROOT.glob(pattern))]
 
 
 def anchors(page):

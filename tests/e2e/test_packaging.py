@@ -111,6 +111,7 @@ def test_source_archive_builds_and_installs_without_git(tmp_path):
     assert run(usr / "bin/nicdra", "--version").stdout == source.name.replace("-", " ") + "\n"
     for name in ("bin/nicdra-hook", "share/man/man1/nicdra.1", "share/zsh/site-functions/_nicdra"):
         assert (usr / name).is_file()
+    assert files(usr / "share/doc/nicdra/examples") == files(source / "examples")
     assert files(unpack(source / "build")) == shipped
 
 

@@ -3,16 +3,20 @@
 
 #include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
 
+#include "base/json.h"
 #include "base/log.h"
 #include "base/metrics.h"
+#include "base/text.h"
 #include "base/thread.h"
 #include "plugin/apiserver/stream.h"
 #include "plugin/apiserver/transfer.h"
 #include "plugin/apiserver/versions.h"
 
+#define PAGE_ITEMS 500 /* as kubectl asks for */
 #define MAX_CONNECTIONS 8
 #define SPARE_CONNECTIONS 2 /* a prepare, and the status of the one before */
 #define IDLE_LIMIT_MS 90000 /* when the API server hangs up anyway */
@@ -215,6 +219,10 @@ static int attempt(struct api *api, const struct api_request *request, msec_t pa
 	if (rc == 0) {
 		reply->text = TAKE(transfer->reply);
 		reply->size = transfer->size;
+	} else if (rc == -EINVAL && request->ret_invalid) {
+		struct error unreadable; /* There is then no Status to give. */
+
+		object_parse(transfer->reply, transfer->size, NULL, request->ret_invalid, &unreadable);
 	}
 	transfer_reset(transfer);
 	give_back(api, connection);
@@ -271,19 +279,51 @@ int api_call(struct api *api, const struct api_request *request, json_t **ret, s
 	return object_parse(text, size, request->keys, ret, err);
 }
 
+/* Replaces *page with the one that follows it. */
+static int list_next_page(struct api *api, struct api_request request, api_item_fn *on_item, void *context,
+			  struct list_page *page, struct error *err)
+{
+	AUTO_FREE char *path =
+		xasprintf("%s%climit=%d", request.path, strchr(request.path, '?') ? '&' : '?', PAGE_ITEMS);
+	AUTO_FREE char *text = NULL;
+	size_t size = 0;
+
+	if (page->next) {
+		char *token = curl_easy_escape(NULL, page->next, 0);
+
+		text_append(&path, "&", "continue=%s", token);
+		curl_free(token);
+	}
+	list_page_clear(page);
+	request.path = path;
+
+	int rc = api_call_raw(api, &request, &text, &size, err);
+	return rc ?: list_parse(text, size, request.keys, on_item, context, page, err);
+}
+
 int api_list(struct api *api, const struct api_request *request, api_item_fn *on_item, void *context,
 	     char **ret_version, struct error *err)
 {
-	AUTO_FREE char *text = NULL;
-	size_t size = 0;
-	int rc = api_call_raw(api, request, &text, &size, err);
-	AUTO_FREE char *version = NULL;
+	AUTO(list_page_clear) struct list_page page = { 0 };
+	int rc;
 
-	if (rc == 0)
-		rc = list_parse(text, size, request->keys, on_item, context, &version, err);
+	do
+		rc = list_next_page(api, *request, on_item, context, &page, err);
+	while (rc == 0 && page.next);
 	if (rc == 0 && ret_version)
-		*ret_version = TAKE(version);
+		*ret_version = TAKE(page.version);
 	return rc;
+}
+
+bool api_status_blames(const json_t *status, const char *field)
+{
+	const json_t *causes = json_at(status, "details.causes");
+
+	for (size_t i = 0; i < json_array_size(causes); i++) {
+		if (text_equal(json_text_at(json_array_get(causes, i), "field"), field))
+			return true;
+	}
+	return false;
 }
 
 msec_t api_retry_time(struct api *api, msec_t *backoff)

@@ -78,8 +78,7 @@ static int check_certificates(const struct credentials *credentials, struct erro
 	bool has_key = credentials->key.path || credentials->key.data;
 	int rc = read_certificate(&credentials->authority, "certificate-authority", &authority, err);
 
-	if (rc == 0)
-		rc = read_certificate(&credentials->certificate, "client-certificate", &certificate, err);
+	rc = rc ?: read_certificate(&credentials->certificate, "client-certificate", &certificate, err);
 	if (rc < 0)
 		return rc;
 	if (authority && credentials->insecure)

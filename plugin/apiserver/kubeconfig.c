@@ -162,12 +162,10 @@ int kubeconfig_resolve(const json_t *merged, struct credentials *credentials, st
 	int rc = look_up(merged, "context", merged, "current-context", &context, err);
 	AUTO_FREE char *user_name = text_field(context, "user");
 
-	if (rc == 0)
-		rc = look_up(merged, "cluster", context, "cluster", &cluster, err);
+	rc = rc ?: look_up(merged, "cluster", context, "cluster", &cluster, err);
 	if (rc == 0 && user_name)
 		rc = look_up(merged, "user", context, "user", &user, err);
-	if (rc == 0)
-		rc = read_cluster(cluster, credentials, err);
+	rc = rc ?: read_cluster(cluster, credentials, err);
 	return rc < 0 ? rc : read_user(user, credentials, err);
 }
 
@@ -202,7 +200,6 @@ int credentials_from_kubeconfig(const char *paths, struct credentials *credentia
 		return error_sys(err, -ENOENT, "kubeconfig %s", paths);
 
 	rc = kubeconfig_resolve(merged, credentials, err);
-	if (rc == 0)
-		rc = credentials_complete(credentials, err);
+	rc = rc ?: credentials_complete(credentials, err);
 	return rc < 0 ? error_wrap(err, rc, "kubeconfig %s", paths) : 0;
 }

@@ -182,8 +182,7 @@ static int run_round(struct publisher *publisher, struct error *err)
 	bool writing = false;
 	int rc = watch_node(publisher, watcher, err);
 
-	if (rc == 0)
-		rc = api_resource_version(publisher->api, &like, &version, err);
+	rc = rc ?: api_resource_version(publisher->api, &like, &version, err);
 
 	while (rc == 0 && clock_until(end) > 0) {
 		drain_events(publisher);

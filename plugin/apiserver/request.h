@@ -30,6 +30,8 @@ struct api_request {
 	/* If set, only members with these keys are parsed, at any depth of the object or of each item.
 	 * Nothing that a tenant put elsewhere can then make the reply unreadable. It ends with NULL. */
 	const char *const *keys;
+	/* If set, it gets the server's Status when the result is -EINVAL. The caller releases that. */
+	json_t **ret_invalid;
 };
 
 /* ret may be NULL. */
@@ -39,7 +41,8 @@ int api_call(struct api *api, const struct api_request *request, json_t **ret, s
 int api_call_raw(struct api *api, const struct api_request *request, char **ret, size_t *ret_size,
 		 struct error *err);
 
-/* Hands over a list's items one by one, borrowed. The caller frees *ret_version; ret_version may be NULL. */
+/* Asks for a list page by page, and hands over its items one by one, borrowed. After a failure some of them may
+ * have been handed over. The caller frees *ret_version; ret_version may be NULL. */
 typedef void api_item_fn(void *context, const json_t *item);
 int api_list(struct api *api, const struct api_request *request, api_item_fn *on_item, void *context,
 	     char **ret_version, struct error *err);
@@ -47,6 +50,9 @@ int api_list(struct api *api, const struct api_request *request, api_item_fn *on
 /* When to try again after a request made with once: a growing, jittered wait, and never before the time
  * that the server last asked for in Retry-After. Zero *backoff to start over. */
 msec_t api_retry_time(struct api *api, msec_t *backoff);
+
+/* Whether a Status, which may be NULL, gives that field as a cause. */
+bool api_status_blames(const json_t *status, const char *field);
 
 /* Closes the idle connections, but for a few that have been used lately. */
 void api_trim(struct api *api);

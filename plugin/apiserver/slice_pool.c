@@ -13,11 +13,7 @@
 
 void slice_pool_init(struct slice_pool *pool, struct api *api, const char *driver, const char *node)
 {
-	*pool = (struct slice_pool){ api,
-				     { .driver = driver, .node = node },
-				     .deleted = json_object(),
-				     .altered = json_object(),
-				     .suffix = arc4random() };
+	*pool = (struct slice_pool){ api, { .driver = driver, .node = node }, .suffix = arc4random() };
 }
 
 static void forget(struct slice_pool *pool, struct slice *slice)
@@ -31,14 +27,15 @@ static void forget_all(struct slice_pool *pool)
 	while (pool->count)
 		forget(pool, pool->slices);
 	free(TAKE(pool->slices));
-	json_object_clear(pool->deleted);
+	string_set_clear(&pool->deleted);
 }
 
 void slice_pool_clear(struct slice_pool *pool)
 {
 	forget_all(pool);
-	json_decref(pool->deleted);
-	json_decref(pool->altered);
+	while (pool->altered_count)
+		free(pool->altered[--pool->altered_count].name);
+	free(TAKE(pool->altered));
 }
 
 static char *slices_path(const struct slice_pool *pool, const char *name)
@@ -67,6 +64,15 @@ static struct slice *find(const struct slice_pool *pool, const char *uid)
 	return NULL;
 }
 
+static struct slice_alteration *find_alteration(const struct slice_pool *pool, const char *name)
+{
+	for (size_t i = 0; i < pool->altered_count; i++) {
+		if (text_equal(pool->altered[i].name, name))
+			return &pool->altered[i];
+	}
+	return NULL;
+}
+
 /* Takes over what slice points to. */
 static void remember(struct slice_pool *pool, const struct slice *slice)
 {
@@ -80,9 +86,9 @@ static void remember(struct slice_pool *pool, const struct slice *slice)
 	}
 	*place = *slice;
 
-	const json_t *digests = json_object_get(pool->altered, slice->name);
-	if (digests && (uint64_t)json_integer_value(json_array_get(digests, 1)) == slice->digest)
-		place->sent_digest = (uint64_t)json_integer_value(json_array_get(digests, 0));
+	const struct slice_alteration *alteration = find_alteration(pool, slice->name);
+	if (alteration && alteration->stored_digest == slice->digest)
+		place->sent_digest = alteration->sent_digest;
 }
 
 bool slice_pool_observe(struct slice_pool *pool, const json_t *object, bool deleted)
@@ -90,13 +96,15 @@ bool slice_pool_observe(struct slice_pool *pool, const json_t *object, bool dele
 	const char *uid = json_text_at(object, "metadata.uid");
 	struct slice *known = find(pool, uid), seen;
 
+	if (!uid)
+		return false;
 	if (deleted) {
-		json_object_del(pool->deleted, uid);
+		string_set_remove(&pool->deleted, uid);
 		if (known)
 			forget(pool, known);
 		return known != NULL;
 	}
-	if (json_object_get(pool->deleted, uid))
+	if (string_set_has(&pool->deleted, uid))
 		return false;
 	if (known && known->awaiting_echo) {
 		known->awaiting_echo = !text_equal(known->resource_version,
@@ -126,7 +134,8 @@ static int delete_slice(struct slice_pool *pool, struct slice *slice, struct err
 
 	if (rc < 0 && rc != -ENOENT)
 		return error_wrap(err, rc, "delete ResourceSlice %s", slice->name);
-	json_object_set_new(pool->deleted, slice->uid, json_true());
+	if (slice->uid)
+		string_set_add(&pool->deleted, slice->uid);
 	forget(pool, slice);
 	return 0;
 }
@@ -155,13 +164,18 @@ static void note_reply(struct slice_pool *pool, const json_t *body, const json_t
 	slice_read(body, &sent);
 	slice_read(reply, &stored);
 	features_lose(&pool->features, sent.features & ~stored.features);
+
+	struct slice_alteration *earlier = find_alteration(pool, stored.name);
+	if (earlier) {
+		free(earlier->name);
+		*earlier = pool->altered[--pool->altered_count];
+	}
 	/* A lost feature is no alteration to put up with: the slice is written again when it returns. */
-	if (sent.digest == stored.digest || (sent.features & ~stored.features)) {
-		json_object_del(pool->altered, stored.name);
-	} else {
+	if (sent.digest != stored.digest && !(sent.features & ~stored.features)) {
 		log_debug("the API server has changed ResourceSlice %s, which is left so", stored.name);
-		json_object_set_new(pool->altered, stored.name,
-				    json_pack("[II]", (json_int_t)sent.digest, (json_int_t)stored.digest));
+		pool->altered = xreallocarray(pool->altered, pool->altered_count + 1, sizeof(*pool->altered));
+		pool->altered[pool->altered_count++] =
+			(struct slice_alteration){ xstrdup(stored.name), sent.digest, stored.digest };
 	}
 
 	/* A write that changes nothing makes no event. */
@@ -205,11 +219,12 @@ static bool is_right(const struct planned_slice *planned, const struct layout *l
 }
 
 /* Stops early if the server drops a feature, which makes the layout void. Returns the number of writes. */
-static int carry_out(struct slice_pool *pool, const struct layout *layout, const char *node_uid,
+static int write_layout(struct slice_pool *pool, const struct layout *layout, const char *node_uid,
 		     struct error *err)
 {
 	/* Writing moves the pool's slices in memory, so the layout's pointers are turned into UIDs first. */
-	json_auto_t *uids = json_array();
+	AUTO(string_set_clear) struct string_set kept = { 0 };
+	AUTO_FREE const char **uids = xcalloc(layout->count + 1, sizeof(*uids));
 	AUTO_FREE bool *right = xcalloc(layout->count + 1, sizeof(*right));
 	size_t old_count = pool->count;
 	int writes = 0, rc = 0;
@@ -218,7 +233,7 @@ static int carry_out(struct slice_pool *pool, const struct layout *layout, const
 		const struct slice *current = layout->slices[i].current;
 
 		right[i] = is_right(&layout->slices[i], layout, node_uid);
-		json_array_append_new(uids, current ? json_string(current->uid) : json_null());
+		uids[i] = current && current->uid ? string_set_add(&kept, current->uid)->text : NULL;
 	}
 	for (size_t i = 0; rc == 0 && i < layout->count; i++) {
 		if (right[i])
@@ -226,7 +241,7 @@ static int carry_out(struct slice_pool *pool, const struct layout *layout, const
 
 		json_auto_t *body = slice_render(&pool->form, &layout->slices[i].content, layout->generation,
 						 layout->count);
-		rc = write_slice(pool, body, find(pool, json_string_value(json_array_get(uids, i))), node_uid,
+		rc = write_slice(pool, body, find(pool, uids[i]), node_uid,
 				 err);
 		writes++;
 		if (rc == 0 && pool->features.present != pool->form.features)
@@ -234,7 +249,7 @@ static int carry_out(struct slice_pool *pool, const struct layout *layout, const
 	}
 	/* The new generation is complete, so these are ignored already. New slices lie past old_count. */
 	for (size_t i = old_count; rc == 0 && i-- > 0;) {
-		if (!json_array_has_text(uids, pool->slices[i].uid)) {
+		if (!pool->slices[i].uid || !string_set_has(&kept, pool->slices[i].uid)) {
 			rc = delete_slice(pool, &pool->slices[i], err);
 			writes++;
 		}
@@ -258,7 +273,7 @@ static int publish(struct slice_pool *pool, const struct device_list *devices, c
 	pool->offered = offers_make(devices, features, &offers);
 
 	struct layout layout = layout_make(&pool->form, offers, pool->offered, pool->slices, pool->count);
-	int rc = carry_out(pool, &layout, node_uid, err);
+	int rc = write_layout(pool, &layout, node_uid, err);
 
 	free(layout.slices);
 	pool->form.taint_times = NULL;
@@ -282,8 +297,7 @@ int slice_pool_sync(struct slice_pool *pool, const struct device_list *devices, 
 			in_slices |= slice->features;
 		}
 	}
-	if (rc == 0)
-		rc = features_learn(&pool->features, pool->api, &pool->form, devices, in_slices, err);
+	rc = rc ?: features_learn(&pool->features, pool->api, &pool->form, devices, in_slices, err);
 
 	/* Each further round has one feature less. */
 	while (rc >= 0) {

@@ -1,7 +1,14 @@
 /* The node's pool on the server: what its slices are, and the writes that make them what they should be. */
 #pragma once
 
+#include "base/string_set.h"
 #include "plugin/apiserver/gates.h"
+
+/* A write that the server, or a webhook, stored otherwise than it was sent. */
+struct slice_alteration {
+	char *name;
+	uint64_t sent_digest, stored_digest;
+};
 
 struct slice_pool {
 	struct api *api;
@@ -10,8 +17,9 @@ struct slice_pool {
 
 	struct slice *slices;
 	size_t count;
-	json_t *deleted; /* the UIDs of the slices that we have deleted, until the watch says so too */
-	json_t *altered; /* by slice name, [sent, stored]: the digests of a write that the server changed */
+	struct string_set deleted; /* the UIDs of the slices that we have deleted, until the watch says so too */
+	struct slice_alteration *altered;
+	size_t altered_count;
 	uint32_t suffix; /* of new slices' names */
 	size_t offered;  /* the number of devices at the last slice_pool_sync() */
 };

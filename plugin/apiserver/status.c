@@ -5,19 +5,29 @@
 #include <string.h>
 #include <sys/param.h>
 #include <time.h>
+#include <uthash.h>
 
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "plugin/apiserver/claim.h"
-#include "plugin/apiserver/status_update.h"
+#include "plugin/apiserver/reencoded_parameters.h"
 #include "plugin/apiserver/versions.h"
 
 #define WRITE_TIMEOUT_MS 15000
 /* After this much quiet a burst of claims is over, and its connections and pages are given back. */
 #define TRIM_DELAY 250
 #define REFUSALS_MAX 4 /* An API server that is starting refuses everyone for a moment. */
+
+struct status_write {
+	char *namespace, *name, *uid;
+	json_t *devices;
+	bool only_if_different;
+	msec_t due;
+	int refusals;
+	UT_hash_handle hh;
+};
 
 struct status_writer {
 	struct api *api;
@@ -26,8 +36,7 @@ struct status_writer {
 
 	pthread_mutex_t mutex;
 	pthread_cond_t changed;
-	/* Claim UID: {"namespace", "name", "uid", "devices", "compare", "due"}. jansson keeps the order. */
-	json_t *queue;
+	struct status_write *queue; /* by UID, the oldest first */
 	bool stopping;
 
 	/* The thread's own. */
@@ -35,6 +44,15 @@ struct status_writer {
 	unsigned unsupported_in; /* the epoch in which that was learnt */
 	int reported;            /* the code of the last fault that was logged */
 };
+
+static void status_write_free(struct status_write *job)
+{
+	free(job->namespace);
+	free(job->name);
+	free(job->uid);
+	json_decref(job->devices);
+	free(job);
+}
 
 static void for_each_condition(json_t *entry, void (*change)(json_t *condition))
 {
@@ -76,24 +94,37 @@ static void remove_empty(json_t *object)
 	}
 }
 
-/* The driver's entries by device and share, without what does not count in a comparison. */
+/* The driver's entries, without what does not count in a comparison. */
 static json_t *comparable(const json_t *devices, const char *driver)
 {
-	json_t *entries = json_object(), *device;
+	json_t *entries = json_array(), *device;
 	size_t i;
 
 	json_array_foreach(devices, i, device) {
-		const char *name = json_text_at(device, "device"), *share = json_text_at(device, "shareID");
-		AUTO_FREE char *key = xasprintf("%s/%s", name ? name : "", share ? share : "");
-		json_auto_t *copy = json_deep_copy(device);
+		if (!text_equal(json_text_at(device, "driver"), driver))
+			continue;
+
+		json_t *copy = json_deep_copy(device);
 
 		for_each_condition(copy, remove_time);
 		for_each_condition(copy, remove_empty);
 		remove_empty(copy);
-		if (text_equal(json_text_at(device, "driver"), driver))
-			json_object_set(entries, key, copy);
+		json_array_append_new(entries, copy);
 	}
 	return entries;
+}
+
+static bool includes(const json_t *entries, const json_t *others)
+{
+	for (size_t i = 0; i < json_array_size(others); i++) {
+		size_t j = 0;
+
+		while (j < json_array_size(entries) && !json_equal(json_array_get(entries, j), json_array_get(others, i)))
+			j++;
+		if (j == json_array_size(entries))
+			return false;
+	}
+	return true;
 }
 
 bool status_devices_equal(const json_t *a, const json_t *b, const char *driver)
@@ -101,7 +132,7 @@ bool status_devices_equal(const json_t *a, const json_t *b, const char *driver)
 	json_auto_t *first = comparable(a, driver);
 	json_auto_t *second = comparable(b, driver);
 
-	return json_equal(first, second);
+	return includes(first, second) && includes(second, first);
 }
 
 /* The server calls a status invalid when it comes too late, which is no fault. */
@@ -122,6 +153,7 @@ static int apply(struct status_writer *writer, const struct claim_ref *claim, js
 				      "namespace", claim->namespace, "name", claim->name, "uid", claim->uid,
 				      "status", "devices", devices);
 	json_auto_t *reply = NULL;
+	json_auto_t *invalid = NULL;
 	unsigned epoch = api_discovery(writer->api)->epoch;
 
 	for (size_t i = 0; i < json_array_size(devices); i++)
@@ -130,10 +162,11 @@ static int apply(struct status_writer *writer, const struct claim_ref *claim, js
 	request.path = path;
 	request.object = claim->name;
 	request.body = body;
+	request.ret_invalid = &invalid;
 
 	int rc = api_resource_call(writer->api, &request, &reply, err);
-	if (rc == -EINVAL && strstr(err->text, "status.allocation:"))
-		rc = status_update(writer->api, writer->driver, claim, devices, request.deadline, err);
+	if (api_status_blames(invalid, "status.allocation"))
+		rc = reencoded_parameters_update_status(writer->api, writer->driver, claim, devices, request.deadline, err);
 	if (rc == -EINVAL && has_moved_on(writer->api, claim, request.deadline))
 		return -ENOENT;
 	if (rc == -EPERM)
@@ -151,12 +184,11 @@ static int apply(struct status_writer *writer, const struct claim_ref *claim, js
 	return rc;
 }
 
-static int write_status(struct status_writer *writer, const json_t *job, struct error *err)
+static int write_status(struct status_writer *writer, const struct status_write *job, struct error *err)
 {
-	struct claim_ref claim = { json_text_at(job, "namespace"), json_text_at(job, "name"),
-				   json_text_at(job, "uid") };
+	struct claim_ref claim = { job->namespace, job->name, job->uid };
 	struct api_request request = { .once = true, .deadline = clock_now() + WRITE_TIMEOUT_MS };
-	json_t *devices = json_at(job, "devices");
+	json_t *devices = job->devices;
 	json_auto_t *current = NULL;
 	const struct resource_version *version;
 	int rc = api_resource_version(writer->api, &request, &version, err);
@@ -166,7 +198,7 @@ static int write_status(struct status_writer *writer, const json_t *job, struct 
 	if (!version->extensions ||
 	    (writer->unsupported && writer->unsupported_in == api_discovery(writer->api)->epoch))
 		return 0;
-	if (json_true_at(job, "compare")) {
+	if (job->only_if_different) {
 		rc = api_claim_get(writer->api, &claim, request.deadline, &current, err);
 		if (rc < 0 || !text_equal(json_text_at(current, "metadata.uid"), claim.uid) ||
 		    status_devices_equal(json_at(current, "status.devices"), devices, writer->driver))
@@ -180,41 +212,36 @@ static int write_status(struct status_writer *writer, const json_t *job, struct 
 	return apply(writer, &claim, devices, request, err);
 }
 
-static void report(struct status_writer *writer, const json_t *job, int rc, const struct error *err)
+static void report(struct status_writer *writer, const struct status_write *job, int rc, const struct error *err)
 {
 	/* These only say that the claim has been deleted or replaced meanwhile. */
 	bool harmless = rc == -ENOENT || rc == -EEXIST || rc == -ECANCELED;
 
 	if (rc < 0)
 		log_write(harmless || rc == writer->reported ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN,
-			  "cannot write the status of claim %s/%s: %s", json_text_at(job, "namespace"),
-			  json_text_at(job, "name"), err->text);
+			  "cannot write the status of claim %s/%s: %s", job->namespace,
+			  job->name, err->text);
 	if (!harmless)
 		writer->reported = rc;
 }
 
 /* The first job that is due, or else NULL and the time at which one will be. */
-static json_t *first_due(json_t *queue, msec_t *ret_wake)
+static struct status_write *first_due(struct status_write *queue, msec_t *ret_wake)
 {
-	const char *uid;
-	json_t *job;
-
 	*ret_wake = NEVER;
-	json_object_foreach(queue, uid, job) {
-		msec_t due = json_int_at(job, "due", 0);
-
-		if (clock_until(due) == 0)
+	for (struct status_write *job = queue; job; job = job->hh.next) {
+		if (clock_until(job->due) == 0)
 			return job;
-		*ret_wake = MIN(*ret_wake, due);
+		*ret_wake = MIN(*ret_wake, job->due);
 	}
 	return NULL;
 }
 
 /* Returns NULL when it is time to stop. */
-static json_t *next_job(struct status_writer *writer, msec_t not_before)
+static struct status_write *next_job(struct status_writer *writer, msec_t not_before)
 {
 	WITH_MUTEX(&writer->mutex);
-	json_t *job = NULL;
+	struct status_write *job = NULL;
 	msec_t wake;
 
 	while (!writer->stopping && clock_until(not_before) > 0)
@@ -234,42 +261,41 @@ static json_t *next_job(struct status_writer *writer, msec_t not_before)
 	if (writer->stopping)
 		return NULL;
 
-	json_incref(job);
-	json_object_del(writer->queue, json_text_at(job, "uid"));
+	HASH_DEL(writer->queue, job);
 	return job;
 }
 
 /* Takes over the job, which goes to the back unless a newer one has come. */
-static void requeue(struct status_writer *writer, json_t *job)
+static void requeue(struct status_writer *writer, struct status_write *job)
 {
 	WITH_MUTEX(&writer->mutex);
+	struct status_write *newer;
 
-	if (json_object_get(writer->queue, json_text_at(job, "uid")))
-		json_decref(job);
+	HASH_FIND_STR(writer->queue, job->uid, newer);
+	if (newer)
+		status_write_free(job);
 	else
-		json_object_set_new(writer->queue, json_text_at(job, "uid"), job);
+		HASH_ADD_KEYPTR(hh, writer->queue, job->uid, strlen(job->uid), job);
 }
 
 static void *run(void *argument)
 {
 	struct status_writer *writer = argument;
 	msec_t backoff = 0, not_before = 0;
-	json_t *job;
+	struct status_write *job;
 
 	while ((job = next_job(writer, not_before))) {
 		struct error err;
 		int rc = write_status(writer, job, &err);
 
 		report(writer, job, rc, &err);
-		json_int_t refusals = json_int_at(job, "refusals", 0) + (rc == -EPERM);
-
-		json_object_set_new(job, "refusals", json_integer(refusals));
-		if (rc == -EAGAIN || (rc == -EPERM && refusals < REFUSALS_MAX)) {
+		job->refusals += rc == -EPERM;
+		if (rc == -EAGAIN || (rc == -EPERM && job->refusals < REFUSALS_MAX)) {
 			not_before = api_retry_time(writer->api, &backoff);
 			requeue(writer, job);
 		} else {
 			backoff = 0;
-			json_decref(job);
+			status_write_free(job);
 		}
 	}
 	return NULL;
@@ -277,7 +303,13 @@ static void *run(void *argument)
 
 static void writer_free(struct status_writer *writer)
 {
-	json_decref(writer->queue);
+	struct status_write *job = writer->queue;
+
+	HASH_CLEAR(hh, writer->queue);
+	for (struct status_write *next; job; job = next) {
+		next = job->hh.next;
+		status_write_free(job);
+	}
 	free(writer);
 }
 
@@ -287,7 +319,6 @@ int status_writer_start(struct api *api, const char *driver, struct status_write
 
 	writer->api = api;
 	writer->driver = driver;
-	writer->queue = json_object();
 	pthread_mutex_init(&writer->mutex, NULL);
 	pthread_cond_init(&writer->changed, NULL);
 
@@ -315,13 +346,24 @@ void status_writer_submit(struct status_writer *writer, const struct claim_ref *
 			  bool only_if_different, msec_t due)
 {
 	/* A copy, because the thread changes it, and the caller may still share parts of it. */
-	json_t *job = json_pack("{ss ss ss so sb sI}", "namespace", claim->namespace, "name", claim->name,
-				"uid", claim->uid, "devices", json_deep_copy(devices), "compare",
-				only_if_different, "due", (json_int_t)due);
+	json_t *copy = json_deep_copy(devices);
+	struct status_write *job;
 
 	json_decref(devices);
 
 	WITH_MUTEX(&writer->mutex);
-	json_object_set_new(writer->queue, claim->uid, job);
+	HASH_FIND_STR(writer->queue, claim->uid, job);
+	if (!job) {
+		job = xcalloc(1, sizeof(*job));
+		job->namespace = xstrdup(claim->namespace);
+		job->name = xstrdup(claim->name);
+		job->uid = xstrdup(claim->uid);
+		HASH_ADD_KEYPTR(hh, writer->queue, job->uid, strlen(job->uid), job);
+	}
+	json_decref(job->devices);
+	job->devices = copy;
+	job->only_if_different = only_if_different;
+	job->due = due;
+	job->refusals = 0;
 	pthread_cond_signal(&writer->changed);
 }

@@ -7,9 +7,15 @@
 /* keys, here and below, is as in struct api_request. */
 int object_parse(const char *text, size_t size, const char *const *keys, json_t **ret, struct error *err);
 
-/* Calls on_item for each of a list's items. The caller frees *ret_version, the list's resource version. */
+struct list_page {
+	char *version; /* the list's resource version */
+	char *next;    /* the token that asks for the next page; NULL on the last */
+};
+
+/* Calls on_item for each of a page's items. The caller clears *ret. */
 int list_parse(const char *text, size_t size, const char *const *keys, api_item_fn *on_item, void *context,
-	       char **ret_version, struct error *err);
+	       struct list_page *ret, struct error *err);
+void list_page_clear(struct list_page *page);
 
 struct watch_stream {
 	/* An object, borrowed, was added, changed or deleted. */

@@ -46,11 +46,11 @@ int fuzz_watch(struct bytes input, struct error *err)
 {
 	static const char *const keys[] = { "metadata", "name", "uid", "status", "reservedFor", NULL };
 	size_t listed = 0, thinned = 0, whole = 0, cut = 0;
-	AUTO_FREE char *version = NULL;
-	AUTO_FREE char *same = NULL;
+	AUTO(list_page_clear) struct list_page page = { 0 };
+	AUTO(list_page_clear) struct list_page same = { 0 };
 	int in_part = list_parse(input.data, input.size, keys, on_item, &thinned, &same, err);
 
-	if (list_parse(input.data, input.size, NULL, on_item, &listed, &version, err) == 0) {
+	if (list_parse(input.data, input.size, NULL, on_item, &listed, &page, err) == 0) {
 		PROMISE(in_part == 0 && thinned == listed);
 		return 0;
 	}

@@ -100,15 +100,16 @@ static void lists_are_read_whole_or_not_at_all(void **state)
 	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		AUTO_FREE char *seen = xstrdup("start");
-		AUTO_FREE char *version = NULL;
+		AUTO(list_page_clear) struct list_page page = { 0 };
 		size_t size = strlen(cases[i].text);
 
-		assert_ok(list_parse(cases[i].text, size, NULL, note_item, &seen, &version, &err), err);
+		assert_ok(list_parse(cases[i].text, size, NULL, note_item, &seen, &page, &err), err);
 		assert_string_equal(seen, cases[i].seen);
-		assert_string_equal(version, "7");
+		assert_string_equal(page.version, "7");
+		assert_null(page.next);
 		while (size-- > 0)
 			assert_int_equal(
-				list_parse(cases[i].text, size, NULL, note_item, &seen, &version, &err),
+				list_parse(cases[i].text, size, NULL, note_item, &seen, &page, &err),
 				-EPROTO);
 	}
 }
@@ -126,6 +127,17 @@ static void only_a_404_that_names_the_object_means_that_it_is_gone(void **state)
 	assert_int_equal(api_status_error(404, general, NULL, &err), -EOPNOTSUPP);
 	assert_int_equal(api_status_error(404, NULL, "c", &err), -EOPNOTSUPP);
 	assert_int_equal(api_status_error(302, NULL, "c", &err), -EPROTO);
+}
+
+static void a_field_is_blamed_by_the_causes_and_not_by_the_message(void **state)
+{
+	json_auto_t *status = json_pack("{ss s{s[{ss} {ss}]}}", "message", "status.allocation: Invalid value",
+					"details", "causes", "field", "spec", "field", "status.devices");
+
+	(void)state;
+	assert_true(api_status_blames(status, "status.devices"));
+	assert_false(api_status_blames(status, "status.allocation"));
+	assert_false(api_status_blames(NULL, "status.allocation"));
 }
 
 static void members_that_are_not_wanted_are_not_parsed(void **state)
@@ -173,7 +185,7 @@ static void every_object_has_a_limit_of_values(void **state)
 			xasprintf("{\"metadata\":{\"resourceVersion\":\"1\"},\"items\":[%s,%s]}", item, item);
 		AUTO_FREE char *event = xasprintf("{\"type\":\"ADDED\",\"object\":%s}\n", item);
 		AUTO_FREE char *seen = NULL;
-		AUTO_FREE char *version = NULL;
+		AUTO(list_page_clear) struct list_page page = { 0 };
 		AUTO(watch_stream_clear)
 		struct watch_stream stream = { .on_event = note_event, .context = &seen };
 		json_auto_t *object = NULL;
@@ -181,10 +193,10 @@ static void every_object_has_a_limit_of_values(void **state)
 
 		assert_int_equal(object_parse(item, strlen(item), NULL, &object, &err), expected);
 		assert_int_equal(watch_stream_feed(&stream, event, strlen(event), &err), expected);
-		assert_int_equal(list_parse(list, strlen(list), NULL, note_item, &seen, &version, &err),
+		assert_int_equal(list_parse(list, strlen(list), NULL, note_item, &seen, &page, &err),
 				 expected);
-		free(TAKE(version));
-		assert_ok(list_parse(list, strlen(list), keys, note_item, &seen, &version, &err), err);
+		list_page_clear(&page);
+		assert_ok(list_parse(list, strlen(list), keys, note_item, &seen, &page, &err), err);
 		assert_string_equal(seen, expected ? "+a +a" : "+a +a +a +a +a");
 	}
 }
@@ -197,6 +209,7 @@ int main(void)
 		cmocka_unit_test(an_endless_line_is_refused),
 		cmocka_unit_test(lists_are_read_whole_or_not_at_all),
 		cmocka_unit_test(only_a_404_that_names_the_object_means_that_it_is_gone),
+		cmocka_unit_test(a_field_is_blamed_by_the_causes_and_not_by_the_message),
 		cmocka_unit_test(members_that_are_not_wanted_are_not_parsed),
 		cmocka_unit_test(every_object_has_a_limit_of_values),
 	};

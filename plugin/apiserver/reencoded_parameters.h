@@ -1,4 +1,5 @@
-/* The way to write status.devices of a claim that cannot be patched.
+/* Works round a fault of the API server: a patch of a claim's status re-encodes the opaque parameters in its
+ * allocation, and is then refused for having changed them.
  *
  * The server keeps opaque parameters as the bytes that their author sent, and compares those bytes to see
  * that an allocation has not changed. A patch encodes them anew, with sorted keys and no spaces. That is how
@@ -12,5 +13,5 @@
 #include "plugin/model/allocation.h"
 
 /* Replaces the driver's entries with devices, and keeps the others. The codes are those of request.h. */
-int status_update(struct api *api, const char *driver, const struct claim_ref *claim, json_t *devices,
+int reencoded_parameters_update_status(struct api *api, const char *driver, const struct claim_ref *claim, json_t *devices,
 		  msec_t deadline, struct error *err);

@@ -1,4 +1,4 @@
-#include "plugin/apiserver/status_update.h"
+#include "plugin/apiserver/reencoded_parameters.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -90,16 +90,16 @@ static void replace_entries(json_t *object, const char *driver, json_t *devices)
 	json_array_extend(entries, devices);
 }
 
-int status_update(struct api *api, const char *driver, const struct claim_ref *claim, json_t *devices,
+int reencoded_parameters_update_status(struct api *api, const char *driver, const struct claim_ref *claim, json_t *devices,
 		  msec_t deadline, struct error *err)
 {
 	struct api_request request = { .object = claim->name, .once = true, .deadline = deadline };
 	AUTO(drop_envelope) Stored__Envelope *stored = NULL;
 	const struct resource_version *version = NULL;
 	json_auto_t *object = NULL;
-	int rc = api_resource_version(api, &request, &version, err)
-			 ?: api_claim_get(api, claim, deadline, &object, err);
+	int rc = api_resource_version(api, &request, &version, err);
 
+	rc = rc ?: api_claim_get(api, claim, deadline, &object, err);
 	if (rc < 0 || !version)
 		return rc;
 	if (!text_equal(json_text_at(object, "metadata.uid"), claim->uid) ||

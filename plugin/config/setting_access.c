@@ -4,11 +4,11 @@
 #include "plugin/config/allow.h"
 #include "settings/setting_table.h"
 
-#define GENERAL_ROW(member, key, storage, type, who, apply, undo) { NULL, key, key, who },
+#define GENERAL_ROW(member, key, storage, type, who, apply, undo) { NULL, key, key, (who) },
 #define INTERFACE_ROW(member, key, storage, type, who, apply, undo)                                          \
-	{ "interface", key, "interface." key, who },
-#define VF_ROW(member, key, storage, type, who, apply, undo) { "vf", key, "vf." key, who },
-#define RDMA_ROW(member, key, storage, type, who, apply, undo) { "rdma", key, "rdma." key, who },
+	{ "interface", key, "interface." key, (who) },
+#define VF_ROW(member, key, storage, type, who, apply, undo) { "vf", key, "vf." key, (who) },
+#define RDMA_ROW(member, key, storage, type, who, apply, undo) { "rdma", key, "rdma." key, (who) },
 
 // clang-format off
 const struct access_row access_rows[] = {

@@ -32,7 +32,7 @@ static const struct flag {
 	const char *name;
 	const char *value; /* NULL for a switch, whose field is a bool */
 	size_t field;
-	unsigned commands; /* those that take it */
+	unsigned long commands; /* those that take it */
 	const char *help;
 	const char *fallback;
 	const char *variable; /* a conventional one, read after NICDRA_* */
@@ -228,7 +228,7 @@ void options_clear(struct options *options)
 
 static bool takes(enum command_id command, const struct flag *flag)
 {
-	return flag->commands & (1U << command);
+	return flag->commands & (1UL << command);
 }
 
 int options_check_command(const struct options *options, enum command_id command, struct error *err)

@@ -117,7 +117,9 @@ SAMPLES = {
     ),
     "interface.rules": Sample(
         [{"priority": 100, "destination": "100.64.0.0/10", "table": 50}],
-        lambda pod, _: [(each["dst"], each["table"]) for each in pod.ip("rule", "list", "pref", 100)],
+        lambda pod, _: [
+            (each["dst"], each["table"]) for each in pod.ip("rule", "list", "pref", 100)
+        ],
         [("100.64.0.0", "50")],
     ),
     "interface.neighbors": Sample(
@@ -182,7 +184,8 @@ def test_the_setting_has_its_effect_and_is_undone(daemon, plugin, claims, hardwa
         sample.arrange(hardware, vf)
     group = {"name": "all", "select": {"types": ["vf"]}, "takeFromHost": True}
     pool = {"name": "one", "subnet": "198.51.100.0/24", "range": "198.51.100.9-198.51.100.9"}
-    daemon.configure({"groups": [group | {"defaults": {"interface": {"name": "net1"}}}], "addressPools": [pool]})
+    group["defaults"] = {"interface": {"name": "net1"}}
+    daemon.configure({"groups": [group], "addressPools": [pool]})
     daemon.start()
     found = state(vf.ifname)
 

@@ -7,16 +7,15 @@ static void exclusive_mode_is_a_problem_only_for_shared_rdma(void **state)
 {
 	static const struct {
 		bool rdma, shared, exclusive;
-		const char *unknown;
 		enum verdict verdict;
-		const char *text;
+		const char *unknown, *text;
 	} cases[] = {
-		{ true, true, true, NULL, VERDICT_PROBLEM,
+		{ true, true, true, VERDICT_PROBLEM, NULL,
 		  "group g cannot share nic; run `rdma system set netns shared`" },
-		{ true, true, false, NULL, VERDICT_OK, "is shared" },
-		{ true, false, true, NULL, VERDICT_OK, "is exclusive" },
-		{ false, true, true, NULL, VERDICT_OK, "no RDMA device" },
-		{ true, true, false, "no answer", VERDICT_UNKNOWN,
+		{ true, true, false, VERDICT_OK, NULL, "is shared" },
+		{ true, false, true, VERDICT_OK, NULL, "is exclusive" },
+		{ false, true, true, VERDICT_OK, NULL, "no RDMA device" },
+		{ true, true, false, VERDICT_UNKNOWN, "no answer",
 		  "cannot tell the namespace mode: no answer" },
 	};
 

@@ -107,7 +107,8 @@ def test_every_source_of_the_programs_is_built(checkout):
 @pytest.mark.parametrize(
     ("test", "expected"),
     [
-        ("test_docs.py", ([], False, False)),
+        ("test_style_checks.py", ([], False, False)),
+        ("test_demo.py", (["1.30", "1.34"], False, False)),
         (
             "test_minimal_driver.py::test_a_pod_gets_its_device_and_gives_it_back[1.30]",
             (["1.30"], False, True),

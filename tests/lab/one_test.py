@@ -24,7 +24,7 @@ def make(*words: str) -> None:
 
 
 def enter(releases: set[str], *argv: str) -> NoReturn:
-    program = ROOT / "tests/lab/enter"
+    program = str(ROOT / "tests/lab/enter")
     os.execv(program, [program, ",".join(sorted(releases)) or "none", *argv])
 
 
@@ -45,6 +45,7 @@ class Needs:
     """A pytest plugin that notes what the selected tests need from outside the lab."""
 
     releases: set[str] = field(default_factory=set)
+    debian: bool = False  # A release brings these programs along.
     prometheus: bool = False
     example: bool = False
 
@@ -54,10 +55,11 @@ class Needs:
             if "control_plane" in item.fixturenames:
                 params = item.callspec.params if hasattr(item, "callspec") else {}
                 self.releases.add(params.get("release", tools.LATEST))
-            # A file that starts API servers itself may start any release that it names.
-            if re.search(r"ControlPlane\(|start_apiserver\([^)]", source):
+            # A file that starts clusters itself may start any release that it names.
+            if re.search(r"ControlPlane\(|start_apiserver\([^)]|lab/demo|lab/shell", source):
                 named = {each for each in tools.RELEASES if f'"{each}"' in source}
                 self.releases |= {tools.LATEST, *named}
+            self.debian |= "tools.debian(" in source
             self.prometheus |= "tools.prometheus(" in source
             self.example |= 'BUILD / "minimal-driver"' in source
 
@@ -87,6 +89,8 @@ def main(test: str, *options: str) -> int:
             raise LabError(f"{path} is not in tests/e2e/; {USAGE}")
         needs = needs_of([test, *options])
         make("all", *(["example"] if needs.example else []))
+        if needs.debian:
+            tools.debian()
         if needs.prometheus:
             tools.prometheus("")
         enter(needs.releases, PYTHON, "-m", "pytest", test, *options)

@@ -64,11 +64,10 @@ static json_t *numbers_as_text(const struct nlattr *array, size_t limit)
 	return json_stringn(text, size);
 }
 
-static int collect(struct nlmsghdr *reply, const void *unused, json_t *list)
+json_t *devconf_parse(struct nlmsghdr *reply)
 {
-	(void)unused;
 	if (!nlmsg_valid_hdr(reply, sizeof(struct ifinfomsg)))
-		return -EBADMSG;
+		return NULL;
 
 	const struct nlattr *all = nlmsg_find_attr(reply, sizeof(struct ifinfomsg), IFLA_AF_SPEC);
 	json_t *saved = json_object();
@@ -80,7 +79,13 @@ static int collect(struct nlmsghdr *reply, const void *unused, json_t *list)
 		if (array)
 			json_object_set_new(saved, family->key, numbers_as_text(array, family->count));
 	}
-	return json_array_append_new(list, saved);
+	return saved;
+}
+
+static int collect(struct nlmsghdr *reply, const void *unused, json_t *list)
+{
+	(void)unused;
+	return json_array_append_new(list, devconf_parse(reply)) < 0 ? -EBADMSG : 0;
 }
 
 int devconf_save(struct netlink *route, int index, json_t **ret, struct error *err)

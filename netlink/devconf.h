@@ -10,6 +10,9 @@
 /* {"ipv4": "0 1 ...", "ipv6": ...}, without a family that the link lacks. The kernel never reorders them. */
 int devconf_save(struct netlink *route, int index, json_t **ret, struct error *err);
 
+/* The same from an RTM_NEWLINK; NULL if that is cut short. */
+json_t *devconf_parse(struct nlmsghdr *reply);
+
 /* {key: saved value} for the sysctls in which two such results differ. */
 json_t *devconf_difference(const json_t *saved, const json_t *now);
 

@@ -11,15 +11,28 @@
 #define HEADER ETHTOOL_A_FEATURES_HEADER /* the same number in every message */
 #define NONE UINT32_MAX
 
+/* Newer than Debian 12's headers. */
+enum { RINGS_RX_PUSH = 14, RINGS_TX_PUSH_BUF_LEN = 15, RINGS_HDS_THRESH = 17 };
+
 static const struct netlink_field ring_fields[] = {
 	{ "rx", FIELD_U32, ETHTOOL_A_RINGS_RX, .usual = NONE },
 	{ "tx", FIELD_U32, ETHTOOL_A_RINGS_TX, .usual = NONE },
+	{ "rxMini", FIELD_U32, ETHTOOL_A_RINGS_RX_MINI, .usual = NONE },
+	{ "rxJumbo", FIELD_U32, ETHTOOL_A_RINGS_RX_JUMBO, .usual = NONE },
+	{ "rxBufLen", FIELD_U32, ETHTOOL_A_RINGS_RX_BUF_LEN, .usual = NONE },
+	{ "cqeSize", FIELD_U32, ETHTOOL_A_RINGS_CQE_SIZE, .usual = NONE },
+	{ "txPush", FIELD_U8, ETHTOOL_A_RINGS_TX_PUSH, .usual = NONE },
+	{ "rxPush", FIELD_U8, RINGS_RX_PUSH, .usual = NONE },
+	{ "txPushBufLen", FIELD_U32, RINGS_TX_PUSH_BUF_LEN, .usual = NONE },
+	{ "hdsThresh", FIELD_U32, RINGS_HDS_THRESH, .usual = NONE },
+	{ "tcpDataSplit", FIELD_U8, ETHTOOL_A_RINGS_TCP_DATA_SPLIT, .usual = NONE },
 };
 
 static const struct netlink_field channel_fields[] = {
 	{ "rx", FIELD_U32, ETHTOOL_A_CHANNELS_RX_COUNT, .usual = NONE },
 	{ "tx", FIELD_U32, ETHTOOL_A_CHANNELS_TX_COUNT, .usual = NONE },
 	{ "combined", FIELD_U32, ETHTOOL_A_CHANNELS_COMBINED_COUNT, .usual = NONE },
+	{ "other", FIELD_U32, ETHTOOL_A_CHANNELS_OTHER_COUNT, .usual = NONE },
 };
 
 static const struct netlink_field coalesce_fields[] = {
@@ -29,6 +42,24 @@ static const struct netlink_field coalesce_fields[] = {
 	{ "txFrames", FIELD_U32, ETHTOOL_A_COALESCE_TX_MAX_FRAMES, .usual = NONE },
 	{ "adaptiveRx", FIELD_U8, ETHTOOL_A_COALESCE_USE_ADAPTIVE_RX, .usual = NONE },
 	{ "adaptiveTx", FIELD_U8, ETHTOOL_A_COALESCE_USE_ADAPTIVE_TX, .usual = NONE },
+	{ "rxUsecsIrq", FIELD_U32, ETHTOOL_A_COALESCE_RX_USECS_IRQ, .usual = NONE },
+	{ "rxFramesIrq", FIELD_U32, ETHTOOL_A_COALESCE_RX_MAX_FRAMES_IRQ, .usual = NONE },
+	{ "txUsecsIrq", FIELD_U32, ETHTOOL_A_COALESCE_TX_USECS_IRQ, .usual = NONE },
+	{ "txFramesIrq", FIELD_U32, ETHTOOL_A_COALESCE_TX_MAX_FRAMES_IRQ, .usual = NONE },
+	{ "rxUsecsLow", FIELD_U32, ETHTOOL_A_COALESCE_RX_USECS_LOW, .usual = NONE },
+	{ "rxFramesLow", FIELD_U32, ETHTOOL_A_COALESCE_RX_MAX_FRAMES_LOW, .usual = NONE },
+	{ "txUsecsLow", FIELD_U32, ETHTOOL_A_COALESCE_TX_USECS_LOW, .usual = NONE },
+	{ "txFramesLow", FIELD_U32, ETHTOOL_A_COALESCE_TX_MAX_FRAMES_LOW, .usual = NONE },
+	{ "rxUsecsHigh", FIELD_U32, ETHTOOL_A_COALESCE_RX_USECS_HIGH, .usual = NONE },
+	{ "rxFramesHigh", FIELD_U32, ETHTOOL_A_COALESCE_RX_MAX_FRAMES_HIGH, .usual = NONE },
+	{ "txUsecsHigh", FIELD_U32, ETHTOOL_A_COALESCE_TX_USECS_HIGH, .usual = NONE },
+	{ "txFramesHigh", FIELD_U32, ETHTOOL_A_COALESCE_TX_MAX_FRAMES_HIGH, .usual = NONE },
+	{ "statsBlockUsecs", FIELD_U32, ETHTOOL_A_COALESCE_STATS_BLOCK_USECS, .usual = NONE },
+	{ "pktRateLow", FIELD_U32, ETHTOOL_A_COALESCE_PKT_RATE_LOW, .usual = NONE },
+	{ "pktRateHigh", FIELD_U32, ETHTOOL_A_COALESCE_PKT_RATE_HIGH, .usual = NONE },
+	{ "rateSampleInterval", FIELD_U32, ETHTOOL_A_COALESCE_RATE_SAMPLE_INTERVAL, .usual = NONE },
+	{ "useCqeModeTx", FIELD_U8, ETHTOOL_A_COALESCE_USE_CQE_MODE_TX, .usual = NONE },
+	{ "useCqeModeRx", FIELD_U8, ETHTOOL_A_COALESCE_USE_CQE_MODE_RX, .usual = NONE },
 };
 
 static const struct netlink_field pause_fields[] = {
@@ -108,7 +139,7 @@ static int session_open(struct session *session, struct error *err)
 
 	struct nl_msg *request = netlink_message(GENL_ID_CTRL, 0, &header, sizeof(header));
 	nla_put_string(request, CTRL_ATTR_FAMILY_NAME, ETHTOOL_GENL_NAME);
-	rc = netlink_request(session->socket, request, on_family, &session->family, err);
+	rc = netlink_read(session->socket, request, on_family, NULL, &session->family, err);
 	return rc < 0 ? error_wrap(err, rc, "find ethtool's netlink family, which needs Linux 5.6") : 0;
 }
 
@@ -325,8 +356,7 @@ int ethtool_set_features(int index, const json_t *features, struct error *err)
 	json_t *on;
 	int rc = session_open(&session, err);
 
-	if (rc == 0)
-		rc = group_get(&session, feature_group, &changeable, err);
+	rc = rc ?: group_get(&session, feature_group, &changeable, err);
 	if (rc < 0)
 		return rc;
 	json_object_foreach((json_t *)features, name, on) {

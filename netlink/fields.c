@@ -1,5 +1,6 @@
 #include "netlink/fields.h"
 
+#include <linux/rtnetlink.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -49,6 +50,21 @@ uint32_t attribute_number(const struct nlattr *attribute, uint32_t fallback)
 	int size = attribute ? nla_len(attribute) : 0;
 
 	return size == 1 || size == 2 || size == 4 ? number_load(nla_data(attribute), size) : fallback;
+}
+
+struct rtnexthop *multipath_next(const struct nlattr *multipath, struct rtnexthop *hop)
+{
+	if (!multipath)
+		return NULL;
+
+	char *start = nla_data(multipath);
+	int offset = hop ? (int)((char *)hop - start) + RTNH_ALIGN(hop->rtnh_len) : 0;
+	int left = nla_len(multipath) - offset;
+
+	if (left < (int)sizeof(*hop))
+		return NULL;
+	hop = (struct rtnexthop *)(start + offset);
+	return RTNH_OK(hop, left) ? hop : NULL;
 }
 
 static bool attribute_ip(const struct nlattr *attribute, struct ip *ret)
@@ -111,15 +127,40 @@ int fields_read(const struct netlink_layout *layout, struct nlmsghdr *reply, jso
 		return -EBADMSG;
 	for (const struct netlink_field *field = layout->fields; field < layout->fields + layout->count;
 	     field++) {
-		const struct nlattr *attribute =
-			field->attribute ? nlmsg_find_attr(reply, layout->header_size, field->attribute)
-					 : NULL;
+		const struct nlattr *attribute = field->attribute
+							 ? nlmsg_find_attr(reply, layout->header_size,
+									   field->attribute & NLA_TYPE_MASK)
+							 : NULL;
 		json_t *value = read_field(field, nlmsg_data(reply), attribute);
 
 		if (value)
 			json_object_set_new(object, field->key, value);
 	}
 	return 0;
+}
+
+void fields_read_attributes(const struct netlink_layout *layout, struct nlattr *first, int size,
+			    json_t *object)
+{
+	static const uint8_t no_header[sizeof(uint32_t)];
+
+	for (const struct netlink_field *field = layout->fields; field < layout->fields + layout->count;
+	     field++) {
+		json_t *value =
+			read_field(field, no_header, nla_find(first, size, field->attribute & NLA_TYPE_MASK));
+
+		if (value)
+			json_object_set_new(object, field->key, value);
+	}
+}
+
+bool fields_have(const struct netlink_layout *layout, int attribute)
+{
+	for (size_t i = 0; i < layout->count; i++) {
+		if ((layout->fields[i].attribute & NLA_TYPE_MASK) == attribute)
+			return true;
+	}
+	return false;
 }
 
 static int write_text(const struct netlink_field *field, const char *text, struct nl_msg *request,

@@ -7,6 +7,7 @@
 #include <jansson.h>
 #include <netlink/attr.h>
 #include <netlink/msg.h>
+#include <stdbool.h>
 
 #include "netlink/socket.h"
 
@@ -43,6 +44,12 @@ struct netlink_layout {
 /* Adds the reply's fields to object. Returns -EBADMSG if its header is cut short. */
 int fields_read(const struct netlink_layout *layout, struct nlmsghdr *reply, json_t *object);
 
+/* Likewise for a run of attributes inside a reply, by a layout that has nothing in a header. */
+void fields_read_attributes(const struct netlink_layout *layout, struct nlattr *first, int size,
+			    json_t *object);
+
+bool fields_have(const struct netlink_layout *layout, int attribute);
+
 /* Fills in a request that already has room for its header. Other keys of object are ignored. */
 int fields_write(const struct netlink_layout *layout, const json_t *object, struct nl_msg *request,
 		 struct error *err);
@@ -54,6 +61,10 @@ json_t *fields_difference(const struct netlink_layout *layout, const json_t *wan
 struct nlattr *attribute_in(const struct nlattr *nest, int type);
 uint32_t attribute_number(const struct nlattr *attribute, uint32_t fallback);  /* of 1, 2 or 4 bytes */
 json_t *attribute_value(const struct nlattr *attribute, enum field_type type); /* new, or NULL */
+
+/* Walks an RTA_MULTIPATH, which may be NULL, from a hop of NULL. Ends at the first hop that is damaged. */
+struct rtnexthop;
+struct rtnexthop *multipath_next(const struct nlattr *multipath, struct rtnexthop *hop);
 
 /* Appends to list whatever it wants of a reply. */
 typedef int netlink_collect_fn(struct nlmsghdr *reply, const void *context, json_t *list);

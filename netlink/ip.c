@@ -1,6 +1,8 @@
 #include "netlink/ip.h"
 
 #include <linux/fib_rules.h>
+#include <linux/lwtunnel.h>
+#include <linux/nexthop.h>
 #include <linux/rtnetlink.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -11,6 +13,7 @@
 
 #define MEMBER(type, name) 0, offsetof(struct type, name)
 #define FOREVER UINT32_MAX
+#define TICKS_PER_SECOND 100 /* USER_HZ */
 
 static const struct netlink_field address_fields[] = {
 	/* On a point-to-point link, address is the peer's and local is ours. */
@@ -21,13 +24,12 @@ static const struct netlink_field address_fields[] = {
 	{ "scope", FIELD_U8, MEMBER(ifaddrmsg, ifa_scope), RT_SCOPE_UNIVERSE },
 	{ "flags", FIELD_U32, .attribute = IFA_FLAGS },
 	{ "metric", FIELD_U32, .attribute = IFA_RT_PRIORITY },
+	{ "protocol", FIELD_U8, .attribute = IFA_PROTO },
 };
 
 static const struct netlink_field route_fields[] = {
 	{ "destination", FIELD_CIDR, RTA_DST, .offset = offsetof(struct rtmsg, rtm_dst_len) },
 	{ "from", FIELD_CIDR, RTA_SRC, .offset = offsetof(struct rtmsg, rtm_src_len) },
-	{ "gateway", FIELD_IP, .attribute = RTA_GATEWAY },
-	{ "via", FIELD_BYTES, .attribute = RTA_VIA },
 	{ "source", FIELD_IP, .attribute = RTA_PREFSRC },
 	{ "table", FIELD_U32, RTA_TABLE, .usual = RT_TABLE_MAIN },
 	{ "metric", FIELD_U32, .attribute = RTA_PRIORITY },
@@ -39,6 +41,35 @@ static const struct netlink_field route_fields[] = {
 	{ "protocol", FIELD_U8, MEMBER(rtmsg, rtm_protocol), RTPROT_BOOT },
 	{ "type", FIELD_U8, MEMBER(rtmsg, rtm_type), RTN_UNICAST },
 };
+
+/* A route has these itself, or in each of its hops. */
+static const struct netlink_field hop_fields[] = {
+	{ "gateway", FIELD_IP, .attribute = RTA_GATEWAY },
+	{ "via", FIELD_BYTES, .attribute = RTA_VIA },
+	{ "realms", FIELD_U32, .attribute = RTA_FLOW },
+	{ "encapType", FIELD_U16, .attribute = RTA_ENCAP_TYPE },
+	{ "encap", FIELD_BYTES, .attribute = RTA_ENCAP | NLA_F_NESTED },
+};
+static const struct netlink_layout hop_layout = LAYOUT(struct rtnexthop, hop_fields);
+
+static const struct netlink_field nexthop_fields[] = {
+	{ "id", FIELD_U32, .attribute = NHA_ID },
+	{ "family", FIELD_U8, MEMBER(nhmsg, nh_family), AF_UNSPEC },
+	{ "protocol", FIELD_U8, MEMBER(nhmsg, nh_protocol), RTPROT_UNSPEC },
+	{ "onlink", FIELD_FLAG, MEMBER(nhmsg, nh_flags), RTNH_F_ONLINK },
+	{ "gateway", FIELD_IP, .attribute = NHA_GATEWAY },
+	{ "encapType", FIELD_U16, .attribute = NHA_ENCAP_TYPE },
+	{ "encap", FIELD_BYTES, .attribute = NHA_ENCAP | NLA_F_NESTED },
+	{ "group", FIELD_BYTES, .attribute = NHA_GROUP },
+	{ "groupType", FIELD_U16, .attribute = NHA_GROUP_TYPE },
+};
+
+static const struct netlink_field resilient_fields[] = {
+	{ "buckets", FIELD_U16, .attribute = NHA_RES_GROUP_BUCKETS },
+	{ "idleTimer", FIELD_U32, NHA_RES_GROUP_IDLE_TIMER, .usual = UINT32_MAX },
+	{ "unbalancedTimer", FIELD_U32, .attribute = NHA_RES_GROUP_UNBALANCED_TIMER },
+};
+static const struct netlink_layout resilient_layout = LAYOUT(struct nhmsg, resilient_fields);
 
 static const struct netlink_field rule_fields[] = {
 	{ "family", FIELD_U8, MEMBER(fib_rule_hdr, family), AF_INET },
@@ -68,6 +99,7 @@ static const struct netlink_field neighbor_fields[] = {
 	{ "hardwareAddr", FIELD_BYTES, .attribute = NDA_LLADDR },
 	{ "state", FIELD_U16, MEMBER(ndmsg, ndm_state), NUD_PERMANENT },
 	{ "flags", FIELD_U8, MEMBER(ndmsg, ndm_flags), 0 },
+	{ "protocol", FIELD_U8, .attribute = NDA_PROTOCOL },
 };
 
 bool ip_at(const json_t *entry, const char *key, struct ip *ret)
@@ -87,8 +119,9 @@ static bool read_address(struct nlmsghdr *reply, int index, json_t *entry)
 	const struct ifaddrmsg *header = nlmsg_data(reply);
 	const struct nlattr *times = nlmsg_find_attr(reply, sizeof(*header), IFA_CACHEINFO);
 	uint32_t origin = attribute_number(nlmsg_find_attr(reply, sizeof(*header), IFA_PROTO), 0);
-	json_int_t flags = json_int_at(entry, "flags", 0) &
-			   (IFA_F_NODAD | IFA_F_NOPREFIXROUTE | IFA_F_MANAGETEMPADDR | IFA_F_HOMEADDRESS);
+	json_int_t flags =
+		json_int_at(entry, "flags", 0) & (IFA_F_NODAD | IFA_F_NOPREFIXROUTE | IFA_F_MANAGETEMPADDR |
+						  IFA_F_HOMEADDRESS | IFA_F_MCAUTOJOIN);
 	bool permanent = header->ifa_flags & IFA_F_PERMANENT;
 	const char *label = json_text_at(entry, "label");
 	struct ip address, local;
@@ -130,20 +163,49 @@ static int write_address(struct nl_msg *request, int index, const json_t *entry)
 	return nla_put(request, IFA_CACHEINFO, sizeof(times), &times);
 }
 
+/* The kernel takes these back as it reports them. Of a BPF program, for one, it gives only the name. */
+static void check_encap(const json_t *hop, json_t *entry)
+{
+	json_int_t type = json_int_at(hop, "encapType", LWTUNNEL_ENCAP_NONE);
+	bool known = type == LWTUNNEL_ENCAP_MPLS || type == LWTUNNEL_ENCAP_IP || type == LWTUNNEL_ENCAP_IP6 ||
+		     type == LWTUNNEL_ENCAP_ILA || type == LWTUNNEL_ENCAP_SEG6 || type == LWTUNNEL_ENCAP_RPL;
+
+	if (type != LWTUNNEL_ENCAP_NONE && !(known && json_at(hop, "encap")))
+		json_object_set_new(entry, "unsupported",
+				    json_sprintf("an encapsulation of type %lld", type));
+}
+
+/* Marks the entry if one of the attributes is not in its table, and is not handled apart. */
+static void check_route_attributes(struct nlattr *first, int size, const struct netlink_layout *layout,
+				   json_t *entry)
+{
+	struct nlattr *attribute;
+	int left;
+
+	nla_for_each_attr(attribute, first, size, left) {
+		int type = nla_type(attribute);
+
+		if (type != RTA_OIF && type != RTA_MULTIPATH && type != RTA_NH_ID && type != RTA_CACHEINFO &&
+		    type != RTA_EXPIRES && type != RTA_PAD && !fields_have(layout, type) &&
+		    !fields_have(&hop_layout, type))
+			json_object_set_new(entry, "unsupported",
+					    json_sprintf("the netlink attribute %d", type));
+	}
+}
+
 /* A hop through another link has that link's index. Returns whether any hop is through this one. */
 static bool read_hops(const struct nlattr *multipath, int index, json_t *entry)
 {
-	struct rtnexthop *hop = nla_data(multipath);
-	int left = nla_len(multipath);
 	bool ours = false;
 
-	for (; left >= (int)sizeof(*hop) && RTNH_OK(hop, left);
-	     left -= RTNH_ALIGN(hop->rtnh_len), hop = RTNH_NEXT(hop)) {
-		const struct nlattr *gateway =
-			nla_find((struct nlattr *)RTNH_DATA(hop), hop->rtnh_len - sizeof(*hop), RTA_GATEWAY);
-		json_t *item = json_pack("{s:i, s:o*}", "weight", hop->rtnh_hops + 1, "gateway",
-					 attribute_value(gateway, FIELD_IP));
+	for (struct rtnexthop *hop = NULL; (hop = multipath_next(multipath, hop));) {
+		struct nlattr *attributes = (struct nlattr *)RTNH_DATA(hop);
+		int size = hop->rtnh_len - (int)sizeof(*hop);
+		json_t *item = json_pack("{s:i}", "weight", hop->rtnh_hops + 1);
 
+		fields_read_attributes(&hop_layout, attributes, size, item);
+		check_route_attributes(attributes, size, &hop_layout, entry);
+		check_encap(item, entry);
 		if (hop->rtnh_flags & RTNH_F_ONLINK)
 			json_object_set_new(item, "onlink", json_true());
 		if (hop->rtnh_ifindex == index)
@@ -155,11 +217,22 @@ static bool read_hops(const struct nlattr *multipath, int index, json_t *entry)
 	return ours;
 }
 
-static bool read_route(struct nlmsghdr *reply, int index, json_t *entry)
+static struct nlattr *route_attribute(struct nlmsghdr *reply, int type)
 {
+	return nlmsg_find_attr(reply, sizeof(struct rtmsg), type);
+}
+
+/* Returns whether it is worth keeping, and in *ours whether it leaves through the link. */
+static bool read_any_route(struct nlmsghdr *reply, int index, json_t *entry, bool *ours)
+{
+	static const struct netlink_layout layout = LAYOUT(struct rtmsg, route_fields);
 	const struct rtmsg *header = nlmsg_data(reply);
-	const struct nlattr *multipath = nlmsg_find_attr(reply, sizeof(*header), RTA_MULTIPATH);
+	struct nlattr *attributes = nlmsg_attrdata(reply, sizeof(*header));
+	int size = nlmsg_attrlen(reply, sizeof(*header));
+	int link = (int)attribute_number(route_attribute(reply, RTA_OIF), 0);
+	uint32_t nexthop = attribute_number(route_attribute(reply, RTA_NH_ID), 0);
 	const char *destination = json_text_at(entry, "destination");
+	struct rta_cacheinfo times = { 0 };
 
 	if (header->rtm_flags & RTM_F_CLONED || header->rtm_protocol == RTPROT_RA)
 		return false;
@@ -167,43 +240,142 @@ static bool read_route(struct nlmsghdr *reply, int index, json_t *entry)
 	if (header->rtm_protocol == RTPROT_KERNEL &&
 	    (header->rtm_type != RTN_UNICAST || text_equal(destination, "fe80::/64")))
 		return false;
+	nla_memcpy(&times, route_attribute(reply, RTA_CACHEINFO), sizeof(times));
+	if (times.rta_expires < 0)
+		return false;
+	if (times.rta_expires)
+		json_object_set_new(entry, "expiresSeconds",
+				    json_integer(times.rta_expires / TICKS_PER_SECOND ?: 1));
 	if (!destination)
 		json_set_text(entry, "destination", header->rtm_family == AF_INET ? "0.0.0.0/0" : "::/0");
-	if (multipath)
-		return read_hops(multipath, index, entry);
-	return (int)attribute_number(nlmsg_find_attr(reply, sizeof(*header), RTA_OIF), 0) == index;
+	if (nexthop)
+		json_object_set_new(entry, "nexthop", json_integer(nexthop));
+	if (link && link != index)
+		json_object_set_new(entry, "index", json_integer(link));
+	fields_read_attributes(&hop_layout, attributes, size, entry);
+	check_route_attributes(attributes, size, &layout, entry);
+	check_encap(entry, entry);
+	*ours = read_hops(route_attribute(reply, RTA_MULTIPATH), index, entry) || link == index;
+	return true;
+}
+
+static bool read_route(struct nlmsghdr *reply, int index, json_t *entry)
+{
+	bool ours;
+
+	return read_any_route(reply, index, entry, &ours) && ours;
+}
+
+/* With nexthop_compat_mode off, only the dump's filter tells that a nexthop object's route is the link's. */
+static bool read_host_route(struct nlmsghdr *reply, int index, json_t *entry)
+{
+	bool ours;
+
+	if (!read_any_route(reply, index, entry, &ours))
+		return false;
+	if (((const struct rtmsg *)nlmsg_data(reply))->rtm_family == AF_MPLS) {
+		json_set_text(entry, "destination", "an MPLS label");
+		json_set_text(entry, "unsupported", "a family other than IPv4 and IPv6");
+	}
+	if (!ours && json_at(entry, "nexthop"))
+		json_object_set_new(entry, "index", json_integer(0));
+	return ours || json_at(entry, "nexthop");
+}
+
+static bool read_sourced_route(struct nlmsghdr *reply, int index, json_t *entry)
+{
+	bool ours;
+
+	if (!read_any_route(reply, index, entry, &ours) || ours)
+		return false;
+	if (!json_at(entry, "index"))
+		json_object_set_new(entry, "index", json_integer(0));
+	return true;
+}
+
+static int write_expiry(struct nl_msg *request, const json_t *entry)
+{
+	json_int_t seconds = json_int_at(entry, "expiresSeconds", 0);
+
+	return seconds ? nla_put_u32(request, RTA_EXPIRES, seconds) : 0;
 }
 
 static int write_route(struct nl_msg *request, int index, const json_t *entry)
 {
 	const json_t *hops = json_at(entry, "hops"), *item;
+	struct error ignored;
 	size_t i;
 
+	if (write_expiry(request, entry) < 0 || fields_write(&hop_layout, entry, request, &ignored) < 0)
+		return -1;
 	if (!hops)
 		return nla_put_u32(request, RTA_OIF, index);
 
 	struct nlattr *multipath = nla_nest_start(request, RTA_MULTIPATH);
 	json_array_foreach(hops, i, item) {
 		struct rtnexthop *hop = nlmsg_reserve(request, sizeof(*hop), NLMSG_ALIGNTO);
-		struct ip gateway;
 
-		if (!hop || (ip_at(item, "gateway", &gateway) &&
-			     nla_put(request, RTA_GATEWAY, ip_size(&gateway), gateway.bytes) < 0))
+		if (!hop || fields_write(&hop_layout, item, request, &ignored) < 0)
 			return -1;
 		*hop = (struct rtnexthop){ .rtnh_len = (char *)nlmsg_tail(nlmsg_hdr(request)) - (char *)hop,
 					   .rtnh_flags = json_true_at(item, "onlink") ? RTNH_F_ONLINK : 0,
 					   .rtnh_hops = json_int_at(item, "weight", 1) - 1,
 					   .rtnh_ifindex = json_int_at(item, "index", index) };
 	}
-	return nla_nest_end(request, multipath);
+	return multipath ? nla_nest_end(request, multipath) : -1;
+}
+
+static int write_host_route(struct nl_msg *request, int index, const json_t *entry)
+{
+	json_int_t nexthop = json_int_at(entry, "nexthop", 0);
+
+	if (!nexthop)
+		return write_route(request, json_int_at(entry, "index", index), entry);
+	return write_expiry(request, entry) < 0 ? -1 : nla_put_u32(request, RTA_NH_ID, nexthop);
+}
+
+static bool read_nexthop(struct nlmsghdr *reply, int index, json_t *entry)
+{
+	const struct nlattr *resilient = nlmsg_find_attr(reply, sizeof(struct nhmsg), NHA_RES_GROUP);
+	const struct nlattr *group = nlmsg_find_attr(reply, sizeof(struct nhmsg), NHA_GROUP);
+	int link = (int)attribute_number(nlmsg_find_attr(reply, sizeof(struct nhmsg), NHA_OIF), 0);
+
+	for (size_t i = 0; group && i < nla_len(group) / sizeof(struct nexthop_grp); i++)
+		json_array_append_new(json_ensure_array(entry, "members"),
+				      json_integer(((const struct nexthop_grp *)nla_data(group))[i].id));
+	if (group && !json_at(entry, "group"))
+		json_set_text(entry, "unsupported", "too many members");
+	if (resilient)
+		fields_read_attributes(&resilient_layout, nla_data(resilient), nla_len(resilient),
+				       json_ensure_object(entry, "resilient"));
+	if (link && link != index)
+		json_object_set_new(entry, "index", json_integer(link));
+	check_encap(entry, entry);
+	return link || group;
+}
+
+static int write_nexthop(struct nl_msg *request, int index, const json_t *entry)
+{
+	const json_t *resilient = json_at(entry, "resilient");
+	struct error ignored;
+
+	if (!json_at(entry, "group"))
+		return nla_put_u32(request, NHA_OIF, index);
+	if (!resilient)
+		return 0;
+
+	struct nlattr *nest = nla_nest_start(request, NHA_RES_GROUP | NLA_F_NESTED);
+	return !nest || fields_write(&resilient_layout, resilient, request, &ignored) < 0
+		       ? -1
+		       : nla_nest_end(request, nest);
 }
 
 static bool read_neighbor(struct nlmsghdr *reply, int index, json_t *entry)
 {
 	const struct ndmsg *header = nlmsg_data(reply);
 
-	return header->ndm_ifindex == index && header->ndm_state & NUD_PERMANENT &&
-	       json_at(entry, "destination");
+	return header->ndm_ifindex == index && json_at(entry, "destination") &&
+	       (header->ndm_state & NUD_PERMANENT || header->ndm_flags & (NTF_PROXY | NTF_EXT_LEARNED));
 }
 
 static int write_neighbor(struct nl_msg *request, int index, const json_t *entry)
@@ -224,7 +396,7 @@ static const struct kind {
 	/* What the table cannot say. read returns whether to keep the entry. */
 	bool (*read)(struct nlmsghdr *reply, int index, json_t *entry);
 	int (*write)(struct nl_msg *request, int index, const json_t *entry);
-} kinds[IP_KIND_COUNT] = {
+} kinds[] = {
 	[IP_ADDRESSES] = { "addresses", "address", RTM_NEWADDR, RTM_DELADDR, RTM_GETADDR, NLM_F_EXCL, 0,
 			   LAYOUT(struct ifaddrmsg, address_fields), read_address, write_address },
 	[IP_ROUTES] = { "routes", "route", RTM_NEWROUTE, RTM_DELROUTE, RTM_GETROUTE, NLM_F_APPEND, RTA_OIF,
@@ -234,6 +406,13 @@ static const struct kind {
 	[IP_NEIGHBORS] = { "neighbors", "neighbour", RTM_NEWNEIGH, RTM_DELNEIGH, RTM_GETNEIGH, NLM_F_REPLACE,
 			   NDA_IFINDEX, LAYOUT(struct ndmsg, neighbor_fields), read_neighbor,
 			   write_neighbor },
+	[IP_PROXY_NEIGHBORS] = { "proxyNeighbors", "proxy neighbour", RTM_NEWNEIGH, RTM_DELNEIGH,
+				 RTM_GETNEIGH, NLM_F_REPLACE, NDA_IFINDEX,
+				 LAYOUT(struct ndmsg, neighbor_fields), read_neighbor, write_neighbor },
+	[IP_NEXTHOPS] = { "nexthops", "nexthop", RTM_NEWNEXTHOP, RTM_DELNEXTHOP, RTM_GETNEXTHOP, NLM_F_EXCL,
+			  NHA_OIF, LAYOUT(struct nhmsg, nexthop_fields), read_nexthop, write_nexthop },
+	[IP_HOST_ROUTES] = { "routes", "route", RTM_NEWROUTE, RTM_DELROUTE, RTM_GETROUTE, NLM_F_APPEND,
+			     RTA_OIF, LAYOUT(struct rtmsg, route_fields), read_host_route, write_host_route },
 };
 
 const char *ip_kind_key(enum ip_kind kind)
@@ -244,9 +423,10 @@ const char *ip_kind_key(enum ip_kind kind)
 struct query {
 	const struct kind *kind;
 	int index;
+	const json_t *addresses; /* for ip_list_sourced_routes() */
 };
 
-/* All four headers start with the address family. */
+/* Every header starts with the address family. */
 static uint8_t *family_of(struct nlmsghdr *message)
 {
 	return nlmsg_data(message);
@@ -259,10 +439,39 @@ static int collect(struct nlmsghdr *reply, const void *context, json_t *list)
 
 	if (fields_read(&query->kind->layout, reply, entry) < 0)
 		return -EBADMSG;
-	if (*family_of(reply) != AF_INET && *family_of(reply) != AF_INET6)
+	if (*family_of(reply) != AF_INET && *family_of(reply) != AF_INET6 &&
+	    query->kind != &kinds[IP_NEXTHOPS] &&
+	    !(*family_of(reply) == AF_MPLS && query->kind == &kinds[IP_HOST_ROUTES]))
 		return 0;
 	if (!query->kind->read || query->kind->read(reply, query->index, entry))
 		json_array_append(list, entry);
+	return 0;
+}
+
+/* This sees every route of the host, so it builds nothing for those that it passes over. */
+static int collect_sourced(struct nlmsghdr *reply, const void *context, json_t *list)
+{
+	const struct query *query = context;
+	const json_t *address;
+	struct ip own;
+	size_t i;
+
+	if (!nlmsg_valid_hdr(reply, sizeof(struct rtmsg)))
+		return -EBADMSG;
+
+	const struct nlattr *source = route_attribute(reply, RTA_PREFSRC);
+
+	json_array_foreach(source ? query->addresses : NULL, i, address) {
+		if (!ip_own_address(address, &own) || nla_memcmp(source, own.bytes, ip_size(&own)) != 0)
+			continue;
+
+		json_auto_t *entry = json_object();
+
+		fields_read(&query->kind->layout, reply, entry);
+		if (read_sourced_route(reply, query->index, entry))
+			json_array_append(list, entry);
+		break;
+	}
 	return 0;
 }
 
@@ -275,16 +484,28 @@ static struct nl_msg *empty_message(const struct kind *kind, int type, int flags
 
 int ip_list(struct netlink *route, enum ip_kind kind, int index, json_t **ret, struct error *err)
 {
-	const struct query query = { &kinds[kind], index };
+	const struct query query = { &kinds[kind], index, NULL };
 	struct nl_msg *request = empty_message(query.kind, query.kind->list, NLM_F_DUMP);
 
 	if (kind == IP_ADDRESSES)
 		((struct ifaddrmsg *)nlmsg_data(nlmsg_hdr(request)))->ifa_index = index;
-	if (query.kind->filter)
+	if (kind == IP_PROXY_NEIGHBORS)
+		((struct ndmsg *)nlmsg_data(nlmsg_hdr(request)))->ndm_flags = NTF_PROXY;
+	if (query.kind->filter && index)
 		nla_put_u32(request, query.kind->filter, index);
 
 	int rc = netlink_collect(route, request, collect, &query, ret, err);
 	return rc < 0 ? error_wrap(err, rc, "list %s", query.kind->key) : 0;
+}
+
+int ip_list_sourced_routes(struct netlink *route, int index, const json_t *addresses, json_t **ret,
+			   struct error *err)
+{
+	const struct query query = { &kinds[IP_HOST_ROUTES], index, addresses };
+	int rc = netlink_collect(route, empty_message(query.kind, RTM_GETROUTE, NLM_F_DUMP), collect_sourced,
+				 &query, ret, err);
+
+	return rc < 0 ? error_wrap(err, rc, "list routes") : 0;
 }
 
 static int send_entry(struct netlink *route, const struct kind *kind, struct nl_msg *request, int index,
@@ -292,6 +513,9 @@ static int send_entry(struct netlink *route, const struct kind *kind, struct nl_
 {
 	int rc = fields_write(&kind->layout, entry, request, err);
 	struct ip ip;
+
+	if (rc == 0 && json_at(entry, "gateway") && !ip_at(entry, "gateway", &ip))
+		rc = error_set(err, -EINVAL, "gateway is not valid");
 
 	if (ip_at(entry, "address", &ip) || ip_at(entry, "destination", &ip) || ip_at(entry, "source", &ip))
 		*family_of(nlmsg_hdr(request)) = ip.family;

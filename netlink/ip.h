@@ -7,14 +7,33 @@
 #include "base/address.h"
 #include "netlink/socket.h"
 
-/* In the order in which they can be added. */
-enum ip_kind { IP_ADDRESSES, IP_ROUTES, IP_RULES, IP_NEIGHBORS, IP_KIND_COUNT };
+enum ip_kind {
+	/* Those that a pod can be given, in the order in which they can be added. */
+	IP_ADDRESSES,
+	IP_ROUTES,
+	IP_RULES,
+	IP_NEIGHBORS,
+	IP_KIND_COUNT,
+
+	/* Those that are only put back on the host. */
+	IP_PROXY_NEIGHBORS = IP_KIND_COUNT,
+	/* Listed for index 0, they are all that have a link, as "index", and all groups, with "members". */
+	IP_NEXTHOPS,
+	/* Unlike IP_ROUTES, these are added through their "nexthop" object, or the link in their "index", if
+	 * they have one. An "index" of 0 says that the route names no link. */
+	IP_HOST_ROUTES,
+};
 
 const char *ip_kind_key(enum ip_kind kind); /* "addresses", "routes", "rules" or "neighbors" */
 
 /* The link's entries, less those that the kernel will make again by itself, such as SLAAC addresses and
- * learnt neighbours. Rules belong to no link, so all are listed. */
+ * learnt neighbours. Rules belong to no link, so all are listed. An entry that could not be added again as it
+ * is has "unsupported", which names the obstacle. */
 int ip_list(struct netlink *route, enum ip_kind kind, int index, json_t **ret, struct error *err);
+
+/* The IP_HOST_ROUTES that do not name the link, and have one of its addresses as their preferred source. */
+int ip_list_sourced_routes(struct netlink *route, int index, const json_t *addresses, json_t **ret,
+			   struct error *err);
 
 /* Succeeds if it is there already, and changes that only if entry has "replace": true. A route goes behind
  * those of equal cost unless it has "first": true. Errors name the entry. */

@@ -105,7 +105,7 @@ static int keep_link(struct nlmsghdr *reply, void *context)
 static int get(struct netlink *route, struct nl_msg *request, struct link *ret, struct error *err)
 {
 	struct link link = { 0 };
-	int rc = netlink_request(route, request, keep_link, &link, err);
+	int rc = netlink_read(route, request, keep_link, NULL, &link, err);
 
 	if (rc < 0)
 		return rc;
@@ -169,9 +169,12 @@ int link_list(struct netlink *route, struct link **ret, size_t *ret_count, struc
 
 int link_set_up(struct netlink *route, int index, bool up, struct error *err)
 {
-	const struct ifinfomsg header = { .ifi_index = index, .ifi_flags = up ? IFF_UP : 0, .ifi_change = IFF_UP };
+	const struct ifinfomsg header = { .ifi_index = index,
+					  .ifi_flags = up ? IFF_UP : 0,
+					  .ifi_change = IFF_UP };
 
-	return netlink_request(route, netlink_message(RTM_SETLINK, 0, &header, sizeof(header)), NULL, NULL, err);
+	return netlink_request(route, netlink_message(RTM_SETLINK, 0, &header, sizeof(header)), NULL, NULL,
+			       err);
 }
 
 static int set(struct netlink *route, int index, int attribute, const void *value, size_t size,
@@ -206,7 +209,8 @@ static int set_address(struct netlink *route, int index, int attribute, const ch
 	size_t size = (strlen(text) + 1) / 3;
 
 	if (!size || size > sizeof(bytes) || hwaddr_parse(text, bytes, size) < 0)
-		return error_set(err, -EINVAL, "%s is not valid", attribute == IFLA_ADDRESS ? "mac" : "broadcast");
+		return error_set(err, -EINVAL, "%s is not valid",
+				 attribute == IFLA_ADDRESS ? "mac" : "broadcast");
 	return set(route, index, attribute, bytes, size, err);
 }
 

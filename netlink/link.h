@@ -1,4 +1,5 @@
-/* Links, over a NETLINK_ROUTE socket. Errors give only the cause, and are -ENODEV if the link is not there. */
+/* Links, over a NETLINK_ROUTE socket. Errors give only the cause, and are -ENODEV if the link is not there.
+ */
 #pragma once
 
 #include <net/if.h>
@@ -13,8 +14,8 @@
 struct link {
 	int index;
 	char name[IFNAMSIZ];
-	char kind[16];       /* "bond", "vlan"; empty for hardware */
-	unsigned short type; /* ARPHRD_* */
+	char kind[16];                                             /* "bond", "vlan"; empty for hardware */
+	unsigned short type;                                       /* ARPHRD_* */
 	char mac[LINK_ADDRESS_SIZE], broadcast[LINK_ADDRESS_SIZE]; /* "02:00:5e:..."; empty if it has none */
 	char parent_device[64]; /* "0000:3b:00.2"; empty if it has none, and before Linux 5.14 */
 	bool up;                /* administratively */

@@ -80,17 +80,21 @@ static void read_nested(struct nlmsghdr *reply, json_t *link)
 	}
 }
 
-int link_collect(struct nlmsghdr *reply, const void *unused, json_t *list)
+json_t *link_json_parse(struct nlmsghdr *reply)
 {
 	json_auto_t *link = json_object();
 
-	(void)unused;
 	if (fields_read(&facts, reply, link) < 0 || fields_read(&identity, reply, link) < 0 ||
 	    fields_read(&settings, reply, link) < 0 || !link_name(link))
-		return -EBADMSG;
+		return NULL;
 	read_nested(reply, link);
-	json_array_append(list, link);
-	return 0;
+	return TAKE(link);
+}
+
+static int link_collect(struct nlmsghdr *reply, const void *unused, json_t *list)
+{
+	(void)unused;
+	return json_array_append_new(list, link_json_parse(reply)) < 0 ? -EBADMSG : 0;
 }
 
 int link_json_get(struct netlink *route, int index, json_t **ret, struct error *err)

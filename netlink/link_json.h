@@ -30,5 +30,5 @@ int link_remove_alt_names(struct netlink *route, const json_t *link, const json_
 
 int link_detach_xdp(struct netlink *route, const json_t *link, struct error *err);
 
-/* For the tests. */
-int link_collect(struct nlmsghdr *reply, const void *unused, json_t *list);
+/* Reads an RTM_NEWLINK. The caller owns the result, which is NULL if the message is garbled. */
+json_t *link_json_parse(struct nlmsghdr *reply);

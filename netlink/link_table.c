@@ -5,20 +5,32 @@
 #include <string.h>
 #include <uthash.h>
 
+#include "base/string_set.h"
 #include "base/text.h"
+#include "netlink/fields.h"
+#include "netlink/link_signs.h"
 
+#define KEY_BITS 8192
+
+/* A link may have a million routes. The table remembers one sign of each kind, its witness, and asks the
+ * kernel for another only when that one may be gone. */
 struct row {
 	struct link_state link; /* only the index, while the row merely counts the links on top of it */
-	unsigned signs;         /* enum link_sign */
-	bool doubtful;          /* A sign may be gone: another may remain, or the kernel may not have said. */
-	bool unread;            /* The read that was to end the doubt failed. */
+	uint8_t signs;          /* SIGN_BIT() of each kind that has a witness */
+	uint8_t doubted;        /* those of signs whose witness may be gone */
+	bool multipath;         /* It has had a route that other links have too. */
 	int uppers;
+	struct {
+		uint32_t key, source;
+	} witnesses[SIGN_KIND_COUNT];
 	UT_hash_handle by_index, by_name;
 };
 
 struct link_table {
 	struct netlink *route;
 	struct row *indexes, *names;
+	uint8_t keys[KEY_BITS / 8]; /* A clear bit rules out, with no search, that a key is a witness's. */
+	struct string_set unread;   /* the names for which link_table_use() last failed to read */
 
 	/* While an event is taken in. */
 	link_touched_fn *touched;
@@ -61,6 +73,7 @@ static void touch(const struct link_table *table, const struct row *row)
 
 static void drop_name(struct link_table *table, struct row *row)
 {
+	string_set_remove(&table->unread, row->link.name);
 	if (*row->link.name && table->names)
 		HASH_DELETE(by_name, table->names, row);
 	*row->link.name = '\0';
@@ -86,9 +99,27 @@ static void count_upper(struct link_table *table, int index, int change)
 	drop_if_empty(table, lower);
 }
 
-static void set_link(const struct link_state *link, void *context)
+static void doubt(const struct link_table *table, struct row *row, unsigned signs)
 {
-	struct link_table *table = context;
+	if (!(row->signs & signs & ~row->doubted))
+		return;
+	row->doubted |= row->signs & signs;
+	touch(table, row);
+}
+
+/* IPv4 routes and nexthop objects go without a word when their link goes down, or away. */
+static void doubt_link(const struct link_table *table, struct row *row, bool usable)
+{
+	doubt(table, row, SIGNS_ALL);
+	for (struct row *other = row->multipath && !usable ? table->indexes : NULL; other;
+	     other = other->by_index.next) {
+		if (other->multipath)
+			doubt(table, other, SIGN_BIT(SIGN_DEFAULT_ROUTE) | SIGN_BIT(SIGN_ROUTE));
+	}
+}
+
+static void set_link(struct link_table *table, const struct link *link)
+{
 	struct row *row = row_ensure(table, link->index), *namesake = row_named(table, link->name);
 
 	if (row->link.lower != link->lower) {
@@ -101,9 +132,16 @@ static void set_link(const struct link_state *link, void *context)
 	if (namesake)
 		drop_name(table, namesake);
 	drop_name(table, row);
-	row->link = *link;
-	/* IPv4 routes go without a word when their link goes down. */
-	row->doubtful = row->signs != 0;
+	row->link = (struct link_state){ .index = link->index,
+					 .up = link->up,
+					 .carrier = link->carrier,
+					 .mtu = link->mtu,
+					 .max_mtu = link->max_mtu,
+					 .master = link->master,
+					 .lower = link->lower };
+	text_copy(row->link.name, sizeof(row->link.name), link->name);
+	text_copy(row->link.kind, sizeof(row->link.kind), link->kind);
+	doubt_link(table, row, link->up);
 	HASH_ADD(by_name, table->names, link.name, strlen(row->link.name), row);
 	touch(table, row);
 }
@@ -115,31 +153,81 @@ static void remove_link(struct link_table *table, int index)
 	if (!row)
 		return;
 	touch(table, row);
+	doubt_link(table, row, false);
 	count_upper(table, row->link.lower, -1);
 	drop_name(table, row);
 	row->link.lower = 0;
-	row->signs = 0;
+	row->signs = row->doubted = 0;
 	drop_if_empty(table, row);
 }
 
-static void add_sign(int index, enum link_sign sign, void *context)
+static void add_sign(const struct link_sign *sign, void *context)
 {
-	struct row *row = row_at(context, index);
+	struct link_table *table = context;
+	struct row *row = row_at(table, sign->index);
+	unsigned bit = SIGN_BIT(sign->kind);
 
-	if (row && !(row->signs & sign)) {
-		row->signs |= sign;
-		touch(context, row);
+	if (!row)
+		return;
+	row->multipath |= sign->multipath;
+	if (row->signs & ~row->doubted & bit)
+		return;
+	if (!(row->signs & bit))
+		touch(table, row);
+	row->signs |= bit;
+	row->doubted &= ~bit;
+	row->witnesses[sign->kind].key = sign->key;
+	row->witnesses[sign->kind].source = sign->source;
+	table->keys[sign->key % KEY_BITS / 8] |= 1 << sign->key % 8;
+}
+
+/* Neither event says which links a replaced route or nexthop object had. */
+static void doubt_key(const struct link_table *table, uint32_t key)
+{
+	if (!key || !(table->keys[key % KEY_BITS / 8] & 1 << key % 8))
+		return;
+	for (struct row *row = table->indexes; row; row = row->by_index.next) {
+		for (int kind = 0; kind < SIGN_KIND_COUNT; kind++) {
+			/* A nexthop object takes its routes along, in silence. */
+			if (row->witnesses[kind].key == key && row->signs & SIGN_BIT(kind))
+				doubt(table, row,
+				      SIGN_BIT(kind) |
+					      (kind == SIGN_NEXTHOP ? SIGN_BIT(SIGN_DEFAULT_ROUTE) : 0));
+		}
 	}
 }
 
-static void doubt_sign(int index, enum link_sign sign, void *context)
+/* With an IPv4 address go, in silence, the routes that have it as their source, on any link; and with a
+ * link's last one, all its IPv4 routes. */
+static void remove_address(const struct link_table *table, struct nlmsghdr *event)
 {
-	struct row *row = row_at(context, index);
+	const struct ifaddrmsg *header = nlmsg_data(event);
 
-	if (row && row->signs & sign) {
-		row->doubtful = true;
-		touch(context, row);
+	if (!nlmsg_valid_hdr(event, sizeof(*header)))
+		return;
+
+	struct row *own = row_at(table, (int)header->ifa_index);
+	uint32_t address = attribute_number(nlmsg_find_attr(event, sizeof(*header), IFA_LOCAL), 0);
+
+	if (own && header->ifa_family == AF_INET)
+		doubt_link(table, own, false);
+	else if (own)
+		doubt(table, own, SIGN_BIT(SIGN_GLOBAL_ADDRESS));
+	for (struct row *row = address ? table->indexes : NULL; row; row = row->by_index.next) {
+		for (int kind = 0; kind < SIGN_KIND_COUNT; kind++) {
+			if (row->witnesses[kind].source == address)
+				doubt(table, row, SIGN_BIT(kind));
+		}
 	}
+}
+
+static int load_link(struct nlmsghdr *reply, void *table)
+{
+	struct link link;
+
+	if (link_parse(reply, &link))
+		set_link(table, &link);
+	return 0;
 }
 
 int link_table_load(struct netlink *route, struct link_table **ret, struct error *err)
@@ -148,9 +236,10 @@ int link_table_load(struct netlink *route, struct link_table **ret, struct error
 
 	table->route = route;
 
-	int rc = link_states_dump(route, set_link, table, err)
-			 ?: link_signs_dump(route, 0, add_sign, table, err);
-
+	int rc = netlink_read(route, link_get_message(NLM_F_DUMP, 0), load_link, NULL, table, err);
+	if (rc < 0)
+		return error_wrap(err, rc, "list the host's links");
+	rc = link_signs_dump(route, 0, SIGNS_ALL, add_sign, table, err);
 	if (rc < 0)
 		return rc;
 	*ret = TAKE(table);
@@ -164,6 +253,7 @@ void link_table_free(struct link_table *table)
 
 	struct row *row = table->indexes;
 
+	string_set_clear(&table->unread);
 	HASH_CLEAR(by_name, table->names);
 	HASH_CLEAR(by_index, table->indexes);
 	while (row) {
@@ -179,32 +269,42 @@ void link_table_update(struct link_table *table, struct nlmsghdr *event, link_to
 		       void *context)
 {
 	int type = event->nlmsg_type;
-	struct link_state link;
+	struct link link;
 
 	table->touched = touched;
 	table->context = context;
-	if (type == RTM_NEWLINK && link_state_parse(event, &link))
-		set_link(&link, table);
-	else if (type == RTM_DELLINK && link_state_parse(event, &link))
+	if (type == RTM_NEWLINK && link_parse(event, &link))
+		set_link(table, &link);
+	else if (type == RTM_DELLINK && link_parse(event, &link))
 		remove_link(table, link.index);
-	else
-		link_signs_parse(event, type == RTM_NEWADDR || type == RTM_NEWROUTE ? add_sign : doubt_sign,
-				 table);
+	else if (type == RTM_DELADDR)
+		remove_address(table, event);
+	else if (type != RTM_NEWROUTE || event->nlmsg_flags & NLM_F_REPLACE)
+		doubt_key(table, link_sign_key(event));
+	link_signs_parse(event, add_sign, table);
 	table->touched = NULL;
+}
+
+/* Succeeds if the link turns out not to exist. */
+static int learn_link(struct link_table *table, const char *name)
+{
+	struct link link;
+	struct error ignored;
+	int rc = link_get_named(table->route, name, &link, &ignored);
+
+	/* The kernel answers to alternative names too. */
+	if (rc == 0 && text_equal(link.name, name))
+		set_link(table, &link);
+	return rc == -ENODEV ? 0 : rc;
 }
 
 void link_table_expect(struct link_table *table, const char *name, link_touched_fn *touched, void *context)
 {
-	struct link_state link;
-	struct error ignored;
-
-	/* The kernel answers to alternative names too. */
-	if (row_named(table, name) || link_state_get(table->route, name, &link, &ignored) < 0 ||
-	    !text_equal(link.name, name))
+	if (row_named(table, name))
 		return;
 	table->touched = touched;
 	table->context = context;
-	set_link(&link, table);
+	learn_link(table, name); /* If this fails, link_table_use() asks again. */
 	table->touched = NULL;
 }
 
@@ -228,10 +328,7 @@ bool link_table_get(const struct link_table *table, const char *name, struct lin
 
 bool link_table_in_doubt(const struct link_table *table)
 {
-	for (const struct row *row = table->indexes; row; row = row->by_index.next)
-		if (row->unread)
-			return true;
-	return false;
+	return string_set_count(&table->unread) > 0;
 }
 
 const struct link_state *link_table_find(const struct link_table *table, const char *name)
@@ -253,22 +350,40 @@ static const char *upper_of(const struct link_table *table, const struct row *lo
 	return first;
 }
 
+/* Keeps the signs and the doubt if it fails. */
+static int settle_doubt(struct link_table *table, struct row *row)
+{
+	unsigned doubted = row->doubted;
+	struct link link;
+	struct error ignored;
+
+	/* The kernel sends its event before it deletes the routes. It answers about a link only after both.
+	 */
+	int rc = link_get(table->route, row->link.index, &link, &ignored);
+
+	rc = rc ?: link_signs_dump(table->route, row->link.index, doubted, add_sign, table, &ignored);
+	if (rc < 0 && rc != -ENODEV)
+		return rc;
+	row->signs &= ~row->doubted;
+	row->doubted = 0;
+	return 0;
+}
+
 struct link_use link_table_use(struct link_table *table, const char *name)
 {
+	string_set_remove(&table->unread, name);
+	if (!row_named(table, name) && learn_link(table, name) < 0) {
+		string_set_add(&table->unread, name);
+		return (struct link_use){ .used = true, .reason = "could not be examined" };
+	}
+
 	struct row *row = row_named(table, name);
-	struct error ignored;
 
 	if (!row)
 		return link_use_from(0, NULL, NULL);
-	if (row->doubtful) {
-		unsigned known = row->signs;
-
-		row->signs = 0;
-		row->doubtful = link_signs_dump(table->route, row->link.index, add_sign, table, &ignored) < 0;
-		row->unread = row->doubtful;
-		if (row->doubtful)
-			row->signs |= known;
-	}
+	/* Only the first sign is given as the reason, so doubt about the others can wait. */
+	if (row->signs && row->doubted & SIGN_BIT(__builtin_ctz(row->signs)) && settle_doubt(table, row) < 0)
+		string_set_add(&table->unread, name);
 
 	const struct row *master = row_at(table, row->link.master);
 

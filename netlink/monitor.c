@@ -15,6 +15,7 @@
 #define QUEUE_BYTES (8 * 1024 * 1024) /* a limit, not an allocation: room for a thousand new VFs */
 #define DATAGRAM_BYTES 32768
 #define DATAGRAMS_PER_READ 20000 /* so that a flood cannot keep the caller from its other work */
+#define GROUP(number) (1u << ((number)-1))
 
 struct monitor {
 	int route, uevent;
@@ -35,14 +36,21 @@ static int subscribe(int epoll, int protocol, unsigned groups, struct error *err
 	return TAKE_FD(fd);
 }
 
-/* A node that speaks BGP changes routes all day. The kernel drops all but the default ones, unheard. */
-static void ignore_other_routes(int fd)
+/* A node that speaks BGP changes routes all day, mostly through nexthop objects, which are signs of use
+ * themselves. The kernel drops those routes unheard, unless they are default ones or replace another. */
+static void ignore_nexthop_routes(int fd)
 {
 	struct sock_filter code[] = {
 		BPF_STMT(BPF_LD | BPF_H | BPF_ABS, offsetof(struct nlmsghdr, nlmsg_type)),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, htons(RTM_NEWROUTE), 1, 0),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, htons(RTM_DELROUTE), 0, 2),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, htons(RTM_DELROUTE), 0, 8),
 		BPF_STMT(BPF_LD | BPF_B | BPF_ABS, NLMSG_HDRLEN + offsetof(struct rtmsg, rtm_dst_len)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 6, 0),
+		BPF_STMT(BPF_LD | BPF_H | BPF_ABS, offsetof(struct nlmsghdr, nlmsg_flags)),
+		BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, htons(NLM_F_REPLACE), 4, 0),
+		BPF_STMT(BPF_LD | BPF_IMM, NLMSG_SPACE(sizeof(struct rtmsg))),
+		BPF_STMT(BPF_LDX | BPF_IMM, RTA_NH_ID),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_NLATTR),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 1),
 		BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
 		BPF_STMT(BPF_RET | BPF_K, 0),
@@ -56,16 +64,17 @@ static void ignore_other_routes(int fd)
 int monitor_open(int epoll, struct monitor **ret, struct error *err)
 {
 	enum { KERNEL_UEVENTS = 1 };
-	AUTO_FD int route = subscribe(epoll, NETLINK_ROUTE,
-				      RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR |
-					      RTMGRP_IPV4_ROUTE | RTMGRP_IPV6_ROUTE,
-				      err);
+	AUTO_FD int route =
+		subscribe(epoll, NETLINK_ROUTE,
+			  RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR | RTMGRP_IPV4_ROUTE |
+				  RTMGRP_IPV6_ROUTE | GROUP(RTNLGRP_MPLS_ROUTE) | GROUP(RTNLGRP_NEXTHOP),
+			  err);
 	AUTO_FD int uevent =
 		route < 0 ? route : subscribe(epoll, NETLINK_KOBJECT_UEVENT, KERNEL_UEVENTS, err);
 
 	if (uevent < 0)
 		return uevent;
-	ignore_other_routes(route);
+	ignore_nexthop_routes(route);
 	*ret = xcalloc(1, sizeof(**ret));
 	**ret = (struct monitor){ TAKE_FD(route), TAKE_FD(uevent) };
 	return 0;

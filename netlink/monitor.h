@@ -1,4 +1,5 @@
-/* The kernel's news of links, addresses, default routes and devices. What a process sends is ignored. */
+/* The kernel's news of links, addresses, routes, nexthop objects and devices. What a process sends is
+ * ignored. */
 #pragma once
 
 #include <stdbool.h>

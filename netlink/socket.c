@@ -1,5 +1,6 @@
 #include "netlink/socket.h"
 
+#include <linux/rtnetlink.h>
 #include <netlink/attr.h>
 #include <netlink/msg.h>
 #include <stdbool.h>
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #define DUMP_TRIES 50
+#define DATAGRAM_BYTES 32768 /* the most that the kernel puts in a datagram of small messages */
 
 struct netlink {
 	int fd;
@@ -42,6 +44,11 @@ void netlink_close(struct netlink *netlink)
 	close(netlink->fd);
 	free(netlink->buffer);
 	free(netlink);
+}
+
+int netlink_fd(const struct netlink *netlink)
+{
+	return netlink->fd;
 }
 
 struct nl_msg *netlink_message(int type, int flags, const void *header, size_t header_size)
@@ -104,58 +111,86 @@ int netlink_parse_datagram(void *data, size_t size, unsigned sequence, netlink_r
 	return 0;
 }
 
-/* A PF's reply grows with its VFs, past any fixed buffer, so the size is asked for first. */
-static ssize_t receive(struct netlink *netlink, int flags)
+/* A link's reply grows with its VFs and names, past any fixed buffer, so its size is asked for first. */
+static ssize_t receive(struct netlink *netlink, bool any_size, int flags)
 {
-	ssize_t size = TEMP_FAILURE_RETRY(recv(netlink->fd, NULL, 0, MSG_PEEK | MSG_TRUNC | flags));
+	ssize_t size =
+		any_size ? TEMP_FAILURE_RETRY(recv(netlink->fd, NULL, 0, MSG_PEEK | MSG_TRUNC | flags)) : 0;
 
 	if (size < 0)
 		return -errno;
-	if ((size_t)size > netlink->capacity) {
-		netlink->capacity = size > 32768 ? size : 32768;
+	if (!netlink->buffer || (size_t)size > netlink->capacity) {
+		netlink->capacity = size > DATAGRAM_BYTES ? size : DATAGRAM_BYTES;
 		netlink->buffer = xreallocarray(netlink->buffer, netlink->capacity, 1);
 	}
-	size = TEMP_FAILURE_RETRY(recv(netlink->fd, netlink->buffer, netlink->capacity, flags));
-	return size < 0 ? -errno : size;
+	size = TEMP_FAILURE_RETRY(recv(netlink->fd, netlink->buffer, netlink->capacity, MSG_TRUNC | flags));
+	if (size < 0)
+		return -errno;
+	return (size_t)size > netlink->capacity ? -EMSGSIZE : size;
+}
+
+struct exchange {
+	netlink_reply_fn *on_reply;
+	void *context;
+	bool answered;
+};
+
+static int pass_on(struct nlmsghdr *reply, void *context)
+{
+	struct exchange *exchange = context;
+
+	exchange->answered = true;
+	return exchange->on_reply ? exchange->on_reply(reply, exchange->context) : 0;
+}
+
+/* Without NLM_F_ACK, the one reply ends the exchange. */
+static int converse(struct netlink *netlink, struct nlmsghdr *request, struct exchange exchange,
+		    struct error *err)
+{
+	int rc = 0;
+
+	while (netlink->mid_dump && receive(netlink, true, MSG_DONTWAIT) > 0)
+		;
+	request->nlmsg_seq = ++netlink->sequence;
+	if (TEMP_FAILURE_RETRY(send(netlink->fd, request, request->nlmsg_len, 0)) < 0)
+		rc = error_sys(err, -errno, "send a netlink request");
+
+	while (rc == 0 && (request->nlmsg_flags & NLM_F_ACK || !exchange.answered)) {
+		ssize_t size = receive(netlink, request->nlmsg_type == RTM_GETLINK, 0);
+
+		if (size < 0)
+			rc = error_sys(err, (int)size, "receive a netlink reply");
+		else
+			rc = netlink_parse_datagram(netlink->buffer, size, netlink->sequence, pass_on,
+						    &exchange, err);
+	}
+	netlink->mid_dump = rc < 0 && (request->nlmsg_flags & NLM_F_DUMP) == NLM_F_DUMP;
+	return rc < 0 ? rc : 0;
 }
 
 int netlink_request(struct netlink *netlink, struct nl_msg *request, netlink_reply_fn *on_reply,
 		    void *context, struct error *err)
 {
-	struct nlmsghdr *header = nlmsg_hdr(request);
-	int rc = 0;
+	nlmsg_hdr(request)->nlmsg_flags |= NLM_F_ACK;
 
-	while (netlink->mid_dump && receive(netlink, MSG_DONTWAIT) > 0)
-		;
-	header->nlmsg_seq = ++netlink->sequence;
-	header->nlmsg_flags |= NLM_F_ACK;
-	if (TEMP_FAILURE_RETRY(send(netlink->fd, header, header->nlmsg_len, 0)) < 0)
-		rc = error_sys(err, -errno, "send a netlink request");
+	int rc = converse(netlink, nlmsg_hdr(request), (struct exchange){ on_reply, context, false }, err);
+
 	nlmsg_free(request);
-
-	while (rc == 0) {
-		ssize_t size = receive(netlink, 0);
-
-		if (size < 0)
-			rc = error_sys(err, (int)size, "receive a netlink reply");
-		else
-			rc = netlink_parse_datagram(netlink->buffer, size, netlink->sequence, on_reply,
-						    context, err);
-	}
-	netlink->mid_dump = rc < 0;
-	return rc < 0 ? rc : 0;
+	return rc;
 }
 
 int netlink_read(struct netlink *netlink, struct nl_msg *request, netlink_reply_fn *on_reply,
 		 void (*start_over)(void *context), void *context, struct error *err)
 {
+	struct nlmsghdr *header = nlmsg_hdr(request);
 	int rc = -EAGAIN;
 
+	if (header->nlmsg_flags & NLM_F_DUMP)
+		header->nlmsg_flags |= NLM_F_ACK;
 	for (int i = 0; i < DUMP_TRIES && rc == -EAGAIN; i++) {
 		if (i > 0 && start_over)
 			start_over(context);
-		nlmsg_get(request); /* netlink_request() drops one reference. */
-		rc = netlink_request(netlink, request, on_reply, context, err);
+		rc = converse(netlink, header, (struct exchange){ on_reply, context, false }, err);
 	}
 	nlmsg_free(request);
 	return rc;

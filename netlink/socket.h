@@ -18,6 +18,9 @@ int netlink_open(int protocol, struct netlink **ret, struct error *err);
 void netlink_close(struct netlink *netlink);
 DEFINE_DROP(netlink, struct netlink, netlink_close)
 
+/* Borrowed, for an ioctl on a link of the socket's namespace. */
+int netlink_fd(const struct netlink *netlink);
+
 /* A request that starts with the family's fixed header, if it has one. Add attributes with nla_put(). */
 struct nl_msg *netlink_message(int type, int flags, const void *header, size_t header_size);
 
@@ -31,7 +34,8 @@ int netlink_request(struct netlink *netlink, struct nl_msg *request, netlink_rep
 		    void *context, struct error *err);
 
 /* netlink_request() for a request that only reads: it starts over if the kernel's table changes under it,
- * after calling start_over, which may be NULL. */
+ * after calling start_over, which may be NULL. To save a system call it asks for no acknowledgement, so a
+ * request that may get no reply must have NLM_F_ACK. */
 int netlink_read(struct netlink *netlink, struct nl_msg *request, netlink_reply_fn *on_reply,
 		 void (*start_over)(void *context), void *context, struct error *err);
 

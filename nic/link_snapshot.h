@@ -7,8 +7,14 @@
 
 struct link_snapshot {
 	struct netlink *route; /* in the host's namespace, where the calling thread is too */
-	/* Part of a record. Its keys are link (netlink/link.h); addresses, routes, rules and neighbors
-	 * (netlink/ip.h); devconf, sysctls and ethtool (each from its header in netlink/). */
+	/* Part of a record. Its keys, with the headers in netlink/ that describe them:
+	 *
+	 *   link, masterPort                             link_json.h, link_port.h
+	 *   addresses, routes, rules, neighbors          ip.h; a pod can inherit these
+	 *   proxyNeighbors, nexthops, nexthopRoutes      ip.h
+	 *   sourcedRoutes                                ip.h; other links' routes from this one's addresses
+	 *   devconf, sysctls, files, filter              devconf.h, sysctl.h, link_files.h, link_filter.h
+	 *   ethtool, ethtoolIoctl                        ethtool.h, ethtool_ioctl.h */
 	json_t *saved;
 };
 

@@ -68,6 +68,7 @@ ssize_t __wrap_recv(int fd, char *buffer, size_t capacity, int flags)
 {
 	const struct bytes next =
 		reply.size ? reply : (struct bytes){ (char *)&acknowledgement, sizeof(acknowledgement) };
+	size_t size = MIN(next.size, capacity);
 
 	(void)fd;
 	errno = EAGAIN;
@@ -78,9 +79,9 @@ ssize_t __wrap_recv(int fd, char *buffer, size_t capacity, int flags)
 
 	/* The buffer is larger than the datagram, which would hide a read past its end. */
 	ASAN_UNPOISON_MEMORY_REGION(buffer, capacity);
-	memcpy(buffer, next.data, next.size);
-	ASAN_POISON_MEMORY_REGION(buffer + next.size, capacity - next.size);
-	complete_headers(buffer, next.size);
+	memcpy(buffer, next.data, size);
+	ASAN_POISON_MEMORY_REGION(buffer + size, capacity - size);
+	complete_headers(buffer, size);
 	reply.size = 0;
 	return next.size;
 }

@@ -5,7 +5,7 @@
 #include "netlink/devconf.h"
 #include "netlink/ethtool.h"
 #include "netlink/ip.h"
-#include "netlink/link.h"
+#include "netlink/link_json.h"
 #include "netlink/link_table.h"
 #include "netlink/monitor.h"
 #include "netlink/rdma_device.h"
@@ -20,17 +20,17 @@
 static int ask_link(struct netlink *route, struct error *err)
 {
 	json_auto_t *link = NULL;
+	int rc = link_json_get(route, INDEX, &link, err);
 
-	return link_json_get(route, INDEX, &link, err)
-		       ?: link_change(route, INDEX, link_difference(link, NULL), err)
-		       ?: link_detach_xdp(route, link, err);
+	rc = rc ?: link_change(route, INDEX, link_difference(link, NULL), err);
+	return rc ?: link_detach_xdp(route, link, err);
 }
 
 static int ask_entries(struct netlink *route, struct error *err)
 {
 	int rc = 0;
 
-	for (enum ip_kind kind = 0; rc == 0 && kind < IP_KIND_COUNT; kind++) {
+	for (enum ip_kind kind = 0; rc == 0 && kind <= IP_HOST_ROUTES; kind++) {
 		json_auto_t *entries = NULL;
 
 		rc = ip_list(route, kind, INDEX, &entries, err);
@@ -57,15 +57,18 @@ static int ask_ethtool(struct netlink *unused, struct error *err)
 	json_auto_t *saved = NULL, *features = json_pack("{sb}", "gro", true);
 
 	(void)unused;
-	return ethtool_save(INDEX, &saved, err)
-		       ?: ethtool_restore(INDEX, saved, err) ?: ethtool_set_features(INDEX, features, err);
+
+	int rc = ethtool_save(INDEX, &saved, err);
+	rc = rc ?: ethtool_restore(INDEX, saved, err);
+	return rc ?: ethtool_set_features(INDEX, features, err);
 }
 
 static int ask_rdma(struct netlink *rdma, struct error *err)
 {
 	bool exclusive;
+	int rc = rdma_is_exclusive(rdma, &exclusive, err);
 
-	return rdma_is_exclusive(rdma, &exclusive, err) ?: rdma_delete(rdma, "rxe0", err);
+	return rc ?: rdma_delete(rdma, "rxe0", err);
 }
 
 static int ask_statistics(struct netlink *route, struct error *err)
@@ -77,8 +80,9 @@ static int ask_statistics(struct netlink *route, struct error *err)
 static int ask_sysctls(struct netlink *route, struct error *err)
 {
 	json_auto_t *saved = NULL, *now = NULL;
-	int rc = devconf_save(route, INDEX, &saved, err) ?: devconf_save(route, INDEX, &now, err);
+	int rc = devconf_save(route, INDEX, &saved, err);
 
+	rc = rc ?: devconf_save(route, INDEX, &now, err);
 	json_decref(devconf_difference(saved, now));
 	return rc;
 }
@@ -110,8 +114,9 @@ static int follow_events(struct netlink *route, struct error *err)
 	AUTO(drop_link_table) struct link_table *table = NULL;
 	AUTO_FD int epoll = epoll_create1(EPOLL_CLOEXEC);
 	struct monitor *monitor = NULL;
-	int rc = link_table_load(route, &table, err) ?: monitor_open(epoll, &monitor, err);
+	int rc = link_table_load(route, &table, err);
 
+	rc = rc ?: monitor_open(epoll, &monitor, err);
 	if (rc < 0)
 		return rc;
 	monitor_read(monitor, &(struct monitor_handlers){ table, on_route, on_device });
@@ -132,6 +137,7 @@ int fuzz_netlink(struct bytes input, struct error *err)
 	if (input.size == 0)
 		return error_set(err, -ENODATA, "no question");
 	fuzz_kernel_says((struct bytes){ input.data + 1, input.size - 1 });
-	return netlink_open(NETLINK_ROUTE, &netlink, err)
-		       ?: questions[(unsigned char)(*input.data - '0') % ARRAY_SIZE(questions)](netlink, err);
+
+	int rc = netlink_open(NETLINK_ROUTE, &netlink, err);
+	return rc ?: questions[(unsigned char)(*input.data - '0') % ARRAY_SIZE(questions)](netlink, err);
 }

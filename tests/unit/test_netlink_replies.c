@@ -1,6 +1,7 @@
 /* netlink/ against replies that this machine's kernel cannot give: PFs with many VFs, RDMA, and failures. */
 #include "tests/unit/unit.h"
 
+#include <linux/lwtunnel.h>
 #include <linux/rtnetlink.h>
 #include <pthread.h>
 #include <rdma/rdma_netlink.h>
@@ -11,11 +12,12 @@
 #include "base/json.h"
 #include "netlink/fields.h"
 #include "netlink/ip.h"
+#include "netlink/link_table.h"
 #include "netlink/rdma_device.h"
 #include "netlink/vf_settings.h"
 
 #define PF 7
-#define EXCHANGES 4
+#define EXCHANGES 12
 
 /* The other end of the socket answers each request with the next reply, if any, and a verdict. */
 struct kernel {
@@ -238,6 +240,82 @@ static void a_route_with_a_damaged_hop_is_read_as_far_as_it_goes(void **state)
 	assert_int_equal(ip_list(kernel->netlink, IP_ROUTES, PF, &routes, &err), -EBADMSG);
 }
 
+static struct nl_msg *route_message(int type, uint8_t network)
+{
+	const struct rtmsg header = { AF_INET, 8, .rtm_protocol = RTPROT_BOOT, .rtm_type = RTN_UNICAST };
+	struct nl_msg *message = netlink_message(type, 0, &header, sizeof(header));
+
+	nla_put(message, RTA_DST, 4, (uint8_t[4]){ network });
+	nla_put_u32(message, RTA_OIF, PF);
+	return message;
+}
+
+static void a_route_that_cannot_be_added_again_says_why(void **state)
+{
+	struct kernel *kernel = *state;
+	json_auto_t *newer = NULL, *bpf = NULL;
+	struct error err;
+
+	kernel->answers[0].reply = route_message(RTM_NEWROUTE, 10);
+	nla_put_u32(kernel->answers[0].reply, 99, 1);
+	kernel->answers[1].reply = route_message(RTM_NEWROUTE, 10);
+	nla_put_u16(kernel->answers[1].reply, RTA_ENCAP_TYPE, LWTUNNEL_ENCAP_BPF);
+	nla_put_u32(kernel->answers[1].reply, RTA_ENCAP, 4);
+	assert_ok(ip_list(kernel_start(kernel), IP_HOST_ROUTES, PF, &newer, &err), err);
+	assert_json(newer,
+		    "[{\"destination\": \"10.0.0.0/8\", \"unsupported\": \"the netlink attribute 99\"}]");
+	assert_ok(ip_list(kernel->netlink, IP_HOST_ROUTES, PF, &bpf, &err), err);
+	assert_string_equal(json_text_at(json_array_get(bpf, 0), "unsupported"),
+			    "an encapsulation of type 6");
+}
+
+static struct nl_msg *link_reply(void)
+{
+	struct nl_msg *reply = link_message(RTM_NEWLINK, 0, PF);
+
+	nla_put_string(reply, IFLA_IFNAME, "eth0");
+	return reply;
+}
+
+static void tell(struct link_table *table, struct nl_msg *event)
+{
+	link_table_update(table, nlmsg_hdr(event), NULL, NULL);
+	nlmsg_free(event);
+}
+
+static void the_link_table_reads_little_and_trusts_no_failed_read(void **state)
+{
+	struct kernel *kernel = *state;
+	AUTO(drop_link_table) struct link_table *table = NULL;
+	struct error err;
+
+	/* The load asks for links, addresses, routes and nexthops; each doubt for the link and its routes. */
+	kernel->answers[0].reply = link_reply();
+	kernel->answers[2].reply = route_message(RTM_NEWROUTE, 10);
+	kernel->answers[4].reply = link_reply();
+	kernel->answers[5].verdict = -ENOMEM;
+	kernel->answers[6].reply = link_reply();
+	kernel->answers[8].verdict = -ENOMEM;
+	kernel->answers[9].verdict = -ENODEV;
+	assert_ok(link_table_load(kernel_start(kernel), &table, &err), err);
+
+	tell(table, route_message(RTM_NEWROUTE, 11));
+	tell(table, route_message(RTM_DELROUTE, 11));
+	assert_string_equal(link_table_use(table, "eth0").reason, "has a route");
+	assert_int_equal(kernel->count, 4);
+
+	tell(table, route_message(RTM_DELROUTE, 10));
+	assert_true(link_table_use(table, "eth0").used);
+	assert_true(link_table_in_doubt(table));
+	assert_false(link_table_use(table, "eth0").used);
+	assert_false(link_table_in_doubt(table));
+
+	assert_string_equal(link_table_use(table, "eth1").reason, "could not be examined");
+	assert_true(link_table_in_doubt(table));
+	assert_false(link_table_use(table, "eth1").used);
+	assert_false(link_table_in_doubt(table));
+}
+
 static void the_rdma_mode_is_shared_unless_the_kernel_says_otherwise(void **state)
 {
 	struct kernel *kernel = *state;
@@ -288,6 +366,8 @@ int main(void)
 		kernel_test(emsgsize_falls_back_to_a_dump_which_is_retried),
 		kernel_test(a_setting_is_sent_alone),
 		kernel_test(a_route_with_a_damaged_hop_is_read_as_far_as_it_goes),
+		kernel_test(a_route_that_cannot_be_added_again_says_why),
+		kernel_test(the_link_table_reads_little_and_trusts_no_failed_read),
 		kernel_test(the_rdma_mode_is_shared_unless_the_kernel_says_otherwise),
 		kernel_test(an_rdma_device_moves_by_its_index),
 	};

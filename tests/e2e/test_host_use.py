@@ -55,18 +55,20 @@ def test_a_routed_link_is_withheld_and_refused(
 
 def test_the_slice_follows_routes(daemon, kube, hardware, run):
     """Each step leaves other links withheld than the one before, so none can pass unheard."""
+    from_router = "route add 2001:db8:5::/48 via fe80::1 dev {0} proto ra"
+    multipath = "route add 10.5.0.0/16 nexthop dev hop7 nexthop dev {0}"
     steps = [
-        (["route add 2001:db8:5::/48 via fe80::1 dev {0} proto ra", ROUTE.replace("0}", "1}")], [1]),
+        ([from_router, "route add 10.5.0.0/16 dev {1}"], [1]),
         (["route replace 10.5.0.0/16 dev {0}"], [0]),
         (["route add 10.6.0.0/16 dev {0}", "route add 10.7.0.0/16 dev {2}"], [0, 2]),
         (["route del 10.5.0.0/16", "route del 10.7.0.0/16"], [0]),
-#The kernel deletes these in silence : with the link, the last address, the source, a hop.
+        # The kernel deletes these in silence: with the link, the last address, the source, a hop.
         (["link set {0} down", "link set {0} up"], []),
         (["address add 169.254.7.7/16 dev {0} scope link", ROUTE], [0]),
         (["address del 169.254.7.7/16 dev {0}"], []),
         (["address add 10.9.0.1/32 dev {1}", ROUTE + " src 10.9.0.1"], [0, 1]),
         (["address del 10.9.0.1/32 dev {1}"], []),
-        (["link add hop7 up type bridge", "route add 10.5.0.0/16 nexthop dev hop7 nexthop dev {0}"], [0]),
+        (["link add hop7 up type bridge", multipath], [0]),
         (["link del hop7"], []),
         ([NEXTHOP, "route add 10.5.0.0/16 nhid 7"], [0]),
         (["nexthop replace id 7 via fe80::1 dev {1}"], [1]),

@@ -16,7 +16,7 @@ NET1 = {"interface": {"name": "net1"}}
 
 @pytest.fixture
 def shell(daemon, hardware):
-    """Runs a script on the host. $a and $b are VFs with addresses, and $other is a link that stays."""
+    """Runs a script on the host. $a and $b are VFs with addresses; $other is not claimed."""
     a, b = (vf.ifname for vf in hardware.vfs[:2])
 
     def run(script):
@@ -27,7 +27,7 @@ def shell(daemon, hardware):
         ip address add 172.31.0.2/24 dev $b""")
     daemon.configure(TAKE)
     yield run
-    run("ip nexthop flush; ip -6 route flush 2001:db8:1::/48; ip link del made7 2>/dev/null || true")
+    run("ip nexthop flush; ip -6 route flush 2001:db8:1::/48; ip link del made7 || true")
     COMPAT.write_text("1")
 
 
@@ -110,14 +110,22 @@ def test_the_next_owner_gets_a_clean_link(daemon, plugin, claims, hardware, sand
         script = f"link={link}; {IN_SYSFS.format(link)}{script}"
         return netns.run("unshare", "--mount", "sh", "-ec", script).stdout
 
-    in_sysfs(HOST, vf.ifname, """echo 5 >napi_defer_hard_irqs
-        bridge fdb add 02:00:00:07:00:01 dev $link; ip maddress add 01:00:5e:07:00:01 dev $link""")
+    in_sysfs(
+        HOST,
+        vf.ifname,
+        """echo 5 >napi_defer_hard_irqs
+        bridge fdb add 02:00:00:07:00:01 dev $link; ip maddress add 01:00:5e:07:00:01 dev $link""",
+    )
     before = in_sysfs(HOST, vf.ifname, show)
     daemon.start()
     claim, pod = claims.allocated(vf.name, config=NET1), sandbox()
     pod.start(plugin.prepare(claim).cdi_ids)
-    in_sysfs(pod, "net1", """echo 1000000000 >gro_flush_timeout; echo 100 >napi_defer_hard_irqs
+    in_sysfs(
+        pod,
+        "net1",
+        """echo 1000000000 >gro_flush_timeout; echo 100 >napi_defer_hard_irqs
         echo 1 >queues/rx-0/rps_cpus; echo 64 >queues/rx-0/rps_flow_cnt
-        bridge fdb add 02:00:00:07:00:02 dev net1; ip maddress add 01:00:5e:07:00:02 dev net1""")
+        bridge fdb add 02:00:00:07:00:02 dev net1; ip maddress add 01:00:5e:07:00:02 dev net1""",
+    )
     plugin.unprepare(claim)
     assert in_sysfs(HOST, vf.ifname, show) == before

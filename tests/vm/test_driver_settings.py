@@ -11,10 +11,7 @@ def goes_back(guest, prepared, sandbox, device, link, changes):
     """`changes` maps a command that shows a setting to one that changes it. Both take the link."""
 
     def shown(netns, name):
-        return
-{
-show: netns.sh(show.format(name)) for show in changes
-}
+        return {show: netns.sh(show.format(name)) for show in changes}
 
     before = shown(guest, link)
     with prepared(device, config=NET1) as ids:

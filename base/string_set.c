@@ -45,6 +45,13 @@ void string_set_clear(struct string_set *set)
 	}
 }
 
+void string_set_free_values(struct string_set *set)
+{
+	STRING_SET_FOREACH(member, set)
+		free(member->value);
+	string_set_clear(set);
+}
+
 struct string_set string_set_take(struct string_set *set)
 {
 	return (struct string_set){ TAKE(set->members) };

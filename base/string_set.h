@@ -7,7 +7,7 @@
 
 struct string_member {
 	UT_hash_handle hh;
-	void *value; /* The set never frees it. */
+	void *value; /* for the caller to use */
 	char text[];
 };
 
@@ -18,7 +18,10 @@ struct string_set {
 /* Copies the text, unless it is a member already. Returns the member, whose value is NULL at first. */
 struct string_member *string_set_add(struct string_set *set, const char *text);
 void string_set_remove(struct string_set *set, const char *text);
-void string_set_clear(struct string_set *set); /* also for AUTO */
+
+/* Each empties the set, and suits AUTO. The second frees the values too. */
+void string_set_clear(struct string_set *set);
+void string_set_free_values(struct string_set *set);
 
 /* Moves all members to the result, which the caller clears. */
 struct string_set string_set_take(struct string_set *set);

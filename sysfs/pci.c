@@ -1,6 +1,5 @@
 #include "sysfs/pci.h"
 
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,43 +30,55 @@ const char *pci_path_in(const char *path)
 	return NULL;
 }
 
-bool pci_is_nic(int function)
+bool pci_is_nic(struct sysfs_dir function)
 {
-	int class = attr_number(function, "class", 16);
+	int class = reader_number(function, "class", 16);
 
-	return class >> 16 == 0x02 || class >> 8 == 0x0c06 || attr_exists(function, "infiniband");
+	return class >> 16 == 0x02 || class >> 8 == 0x0c06 || reader_exists(function, "infiniband");
 }
 
-static char *read_id(int function, const char *file)
+/* Leaves *id as it was, and returns false, if the file cannot be read. */
+static bool read_id(struct sysfs_dir function, const char *file, char **id)
 {
-	int id = attr_number(function, file, 16);
+	int number = -1;
 
-	return id >= 0 && id <= 0xffff ? xasprintf("%04x", id) : NULL;
+	if (!reader_detail_number(function, file, 16, &number))
+		return false;
+	free(*id);
+	*id = number >= 0 && number <= 0xffff ? xasprintf("%04x", number) : NULL;
+	return true;
 }
 
-void pci_read_common(int function, const char *path, struct sysfs_device *device)
+void pci_read_common(struct sysfs_dir function, const char *path, const struct sysfs_device *last,
+		     struct sysfs_device *device)
 {
-	device->vendor = read_id(function, "vendor");
-	device->device = read_id(function, "device");
-	device->numa_node = device->brief ? -1 : attr_number(function, "numa_node", 10);
+	if (last) {
+		device->vendor = xstrdup(last->vendor);
+		device->device = xstrdup(last->device);
+		device->numa_node = last->numa_node;
+	}
+	device->unsure |= !read_id(function, "vendor", &device->vendor) && !device->vendor;
+	device->unsure |= !read_id(function, "device", &device->device) && !device->device;
+	if (!device->brief)
+		reader_detail_number(function, "numa_node", 10, &device->numa_node);
 	device->pci_path = xstrdup(pci_path_in(path));
 	if (device->pci_path)
 		device->pcie_root = xstrndup(device->pci_path, strcspn(device->pci_path, "/"));
 }
 
-static int vf_routing_id(int pf, int index)
+static int vf_routing_id(struct sysfs_dir pf, int index)
 {
 	char link[32];
 
 	snprintf(link, sizeof(link), "virtfn%d", index);
 
-	AUTO_FREE char *address = attr_link_name(pf, link);
+	AUTO_FREE char *address = reader_link_name(pf, link);
 
 	return pci_routing_id(address);
 }
 
 /* A VF does not say which it is. But VFs are evenly spaced, so the first two give the index of any. */
-static int vf_index(int pf, int routing_id)
+static int vf_index(struct sysfs_dir pf, int routing_id)
 {
 	int first = vf_routing_id(pf, 0);
 
@@ -80,7 +91,7 @@ static int vf_index(int pf, int routing_id)
 		return (routing_id - first) / stride;
 
 	/* The first two are missing while VFs are being removed. */
-	AUTO(drop_names) char **links = attr_list(pf, ".", "virtfn");
+	AUTO(drop_names) char **links = reader_list(pf, ".", "virtfn");
 
 	for (char **link = links; *link; link++) {
 		int index = (int)strtol(*link + strlen("virtfn"), NULL, 10);
@@ -107,20 +118,21 @@ static bool is_vf_model(const struct sysfs_device *device)
 	return device->driver && text_ends_with(device->driver, "vf");
 }
 
-void pci_read_sriov(int function, struct sysfs_device *device)
+void pci_read_sriov(struct sysfs_dir function, const struct sysfs_device *last, struct sysfs_device *device)
 {
-	AUTO_FREE char *pf_address = attr_link_name(function, "physfn");
+	AUTO_FREE char *pf_address = reader_link_name(function, "physfn");
 
 	if (pci_routing_id(pf_address) >= 0) {
-		AUTO_FD int pf = attr_open(function, "physfn");
+		AUTO_DIR pf = reader_open(function, "physfn");
 
 		device->type = SYSFS_VF;
 		device->pf_id = xasprintf(SYSFS_PCI "%s", pf_address);
 		device->index = vf_index(pf, pci_routing_id(device->pci_address));
 		return;
 	}
-	device->vf_count = attr_number(function, "sriov_numvfs", 10);
-	device->vf_limit = attr_number(function, "sriov_totalvfs", 10);
+	device->vf_count = reader_number(function, "sriov_numvfs", 10);
+	device->vf_limit = last ? last->vf_limit : -1;
+	reader_detail_number(function, "sriov_totalvfs", 10, &device->vf_limit);
 	if (device->vf_count < 0 && vf_routing_id(function, 0) >= 0) {
 		for (device->vf_count = 1; vf_routing_id(function, device->vf_count) >= 0;)
 			device->vf_count++;
@@ -128,18 +140,18 @@ void pci_read_sriov(int function, struct sysfs_device *device)
 	device->type = device->vf_count < 0 && is_vf_model(device) ? SYSFS_VF : SYSFS_PF;
 }
 
-static bool is_gpu(int function)
+static bool is_gpu(struct sysfs_dir function)
 {
 	enum { VGA = 0x0300, ACCELERATOR = 0x1200, NVIDIA = 0x10de, AMD = 0x1002, AMD_CONSOLE = 0x515e };
-	int class = attr_number(function, "class", 16) >> 8;
+	int class = reader_number(function, "class", 16) >> 8;
 
-	if ((class >> 8 != VGA >> 8 && class != ACCELERATOR) || attr_exists(function, "physfn"))
+	if ((class >> 8 != VGA >> 8 && class != ACCELERATOR) || reader_exists(function, "physfn"))
 		return false;
 
-	int vendor = attr_number(function, "vendor", 16);
+	int vendor = reader_number(function, "vendor", 16);
 
 	return class != VGA || vendor == NVIDIA ||
-	       (vendor == AMD && attr_number(function, "device", 16) != AMD_CONSOLE);
+	       (vendor == AMD && reader_number(function, "device", 16) != AMD_CONSOLE);
 }
 
 static int compare_gpus(const void *a, const void *b)
@@ -147,41 +159,78 @@ static int compare_gpus(const void *a, const void *b)
 	return strcmp(((const struct pci_gpu *)a)->address, ((const struct pci_gpu *)b)->address);
 }
 
-struct pci_gpus pci_gpus_read(const char *root)
+static void gpu_clear(struct pci_gpu *gpu)
 {
-	AUTO_FD int bus = attr_open(AT_FDCWD, "%s/" SYSFS_PCI, root);
-	AUTO(drop_names) char **addresses = attr_list(bus, ".", "");
-	struct pci_gpus gpus = { 0 };
+	free(gpu->address);
+	free(gpu->path);
+	free(gpu->vendor);
+	free(gpu->device);
+}
 
-	for (char **address = addresses; *address; address++) {
-		AUTO_FD int function = attr_open(bus, "%s", *address);
+/* Moves the GPU at the address out of gpus. Its address is NULL if there is none. */
+static struct pci_gpu take_gpu(struct pci_gpus *gpus, const char *address)
+{
+	for (size_t i = 0; i < gpus->count; i++) {
+		struct pci_gpu gpu = gpus->items[i];
 
-		if (!is_gpu(function))
-			continue;
-
-		AUTO_FREE char *path = attr_link(bus, *address);
-
-		*APPEND(gpus.items, gpus.count) = (struct pci_gpu){
-			.address = xstrdup(*address),
-			.path = xstrdup(pci_path_in(path)),
-			.vendor = read_id(function, "vendor"),
-			.device = read_id(function, "device"),
-			.numa_node = attr_number(function, "numa_node", 10),
-		};
+		if (text_equal(gpu.address, address)) {
+			gpus->items[i] = gpus->items[--gpus->count];
+			return gpu;
+		}
 	}
-	if (gpus.count)
-		qsort(gpus.items, gpus.count, sizeof(*gpus.items), compare_gpus);
-	return gpus;
+	return (struct pci_gpu){ .numa_node = -1 };
+}
+
+/* gpu is as it was last read. Returns whether the function is one, for all that is known. */
+static bool update_gpu(struct sysfs_dir bus, const char *address, struct pci_gpu *gpu)
+{
+	AUTO_DIR function = reader_open(bus, "%s", address);
+	bool found = is_gpu(function);
+	AUTO_FREE char *path = found ? reader_link(bus, address) : NULL;
+
+	if (bus.reader->rc < 0 || !found)
+		return bus.reader->rc < 0 && gpu->address;
+	gpu->address = gpu->address ?: xstrdup(address);
+	free(gpu->path);
+	gpu->path = xstrdup(pci_path_in(path));
+	read_id(function, "vendor", &gpu->vendor);
+	read_id(function, "device", &gpu->device);
+	reader_detail_number(function, "numa_node", 10, &gpu->numa_node);
+	return true;
+}
+
+int pci_gpus_update(const char *root, struct pci_gpus *gpus, struct error *err)
+{
+	struct sysfs_reader reader = { .err = err };
+	AUTO_DIR bus = reader_start(&reader, "%s/" SYSFS_PCI, root);
+	AUTO(drop_names) char **addresses = reader_list(bus, ".", "");
+	struct pci_gpus found = { 0 };
+	int rc = reader.rc;
+
+	if (rc < 0)
+		return rc;
+	for (char **address = addresses; *address; address++) {
+		struct pci_gpu gpu = take_gpu(gpus, *address);
+
+		reader = (struct sysfs_reader){ .err = err };
+		if (update_gpu(bus, *address, &gpu))
+			*APPEND(found.items, found.count) = gpu;
+		else
+			gpu_clear(&gpu);
+		if (reader.rc < 0 || reader.gap)
+			rc = reader.rc ?: -EIO;
+	}
+	if (found.count)
+		qsort(found.items, found.count, sizeof(*found.items), compare_gpus);
+	pci_gpus_clear(gpus);
+	*gpus = found;
+	return rc;
 }
 
 void pci_gpus_clear(struct pci_gpus *gpus)
 {
-	for (size_t i = 0; i < gpus->count; i++) {
-		free(gpus->items[i].address);
-		free(gpus->items[i].path);
-		free(gpus->items[i].vendor);
-		free(gpus->items[i].device);
-	}
+	for (size_t i = 0; i < gpus->count; i++)
+		gpu_clear(&gpus->items[i]);
 	free(gpus->items);
 	*gpus = (struct pci_gpus){ 0 };
 }

@@ -1,6 +1,7 @@
 /* PCI functions: their addresses, their place in the tree, and SR-IOV. */
 #pragma once
 
+#include "sysfs/reader.h"
 #include "sysfs/sysfs_device.h"
 
 /* The routing ID (bus, device and function as one number) of an address such as 0000:3b:00.2, or -1. */
@@ -10,13 +11,15 @@ int pci_routing_id(const char *address);
 const char *pci_path_in(const char *path);
 
 /* Whether the function, an open folder, is a network controller or has an RDMA device. */
-bool pci_is_nic(int function);
+bool pci_is_nic(struct sysfs_dir function);
 
-/* Fills in what a scalable function shares with its PCI function: the model and the place. */
-void pci_read_common(int function, const char *path, struct sysfs_device *device);
+/* Fills in what a scalable function shares with its PCI function: the model and the position. Here
+ * and below, last is the previous read of the device, or NULL. */
+void pci_read_common(struct sysfs_dir function, const char *path, const struct sysfs_device *last,
+		     struct sysfs_device *device);
 
 /* Fills in the type, and the PF and index or the number of VFs. */
-void pci_read_sriov(int function, struct sysfs_device *device);
+void pci_read_sriov(struct sysfs_dir function, const struct sysfs_device *last, struct sysfs_device *device);
 
 struct pci_gpu {
 	char *address, *path, *vendor, *device; /* as in struct sysfs_device */
@@ -28,8 +31,9 @@ struct pci_gpus {
 	size_t count;
 };
 
-/* Finds GPUs and other accelerators, without their VFs and without a server's console adapter. */
-struct pci_gpus pci_gpus_read(const char *root);
+/* Finds GPUs and other accelerators, without their VFs and without a server's console adapter. On a failure,
+ * the functions that could not be read stay as gpus had them, and the others are brought up to date. */
+int pci_gpus_update(const char *root, struct pci_gpus *gpus, struct error *err);
 void pci_gpus_clear(struct pci_gpus *gpus);
 
 /* The GPU that shares the most bridges with the device, or else its NUMA node. Borrowed, or NULL. */

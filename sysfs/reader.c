@@ -48,7 +48,6 @@ static bool is_open(struct sysfs_dir dir)
 	return dir.fd >= 0 || dir.fd == AT_FDCWD;
 }
 
-/* -1 rather than the errno, one of which equals AT_FDCWD. */
 static int open_below(struct sysfs_dir dir, const char *path, int flags)
 {
 	if (!is_open(dir))

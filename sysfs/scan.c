@@ -9,9 +9,9 @@
 #include "sysfs/ports.h"
 
 /* A class's link leads to "<device>/<class>/<name>". Returns the first part; NULL if there is no device. */
-static char *device_path(int root, const char *place)
+static char *device_path(struct sysfs_dir root, const char *class_path)
 {
-	AUTO_FREE char *path = attr_link(root, place);
+	AUTO_FREE char *path = reader_link(root, class_path);
 
 	if (!path || !path_cut(path) || !path_cut(path) || text_ends_with(path, "devices/virtual"))
 		return NULL;
@@ -19,7 +19,7 @@ static char *device_path(int root, const char *place)
 }
 
 /* The id of the PCI function or scalable function at the path, or NULL if it is neither. */
-static char *function_id(int device, const char *path)
+static char *function_id(struct sysfs_dir device, const char *path)
 {
 	AUTO_FREE char *above = xstrdup(path);
 
@@ -28,12 +28,12 @@ static char *function_id(int device, const char *path)
 		path = above;
 	if (pci_routing_id(path_last(path)) >= 0)
 		return xasprintf(SYSFS_PCI "%s", path_last(path));
-	return attr_exists(device, "sfnum") ? xasprintf(SYSFS_AUXILIARY "%s", path_last(path)) : NULL;
+	return reader_exists(device, "sfnum") ? xasprintf(SYSFS_AUXILIARY "%s", path_last(path)) : NULL;
 }
 
-static char *port_id(int netdev, int device, const char *path)
+static char *port_id(struct sysfs_dir netdev, struct sysfs_dir device, const char *path)
 {
-	AUTO_FREE char *bus = attr_link(device, "subsystem");
+	AUTO_FREE char *bus = reader_link(device, "subsystem");
 
 	if (!bus || !strstr(bus, "/bus/"))
 		return NULL;
@@ -44,23 +44,27 @@ static char *port_id(int netdev, int device, const char *path)
 }
 
 /* Without regard to software RDMA devices. */
-static char *direct_owner(int root, int dir, const char *place)
+static char *direct_owner(struct sysfs_dir root, struct sysfs_dir dir, const char *class_path)
 {
-	AUTO_FREE char *path = device_path(root, place);
-	AUTO_FD int device = path ? attr_open(dir, "../..") : -1;
-	char *id = path ? function_id(device, path) : NULL;
+	AUTO_FREE char *path = device_path(root, class_path);
 
-	if (id || !path || !text_starts_with(place, SYSFS_NET))
-		return id ?: xstrdup(place);
-	if (netdev_is_representor(dir))
+	if (!path)
+		return xstrdup(class_path);
+
+	AUTO_DIR device = reader_open(dir, "../..");
+	char *id = function_id(device, path);
+
+	if (id || !text_starts_with(class_path, SYSFS_NET))
+		return id ?: xstrdup(class_path);
+	if (netdev_is_representor(dir) == 1)
 		return NULL;
-	return port_id(dir, device, path) ?: xstrdup(place);
+	return port_id(dir, device, path) ?: xstrdup(class_path);
 }
 
-static char *owner(int root, const char *place)
+static char *owner(struct sysfs_dir root, const char *class_path)
 {
-	AUTO_FD int dir = attr_open(root, "%s", place);
-	AUTO_FREE char *id = dir < 0 ? NULL : direct_owner(root, dir, place);
+	AUTO_DIR dir = reader_open(root, "%s", class_path);
+	AUTO_FREE char *id = dir.fd < 0 ? NULL : direct_owner(root, dir, class_path);
 	AUTO_FREE char *parent = id && text_starts_with(id, SYSFS_RDMA) ? rdma_parent(dir) : NULL;
 
 	if (!parent || !text_is_ifname(parent))
@@ -68,27 +72,46 @@ static char *owner(int root, const char *place)
 
 	/* If the netdev is not to be seen, it is in another namespace, and its RDMA device is not the host's.
 	 */
-	AUTO_FREE char *netdev_place = xasprintf(SYSFS_NET "%s", parent);
-	AUTO_FD int netdev = attr_open(root, "%s", netdev_place);
+	AUTO_FREE char *netdev_path = xasprintf(SYSFS_NET "%s", parent);
+	AUTO_DIR netdev = reader_open(root, "%s", netdev_path);
 
-	return netdev < 0 ? NULL : direct_owner(root, netdev, netdev_place);
+	return netdev.fd < 0 ? NULL : direct_owner(root, netdev, netdev_path);
 }
 
-char *sysfs_owner(const char *root, const char *place)
+int sysfs_find_owner(const char *root, const char *class_path, char **ret, struct error *err)
 {
-	AUTO_FD int top = attr_open(AT_FDCWD, "%s", root);
+	struct sysfs_reader reader = { .err = err };
+	AUTO_DIR top = reader_start(&reader, "%s", root);
+	AUTO_FREE char *id = owner(top, class_path);
 
-	return owner(top, place);
+	if (reader.rc == 0)
+		*ret = TAKE(id);
+	return reader.rc;
 }
 
-void sysfs_scan_vfs(const char *root, const struct sysfs_device *pf, sysfs_found_fn *found, void *context)
+char *sysfs_owner(const char *root, const char *class_path)
+{
+	char *id = NULL;
+	struct error ignored;
+
+	sysfs_find_owner(root, class_path, &id, &ignored);
+	return id;
+}
+
+int sysfs_scan_vfs(const char *root, const struct sysfs_device *pf, sysfs_found_fn *found, void *context,
+		   struct error *err)
 {
 	enum { MOST_VFS = 65535 };
-	AUTO_FD int dir = attr_open(AT_FDCWD, "%s/%s", root, pf->id);
+	struct sysfs_reader reader = { .err = err };
+
+	if (pf->vf_count <= 0)
+		return 0;
+
+	AUTO_DIR dir = reader_start(&reader, "%s/%s", root, pf->id);
 
 	for (int i = 0; i < pf->vf_count && i < MOST_VFS; i++) {
 		AUTO_FREE char *link = xasprintf("virtfn%d", i);
-		AUTO_FREE char *address = attr_link_name(dir, link);
+		AUTO_FREE char *address = reader_link_name(dir, link);
 		AUTO_FREE char *id = NULL;
 
 		if (sysfs_device_is_part(pf))
@@ -98,30 +121,32 @@ void sysfs_scan_vfs(const char *root, const struct sysfs_device *pf, sysfs_found
 		if (id)
 			found(id, context);
 	}
+	return reader.rc;
 }
 
-int sysfs_scan(const char *root, sysfs_found_fn *found, void *context, struct error *err)
+static int scan_folder(const char *root, const char *folder, sysfs_found_fn *found, void *context,
+		       struct error *err)
 {
-	static const char *const folders[] = { SYSFS_PCI, SYSFS_AUXILIARY, SYSFS_NET, SYSFS_RDMA };
-	AUTO_FD int top = attr_open(AT_FDCWD, "%s", root);
+	AUTO_FREE char *path = xasprintf("%s/%s", root, folder);
+	AUTO(drop_names) char **names = NULL;
+	int rc = dir_list(path, &names, err);
 
-	if (top < 0)
-		return error_sys(err, top, "open the sysfs root %s", root);
-	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
-		AUTO_FREE char *path = xasprintf("%s/%s", root, folders[i]);
-		AUTO(drop_names) char **names = NULL;
-		int rc = dir_list(path, &names, err);
+	for (char **name = names; rc == 0 && *name; name++) {
+		AUTO_FREE char *item = xasprintf("%s%s", folder, *name);
 
-		if (rc < 0)
-			return rc;
-		for (char **name = names; *name; name++) {
-			AUTO_FREE char *place = xasprintf("%s%s", folders[i], *name);
-			AUTO_FREE char *id =
-				text_starts_with(place, "bus/") ? TAKE(place) : owner(top, place);
-
-			if (id)
-				found(id, context);
-		}
+		found(item, context);
 	}
-	return 0;
+	return rc;
+}
+
+int sysfs_scan(const char *root, sysfs_found_fn *found_id, sysfs_found_fn *found_class_path, void *context,
+	       struct error *err)
+{
+	AUTO_FD int top = attr_open(AT_FDCWD, "%s", root);
+	int rc = top < 0 ? error_sys(err, top, "open the sysfs root %s", root) : 0;
+
+	rc = rc ?: scan_folder(root, SYSFS_PCI, found_id, context, err);
+	rc = rc ?: scan_folder(root, SYSFS_AUXILIARY, found_id, context, err);
+	rc = rc ?: scan_folder(root, SYSFS_NET, found_class_path, context, err);
+	return rc ?: scan_folder(root, SYSFS_RDMA, found_class_path, context, err);
 }

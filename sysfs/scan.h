@@ -1,18 +1,25 @@
-/* Finding devices. These give the ids of candidates: sysfs_device_read() has the last word on each. */
+/* Finding devices. These give candidates, of which sysfs_device_read() tells whether each is a device.
+ *
+ * A class path names a netdev or an RDMA device: "class/net/eth0", "class/infiniband/mlx5_0". */
 #pragma once
 
 #include "sysfs/sysfs_device.h"
 
-/* Called with a borrowed id, perhaps more than once for a device. */
-typedef void sysfs_found_fn(const char *id, void *context);
+/* Called with a borrowed id or class path. */
+typedef void sysfs_found_fn(const char *path, void *context);
 
-/* Every device but the VFs that have no functions, which their PF leads to. Fails only if a whole folder
- * cannot be listed. */
-int sysfs_scan(const char *root, sysfs_found_fn *found, void *context, struct error *err);
+/* The id of every function, and every class path. With their owners, that is every device but the VFs that
+ * have no functions, which their PF leads to. */
+int sysfs_scan(const char *root, sysfs_found_fn *found_id, sysfs_found_fn *found_class_path, void *context,
+	       struct error *err);
 
-/* The VFs of a PF. */
-void sysfs_scan_vfs(const char *root, const struct sysfs_device *pf, sysfs_found_fn *found, void *context);
+/* The ids of a PF's VFs. After a failure, some may have been left out. */
+int sysfs_scan_vfs(const char *root, const struct sysfs_device *pf, sysfs_found_fn *found, void *context,
+		   struct error *err);
 
-/* The id of the device that has the netdev or RDMA device at a place such as "class/net/eth0", or NULL if
- * there is none. The caller frees it. */
-char *sysfs_owner(const char *root, const char *place);
+/* The id of the device that has what is at the class path, or NULL if there is none. The caller frees *ret.
+ */
+int sysfs_find_owner(const char *root, const char *class_path, char **ret, struct error *err);
+
+/* The same, but a failed read passes for "none". Nothing may be decided or recorded from it. */
+char *sysfs_owner(const char *root, const char *class_path);

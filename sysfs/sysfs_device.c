@@ -1,6 +1,5 @@
 #include "sysfs/sysfs_device.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <net/if_arp.h>
 #include <stdlib.h>
@@ -19,62 +18,71 @@ static char *folder_of(const char *id)
 
 /* Each reader returns false if what is in the folder is no device of ours. */
 
-static bool read_function(int root, int dir, struct sysfs_device *device)
+static bool read_function(struct sysfs_dir root, struct sysfs_dir dir, const struct sysfs_device *last,
+			  struct sysfs_device *device)
 {
 	if (pci_routing_id(path_last(device->id)) < 0 || !pci_is_nic(dir))
 		return false;
 
-	AUTO_FREE char *path = attr_link(root, device->id);
-	AUTO_FREE char *group = attr_link_name(dir, "iommu_group");
+	AUTO_FREE char *path = reader_link(root, device->id);
+	AUTO_FREE char *group = reader_link_name(dir, "iommu_group");
 	long long number = -1;
 
 	device->pci_address = xstrdup(path_last(device->id));
-	device->acpi_index = device->brief ? NULL : attr_text(dir, "acpi_index");
+	if (!device->brief) {
+		device->acpi_index = last ? xstrdup(last->acpi_index) : NULL;
+		device->unsure |=
+			!reader_detail(dir, "acpi_index", &device->acpi_index) && !device->acpi_index;
+	}
 	if (group && text_to_int(group, 10, 0, INT_MAX, &number) == 0)
 		device->iommu_group = (int)number;
-	pci_read_common(dir, path, device);
-	pci_read_sriov(dir, device);
-	netdevs_add(dir, NULL, device);
-	if (!device->netdev_count && !attr_exists(dir, "net")) {
+	pci_read_common(dir, path, last, device);
+	pci_read_sriov(dir, last, device);
+	netdevs_add(dir, NULL, last, device);
+	if (!device->netdev_count && !reader_exists(dir, "net")) {
 		/* Virtio puts a device of its own between the function and the netdev. */
-		AUTO(drop_names) char **children = attr_list(dir, ".", "virtio");
-		AUTO_FD int child = *children ? attr_open(dir, "%s", *children) : -1;
+		AUTO(drop_names) char **children = reader_list(dir, ".", "virtio");
 
-		netdevs_add(child, NULL, device);
+		if (*children) {
+			AUTO_DIR child = reader_open(dir, "%s", *children);
+
+			netdevs_add(child, NULL, last, device);
+		}
 	}
-	rdmas_add(dir, device);
+	rdmas_add(dir, last, device);
 	return true;
 }
 
-static bool read_scalable_function(int root, int dir, struct sysfs_device *device)
+static bool read_scalable_function(struct sysfs_dir root, struct sysfs_dir dir,
+				   const struct sysfs_device *last, struct sysfs_device *device)
 {
-	AUTO_FREE char *path = attr_link(root, device->id);
-	AUTO_FD int function = attr_open(dir, "..");
+	AUTO_FREE char *path = reader_link(root, device->id);
+	AUTO_DIR function = reader_open(dir, "..");
 
 	device->type = SYSFS_SF;
-	device->index = attr_number(dir, "sfnum", 10);
+	device->index = reader_number(dir, "sfnum", 10);
 	if (device->index < 0 || !path || !path_cut(path))
 		return false;
 	if (pci_routing_id(path_last(path)) >= 0) {
 		device->pf_id = xasprintf(SYSFS_PCI "%s", path_last(path));
-		pci_read_common(function, path, device);
+		pci_read_common(function, path, last, device);
 	}
-	netdevs_add(dir, NULL, device);
-	rdmas_add(dir, device);
+	netdevs_add(dir, NULL, last, device);
+	rdmas_add(dir, last, device);
 	return true;
 }
 
 /* VFs without functions are set up through a port of their device. The first stands for the PF. */
-static char *first_port_id(int dir, const char *folder)
+static char *first_port_id(struct sysfs_dir dir, const char *folder)
 {
-	AUTO(drop_names) char **names = attr_list(dir, "net", "");
+	AUTO(drop_names) char **names = reader_list(dir, "net", "");
 	AUTO_FREE char *first = NULL;
 
 	for (char **name = names; *name; name++) {
-		AUTO_FD int netdev = attr_open(dir, "net/%s", *name);
+		AUTO_DIR netdev = reader_open(dir, "net/%s", *name);
 		AUTO_FREE char *port = netdev_port_name(netdev);
 
-		if (!netdev_is_representor(netdev) && (!first || strverscmp(port, first) < 0)) {
+		if (netdev_is_representor(netdev) != 1 && (!first || strverscmp(port, first) < 0)) {
 			free(first);
 			first = TAKE(port);
 		}
@@ -82,13 +90,15 @@ static char *first_port_id(int dir, const char *folder)
 	return first ? xasprintf("%s#%s", folder, first) : NULL;
 }
 
-static bool read_part(int dir, const char *folder, struct sysfs_device *device)
+static bool read_part(struct sysfs_dir dir, const char *folder, const struct sysfs_device *last,
+		      struct sysfs_device *device)
 {
 	const char *part = device->id + strlen(folder) + 1;
-	int vf_count = attr_number(dir, "sriov_numvfs", 10);
+	int vf_count = reader_number(dir, "sriov_numvfs", 10);
 	long long index = -1;
 
-	device->numa_node = attr_number(dir, "numa_node", 10);
+	device->numa_node = last ? last->numa_node : -1;
+	reader_detail_number(dir, "numa_node", 10, &device->numa_node);
 	if (text_starts_with(part, "vf") && text_to_int(part + 2, 10, 0, INT_MAX, &index) == 0) {
 		device->type = SYSFS_VF;
 		device->index = (int)index;
@@ -97,62 +107,73 @@ static bool read_part(int dir, const char *folder, struct sysfs_device *device)
 	}
 	device->type = SYSFS_PF;
 	device->vf_count = vf_count;
-	device->vf_limit = attr_number(dir, "sriov_totalvfs", 10);
-	netdevs_add(dir, part, device);
+	device->vf_limit = reader_number(dir, "sriov_totalvfs", 10);
+	netdevs_add(dir, part, last, device);
 	return true;
 }
 
-static bool read_kind(int root, int dir, const char *folder, struct sysfs_device *device)
+static bool read_kind(struct sysfs_dir root, struct sysfs_dir dir, const char *folder,
+		      const struct sysfs_device *last, struct sysfs_device *device)
 {
 	if (sysfs_device_is_part(device))
-		return read_part(dir, folder, device);
+		return read_part(dir, folder, last, device);
 	if (text_starts_with(folder, SYSFS_PCI))
-		return read_function(root, dir, device);
+		return read_function(root, dir, last, device);
 	if (text_starts_with(folder, SYSFS_AUXILIARY))
-		return read_scalable_function(root, dir, device);
+		return read_scalable_function(root, dir, last, device);
 
 	device->type = SYSFS_VIRTUAL;
 	if (text_starts_with(folder, SYSFS_RDMA))
-		rdma_add(dir, path_last(folder), device);
-	else if (text_starts_with(folder, SYSFS_NET) && !netdev_is_representor(dir) &&
-		 attr_number(dir, "type", 10) != ARPHRD_LOOPBACK)
-		netdev_add(dir, path_last(folder), device);
+		rdma_add(dir, path_last(folder), last, device);
+	else if (text_starts_with(folder, SYSFS_NET) && netdev_is_representor(dir) != 1 &&
+		 reader_number(dir, "type", 10) != ARPHRD_LOOPBACK)
+		netdev_add(dir, path_last(folder), last, device);
 	return device->netdev_count || device->rdma_count;
 }
 
-static int read_device(const char *root, const char *id, bool brief, struct sysfs_device **ret,
-		       struct error *err)
+static int read_device(const char *root, const char *id, bool brief, const struct sysfs_device *last,
+		       struct sysfs_device **ret, struct error *err)
 {
-	AUTO_FD int top = attr_open(AT_FDCWD, "%s", root);
+	struct error cause;
+	struct sysfs_reader reader = { .err = &cause };
 	AUTO_FREE char *folder = folder_of(id);
-	AUTO_FD int dir = top < 0 ? top : attr_open(top, "%s", folder);
-
-	if (dir < 0 && dir != -ENOENT && dir != -ENOTDIR && dir != -ENODEV)
-		return error_sys(err, dir, "open %s/%s", root, folder);
-
+	AUTO_DIR top = reader_start(&reader, "%s", root);
+	AUTO_DIR dir = reader_open(top, "%s", folder);
 	AUTO(drop_sysfs_device) struct sysfs_device *device = xcalloc(1, sizeof(*device));
 
 	device->brief = brief;
 	device->id = xstrdup(id);
 	device->name = sysfs_device_name(id);
-	device->driver = attr_link_name(dir, "driver");
+	device->driver = reader_link_name(dir, "driver");
 	device->iommu_group = device->numa_node = device->index = device->vf_count = device->vf_limit = -1;
-	if (dir < 0 || !read_kind(top, dir, folder, device))
+
+	bool found = dir.fd >= 0 && read_kind(top, dir, folder, last, device);
+
+	if (found && device->netdev_count)
+		rdmas_add_software(top, last, device);
+	if (reader.rc < 0)
+		return error_set(err, reader.rc, "%s", cause.text);
+	if (!found)
 		return error_set(err, -ENOENT, "device %s has gone from %s", device->name, root);
-	if (device->netdev_count)
-		rdmas_add_software(top, device);
+	device->gap = reader.gap ? xstrdup(cause.text) : NULL;
 	*ret = TAKE(device);
 	return 0;
 }
 
 int sysfs_device_read(const char *root, const char *id, struct sysfs_device **ret, struct error *err)
 {
-	return read_device(root, id, false, ret, err);
+	return read_device(root, id, false, NULL, ret, err);
+}
+
+int sysfs_device_read_again(const char *root, const struct sysfs_device *last, struct sysfs_device **ret,
+			    struct error *err)
+{
+	return read_device(root, last->id, false, last, ret, err);
 }
 
 int sysfs_device_read_brief(const char *root, const char *id, struct sysfs_device **ret, struct error *err)
 {
-	return read_device(root, id, true, ret, err);
+	return read_device(root, id, true, NULL, ret, err);
 }
 
 static void rdma_clear(struct sysfs_rdma *rdma)
@@ -180,7 +201,8 @@ void sysfs_device_free(struct sysfs_device *device)
 
 	void *owned[] = { device->id,     device->name,       device->driver,    device->pci_address,
 			  device->vendor, device->device,     device->pcie_root, device->pci_path,
-			  device->pf_id,  device->acpi_index, device->netdevs,   device->rdma };
+			  device->pf_id,  device->acpi_index, device->netdevs,   device->rdma,
+			  device->gap };
 
 	for (size_t i = 0; i < ARRAY_SIZE(owned); i++)
 		free(owned[i]);
@@ -200,26 +222,34 @@ bool sysfs_device_is_part(const struct sysfs_device *device)
 	return text_starts_with(device->id, "bus/") && strchr(device->id, '#');
 }
 
-bool sysfs_device_outdated(const char *root, const struct sysfs_device *device)
+bool sysfs_device_poll(const char *root, struct sysfs_device *device)
 {
+	struct error ignored; /* The next poll is the next try. */
+	struct sysfs_reader reader = { .err = &ignored };
+	bool changed = false;
+
 	for (size_t i = 0; i < device->rdma_count; i++) {
-		const struct sysfs_rdma *rdma = &device->rdma[i];
+		struct sysfs_rdma *rdma = &device->rdma[i];
+		/* Below its function, where no other device can come to have its name. */
+		const char *above = rdma->parent || device->type == SYSFS_VIRTUAL ? "class" : device->id;
 
 		for (size_t p = 0; p < rdma->port_count; p++) {
-			AUTO_FD int port = attr_open(AT_FDCWD, "%s/" SYSFS_RDMA "%s/ports/%d", root,
-						     rdma->name, rdma->ports[p].number);
+			struct sysfs_rdma_port *port = &rdma->ports[p];
+			AUTO_DIR dir = reader_start(&reader, "%s/%s/infiniband/%s/ports/%d", root, above,
+						    rdma->name, port->number);
+			int active = dir.fd < 0 ? port->active : rdma_port_active(dir, port->active);
 
-			if (port >= 0 && rdma_port_active(port) != rdma->ports[p].active)
-				return true;
+			changed |= active != port->active || (dir.fd < 0 && reader.rc == 0);
+			port->active = active;
 		}
 	}
 	if (!sysfs_device_is_part(device) || device->vf_count < 0)
-		return false;
+		return changed;
 
 	AUTO_FREE char *folder = folder_of(device->id);
-	AUTO_FD int dir = attr_open(AT_FDCWD, "%s/%s", root, folder);
+	AUTO_DIR dir = reader_start(&reader, "%s/%s", root, folder);
 
-	return attr_number(dir, "sriov_numvfs", 10) != device->vf_count;
+	return changed || reader_number(dir, "sriov_numvfs", 10) != device->vf_count;
 }
 
 int sysfs_device_set_vf_count(const char *root, const struct sysfs_device *pf, int count, struct error *err)
@@ -235,5 +265,5 @@ int sysfs_device_set_vf_count(const char *root, const struct sysfs_device *pf, i
 	/* The kernel goes from one count to another only by way of none. */
 	int rc = pf->vf_count > 0 && count > 0 ? file_write_setting(path, "0\n", err) : 0;
 
-	return rc < 0 ? rc : file_write_setting(path, text, err);
+	return rc ?: file_write_setting(path, text, err);
 }

@@ -85,13 +85,22 @@ struct sysfs_device {
 	size_t rdma_count;
 	bool switchdev;
 
-	bool brief; /* See sysfs_device_read_brief(). */
+	bool brief;  /* See sysfs_device_read_brief(). */
+	bool unsure; /* The gap is in something that selectors look at, and no earlier read fills it. */
+	char *gap;   /* why a detail could not be read; NULL if all could */
 };
 
-/* Reads the device as it is now. Returns -ENOENT if it has gone. */
+/* Reads the device as it is now. Returns -ENOENT if it has gone, and another error if it cannot be read:
+ * there is never a part of a device.
+ *
+ * Details are the exception, since some drivers fail on one for good: speeds, states, firmware, GUID,
+ * partition key, model, NUMA node, ACPI index. One that fails is unknown, and gap says so. */
 int sysfs_device_read(const char *root, const char *id, struct sysfs_device **ret, struct error *err);
-/* The same at half the cost, for finding and changing it: without what only describes it (NUMA node, ACPI
- * index, its links' state, speed, master and uppers). */
+/* The same, but a detail that fails stays as last has it. */
+int sysfs_device_read_again(const char *root, const struct sysfs_device *last, struct sysfs_device **ret,
+			    struct error *err);
+/* As sysfs_device_read() at half the cost, for finding and changing it: without what only describes it (NUMA
+ * node, ACPI index, its links' state, speed, master and uppers). */
 int sysfs_device_read_brief(const char *root, const char *id, struct sysfs_device **ret, struct error *err);
 void sysfs_device_free(struct sysfs_device *device);
 DEFINE_DROP(sysfs_device, struct sysfs_device, sysfs_device_free)
@@ -105,9 +114,10 @@ bool sysfs_device_is_part(const struct sysfs_device *device);
 /* The name that goes with an id. The caller frees it. */
 char *sysfs_device_name(const char *id);
 
-/* Whether something has changed for which the kernel sends no event: the state of an RDMA port, or the
- * number of VFs that have no functions. Much cheaper than reading the device again. */
-bool sysfs_device_outdated(const char *root, const struct sysfs_device *device);
+/* Looks, much more cheaply than a read, at what the kernel sends no event for: the state of RDMA ports, which
+ * it brings up to date, and the number of VFs that have no functions. Returns whether to read the device
+ * again. */
+bool sysfs_device_poll(const char *root, struct sysfs_device *device);
 
 /* Replaces all of a PF's VFs with count new ones. */
 int sysfs_device_set_vf_count(const char *root, const struct sysfs_device *pf, int count, struct error *err);

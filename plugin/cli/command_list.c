@@ -58,7 +58,7 @@ static json_t *device_entry(const struct device *device)
 
 static char *number(const struct device *device, const char *name)
 {
-	const struct attribute *attribute = device_attribute(device, name);
+	const struct attribute *attribute = device_known(device, name);
 
 	return attribute && attribute->type == ATTRIBUTE_INT ? xasprintf("%lld", (long long)attribute->number)
 							     : NULL;
@@ -80,11 +80,11 @@ static json_t *device_row(const struct device *device)
 	AUTO_FREE char *status = state(device);
 	const char *cells[] = {
 		device->name,
-		device_string(device, "type"),
-		device_string(device, "ifName"),
-		device_string(device, "pfName"),
-		device_string(device, "rdmaDevice"),
-		device_string(device, "driver"),
+		device_known_string(device, "type"),
+		device_known_string(device, "ifName"),
+		device_known_string(device, "pfName"),
+		device_known_string(device, "rdmaDevice"),
+		device_known_string(device, "driver"),
 		speed,
 		numa,
 		device->group,

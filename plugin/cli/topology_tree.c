@@ -24,7 +24,7 @@ static json_t *branch(json_t *parent, const char *format, ...)
 
 /* The branch for a PCI path's last function. Below the root port, bridges come in pairs: a switch's upstream
  * port, and one of its downstream ports. */
-static json_t *place(json_t *tree, int numa_node, const char *pci_path)
+static json_t *pci_branch(json_t *tree, int numa_node, const char *pci_path)
 {
 	json_t *at =
 		numa_node >= 0 ? branch(tree, "NUMA node %d", numa_node) : branch(tree, "NUMA node unknown");
@@ -46,12 +46,12 @@ static json_t *place(json_t *tree, int numa_node, const char *pci_path)
 static char *label_of(const struct device *device)
 {
 	static const char *const shown[] = { "type", "ifName", "rdmaDevice", "driver" };
-	const struct attribute *speed = device_attribute(device, "speedMbps");
+	const struct attribute *speed = device_known(device, "speedMbps");
 	char *label = xstrdup(device->name);
 
 	for (size_t i = 0; i < ARRAY_SIZE(shown); i++) {
-		if (device_string(device, shown[i]))
-			text_append(&label, " ", "%s", device_string(device, shown[i]));
+		if (device_known_string(device, shown[i]))
+			text_append(&label, " ", "%s", device_known_string(device, shown[i]));
 	}
 	if (speed && speed->type == ATTRIBUTE_INT)
 		text_append(&label, " ", "%g Gb/s", (double)speed->number / 1000);
@@ -74,13 +74,14 @@ static int add_devices(json_t *tree, const char *root, const struct device_list 
 		AUTO_FREE char *label = text_sanitize(label_of(device));
 		int rc = sysfs_device_read(root, device->id, &sysfs, err);
 
-		if (rc < 0 && rc != -ENOENT)
+		if (errno_is_shortage(rc))
 			return rc;
 
 		json_t *parent = sysfs && sysfs->pf_id ? json_object_get(branches, sysfs->pf_id) : NULL;
 
 		if (!parent)
-			parent = place(tree, sysfs ? sysfs->numa_node : -1, sysfs ? sysfs->pci_path : NULL);
+			parent = pci_branch(tree, sysfs ? sysfs->numa_node : -1,
+					    sysfs ? sysfs->pci_path : NULL);
 		json_object_set(parent, label, json_object_get(branches, device->id));
 	}
 	return 0;
@@ -116,15 +117,18 @@ static void print_branches(FILE *out, json_t *parent, const char *indent)
 int topology_print(FILE *out, const char *sysfs_root, const struct device_list *list, struct error *err)
 {
 	json_auto_t *tree = json_object();
-	AUTO(pci_gpus_clear) struct pci_gpus gpus = pci_gpus_read(sysfs_root);
-	int rc = add_devices(tree, sysfs_root, list, err);
+	AUTO(pci_gpus_clear) struct pci_gpus gpus = { 0 };
+	int rc = pci_gpus_update(sysfs_root, &gpus, err);
 
+	/* The inventory has warned of a function that cannot be read. */
+	if (!errno_is_shortage(rc))
+		rc = add_devices(tree, sysfs_root, list, err);
 	if (rc < 0)
 		return rc;
 	for (size_t i = 0; i < gpus.count; i++) {
 		const struct pci_gpu *gpu = &gpus.items[i];
 
-		branch(place(tree, gpu->numa_node, gpu->path), "GPU %s %s:%s", gpu->address,
+		branch(pci_branch(tree, gpu->numa_node, gpu->path), "GPU %s %s:%s", gpu->address,
 		       gpu->vendor ?: "?", gpu->device ?: "?");
 	}
 	print_branches(out, tree, NULL);

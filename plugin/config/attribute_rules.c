@@ -3,51 +3,27 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "base/string_set.h"
 #include "base/text.h"
 #include "plugin/config/node_schema.h"
 #include "plugin/config/selector.h"
 #include "plugin/config/values.h"
+#include "plugin/model/attribute_table.h"
 
 /* The API's 32 entries, less type, rdma and two capacities. */
 #define NAMES_MAX 28
 #define VALUE_MAX 64
 
-/* A rule may correct what the node reports, such as a NUMA node in a VM, with a value of the same type. It
- * may not change what identifies a device, which JSON_NULL marks. */
-static const struct {
+#define JSON_TYPE_STRING JSON_STRING
+#define JSON_TYPE_INT JSON_INTEGER
+#define JSON_TYPE_BOOL JSON_TRUE
+#define RULE_ROW(name, type, correctable, value) { name, JSON_TYPE_##type, correctable },
+
+static const struct built_in_attribute {
 	const char *name;
 	json_type type;
-} built_in[] = {
-	{ "type", JSON_NULL },
-	{ "rdma", JSON_NULL },
-	{ "group", JSON_NULL },
-	{ "pciAddress", JSON_NULL },
-	{ "driver", JSON_NULL },
-	{ "ifName", JSON_NULL },
-	{ "rdmaDevice", JSON_NULL },
-	{ "pfName", JSON_NULL },
-	{ "pfPciAddress", JSON_NULL },
-	{ "vfIndex", JSON_NULL },
-	{ "linkType", JSON_NULL },
-	{ "vendor", JSON_NULL },
-	{ "device", JSON_NULL },
-	{ "rdmaProtocol", JSON_NULL },
-	{ "guid", JSON_NULL },
-	{ "pkey", JSON_NULL },
-	{ "k8s.cni.cncf.io/resourceName", JSON_NULL },
-	{ "k8s.cni.cncf.io/deviceID", JSON_NULL },
-	{ "resource.kubernetes.io/pciBusID", JSON_NULL },
-	{ "firmware", JSON_STRING },
-	{ "eswitchMode", JSON_STRING },
-	{ "nearestGpu", JSON_STRING },
-	{ "resource.kubernetes.io/pcieRoot", JSON_STRING },
-	{ "odp", JSON_TRUE },
-	{ "speedMbps", JSON_INTEGER },
-	{ "maxMtu", JSON_INTEGER },
-	{ "numaNode", JSON_INTEGER },
-	{ "resource.kubernetes.io/numaNode", JSON_INTEGER },
-	{ "dra.net/numaNode", JSON_INTEGER },
-};
+	bool correctable;
+} built_in[] = { BUILT_IN_ATTRIBUTES(RULE_ROW) };
 
 static json_t *parse_name(const char *text)
 {
@@ -94,10 +70,12 @@ static char *outline(const char *name)
 	return text;
 }
 
-static int check_correction(const struct config_node *at, const json_t *value, json_type type,
-			    struct error *err)
+static int check_correction(const struct config_node *at, const json_t *value,
+			    const struct built_in_attribute *attribute, struct error *err)
 {
-	if (type == JSON_NULL)
+	json_type type = attribute->type;
+
+	if (!attribute->correctable)
 		return config_node_fail(
 			at, err,
 			"this attribute identifies the device, so only nicdra sets it; use another name");
@@ -110,16 +88,16 @@ static int check_correction(const struct config_node *at, const json_t *value, j
 }
 
 /* owners maps each outline to the name that has it. */
-static int check_attribute(const struct config_node *at, const json_t *value, json_t *owners,
+static int check_attribute(const struct config_node *at, const json_t *value, struct string_set *owners,
 			   struct error *err)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(built_in); i++) {
 		if (text_equal(at->key, built_in[i].name))
-			return check_correction(at, value, built_in[i].type, err);
+			return check_correction(at, value, &built_in[i], err);
 	}
 
 	AUTO_FREE char *key = outline(at->key);
-	const char *owner = json_string_value(json_object_get(owners, key));
+	const char *owner = string_set_value(owners, key);
 
 	if (owner && !text_equal(owner, at->key))
 		return config_node_fail(
@@ -127,14 +105,14 @@ static int check_attribute(const struct config_node *at, const json_t *value, js
 			"collides with %s on Kubernetes 1.30, which spells names in lower case "
 			"with dashes; use another name",
 			owner);
-	json_set_text(owners, key, at->key);
+	string_set_add(owners, key)->value = (void *)at->key;
 	return 0;
 }
 
 static int check_rules(const struct config_node *at, json_t *rules, struct error *err)
 {
-	json_auto_t *owners = json_object();
-	json_auto_t *names = json_object();
+	AUTO(string_set_clear) struct string_set owners = { 0 };
+	AUTO(string_set_clear) struct string_set names = { 0 };
 	json_t *rule, *value;
 	const char *name;
 	size_t index;
@@ -142,19 +120,19 @@ static int check_rules(const struct config_node *at, json_t *rules, struct error
 	for (size_t i = ARRAY_SIZE(built_in); i-- > 0;) {
 		AUTO_FREE char *key = outline(built_in[i].name);
 
-		json_set_text(owners, key, built_in[i].name);
+		string_set_add(&owners, key)->value = (void *)built_in[i].name;
 	}
 	json_array_foreach(rules, index, rule) {
 		struct config_node item = config_node_item(at, index), set = config_node_member(&item, "set");
 
 		json_object_foreach(json_at(rule, "set"), name, value) {
 			struct config_node member = config_node_member(&set, name);
-			int rc = check_attribute(&member, value, owners, err);
+			int rc = check_attribute(&member, value, &owners, err);
 
 			if (rc < 0)
 				return rc;
-			json_object_set_new(names, name, json_true());
-			if (json_object_size(names) > NAMES_MAX)
+			string_set_add(&names, name);
+			if (string_set_count(&names) > NAMES_MAX)
 				return config_node_fail(
 					&member, err,
 					"past the limit of %d attribute names in all rules together",

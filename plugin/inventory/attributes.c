@@ -1,112 +1,138 @@
 #include "plugin/inventory/attributes.h"
 
 #include "base/json.h"
+#include "base/text.h"
 #include "plugin/inventory/probe.h"
+#include "plugin/model/attribute_table.h"
 #include "sysfs/attr.h"
+#include "sysfs/scan.h"
 
 #define ENTRIES_MAX 32 /* the API's limit on a device's attributes and capacities together */
 
-struct sources {
-	struct host *host;
-	struct entry *entry;
-	const struct entry *pf; /* or NULL */
-	const struct selector_subject *is;
+struct attribute_sources {
+	const struct host *host;
+	const struct host_device *nic, *pf; /* pf may be NULL */
+	const struct sysfs_device *sysfs;
+	const struct sysfs_rdma *rdma; /* the first, or NULL */
+	const struct selector_subject *subject;
 	const struct group *group; /* or NULL */
+	bool shared;
 };
 
-static void set_known(struct device *device, const char *name, int value)
+static const char *multus_id_of(const struct attribute_sources *from)
 {
-	if (value >= 0)
-		device_set_int(device, name, value);
+	const struct sysfs_device *sysfs = from->sysfs;
+
+	if (!from->group || !from->group->resource_name)
+		return NULL;
+	return sysfs->type == SYSFS_SF ? path_last(sysfs->id) : sysfs->pci_address ?: sysfs->name;
 }
 
 /* Of its own link, for a VF its PF's. A shared NIC's traffic leaves by the bond or parent. */
-static int speed_of(const struct sources *from)
+static int speed_of(const struct attribute_sources *from)
 {
-	if (from->group && from->group->share_claims && *from->entry->via.name &&
-	    from->entry->via.speed_mbps > 0)
-		return from->entry->via.speed_mbps;
-	return (from->pf ?: from->entry)->speed_mbps;
+	if (from->shared && *from->nic->via.name && from->nic->via.speed_mbps > 0)
+		return from->nic->via.speed_mbps;
+	return (from->pf ?: from->nic)->speed_mbps;
 }
 
 /* A VF or a shared NIC's child can have no more than the link beneath it has now. */
-static int max_mtu_of(const struct sources *from, bool shared)
+static int max_mtu_of(const struct attribute_sources *from)
 {
-	const struct sysfs_device *sysfs = from->entry->sysfs;
+	const struct sysfs_device *sysfs = from->sysfs;
 
-	if (shared && *from->entry->via.name)
-		return from->entry->via.mtu;
-	if (!shared && sysfs->pf_id)
+	if (from->shared && *from->nic->via.name)
+		return from->nic->via.mtu;
+	if (!from->shared && sysfs->pf_id)
 		sysfs = from->pf ? from->pf->sysfs : NULL;
 	if (!sysfs || !sysfs->netdev_count)
 		return -1;
 
-	struct link_view link = host_link(from->host, &sysfs->netdevs[0]);
+	struct link link = host_link(from->host, &sysfs->netdevs[0]);
 
-	return shared || from->pf ? link.mtu : link.max_mtu;
+	return (from->shared || from->pf ? link.mtu : link.max_mtu) ?: -1;
 }
 
-static const char *firmware_of(const struct entry *entry)
+static const char *nearest_gpu_of(const struct attribute_sources *from)
 {
-	if (!entry)
+	const struct pci_gpu *gpu = pci_nearest_gpu(&from->host->gpus, from->sysfs);
+
+	return gpu ? gpu->address : NULL;
+}
+
+static const char *eswitch_mode_of(const struct attribute_sources *from)
+{
+	if (!from->pf)
 		return NULL;
-	return (entry->sysfs->rdma ? entry->sysfs->rdma[0].firmware : NULL) ?: entry->firmware;
+	return from->pf->sysfs->switchdev ? "switchdev" : "legacy";
 }
 
-/* The most useful first, which is the reverse of the order in which they are dropped. */
-static void set_attributes(struct device *device, const struct sources *from)
+static const char *guid_of(const struct attribute_sources *from)
 {
-	const struct sysfs_device *sysfs = from->entry->sysfs;
-	const struct selector_subject *is = from->is;
-	const struct sysfs_rdma *rdma = sysfs->rdma; /* the first, or NULL */
-	const struct pci_gpu *gpu = pci_nearest_gpu(&from->host->gpus, sysfs);
+	return from->rdma && from->rdma->port_count ? from->rdma->ports[0].guid : NULL;
+}
 
-	device_set_string(device, "group", device->group);
-	if (from->group && from->group->resource_name) {
-		device_set_string(device, "k8s.cni.cncf.io/resourceName", from->group->resource_name);
-		device_set_string(device, "k8s.cni.cncf.io/deviceID",
-				  sysfs->type == SYSFS_SF ? path_last(sysfs->id) : is->pci_address ?: device->name);
+static const char *firmware_of(const struct host_device *nic)
+{
+	if (!nic)
+		return NULL;
+	return (nic->sysfs->rdma ? nic->sysfs->rdma[0].firmware : NULL) ?: nic->firmware;
+}
+
+#define VALUE_STRING(value) .text = (value)
+#define VALUE_INT(value) .number = (value)
+#define VALUE_BOOL(value) .number = (value)
+#define VALUE_ROW(name, type, correctable, value) { name, ATTRIBUTE_##type, VALUE_##type(value) },
+
+static void set_attributes(struct device *device, const struct attribute_sources *from, const json_t *own)
+{
+	const struct {
+		const char *name;
+		enum attribute_type type;
+		const char *text;
+		int number;
+	} rows[] = { BUILT_IN_ATTRIBUTES(VALUE_ROW) };
+
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+		if (i == ATTRIBUTES_BEFORE_OWN)
+			device_set_all(device, own);
+		if (json_object_get(own, rows[i].name) || rows[i].number < 0)
+			continue;
+		if (rows[i].type == ATTRIBUTE_STRING)
+			device_set_string(device, rows[i].name, rows[i].text);
+		else if (rows[i].type == ATTRIBUTE_INT)
+			device_set_int(device, rows[i].name, rows[i].number);
+		else
+			device_set_bool(device, rows[i].name, rows[i].number);
 	}
-	device_set_string(device, "pciAddress", is->pci_address);
-	device_set_string(device, "resource.kubernetes.io/pcieRoot", sysfs->pcie_root);
-	set_known(device, "numaNode", sysfs->numa_node);
-	device_set_string(device, "pfName", is->pf_name);
-	device_set_string(device, "ifName", is->if_names[0]);
-	device_set_string(device, "rdmaDevice", is->rdma_devices[0]);
-	device_set_string(device, "linkType", is->link_type);
-	device_set_string(device, "rdmaProtocol", rdma ? rdma->protocol : NULL);
-	set_known(device, "speedMbps", speed_of(from));
-	device_set_string(device, "vendor", is->vendor);
-	device_set_string(device, "device", is->device);
-	device_set_string(device, "driver", is->driver);
-	device_set_string(device, "pfPciAddress", is->pf_pci_address);
-	set_known(device, "vfIndex", is->index);
-	set_known(device, "maxMtu", max_mtu_of(from, device->share_claims));
-	device_set_string(device, "nearestGpu", gpu ? gpu->address : NULL);
-	device_set_string(device, "pkey", is->pkey);
-	set_known(device, "resource.kubernetes.io/numaNode", sysfs->numa_node);
-	device_set_string(device, "resource.kubernetes.io/pciBusID", is->pci_address);
-	set_known(device, "dra.net/numaNode", sysfs->numa_node);
-	if (from->pf)
-		device_set_string(device, "eswitchMode", from->pf->sysfs->switchdev ? "switchdev" : "legacy");
-	if (rdma && from->entry->odp >= 0)
-		device_set_bool(device, "odp", from->entry->odp);
-	device_set_string(device, "guid", rdma && rdma->port_count ? rdma->ports[0].guid : NULL);
-	device_set_string(device, "firmware", firmware_of(from->entry) ?: firmware_of(from->pf));
+}
+
+static void set_facts(struct device_facts *facts, const struct attribute_sources *from, const json_t *own)
+{
+	const struct selector_subject *subject = from->subject;
+
+	facts->type = from->sysfs->type;
+	facts->link_type = policy_link_type(from->sysfs, from->pf ? from->pf->sysfs : NULL);
+	facts->numa_node = (int)json_int_at(own, "numaNode", from->sysfs->numa_node);
+	text_copy(facts->pci_address, sizeof(facts->pci_address), subject->pci_address ?: "");
+	text_copy(facts->pf_pci_address, sizeof(facts->pf_pci_address), subject->pf_pci_address ?: "");
+	text_copy(facts->driver, sizeof(facts->driver), subject->driver ?: "");
+	text_copy(facts->ifname, sizeof(facts->ifname), subject->if_names[0] ?: "");
+	text_copy(facts->rdma_device, sizeof(facts->rdma_device), subject->rdma_devices[0] ?: "");
 }
 
 /* Returns how many of the API's entries they take. */
-static size_t set_capacities(struct device *device, const struct sources *from)
+static size_t set_capacities(struct device *device, const struct attribute_sources *from)
 {
 	const struct group *group = from->group;
 	int speed = speed_of(from);
 
-	if (group && group->share_claims) {
+	if (from->shared) {
 		device->share_claims = group->share_claims;
 		device->bandwidth_mbps = speed > 0 ? speed : 0;
 		return 2;
 	}
-	if (!group || !group->defaults || from->entry->sysfs->type != SYSFS_VF)
+	if (!group || !group->defaults || from->sysfs->type != SYSFS_VF)
 		return 0;
 
 	device->bandwidth_mbps = json_int_at(group->defaults, "vf.maxTxRateMbps", 0)
@@ -118,32 +144,53 @@ static size_t set_capacities(struct device *device, const struct sources *from)
 	return device->bandwidth_mbps ? 1 : 0;
 }
 
-struct device *describe(struct host *host, struct entry *entry, const struct subject *subject,
-			const struct group *group)
+/* libibverbs goes by the name, so its answer counts only if the device still has that name afterwards. */
+static void ask_odp(struct host *host, struct host_device *nic)
 {
-	const struct sysfs_device *sysfs = entry->sysfs;
-	const struct sources from = { host, entry, host_pf_of(host, entry), &subject->is, group };
-	json_auto_t *own = node_config_attributes(host->config, &subject->is, host->labels);
+	AUTO_FREE char *class_path = xasprintf(SYSFS_RDMA "%s", nic->sysfs->rdma[0].name);
+	AUTO_FREE char *owner = NULL;
+	struct error ignored;
+	int odp = -1;
+	int rc = verbs_ask_odp(host->verbs, nic->sysfs->rdma[0].name, &odp);
+
+	if (rc == 0 && odp >= 0)
+		rc = sysfs_find_owner(host->root, class_path, &owner, &ignored);
+	if (text_equal(owner, nic->id)) {
+		nic->odp = odp;
+		nic->odp_due = false;
+	} else if (rc < 0 || odp >= 0) {
+		string_set_add(&host->unread_ids, nic->id);
+	}
+}
+
+struct device *attributes_make_device(struct host *host, struct host_device *nic,
+				      const struct selector_subject *subject)
+{
+	const struct sysfs_device *sysfs = nic->sysfs;
+	const struct attribute_sources from = {
+		.host = host,
+		.nic = nic,
+		.pf = host_pf_of(host, nic),
+		.sysfs = sysfs,
+		.rdma = sysfs->rdma,
+		.subject = subject,
+		.group = nic->group,
+		.shared = nic->group && nic->group->share_claims,
+	};
+	json_auto_t *own = node_config_attributes(host->config, subject, host->labels);
 	struct device *device = device_new(sysfs->name, sysfs->id);
 	size_t room = ENTRIES_MAX - set_capacities(device, &from);
 
-	device->group = group ? xstrdup(group->name) : NULL;
-	device->withheld = policy_withholds(host, entry, subject, group);
+	device->group = nic->group ? xstrdup(nic->group->name) : NULL;
+	device->withheld = policy_withholds(host, nic, subject, nic->group);
 	/* What is not ours to give is not ours to open either. */
-	if (!device->withheld && sysfs->rdma_count && entry->odp < 0)
-		entry->odp = verbs_has_odp(host->verbs, sysfs->rdma[0].name);
-
-	device_set_string(device, "type", subject->is.type);
-	device_set_bool(device, "rdma", sysfs->rdma_count > 0);
-	device_set_all(device, own);
-	if (device->attribute_count > room && !device->withheld)
+	if (!device->withheld && sysfs->rdma_count && nic->odp_due)
+		ask_odp(host, nic);
+	if (!device->withheld && json_object_size(own) > room - ATTRIBUTES_BEFORE_OWN)
 		device->withheld = xasprintf("gets %zu attributes from the node config, but has room for %zu",
-					     device->attribute_count - 2, room - 2);
-	set_attributes(device, &from);
-	device_set_all(device, own); /* The administrator's value wins over one of the same name. */
-
-	json_auto_t *all = device_attributes_json(device);
-	device->facts = device_facts_from_json(all);
-	device_keep_first(device, room);
+					     json_object_size(own), room - ATTRIBUTES_BEFORE_OWN);
+	set_facts(&device->facts, &from, own);
+	set_attributes(device, &from, own);
+	device_publish_first(device, room);
 	return device;
 }

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "plugin/inventory/attributes.h"
 #include "plugin/inventory/health.h"
+#include "plugin/inventory/lower_links.h"
 #include "plugin/inventory/probe.h"
 
 #define CORDON_LABEL "nic.dra/cordon"
@@ -17,51 +18,132 @@ static bool is_cordoned(const struct host *host)
 	return value && !text_equal(json_string_value(value), "false");
 }
 
-/* The device as the host and the config have it now, whoever holds it. */
-static struct device *present_device(struct host *host, struct entry *entry)
+static struct selector_subject subject_in(const struct host *host, const struct host_device *nic)
 {
-	const struct entry *pf = host_pf_of(host, entry);
-	AUTO(subject_clear) struct subject subject = subject_of(entry->sysfs, pf ? pf->sysfs : NULL);
-	const struct group *group = node_config_group_for(host->config, &subject.is, host->labels);
-	bool exclusive = entry->held && !entry->held->share_claims;
+	const struct host_device *pf = host_pf_of(host, nic);
 
-	/* Where its holders' group no longer shares it, they still send through the same link. */
-	if (group && group->share_claims && !exclusive)
-		health_follow(host, entry, group);
-	else if (entry->held && !exclusive && *entry->via.name)
-		health_follow(host, entry, &(struct group){ .share_parent = entry->via.name });
-	else
-		health_follow(host, entry, NULL);
-	if (exclusive)
-		return NULL;
+	return subject_of(nic->sysfs, pf ? pf->sysfs : NULL);
+}
 
-	struct device *device = describe(host, entry, &subject, group);
+static void find_group(struct host *host, struct host_device *nic)
+{
+	nic->group = NULL;
+	if (!nic->sysfs)
+		return;
 
-	if (entry->sysfs->type == SYSFS_VF) {
-		AUTO_FREE char *use =
-			policy_other_use(host, entry, &subject, group) ?: policy_host_use(host, entry->sysfs);
+	AUTO(subject_clear) struct selector_subject subject = subject_in(host, nic);
 
-		entry->occupied = use != NULL;
-	}
+	nic->group = node_config_group_for(host->config, &subject, host->labels);
+	health_follow(host, nic);
+}
+
+/* Listed, so that its absence from the slices has a reason. */
+static struct device *unread_device(const struct host_device *nic)
+{
+	AUTO_FREE char *name = sysfs_device_name(nic->id);
+	struct device *device = device_new(name, nic->id);
+
+	device->withheld = xasprintf("cannot be read: %s", nic->failure);
 	return device;
 }
 
+/* The device as the host and the config have it now. NULL if it is gone, or one claim has it to itself. */
+static struct device *present_device(struct host *host, struct host_device *nic)
+{
+	if (!nic->sysfs)
+		return nic->failure ? unread_device(nic) : NULL;
+	nic->occupied = policy_carries_a_claim(host, nic);
+	if (nic->held && !nic->held->share_claims)
+		return NULL;
+
+	AUTO(subject_clear) struct selector_subject subject = subject_in(host, nic);
+
+	if (nic->sysfs->type == SYSFS_VF) {
+		AUTO_FREE char *use = policy_other_use(host, nic, &subject, nic->group);
+
+		use = use ?: lower_links_reason(host, nic);
+		use = use ?: policy_host_use(host, nic->sysfs);
+		nic->occupied |= use != NULL;
+	}
+	return attributes_make_device(host, nic, &subject);
+}
+
+static bool is_anothers(const struct string_set *owners, const char *name, const struct host_device *nic)
+{
+	const struct host_device *owner = name && *name ? string_set_value(owners, name) : NULL;
+
+	return owner && owner != nic;
+}
+
+/* Whether another device has a name that the held one was published with. */
+static bool has_lost_a_name(const struct host *host, const struct host_device *nic)
+{
+	return nic->held && (is_anothers(&host->link_owners, nic->held->facts.ifname, nic) ||
+			     is_anothers(&host->rdma_owners, nic->held->facts.rdma_device, nic));
+}
+
+/* What to publish in place of a recorded name: the same while owner has it; else owner's present one, if it
+ * shows any; else nothing, if another device has it by now. */
+static const char *true_name(const struct string_set *owners, const char *recorded,
+			     const struct host_device *owner, const char *present)
+{
+	if (!recorded || !*recorded)
+		return NULL;
+	if (owner && string_set_value(owners, recorded) == owner)
+		return recorded;
+	if (present && !is_anothers(owners, present, owner))
+		return present;
+	return is_anothers(owners, recorded, owner) ? NULL : recorded;
+}
+
+/* Of the first port. A second is still on the host while the first is in a pod. */
+static const char *link_name_of(const struct host_device *nic)
+{
+	const struct sysfs_device *sysfs = nic ? nic->sysfs : NULL;
+
+	return sysfs && sysfs->netdev_count && sysfs->netdevs[0].port <= 0 ? sysfs->netdevs[0].name : NULL;
+}
+
+/* The facts keep a name that is lost, since they also say that the device had a link or an RDMA device. */
+static void correct_names(const struct host *host, const struct host_device *nic, struct device *device)
+{
+	const struct device_facts *recorded = &nic->held->facts;
+	const struct host_device *pf = host_pf_of(host, nic);
+	const char *ifname = true_name(&host->link_owners, recorded->ifname, nic, link_name_of(nic));
+	const char *rdma = true_name(&host->rdma_owners, recorded->rdma_device, nic,
+				     nic->sysfs && nic->sysfs->rdma_count ? nic->sysfs->rdma[0].name : NULL);
+
+	device_replace_string(device, "ifName", ifname);
+	device_replace_string(device, "rdmaDevice", rdma);
+	if (pf)
+		device_replace_string(device, "pfName",
+				      true_name(&host->link_owners, device_known_string(nic->held, "pfName"),
+						pf, link_name_of(pf)));
+	if (ifname)
+		text_copy(device->facts.ifname, sizeof(device->facts.ifname), ifname);
+	if (rdma)
+		text_copy(device->facts.rdma_device, sizeof(device->facts.rdma_device), rdma);
+}
+
 /* Nothing takes a device from its holders. A shared one that is no longer on offer admits no more. */
-static struct device *held_device(const struct entry *entry, struct device *present)
+static struct device *held_device(const struct host *host, const struct host_device *nic,
+				  struct device *present)
 {
 	bool on_offer = present && present->share_claims && !present->withheld;
-	struct device *device = device_copy(on_offer ? present : entry->held);
+	struct device *device = device_copy(on_offer ? present : nic->held);
 
+	if (!on_offer)
+		correct_names(host, nic, device);
 	free(TAKE(device->withheld));
 	free(TAKE(device->held_slots));
 	device->held_slot_count = 0;
 	device->held = true;
-	device->holders = device->share_claims ? entry->holders : 0;
+	device->holders = device->share_claims ? nic->holders : 0;
 	device->retired = device->cordoned = device->share_claims && !on_offer;
-	for (size_t i = 0; i < entry->slot_count; i++) {
-		*APPEND(device->held_slots, device->held_slot_count) = entry->slots[i];
-		if (device->share_claims <= entry->slots[i])
-			device->share_claims = entry->slots[i] + 1;
+	for (size_t i = 0; i < nic->slot_count; i++) {
+		*APPEND(device->held_slots, device->held_slot_count) = nic->slots[i];
+		if (device->share_claims <= nic->slots[i])
+			device->share_claims = nic->slots[i] + 1;
 	}
 	return device;
 }
@@ -84,33 +166,36 @@ static void log_change(const struct device *old, const struct device *now)
 		log_info("%s is healthy again", now->name);
 }
 
-static bool compose(struct host *host, struct entry *entry, msec_t now)
+static bool compose(struct host *host, struct host_device *nic, msec_t now)
 {
-	AUTO(drop_device) struct device *present = entry->sysfs ? present_device(host, entry) : NULL;
-	AUTO(drop_device) struct device *device = entry->held ? held_device(entry, present) : TAKE(present);
+	AUTO(drop_device) struct device *present = present_device(host, nic);
+	AUTO(drop_device) struct device *device = nic->held ? held_device(host, nic, present) : TAKE(present);
 
 	if (!device)
 		return false;
 
-	bool recovering = entry->health.recover_at;
+	bool recovering = nic->health.recover_at;
 
-	health_judge(host, entry, device->share_claims > 0, now);
-	if (!recovering && entry->health.recover_at)
+	health_judge(host, nic, device->share_claims > 0, now);
+	if (!string_set_has(&host->unread_ids, nic->id))
+		nic->retries = 0;
+	if (!recovering && nic->health.recover_at)
 		log_debug("%s will count as healthy after %d s without a fault", device->name,
-			  (int)((entry->health.recover_at - now) / 1000));
+			  (int)((nic->health.recover_at - now) / 1000));
 	free(device->unhealthy);
-	device->unhealthy = entry->health.fault ? text_sanitize(xstrdup(entry->health.fault)) : NULL;
+	device->unhealthy = nic->health.fault ? text_sanitize(xstrdup(nic->health.fault)) : NULL;
 	if (device->withheld)
 		text_sanitize(device->withheld);
 	device->cordoned |= is_cordoned(host);
-	entry->occupied |= device->held && entry->held_in_this_boot;
-	if (entry->device && device_equal(entry->device, device))
+	nic->occupied |= device->held && nic->held_in_this_boot;
+	if (nic->listed && device_equal(nic->listed, device))
 		return false;
 
 	if (host->live)
-		log_change(entry->device, device);
-	device_unref(entry->device);
-	entry->device = TAKE(device);
+		log_change(nic->listed, device);
+	device_unref(nic->listed);
+	device_compact(device);
+	nic->listed = TAKE(device);
 	return true;
 }
 
@@ -118,15 +203,15 @@ static bool remove_gone(struct host *host)
 {
 	bool removed = false;
 
-	for (struct entry *entry = host->entries, *next; entry; entry = next) {
-		next = entry->hh.next;
-		entry->has_vfs = entry->has_sfs = false;
-		if (entry->sysfs || entry->held)
+	for (struct host_device *nic = host->devices, *next; nic; nic = next) {
+		next = nic->hh.next;
+		nic->has_vfs = nic->has_sfs = false;
+		if (nic->sysfs || nic->held || nic->failure)
 			continue;
-		if (host->live && entry->device)
-			log_info("%s has gone", entry->device->name);
-		removed |= entry->device != NULL;
-		host_remove(host, entry);
+		if (host->live && nic->listed)
+			log_info("%s has gone", nic->listed->name);
+		removed |= nic->listed != NULL;
+		host_remove(host, nic);
 	}
 	return removed;
 }
@@ -136,22 +221,30 @@ bool compose_devices(struct host *host)
 	bool changed = remove_gone(host);
 	msec_t now = clock_now();
 
-	for (struct entry *entry = host->entries; entry; entry = entry->hh.next) {
-		struct entry *pf = host_pf_of(host, entry);
+	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
+		struct host_device *pf = host_pf_of(host, nic);
 
 		if (pf) {
-			pf->has_vfs |= entry->sysfs->type == SYSFS_VF;
-			pf->has_sfs |= entry->sysfs->type == SYSFS_SF;
-			entry->dirty |= pf->dirty;
+			pf->has_vfs |= nic->sysfs->type == SYSFS_VF;
+			pf->has_sfs |= nic->sysfs->type == SYSFS_SF;
+			nic->dirty |= pf->dirty;
 		}
+
+		bool name_taken = has_lost_a_name(host, nic);
+
+		nic->dirty |= name_taken || nic->name_taken;
+		nic->name_taken = name_taken;
+		if (nic->dirty)
+			find_group(host, nic);
 	}
+	lower_links_update(host);
 	/* PFs first, since their VFs draw on them. */
 	for (int children = 0; children <= 1; children++) {
-		for (struct entry *entry = host->entries; entry; entry = entry->hh.next) {
-			if (!entry->dirty || (!children && entry->sysfs && entry->sysfs->pf_id))
+		for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
+			if (!nic->dirty || (!children && nic->sysfs && nic->sysfs->pf_id))
 				continue;
-			entry->dirty = entry->occupied = false;
-			changed |= compose(host, entry, now);
+			nic->dirty = nic->occupied = false;
+			changed |= compose(host, nic, now);
 		}
 	}
 	host->dirty = false;
@@ -161,11 +254,11 @@ bool compose_devices(struct host *host)
 
 struct device_list *compose_list(const struct host *host)
 {
-	struct device **devices = xcalloc(HASH_COUNT(host->entries) + 1, sizeof(*devices));
+	struct device **devices = xcalloc(HASH_COUNT(host->devices) + 1, sizeof(*devices));
 	size_t count = 0;
 
-	for (struct entry *entry = host->entries; entry; entry = entry->hh.next)
-		devices[count++] = device_ref(entry->device);
+	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next)
+		devices[count++] = device_ref(nic->listed);
 
 	struct device_list *list = device_list_new(devices, count);
 

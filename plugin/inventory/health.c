@@ -7,47 +7,88 @@
 #define HOLD_DOWN_MS 3000
 #define DOUBLINGS_MAX 5
 #define FORGIVE_MS (5 * 60 * 1000) /* After this long in good health, the hold-down starts over. */
-#define LINK_UP_MS 15000           /* what a port may need to come up again in a pod */
+#define RDMA_LOST_MS 400 /* Handing a device to a pod or taking it back hides its RDMA device briefly. */
+#define LINK_UP_MS 15000 /* what a port may need to come up again in a pod */
+#define RDMA_LOST "its RDMA device has gone"
 
-static struct link_view view_by_name(const struct host *host, const char *name, bool *ret_bond)
+static enum link_condition condition_of(struct link link)
+{
+	return !link.up ? LINK_DOWN : link.carrier ? LINK_WORKS : LINK_NO_CARRIER;
+}
+
+/* Netlink has all but the speed, so a failure to read sysfs matters only for a link that netlink lacks. */
+static struct via_link read_via(struct host *host, const struct host_device *nic, const char *name,
+				bool *ret_bond)
 {
 	AUTO_FREE char *id = xasprintf(SYSFS_NET "%s", name);
 	AUTO(drop_sysfs_device) struct sysfs_device *sysfs = NULL;
-	const struct link_state *link = link_table_find(host->links, name);
-	struct sysfs_netdev unknown = { .carrier = -1, .mtu = -1, .speed_mbps = -1 };
+	struct via_link via = { .condition = LINK_MISSING, .mtu = -1, .speed_mbps = -1 };
+	struct link link = { 0 };
 	struct error ignored;
+	int rc = sysfs_device_read(host->root, id, &sysfs, &ignored);
+	bool failed = rc < 0 && rc != -ENOENT;
+	bool exists = link_table_get(host->links, name, &link) || sysfs;
 
-	text_copy(unknown.name, sizeof(unknown.name), name);
-
-	bool in_sysfs = sysfs_device_read(host->root, id, &sysfs, &ignored) == 0;
-	struct link_view view = host_link(host, in_sysfs ? sysfs->netdevs : &unknown);
-
-	view.exists = in_sysfs || link;
-	*ret_bond = (in_sysfs && sysfs->netdevs->bond) || (link && text_equal(link->kind, "bond"));
-	return view;
+	if (failed || (sysfs && sysfs->gap))
+		string_set_add(&host->unread_ids, nic->id);
+	if (failed && !exists && text_equal(name, nic->via.name)) {
+		*ret_bond = true;
+		return nic->via;
+	}
+	text_copy(via.name, sizeof(via.name), name);
+	if (sysfs) {
+		link = host_link(host, sysfs->netdevs);
+		via.speed_mbps = sysfs->netdevs->speed_mbps;
+	}
+	if (exists) {
+		via.index = link.index;
+		via.condition = condition_of(link);
+		via.mtu = link.mtu ?: -1;
+	}
+	*ret_bond = (sysfs && sysfs->netdevs->bond) || text_equal(link.kind, "bond");
+	return via;
 }
 
-void health_follow(struct host *host, struct entry *entry, const struct group *sharing)
+/* The present name of the link that a device was found to send through. */
+static const char *via_name_now(const struct host *host, const struct via_link *via, struct link *link)
 {
-	const struct sysfs_device *sysfs = entry->sysfs;
-	const char *parent = sharing ? sharing->share_parent : NULL;
+	struct error ignored;
+
+	if (!via->index || (link_table_get(host->links, via->name, link) && link->index == via->index))
+		return via->name;
+	return link_get(host->route, via->index, link, &ignored) == 0 ? link->name : via->name;
+}
+
+void health_follow(struct host *host, struct host_device *nic)
+{
+	const struct sysfs_device *sysfs = nic->sysfs;
+	bool shares = nic->group && nic->group->share_claims && (!nic->held || nic->held->share_claims);
+	const char *parent = shares ? nic->group->share_parent : NULL;
+	struct link renamed;
+
+	/* Where its holders' group no longer shares it, they still send through the same link. */
+	if (!shares && nic->held && nic->held->share_claims && *nic->via.name)
+		parent = via_name_now(host, &nic->via, &renamed);
+
 	/* In switchdev mode a bond of PFs carries their VFs' traffic too. In legacy mode it does not. */
 	const char *master =
-		sysfs->netdev_count && (sharing || sysfs->switchdev) ? sysfs->netdevs[0].master : NULL;
-	struct link_view via = { 0 };
+		sysfs->netdev_count && (shares || sysfs->switchdev) ? sysfs->netdevs[0].master : NULL;
+	struct via_link via = { 0 };
 	bool bond = false;
 
 	if (parent || master)
-		via = view_by_name(host, parent ?: master, &bond);
+		via = read_via(host, nic, parent ?: master, &bond);
 	if (!parent && !bond) {
-		entry->via = (struct link_view){ 0 };
+		nic->via = (struct via_link){ 0 };
 		return;
 	}
-	/* A bond slows down with each member that fails, so its best speed is kept. */
-	if (text_equal(via.name, entry->via.name) && entry->via.speed_mbps > via.speed_mbps)
-		via.speed_mbps = entry->via.speed_mbps;
-	entry->via = via;
-	set_add(host->watched, via.name);
+	/* A bond slows down with each member that fails, so its best speed is kept. A link that was made
+	 * again under the name starts afresh. */
+	if (text_equal(via.name, nic->via.name) && (!via.index || via.index == nic->via.index) &&
+	    nic->via.speed_mbps > via.speed_mbps)
+		via.speed_mbps = nic->via.speed_mbps;
+	nic->via = via;
+	string_set_add(&host->via_names, via.name);
 }
 
 static bool is_infiniband(const struct sysfs_device *sysfs)
@@ -57,85 +98,107 @@ static bool is_infiniband(const struct sysfs_device *sysfs)
 }
 
 /* One working port is enough. A link that is merely down is at fault only if others depend on it. */
-static char *link_fault(const struct host *host, const struct sysfs_device *sysfs,
-			const struct link_view *via, bool depended_on)
+static char *link_fault(const struct host *host, const struct sysfs_device *sysfs, const struct via_link *via,
+			bool depended_on)
 {
 	/* IPoIB is only a guest on its port, which works without it. */
 	size_t count = via ? 1 : is_infiniband(sysfs) ? 0 : sysfs->netdev_count;
 	AUTO_FREE char *no_carrier = NULL, *down = NULL;
 
 	for (size_t i = 0; i < count; i++) {
-		struct link_view link = via ? *via : host_link(host, &sysfs->netdevs[i]);
+		const char *name = via ? via->name : sysfs->netdevs[i].name;
+		enum link_condition condition =
+			via ? via->condition : condition_of(host_link(host, &sysfs->netdevs[i]));
 
-		if (!link.exists)
-			return xasprintf("link %s does not exist", link.name);
-		if (link.up && link.carrier != 0)
+		if (condition == LINK_MISSING)
+			return xasprintf("link %s does not exist", name);
+		if (condition == LINK_WORKS)
 			return NULL;
-		if (link.up && !no_carrier)
-			no_carrier = xasprintf("link %s has no carrier", link.name);
-		if (!link.up && !down && depended_on)
-			down = xasprintf("link %s is down", link.name);
+		if (condition == LINK_NO_CARRIER && !no_carrier)
+			no_carrier = xasprintf("link %s has no carrier", name);
+		if (condition == LINK_DOWN && !down && depended_on)
+			down = xasprintf("link %s is down", name);
 	}
 	return no_carrier ? TAKE(no_carrier) : TAKE(down);
 }
 
 /* An Ethernet port is down whenever its netdev is, so it says something only while that is up. */
-static bool port_counts(const struct host *host, const struct entry *entry, const struct sysfs_rdma *rdma,
+static bool port_counts(const struct host *host, const struct host_device *nic, const struct sysfs_rdma *rdma,
 			size_t index, msec_t now)
 {
-	const struct sysfs_device *sysfs = entry->sysfs;
+	const struct sysfs_device *sysfs = nic->sysfs;
 
 	/* An InfiniBand VF's port stays down until a claim gives it a GUID and a link state. */
 	if (rdma->ports[index].link_type == SYSFS_LINK_INFINIBAND)
-		return !sysfs->pf_id || entry->held;
+		return !sysfs->pf_id || nic->held;
 	if (!sysfs->netdev_count) {
-		msec_t away = entry->health.away_since;
+		msec_t away = nic->health.away_since;
 
 		return !sysfs->pf_id && (!away || now >= away + LINK_UP_MS);
 	}
-
-	struct link_view link = host_link(host, &sysfs->netdevs[index < sysfs->netdev_count ? index : 0]);
-
-	return link.up && link.carrier != 0;
+	return condition_of(host_link(host, &sysfs->netdevs[index < sysfs->netdev_count ? index : 0])) ==
+	       LINK_WORKS;
 }
 
-static char *port_fault(const struct host *host, const struct entry *entry, msec_t now)
+static char *port_fault(const struct host *host, const struct host_device *nic, msec_t now)
 {
 	AUTO_FREE char *fault = NULL;
 
-	for (size_t i = 0; i < entry->sysfs->rdma_count; i++) {
-		const struct sysfs_rdma *rdma = &entry->sysfs->rdma[i];
+	for (size_t i = 0; i < nic->sysfs->rdma_count; i++) {
+		const struct sysfs_rdma *rdma = &nic->sysfs->rdma[i];
 
 		for (size_t p = 0; p < rdma->port_count; p++) {
 			if (rdma->ports[p].active == 1)
 				return NULL;
-			if (!fault && rdma->ports[p].active == 0 && port_counts(host, entry, rdma, p, now))
+			if (!fault && rdma->ports[p].active == 0 && port_counts(host, nic, rdma, p, now))
 				fault = xasprintf("port %d of %s is down", rdma->ports[p].number, rdma->name);
 		}
 	}
 	return TAKE(fault);
 }
 
-static char *find_fault(const struct host *host, struct entry *entry, bool shared, msec_t now)
+/* Whether a held device that was published with RDMA shows none, although the host would see it. The host
+ * does not see one that has moved into the pod, one under vfio, or a software device whose link is in the
+ * pod. */
+static bool has_lost_rdma(struct host *host, const struct host_device *nic)
 {
-	const struct sysfs_device *sysfs = entry->sysfs;
-	const struct entry *pf = host_pf_of(host, entry);
+	const struct sysfs_device *sysfs = nic->sysfs;
+	const struct host_device *pf = host_pf_of(host, nic);
 
-	/* The host's sysfs cannot show a virtual device that is inside a pod. */
-	if (!sysfs)
-		return shared || text_starts_with(entry->id, "bus/") ? xstrdup("the device has vanished")
-								     : NULL;
+	if (!nic->held || !*nic->held->facts.rdma_device || !sysfs || sysfs->rdma_count ||
+	    sysfs_device_in_userspace(sysfs))
+		return false;
+	return (sysfs->netdev_count || nic->had_hardware_rdma || (pf && pf->had_hardware_rdma)) &&
+	       host_rdma_is_exclusive(host) == 0;
+}
+
+static char *find_fault(struct host *host, struct host_device *nic, bool shared, msec_t now)
+{
+	const struct sysfs_device *sysfs = nic->sysfs;
+	const struct host_device *pf = host_pf_of(host, nic);
+
+	if (!sysfs && nic->failure)
+		return nic->health.recover_at ? NULL : xstrdup(nic->health.fault);
+	if (!sysfs) {
+		/* The host's sysfs cannot show a virtual device that is inside a pod. */
+		bool visible = shared || text_starts_with(nic->id, "bus/") ||
+			       (text_starts_with(nic->id, SYSFS_RDMA) && host_rdma_is_exclusive(host) == 0);
+
+		return visible ? xstrdup("the device has vanished") : NULL;
+	}
+	if (nic->health.rdma_lost_since && now >= nic->health.rdma_lost_since + RDMA_LOST_MS)
+		return xstrdup(RDMA_LOST);
 	if (pf && pf->vf_fault)
 		return xasprintf("its PF's %s", pf->vf_fault);
 
 	/* A VF's own carrier lags behind its PF's, and on some NICs never follows it. */
 	char *fault =
-		pf && !shared ? NULL : link_fault(host, sysfs, *entry->via.name ? &entry->via : NULL, shared);
+		pf && !shared ? NULL : link_fault(host, sysfs, *nic->via.name ? &nic->via : NULL, shared);
 
 	if (fault)
 		return fault;
-	fault = port_fault(host, entry, now);
-	entry->polled |= fault != NULL;
+	fault = port_fault(host, nic, now);
+	nic->polled |= fault != NULL;
 	return fault;
 }
 
@@ -148,24 +211,32 @@ static bool needs_polling(const struct sysfs_device *sysfs)
 	       (sysfs->rdma_count && !sysfs->netdev_count);
 }
 
-void health_judge(const struct host *host, struct entry *entry, bool shared, msec_t now)
+void health_judge(struct host *host, struct host_device *nic, bool shared, msec_t now)
 {
-	struct health *health = &entry->health;
-	bool away = entry->held && !shared && entry->sysfs && !entry->sysfs->netdev_count;
+	struct health *health = &nic->health;
+	bool away = nic->held && !shared && nic->sysfs && !nic->sysfs->netdev_count;
 
 	health->away_since = away ? health->away_since ?: now : 0;
-	entry->polled = needs_polling(entry->sysfs);
-	free(TAKE(entry->vf_fault));
-	if (entry->sysfs && entry->sysfs->type == SYSFS_PF) {
-		bool bonded = entry->sysfs->switchdev && *entry->via.name;
+	health->rdma_lost_since = has_lost_rdma(host, nic) ? health->rdma_lost_since ?: now : 0;
+	/* A free device is published as it is, with RDMA or without. */
+	if (!nic->held && text_equal(health->fault, RDMA_LOST)) {
+		free(TAKE(health->fault));
+		health->recover_at = 0;
+	}
+	nic->polled = needs_polling(nic->sysfs);
+	free(TAKE(nic->vf_fault));
+	if (nic->sysfs && nic->sysfs->type == SYSFS_PF) {
+		bool bonded = nic->sysfs->switchdev && *nic->via.name;
 
-		entry->vf_fault = link_fault(host, entry->sysfs, bonded ? &entry->via : NULL, true)
-					  ?: port_fault(host, entry, now);
+		nic->vf_fault = link_fault(host, nic->sysfs, bonded ? &nic->via : NULL, true)
+					?: port_fault(host, nic, now);
 	}
 
-	entry->wake = health_damp(health, find_fault(host, entry, shared, now), now);
-	if (!entry->wake && away && entry->polled && now < health->away_since + LINK_UP_MS)
-		entry->wake = health->away_since + LINK_UP_MS;
+	nic->wake = health_damp(health, find_fault(host, nic, shared, now), now);
+	if (!nic->wake && away && nic->polled && now < health->away_since + LINK_UP_MS)
+		nic->wake = health->away_since + LINK_UP_MS;
+	if (health->rdma_lost_since && now < health->rdma_lost_since + RDMA_LOST_MS)
+		nic->wake = health->rdma_lost_since + RDMA_LOST_MS;
 }
 
 msec_t health_damp(struct health *health, char *fault, msec_t now)

@@ -3,12 +3,11 @@
 
 #include "plugin/inventory/host.h"
 
-/* Finds the bond or parent that carries the entry's traffic. sharing is its group if that shares it, or NULL.
- */
-void health_follow(struct host *host, struct entry *entry, const struct group *sharing);
+/* Finds the bond or parent that carries the device's traffic. Its group must be up to date. */
+void health_follow(struct host *host, struct host_device *nic);
 
-/* Sets the entry's health, vf_fault, wake and polled. Its PF's must be up to date. */
-void health_judge(const struct host *host, struct entry *entry, bool shared, msec_t now);
+/* Sets the device's health, vf_fault, wake and polled. Its PF's must be up to date. */
+void health_judge(struct host *host, struct host_device *nic, bool shared, msec_t now);
 
 /* Takes in the present fault, or NULL, and owns it. Bad news counts at once, and recovery after a hold-down.
  * Returns when to ask again, or 0. */

@@ -5,31 +5,38 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "netlink/socket.h"
+#include "netlink/rdma_device.h"
+#include "plugin/inventory/lower_links.h"
 #include "plugin/inventory/policy.h"
 #include "plugin/inventory/probe.h"
 #include "sysfs/scan.h"
 
+/* A detail that stays unreadable is tried at each of the first retries, and then at every tenth. */
+#define EAGER_RETRIES 30
+#define LATER_RETRY_STEP 10
+
 int host_open(struct host *host, struct error *err)
 {
-	host->owners = json_object();
-	host->watched = json_object();
-	host->unreadable = json_object();
-	host->touched = json_object();
-	host->stale = json_object();
 	host->verbs = verbs_new();
+	host->rdma_exclusive = -1;
 	return netlink_open(NETLINK_ROUTE, &host->route, err);
 }
 
 void host_close(struct host *host)
 {
-	json_t *sets[] = { host->labels,     host->foreign, host->owners, host->watched,
-			   host->unreadable, host->touched, host->stale };
+	struct string_set *sets[] = { &host->link_owners,      &host->rdma_owners,       &host->via_names,
+				      &host->unreadable_holds, &host->touched,           &host->stale,
+				      &host->unread_ids,       &host->unread_class_paths };
 
-	while (host->entries)
-		host_remove(host, host->entries);
+	while (host->devices)
+		host_remove(host, host->devices);
 	for (size_t i = 0; i < ARRAY_SIZE(sets); i++)
-		json_decref(sets[i]);
+		string_set_clear(sets[i]);
+	string_set_free_values(&host->upper_holds);
+	string_set_free_values(&host->shared_links);
+	string_set_free_values(&host->lower_links);
+	json_decref(host->labels);
+	json_decref(host->foreign);
 	node_config_unref(host->config);
 	link_table_free(host->links);
 	netlink_close(host->route);
@@ -37,69 +44,68 @@ void host_close(struct host *host)
 	verbs_free(host->verbs);
 }
 
-struct entry *host_find(const struct host *host, const char *id)
+struct host_device *host_find(const struct host *host, const char *id)
 {
-	struct entry *entry = NULL;
+	struct host_device *nic = NULL;
 
-	HASH_FIND_STR(host->entries, id, entry);
-	return entry;
+	HASH_FIND_STR(host->devices, id, nic);
+	return nic;
 }
 
-struct entry *host_pf_of(const struct host *host, const struct entry *entry)
+struct host_device *host_pf_of(const struct host *host, const struct host_device *nic)
 {
-	struct entry *pf = entry->sysfs && entry->sysfs->pf_id ? host_find(host, entry->sysfs->pf_id) : NULL;
+	struct host_device *pf = nic->sysfs && nic->sysfs->pf_id ? host_find(host, nic->sysfs->pf_id) : NULL;
 
 	return pf && pf->sysfs ? pf : NULL;
 }
 
-static struct entry *add_entry(struct host *host, const char *id)
+struct host_device *host_add(struct host *host, const char *id)
 {
-	struct entry *entry = xcalloc(1, sizeof(*entry));
+	struct host_device *nic = xcalloc(1, sizeof(*nic));
 
-	entry->id = xstrdup(id);
-	entry->speed_mbps = entry->odp = -1;
-	HASH_ADD_KEYPTR(hh, host->entries, entry->id, strlen(entry->id), entry);
-	return entry;
+	nic->id = xstrdup(id);
+	nic->speed_mbps = nic->odp = -1;
+	HASH_ADD_KEYPTR(hh, host->devices, nic->id, strlen(nic->id), nic);
+	return nic;
 }
 
-static void index_place(struct host *host, const char *id, const char *folder, const char *name, bool owns)
+static void index_name(struct string_set *owners, const char *name, struct host_device *nic, bool owns)
 {
-	AUTO_FREE char *place = xasprintf("%s%s", folder, name);
-
 	if (owns)
-		json_object_set_new_nocheck(host->owners, place, json_string_nocheck(id));
-	else if (text_equal(json_string_value(json_object_get(host->owners, place)), id))
-		json_object_del(host->owners, place);
+		string_set_add(owners, name)->value = nic;
+	else if (string_set_value(owners, name) == nic)
+		string_set_remove(owners, name);
 }
 
-static void index_places(struct host *host, const struct sysfs_device *sysfs, bool owns)
+static void index_names(struct host *host, struct host_device *nic, bool owns)
 {
-	for (size_t i = 0; sysfs && i < sysfs->netdev_count; i++)
-		index_place(host, sysfs->id, SYSFS_NET, sysfs->netdevs[i].name, owns);
-	for (size_t i = 0; sysfs && i < sysfs->rdma_count; i++)
-		index_place(host, sysfs->id, SYSFS_RDMA, sysfs->rdma[i].name, owns);
+	for (size_t i = 0; nic->sysfs && i < nic->sysfs->netdev_count; i++)
+		index_name(&host->link_owners, nic->sysfs->netdevs[i].name, nic, owns);
+	for (size_t i = 0; nic->sysfs && i < nic->sysfs->rdma_count; i++)
+		index_name(&host->rdma_owners, nic->sysfs->rdma[i].name, nic, owns);
 }
 
-void host_remove(struct host *host, struct entry *entry)
+void host_remove(struct host *host, struct host_device *nic)
 {
-	HASH_DEL(host->entries, entry);
-	index_places(host, entry->sysfs, false);
-	sysfs_device_free(entry->sysfs);
-	device_unref(entry->held);
-	device_unref(entry->device);
-	free(entry->id);
-	free(entry->firmware);
-	free(entry->slots);
-	free(entry->health.fault);
-	free(entry->vf_fault);
-	free(entry->setup_complaint);
-	free(entry);
+	HASH_DEL(host->devices, nic);
+	index_names(host, nic, false);
+	sysfs_device_free(nic->sysfs);
+	device_unref(nic->held);
+	device_unref(nic->listed);
+	free(nic->id);
+	free(nic->failure);
+	free(nic->firmware);
+	free(nic->slots);
+	free(nic->health.fault);
+	free(nic->vf_fault);
+	free(nic->setup_complaint);
+	free(nic);
 }
 
 void host_mark(struct host *host, const char *id)
 {
 	if (id)
-		set_add(host->stale, id);
+		string_set_add(&host->stale, id);
 }
 
 static void mark_found(const char *id, void *host)
@@ -107,83 +113,140 @@ static void mark_found(const char *id, void *host)
 	host_mark(host, id);
 }
 
+static void touch_found(const char *class_path, void *context)
+{
+	struct host *host = context;
+
+	string_set_add(&host->touched, class_path);
+}
+
 void host_touch(struct host *host, const char *folder, const char *name)
 {
-	AUTO_FREE char *place = xasprintf("%s%s", folder, name);
+	AUTO_FREE char *class_path = xasprintf("%s%s", folder, name);
 
-	set_add(host->touched, place);
+	touch_found(class_path, host);
+}
+
+/* Returns whether the failure is a shortage, which concerns no one device and is logged once for all. */
+static bool note_shortage(struct host *host, int rc, const struct error *err)
+{
+	if (!errno_is_shortage(rc))
+		return false;
+	if (!host->shortage_logged && host->live)
+		log_warn("devices stay as they were last read, until they can be read again: %s", err->text);
+	host->shortage = rc;
+	host->shortage_logged = true;
+	return true;
+}
+
+static void update_gpus(struct host *host)
+{
+	struct error err;
+	int rc = pci_gpus_update(host->root, &host->gpus, &err);
+
+	if (rc < 0 && !note_shortage(host, rc, &err) && !host->gpus_failed)
+		log_warn("a GPU may be missed: %s", err.text);
+	host->gpus_failed = rc < 0;
+	if (rc == 0 || errno_is_shortage(rc))
+		host->gpu_retries = 0;
+	if (rc == 0)
+		host_make_all_dirty(host);
 }
 
 int host_mark_all(struct host *host, struct error *err)
 {
 	struct link_table *links = NULL;
+
+	/* First, since a new config applies to the known devices even if no others can be found. */
+	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
+		host_mark(host, nic->id);
+		nic->setup_due = true;
+	}
+	host->rdma_mode_stale = host->lower_links_stale = host->dirty = true;
+	string_set_clear(&host->via_names);
+
 	int rc = link_table_load(host->route, &links, err);
 
 	if (rc < 0)
 		return rc;
 	link_table_free(host->links);
 	host->links = links;
-	rc = sysfs_scan(host->root, mark_found, host, err);
-	if (rc < 0)
-		return rc;
-
-	pci_gpus_clear(&host->gpus);
-	host->gpus = pci_gpus_read(host->root);
-	host->rdma_exclusive = -1;
-	json_object_clear(host->watched);
-	for (struct entry *entry = host->entries; entry; entry = entry->hh.next) {
-		host_mark(host, entry->id);
-		entry->setup_due = true;
-	}
-	host->dirty = true;
-	return 0;
+	update_gpus(host);
+	return sysfs_scan(host->root, mark_found, touch_found, host, err);
 }
 
 bool host_has_marks(const struct host *host)
 {
-	return json_object_size(host->stale) || json_object_size(host->touched);
+	return string_set_count(&host->stale) || string_set_count(&host->touched);
 }
 
-void host_make_dirty(struct host *host, struct entry *entry)
+void host_make_dirty(struct host *host, struct host_device *nic)
 {
-	entry->dirty = host->dirty = true;
+	nic->dirty = host->dirty = true;
+}
+
+void host_make_all_dirty(struct host *host)
+{
+	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next)
+		host_make_dirty(host, nic);
 }
 
 /* An event about a name concerns the device that had it, the one that has it, and those that send through it.
  */
-static void mark_touched(struct host *host, const char *place)
+static void mark_touched(struct host *host, const char *class_path)
 {
-	AUTO_FREE char *owner = sysfs_owner(host->root, place);
-	const char *link = text_starts_with(place, SYSFS_NET) ? place + strlen(SYSFS_NET) : NULL;
+	bool is_link = text_starts_with(class_path, SYSFS_NET);
+	const char *name = class_path + strlen(is_link ? SYSFS_NET : SYSFS_RDMA);
+	const struct host_device *before =
+		string_set_value(is_link ? &host->link_owners : &host->rdma_owners, name);
+	AUTO_FREE char *owner = NULL;
+	struct error err;
+	int rc = sysfs_find_owner(host->root, class_path, &owner, &err);
 
-	host_mark(host, json_string_value(json_object_get(host->owners, place)));
+	if (rc < 0 && !note_shortage(host, rc, &err) &&
+	    !string_set_has(&host->unread_class_paths, class_path))
+		log_warn("cannot tell which device has %s: %s", name, err.text);
+	if (rc < 0)
+		string_set_add(&host->unread_class_paths, class_path);
+	else
+		string_set_remove(&host->unread_class_paths, class_path);
+	host_mark(host, before ? before->id : NULL);
 	host_mark(host, owner);
-	if (!link || !json_object_get(host->watched, link))
+	if (is_link)
+		lower_links_touch(host, name);
+	if (!is_link || !string_set_has(&host->via_names, name))
 		return;
-	for (struct entry *entry = host->entries; entry; entry = entry->hh.next) {
-		if (text_equal(entry->via.name, link))
-			host_make_dirty(host, entry);
+	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
+		if (text_equal(nic->via.name, name))
+			host_make_dirty(host, nic);
 	}
 }
 
 /* VFs come and go with little or no word of their own, so a change to one side marks the other. */
-static void mark_family(struct host *host, const struct sysfs_device *old, const struct sysfs_device *now)
+static void mark_family(struct host *host, struct host_device *changed, const struct sysfs_device *now)
 {
+	const struct sysfs_device *old = changed->sysfs;
+	struct error err;
+
 	if (!old != !now)
 		host_mark(host, (old ?: now)->pf_id);
-	if (old && now && old->vf_count == now->vf_count && old->netdev_count == now->netdev_count)
+	if (old && now && old->vf_count == now->vf_count && old->netdev_count == now->netdev_count &&
+	    !changed->vfs_unlisted)
 		return;
-	if (now)
-		sysfs_scan_vfs(host->root, now, mark_found, host);
+
+	int rc = now ? sysfs_scan_vfs(host->root, now, mark_found, host, &err) : 0;
+
+	changed->vfs_unlisted = rc < 0;
+	note_shortage(host, rc, &err);
 	if (!old || old->type != SYSFS_PF)
 		return;
-	for (struct entry *entry = host->entries; entry; entry = entry->hh.next) {
-		if (entry->sysfs && text_equal(entry->sysfs->pf_id, old->id))
-			host_mark(host, entry->id);
+	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
+		if (nic->sysfs && text_equal(nic->sysfs->pf_id, old->id))
+			host_mark(host, nic->id);
 	}
 }
 
-/* Whether a device that no claim holds gets an entry. */
+/* Whether a device that no claim holds is kept. */
 static bool is_listed(const struct host *host, const struct sysfs_device *sysfs)
 {
 	/* A port is known by its netdev alone. */
@@ -194,26 +257,28 @@ static bool is_listed(const struct host *host, const struct sysfs_device *sysfs)
 	       policy_selects(host, sysfs);
 }
 
-static void remember(struct entry *entry)
+static void remember_speed(const struct host *host, struct host_device *nic)
 {
-	const struct sysfs_device *sysfs = entry->sysfs;
+	const struct sysfs_device *sysfs = nic->sysfs;
 	int speed = -1;
 
-	if (sysfs->pf_id)
-		return;
+	/* A virtual link that was made again under its name is another link. */
+	if (sysfs->type == SYSFS_VIRTUAL && sysfs->netdev_count) {
+		int index = host_link(host, sysfs->netdevs).index;
+
+		if (index != nic->link_index)
+			nic->speed_mbps = -1;
+		nic->link_index = index;
+	}
 	for (size_t i = 0; i < sysfs->netdev_count && speed < 0; i++) {
-		if (sysfs->netdevs[i].carrier != 0 || entry->speed_mbps < 0)
+		if (sysfs->netdevs[i].carrier != 0 || nic->speed_mbps < 0)
 			speed = sysfs->netdevs[i].speed_mbps;
 	}
 	if (speed < 0 && sysfs->rdma_count && sysfs->rdma[0].port_count && !sysfs->rdma[0].parent)
 		speed = sysfs->rdma[0].ports[0].speed_mbps;
 	/* A virtual link such as a bond slows down with each member that fails. */
-	if (speed > 0 && (sysfs->type != SYSFS_VIRTUAL || speed > entry->speed_mbps))
-		entry->speed_mbps = speed;
-	if (sysfs->netdev_count && sysfs->pci_address) {
-		free(entry->firmware);
-		entry->firmware = probe_firmware(sysfs->netdevs[0].name, sysfs->pci_address);
-	}
+	if (speed > 0 && (sysfs->type != SYSFS_VIRTUAL || speed > nic->speed_mbps))
+		nic->speed_mbps = speed;
 }
 
 static void touch_link(void *host, const char *name)
@@ -221,147 +286,189 @@ static void touch_link(void *host, const char *name)
 	host_touch(host, SYSFS_NET, name);
 }
 
-static void read_entry(struct host *host, const char *id)
+/* A link's or an RDMA device's name is an id only for as long as no other device has that name. */
+static int read_sysfs(const struct host *host, const char *id, const struct sysfs_device *last,
+		      struct sysfs_device **ret, struct error *err)
 {
-	struct entry *entry = host_find(host, id);
-	AUTO(drop_sysfs_device) struct sysfs_device *sysfs = NULL;
+	AUTO_FREE char *owner = NULL;
+	bool is_name = text_starts_with(id, "class/");
+	int rc = is_name ? sysfs_find_owner(host->root, id, &owner, err) : 0;
+
+	if (rc == 0 && is_name && !text_equal(owner, id))
+		return 0;
+	rc = rc
+		     ?: last ? sysfs_device_read_again(host->root, last, ret, err)
+			     : sysfs_device_read(host->root, id, ret, err);
+	return rc == -ENOENT ? 0 : rc;
+}
+
+/* Its links' state and use still follow netlink, and its ports' state is read by itself. */
+static void keep_last_read(struct host *host, const char *id, int rc, const struct error *err)
+{
+	bool shortage = note_shortage(host, rc, err);
+	struct host_device *nic = host_find(host, id) ?: shortage ? NULL : host_add(host, id);
+
+	string_set_add(&host->unread_ids, id);
+	if (!nic)
+		return;
+	if (nic->sysfs && !shortage && !text_equal(nic->failure, err->text))
+		log_warn("%s stays as it was last read: %s", nic->sysfs->name, err->text);
+	free(nic->failure);
+	nic->failure = xstrdup(err->text);
+	nic->round = host->round;
+	if (nic->sysfs)
+		sysfs_device_poll(host->root, nic->sysfs);
+	host_make_dirty(host, nic);
+}
+
+static const char *first_rdma_name(const struct sysfs_device *sysfs)
+{
+	return sysfs && sysfs->rdma_count ? sysfs->rdma[0].name : NULL;
+}
+
+/* Takes over sysfs, which is NULL if the device has gone. */
+static void take_read(struct host *host, struct host_device *nic, struct sysfs_device *sysfs)
+{
+	AUTO(drop_sysfs_device) struct sysfs_device *old = nic->sysfs;
+	int rc = 0;
+
+	mark_family(host, nic, sysfs);
+	index_names(host, nic, false);
+	nic->sysfs = sysfs;
+	index_names(host, nic, true);
+	if (!sysfs)
+		return;
+
+	nic->setup_due |= !old || old->netdev_count < sysfs->netdev_count;
+	nic->odp_due |= !text_equal(first_rdma_name(old), first_rdma_name(sysfs));
+	if (sysfs->rdma_count)
+		nic->had_hardware_rdma = !sysfs->rdma[0].parent;
+	for (size_t i = 0; i < sysfs->netdev_count; i++)
+		link_table_expect(host->links, sysfs->netdevs[i].name, touch_link, host);
+	if (!sysfs->pf_id)
+		remember_speed(host, nic);
+	if (!sysfs->pf_id && sysfs->netdev_count && sysfs->pci_address)
+		rc = probe_firmware(sysfs->netdevs[0].name, sysfs->pci_address, &nic->firmware);
+	if (sysfs->gap && host->live && !(old && text_equal(old->gap, sysfs->gap)))
+		log_warn("a detail of %s is unknown, or stays as it was last read: %s", sysfs->name,
+			 sysfs->gap);
+	if (rc < 0 || sysfs->gap || nic->vfs_unlisted)
+		string_set_add(&host->unread_ids, nic->id);
+}
+
+static void read_device(struct host *host, const char *id)
+{
+	struct host_device *nic = host_find(host, id);
+	struct sysfs_device *sysfs = NULL;
 	struct error err;
 
-	if (entry && entry->round == host->round)
+	if (nic && nic->round == host->round)
 		return;
 
-	int rc = sysfs_device_read(host->root, id, &sysfs, &err);
+	int rc = read_sysfs(host, id, nic ? nic->sysfs : NULL, &sysfs, &err);
 
-	if (rc < 0 && rc != -ENOENT) {
-		log_warn("cannot read a device: %s", err.text);
+	if (rc < 0) {
+		keep_last_read(host, id, rc, &err);
 		return;
 	}
-	if (sysfs && !(entry && entry->held) && !is_listed(host, sysfs))
+	string_set_remove(&host->unread_ids, id);
+	if (sysfs && !(nic && nic->held) && !is_listed(host, sysfs))
 		sysfs_device_free(TAKE(sysfs));
-	if (!sysfs && !entry)
+	if (!sysfs && !nic)
 		return;
 
-	entry = entry ?: add_entry(host, id);
-	entry->round = host->round;
-	mark_family(host, entry->sysfs, sysfs);
-	if (sysfs && (!entry->sysfs || entry->sysfs->netdev_count < sysfs->netdev_count))
-		entry->setup_due = true;
-	index_places(host, entry->sysfs, false);
-	sysfs_device_free(entry->sysfs);
-	entry->sysfs = TAKE(sysfs);
-	index_places(host, entry->sysfs, true);
-	for (size_t i = 0; entry->sysfs && i < entry->sysfs->netdev_count; i++)
-		link_table_expect(host->links, entry->sysfs->netdevs[i].name, touch_link, host);
-	if (entry->sysfs)
-		remember(entry);
-	host_make_dirty(host, entry);
+	nic = nic ?: host_add(host, id);
+	nic->round = host->round;
+	free(TAKE(nic->failure));
+	take_read(host, nic, sysfs);
+	host_make_dirty(host, nic);
 }
 
 void host_read(struct host *host)
 {
-	const char *key;
-	json_t *unused;
-
 	host->round++;
-	json_object_foreach(host->touched, key, unused)
-		mark_touched(host, key);
-	json_object_clear(host->touched);
+	STRING_SET_FOREACH(class_path, &host->touched)
+		mark_touched(host, class_path->text);
+	string_set_clear(&host->touched);
 
-	while (json_object_size(host->stale)) {
-		json_auto_t *ids = host->stale;
+	STRING_SET_FOREACH(id, &host->stale)
+		read_device(host, id->text);
+	string_set_clear(&host->stale);
+}
 
-		host->stale = json_object();
-		json_object_foreach(ids, key, unused)
-			read_entry(host, key);
+bool host_needs_retry(const struct host *host)
+{
+	return string_set_count(&host->unread_ids) || string_set_count(&host->unread_class_paths) ||
+	       host->gpus_failed || host->rdma_mode_failed || host->lower_links_failed ||
+	       host->shortage_logged;
+}
+
+static bool is_due(unsigned *retries)
+{
+	return ++*retries <= EAGER_RETRIES || *retries % LATER_RETRY_STEP == 0;
+}
+
+void host_retry(struct host *host)
+{
+	host->shortage_logged = host->shortage < 0;
+	host->shortage = 0;
+	STRING_SET_FOREACH(id, &host->unread_ids) {
+		struct host_device *nic = host_find(host, id->text);
+
+		if (!nic || nic->failure || is_due(&nic->retries))
+			host_mark(host, id->text);
+	}
+	STRING_SET_FOREACH(class_path, &host->unread_class_paths)
+		touch_found(class_path->text, host);
+	if (host->gpus_failed && is_due(&host->gpu_retries))
+		update_gpus(host);
+	if (host->lower_links_failed)
+		host->lower_links_stale = host->dirty = true;
+	if (host->rdma_mode_failed) {
+		host->rdma_mode_stale = true;
+		if (host_rdma_is_exclusive(host) >= 0 && !host->rdma_mode_failed)
+			host_make_all_dirty(host);
 	}
 }
 
-static int compare_holds(const void *left, const void *right)
+bool host_failed_to_read(const struct host *host, const char *id)
 {
-	const struct hold *a = left, *b = right;
+	const struct host_device *nic = host_find(host, id);
 
-	return strcmp(a->device->id, b->device->id) ?: (a->slot > b->slot) - (a->slot < b->slot);
+	return nic ? nic->failure != NULL : string_set_has(&host->unread_ids, id);
 }
 
-/* holds are all of one device's, by slot. */
-static void set_holders(struct host *host, const struct hold *holds, size_t count)
+int host_rdma_is_exclusive(struct host *host)
 {
-	const char *id = holds->device->id;
-	struct entry *entry = host_find(host, id) ?: add_entry(host, id);
-	AUTO_FREE int *slots = NULL;
-	size_t slot_count = 0;
-	bool this_boot = false;
+	AUTO(drop_netlink) struct netlink *rdma = NULL;
+	bool exclusive = false;
+	struct error err;
 
-	for (size_t i = 0; i < count; i++) {
-		this_boot |= !holds[i].earlier_boot;
-		if (holds[i].slot >= 0 && (!slot_count || slots[slot_count - 1] != holds[i].slot))
-			*APPEND(slots, slot_count) = holds[i].slot;
-	}
-	if (entry->held && device_equal(entry->held, holds->device) && slot_count == entry->slot_count &&
-	    entry->holders == (int)count && entry->held_in_this_boot == this_boot &&
-	    (!slot_count || memcmp(slots, entry->slots, slot_count * sizeof(*slots)) == 0))
-		return;
+	if (!host->rdma_mode_stale)
+		return host->rdma_exclusive;
 
-	if (!entry->sysfs)
-		host_mark(host, id); /* It may be there, and merely not have been listed. */
-	device_unref(entry->held);
-	entry->held = device_ref(holds->device);
-	free(entry->slots);
-	entry->slots = TAKE(slots);
-	entry->slot_count = slot_count;
-	entry->holders = (int)count;
-	entry->held_in_this_boot = this_boot;
-	host_make_dirty(host, entry);
+	int rc = netlink_open(NETLINK_RDMA, &rdma, &err);
+
+	rc = rc ?: rdma_is_exclusive(rdma, &exclusive, &err);
+	/* A kernel without RDMA netlink has only the shared mode. */
+	if (rc == 0 || rc == -EPROTONOSUPPORT)
+		host->rdma_exclusive = exclusive;
+	else if (!host->rdma_mode_failed)
+		log_warn("cannot tell the RDMA namespace mode: %s", err.text);
+	host->rdma_mode_failed = rc < 0 && rc != -EPROTONOSUPPORT;
+	host->rdma_mode_stale = false;
+	return host->rdma_exclusive;
 }
 
-void host_set_holds(struct host *host, const struct hold *holds, size_t count)
+struct link host_link(const struct host *host, const struct sysfs_netdev *netdev)
 {
-	AUTO_FREE struct hold *known = xcalloc(count + 1, sizeof(*known));
-	json_auto_t *unreadable = json_object(), *ids = json_object();
-	size_t known_count = 0;
+	struct link link;
 
-	for (size_t i = 0; i < count; i++) {
-		if (holds[i].device)
-			known[known_count++] = holds[i];
-		else
-			set_add(unreadable, holds[i].name);
-	}
-	qsort(known, known_count, sizeof(*known), compare_holds);
-	for (size_t first = 0, end = 0; first < known_count; first = end) {
-		while (end < known_count && text_equal(known[end].device->id, known[first].device->id))
-			end++;
-		set_holders(host, known + first, end - first);
-		set_add(ids, known[first].device->id);
-	}
-
-	for (struct entry *entry = host->entries; entry; entry = entry->hh.next) {
-		const char *name = entry->sysfs ? entry->sysfs->name : entry->held ? entry->held->name : "";
-
-		if (!json_object_get(unreadable, name) != !json_object_get(host->unreadable, name))
-			host_mark(host, entry->id);
-		if (entry->held && !json_object_get(ids, entry->id)) {
-			device_unref(TAKE(entry->held));
-			entry->slot_count = 0;
-			host_make_dirty(host, entry);
-			host_mark(host, entry->id);
-		}
-	}
-	json_decref(host->unreadable);
-	host->unreadable = TAKE(unreadable);
-}
-
-struct link_view host_link(const struct host *host, const struct sysfs_netdev *netdev)
-{
-	const struct link_state *link = link_table_find(host->links, netdev->name);
-	struct link_view view = {
-		.exists = true,
-		.up = link ? link->up : netdev->up,
-		.carrier = link ? link->carrier : netdev->carrier,
-		.mtu = link ? link->mtu : netdev->mtu,
-		.max_mtu = link && link->max_mtu > 0 ? link->max_mtu : -1,
-		.speed_mbps = netdev->speed_mbps,
-	};
-
-	text_copy(view.name, sizeof(view.name), netdev->name);
-	return view;
+	if (link_table_get(host->links, netdev->name, &link))
+		return link;
+	link = (struct link){ .up = netdev->up,
+			      .carrier = netdev->carrier != 0,
+			      .mtu = netdev->mtu > 0 ? netdev->mtu : 0 };
+	text_copy(link.name, sizeof(link.name), netdev->name);
+	return link;
 }

@@ -1,62 +1,78 @@
-/* What the inventory knows of the host: an entry for each device, read again only when an event concerns it.
- * For this folder's own use. */
+/* What the inventory knows of the host's devices, each read again only when an event concerns it. What cannot
+ * be read stays as it was last read, and is tried again. For this folder's own use. */
 #pragma once
 
-#include <uthash.h>
-
+#include "base/string_set.h"
 #include "netlink/link_table.h"
 #include "plugin/inventory/inventory.h"
 #include "sysfs/pci.h"
 
-/* A link as it is now. Unknown is -1. */
-struct link_view {
-	char name[IFNAMSIZ];
-	bool exists, up;
-	int carrier, mtu, max_mtu, speed_mbps;
+enum link_condition { LINK_WORKS, LINK_MISSING, LINK_DOWN, LINK_NO_CARRIER };
+
+/* The bond or share parent that carries a device's traffic. Unknown is -1. */
+struct via_link {
+	char name[IFNAMSIZ]; /* empty if the device's own netdevs carry it */
+	int index;           /* 0 if netlink does not know it */
+	enum link_condition condition;
+	int mtu, speed_mbps;
 };
 
 struct health {
-	char *fault;       /* as published: it outlasts its cause by the hold-down */
-	msec_t recover_at; /* 0 while the cause is there */
-	msec_t recovered;  /* when the last fault was cleared */
+	char *fault;            /* as published: it outlasts its cause by the hold-down */
+	msec_t recover_at;      /* 0 while the cause is there */
+	msec_t recovered;       /* when the last fault was cleared */
+	msec_t away_since;      /* when a pod took the netdev out of sight, or 0 */
+	msec_t rdma_lost_since; /* when its holder lost the RDMA device, or 0 */
 	int flaps;
-	msec_t away_since; /* when a pod took the netdev out of sight, or 0 */
 };
 
-struct entry {
+struct host_device {
 	char *id;
-	struct sysfs_device *sysfs; /* NULL: it is gone, and is kept only for its holders */
-	unsigned round;             /* in which it was last read */
-	bool dirty;                 /* Its device must be made again. */
-	msec_t wake;                /* ... or must be at this time, unless 0. */
+	/* The last good read. NULL if it is gone and kept only for its holders, or has never been read. */
+	struct sysfs_device *sysfs;
+	char *failure;    /* why the last read failed, or NULL */
+	unsigned round;   /* in which it was last read */
+	unsigned retries; /* for how many retries in a row something of it has been unreadable */
+	msec_t wake;      /* when it becomes dirty, or 0 */
+	bool dirty;       /* What is listed must be made again. */
 	bool polled;
 	bool has_vfs, has_sfs;
+	bool vfs_unlisted; /* Listing them failed. */
+	bool had_hardware_rdma;
 
 	/* Remembered, so that attributes do not come and go with the carrier. */
+	bool odp_due; /* The RDMA device is not the one that was asked. */
+	int odp;      /* -1 until libibverbs has answered */
 	int speed_mbps;
+	int link_index; /* of the virtual link that had that speed */
 	char *firmware; /* where there is no RDMA device to tell */
-	int odp;        /* -1 until libibverbs has answered */
 
 	struct device *held; /* as its holder's record has it */
 	int *slots;          /* sorted */
 	size_t slot_count;
 	int holders;
 	bool held_in_this_boot;
+	bool name_taken; /* Another device has a name that it had at prepare. */
 
-	/* The bond or share parent that carries its traffic. The name is empty if its own netdevs do. */
-	struct link_view via;
-	struct health health;
-	char *vf_fault; /* what is wrong for its VFs */
-	bool occupied;  /* A pod, the host or someone else is using it. */
-
+	bool occupied; /* A pod, the host or someone else is using it. */
 	bool setup_due;
 	char *setup_complaint; /* the last one logged */
 
-	struct device *device; /* as listed */
+	const struct group *group; /* or NULL; out of date while it is dirty */
+	struct via_link via;
+	struct health health;
+	char *vf_fault; /* what is wrong for its VFs */
+
+	struct device *listed;
 	UT_hash_handle hh;
 };
 
-/* The JSON objects here serve as maps and sets of strings. */
+/* Why a device counts as held although no record that can be read has it. */
+struct upper_hold {
+	bool in_this_boot;
+	char upper[]; /* the claimed device whose link sends through it */
+};
+
 struct host {
 	const char *root;
 	bool live;
@@ -67,25 +83,41 @@ struct host {
 	struct link_table *links;
 	struct pci_gpus gpus;
 	struct verbs *verbs;
-	int rdma_exclusive; /* -1 until asked */
+	int rdma_exclusive; /* -1 until it has been read */
+	bool rdma_mode_stale;
 
-	struct entry *entries; /* by id */
-	json_t *owners;        /* "class/net/eth0": the id of the entry that had it when last read */
-	json_t *watched;       /* the names of all via links */
-	json_t *unreadable;    /* the names of devices held by records that cannot be read */
+	struct host_device *devices; /* by id */
+	/* Names, each with the struct host_device that had it when last read. */
+	struct string_set link_owners, rdma_owners;
+	struct string_set via_names;
+	struct string_set unreadable_holds; /* the names of devices held by records that cannot be read */
+	struct string_set upper_holds;      /* device names, each with a struct upper_hold */
 
-	json_t *touched; /* places such as "class/net/eth0" that events have named */
-	json_t *stale;   /* ids to read */
+	/* See lower_links.h. */
+	struct string_set shared_links, lower_links;
+	bool lower_links_stale;
+
+	struct string_set touched; /* class paths that events have named */
+	struct string_set stale;   /* ids to read */
 	unsigned round;
-	bool dirty; /* Some entry is. */
+	bool dirty; /* Some device is. */
+
+	/* What host_retry() tries again. */
+	struct string_set unread_ids, unread_class_paths;
+	bool gpus_failed, rdma_mode_failed, lower_links_failed;
+	unsigned gpu_retries;
+
+	int shortage; /* an errno, if the process has lacked descriptors or memory since the last retry */
+	bool shortage_logged;
 };
 
 int host_open(struct host *host, struct error *err);
 void host_close(struct host *host);
 
-struct entry *host_find(const struct host *host, const char *id);
-struct entry *host_pf_of(const struct host *host, const struct entry *entry); /* NULL unless it is there */
-void host_remove(struct host *host, struct entry *entry);
+struct host_device *host_find(const struct host *host, const char *id);
+struct host_device *host_pf_of(const struct host *host,
+			       const struct host_device *nic); /* NULL unless it is there */
+void host_remove(struct host *host, struct host_device *nic);
 
 /* These note what host_read() must read. */
 void host_mark(struct host *host, const char *id);
@@ -93,17 +125,23 @@ void host_touch(struct host *host, const char *folder, const char *name);
 int host_mark_all(struct host *host, struct error *err);
 bool host_has_marks(const struct host *host);
 
-/* Reads what was noted, and what that leads to, and makes those entries dirty. */
+/* Reads what was noted, and what that leads to, and makes those devices dirty. */
 void host_read(struct host *host);
-void host_make_dirty(struct host *host, struct entry *entry);
+void host_make_dirty(struct host *host, struct host_device *nic);
+void host_make_all_dirty(struct host *host);
 
-/* Takes in the present holds. A device whose hold has ended is marked, since it was out of sight. */
-void host_set_holds(struct host *host, const struct hold *holds, size_t count);
+/* Whether a read has failed, and the call that notes all such for host_read() again. */
+bool host_needs_retry(const struct host *host);
+void host_retry(struct host *host);
 
-/* From netlink where the kernel has the link, and otherwise from sysfs. */
-struct link_view host_link(const struct host *host, const struct sysfs_netdev *netdev);
+/* Whether the device, which need not be known, is missing or out of date because it could not be read. */
+bool host_failed_to_read(const struct host *host, const char *id);
 
-static inline void set_add(json_t *set, const char *member)
-{
-	json_object_set_new_nocheck(set, member, json_true());
-}
+/* Whether RDMA devices belong to one namespace each: 1, 0, or -1 if that has never been read. */
+int host_rdma_is_exclusive(struct host *host);
+
+/* From netlink where the kernel has the link, and otherwise from sysfs, with the index 0. */
+struct link host_link(const struct host *host, const struct sysfs_netdev *netdev);
+
+/* Adds a device that has not been read. */
+struct host_device *host_add(struct host *host, const char *id);

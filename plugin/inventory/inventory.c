@@ -11,6 +11,7 @@
 #include "base/thread.h"
 #include "netlink/monitor.h"
 #include "plugin/inventory/compose.h"
+#include "plugin/inventory/holds.h"
 #include "plugin/inventory/pf_setup.h"
 
 #define QUIET_MS 30  /* A burst of events is over after this much silence, */
@@ -28,8 +29,9 @@ struct inventory {
 	struct node_config *next_config; /* waits for the labels that it needs */
 	bool holds_stale;                /* They may have changed, or could not be had. */
 	bool list_stale, setup_stale, scan_failed;
+	bool events_lost;              /* since the last scan */
 	msec_t burst_start, burst_end; /* 0 and NEVER outside one. Only this end is ever put off. */
-	msec_t work_at, rescan_at, poll_at, wake_at;
+	msec_t work_at, rescan_at, poll_at, wake_at, retry_at;
 
 	pthread_mutex_t mutex; /* guards these two */
 	struct device_list *list;
@@ -96,6 +98,7 @@ static void drain_events(struct inventory *inventory)
 	}
 	if (inventory->monitor && !monitor_read(inventory->monitor, &handlers)) {
 		log_debug("some of the kernel's events were lost; reading everything again");
+		inventory->events_lost = true;
 		inventory->rescan_at = earlier(inventory->rescan_at, clock_now() + BURST_MS);
 	}
 }
@@ -110,13 +113,13 @@ static void ask_for_holds(struct inventory *inventory)
 	if (count < 0)
 		work_within(inventory, RETRY_MS);
 	else
-		host_set_holds(&inventory->host, holds, count);
+		holds_apply(&inventory->host, holds, count);
 }
 
 /* A claim is recorded before its device is touched, so holds that are asked for after reading sysfs explain
  * all that was missing there. A device whose hold has ended is read again, and then the same applies once
  * more. */
-static void refresh(struct inventory *inventory)
+static void read_and_compose(struct inventory *inventory)
 {
 	struct host *host = &inventory->host;
 
@@ -135,12 +138,22 @@ static void refresh(struct inventory *inventory)
 	bool polled = false;
 
 	inventory->wake_at = NEVER;
-	for (struct entry *entry = host->entries; entry; entry = entry->hh.next) {
-		polled |= entry->polled;
-		inventory->wake_at = earlier(inventory->wake_at, entry->wake ?: NEVER);
+	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
+		polled |= nic->polled;
+		inventory->wake_at = earlier(inventory->wake_at, nic->wake ?: NEVER);
 	}
 	inventory->poll_at = polled ? earlier(inventory->poll_at, clock_now() + POLL_MS) : NEVER;
 	inventory->setup_stale = true;
+}
+
+static void refresh(struct inventory *inventory)
+{
+	msec_t soon = clock_now() + RETRY_MS;
+
+	read_and_compose(inventory);
+	inventory->retry_at = host_needs_retry(&inventory->host) ? earlier(inventory->retry_at, soon) : NEVER;
+	if (link_table_in_doubt(inventory->host.links))
+		inventory->rescan_at = earlier(inventory->rescan_at, soon);
 }
 
 static void publish(struct inventory *inventory)
@@ -149,21 +162,28 @@ static void publish(struct inventory *inventory)
 	AUTO(drop_device_list) struct device_list *list = changed ? compose_list(&inventory->host) : NULL;
 
 	inventory->list_stale = false;
-	{
-		WITH_MUTEX(&inventory->mutex);
-		if (inventory->list_config != inventory->host.config) {
-			node_config_unref(inventory->list_config);
-			inventory->list_config = node_config_ref(inventory->host.config);
-		}
-		if (changed) {
-			struct device_list *old = inventory->list;
 
-			inventory->list = list;
-			list = old;
-		}
+	WITH_MUTEX(&inventory->mutex);
+	if (inventory->list_config != inventory->host.config) {
+		node_config_unref(inventory->list_config);
+		inventory->list_config = node_config_ref(inventory->host.config);
 	}
-	if (changed && inventory->options.changed)
-		inventory->options.changed(inventory->options.context, inventory->list);
+	if (changed) {
+		struct device_list *old = inventory->list;
+
+		inventory->list = list;
+		list = old;
+	}
+}
+
+/* Whether all is known that could speak against changing a PF, but for what concerns one device. */
+static bool knows_every_use(const struct inventory *inventory)
+{
+	const struct host *host = &inventory->host;
+
+	return inventory->list && !inventory->holds_stale && !inventory->scan_failed &&
+	       !inventory->events_lost && !host->shortage && !host->lower_links_failed &&
+	       !link_table_in_doubt(host->links);
 }
 
 static void set_up_pfs_now(void *argument)
@@ -173,7 +193,7 @@ static void set_up_pfs_now(void *argument)
 	drain_events(inventory);
 	inventory->holds_stale = true;
 	refresh(inventory);
-	if (!inventory->holds_stale)
+	if (knows_every_use(inventory))
 		pf_setup_apply(&inventory->host);
 }
 
@@ -181,7 +201,7 @@ static void set_up_pfs(struct inventory *inventory)
 {
 	const struct inventory_options *options = &inventory->options;
 
-	if (!options->live || !inventory->setup_stale || inventory->holds_stale)
+	if (!options->live || !inventory->setup_stale || !knows_every_use(inventory))
 		return;
 	inventory->setup_stale = false;
 	if (!pf_setup_wanted(&inventory->host))
@@ -203,13 +223,17 @@ static void mark_due(struct inventory *inventory, msec_t now)
 	struct host *host = &inventory->host;
 	bool poll = now >= inventory->poll_at;
 
+	if (now >= inventory->retry_at) {
+		inventory->retry_at = NEVER;
+		host_retry(host);
+	}
 	if (!poll && now < inventory->wake_at)
 		return;
-	for (struct entry *entry = host->entries; entry; entry = entry->hh.next) {
-		if (entry->wake && now >= entry->wake)
-			host_make_dirty(host, entry);
-		if (poll && entry->polled && entry->sysfs && sysfs_device_outdated(host->root, entry->sysfs))
-			host_mark(host, entry->id);
+	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
+		if (nic->wake && now >= nic->wake)
+			host_make_dirty(host, nic);
+		if (poll && nic->polled && nic->sysfs && sysfs_device_poll(host->root, nic->sysfs))
+			host_mark(host, nic->id);
 	}
 	if (poll)
 		inventory->poll_at = now + POLL_MS;
@@ -230,13 +254,16 @@ static int update(struct inventory *inventory, struct error *err)
 	}
 	if (!host->config) {
 		inventory->rescan_at = NEVER;
-		json_object_clear(host->touched);
-		json_object_clear(host->stale);
+		string_set_clear(&host->touched);
+		string_set_clear(&host->stale);
 		return 0;
 	}
 	if (now >= inventory->rescan_at) {
+		host->shortage = 0;
 		rc = host_mark_all(host, err);
 		inventory->rescan_at = now + (rc < 0 ? RETRY_MS : RESCAN_MS);
+		inventory->scan_failed = rc < 0;
+		inventory->events_lost = false;
 		if (rc < 0 && !inventory->list)
 			return rc;
 	} else if (!inventory->list) {
@@ -244,25 +271,27 @@ static int update(struct inventory *inventory, struct error *err)
 	}
 	mark_due(inventory, now);
 	refresh(inventory);
+	/* With no last answer to keep, the first list would withdraw devices that are there. */
+	if (host->shortage && !inventory->list) {
+		inventory->rescan_at = now + RETRY_MS;
+		inventory->poll_at = inventory->wake_at = inventory->retry_at = NEVER;
+		inventory->scan_failed = true;
+		return error_sys(err, host->shortage, "read the devices in %s", host->root);
+	}
 	publish(inventory);
 	return rc;
 }
 
 void inventory_run(struct inventory *inventory)
 {
+	bool failed_before = inventory->scan_failed;
 	struct error err;
 
 	drain_events(inventory);
 	if (clock_now() < inventory_next_run(inventory))
 		return;
-
-	bool scans = clock_now() >= inventory->rescan_at;
-	bool failed = update(inventory, &err) < 0;
-
-	if (failed && !inventory->scan_failed)
+	if (update(inventory, &err) < 0 && !failed_before)
 		log_error("cannot scan the host, and will keep trying: %s", err.text);
-	if (failed || scans)
-		inventory->scan_failed = failed;
 	set_up_pfs(inventory);
 }
 
@@ -292,12 +321,15 @@ int inventory_open(const struct inventory_options *options, struct node_config *
 		.next_config = node_config_ref(config),
 		.poll_at = NEVER,
 		.wake_at = NEVER,
+		.retry_at = NEVER,
 		.mutex = PTHREAD_MUTEX_INITIALIZER,
 	};
 
 	/* Subscribing comes before scanning, so that nothing falls between them. */
-	int rc = open_events(inventory, err) ?: host_open(&inventory->host, err) ?: update(inventory, err);
+	int rc = open_events(inventory, err);
 
+	rc = rc ?: host_open(&inventory->host, err);
+	rc = rc ?: update(inventory, err);
 	if (rc < 0)
 		return rc;
 	work_within(inventory, 0); /* PFs are set up in the first run. */
@@ -329,7 +361,7 @@ msec_t inventory_next_run(const struct inventory *inventory)
 	msec_t next = earlier(earlier(inventory->work_at, inventory->rescan_at),
 			      earlier(inventory->poll_at, inventory->wake_at));
 
-	next = earlier(next, inventory->burst_end);
+	next = earlier(next, earlier(inventory->burst_end, inventory->retry_at));
 	return next == NEVER ? clock_now() + RESCAN_MS : next;
 }
 
@@ -349,8 +381,7 @@ static bool replace(struct inventory *inventory, json_t **kept, const json_t *va
 		return false;
 	json_decref(*kept);
 	*kept = json_deep_copy(value);
-	for (struct entry *entry = inventory->host.entries; entry; entry = entry->hh.next)
-		host_make_dirty(&inventory->host, entry);
+	host_make_all_dirty(&inventory->host);
 	work_within(inventory, 0);
 	return true;
 }

@@ -33,8 +33,6 @@ struct inventory_options {
 	/* Runs change() while no prepare is under way, in this daemon or another. Returns false if it
 	 * could not. change() must ask for the holds again. */
 	bool (*exclusively)(void *context, void (*change)(void *argument), void *argument);
-	/* There is a new list, which differs from the last. Borrowed. */
-	void (*changed)(void *context, struct device_list *list);
 	/* For the first list, what inventory_set_foreign() is for later ones. Copied. */
 	const json_t *foreign;
 };

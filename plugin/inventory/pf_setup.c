@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "netlink/link.h"
 #include "plugin/inventory/policy.h"
+#include "sysfs/scan.h"
 
 struct plan {
 	int vf_count, mtu; /* -1: leave it */
@@ -19,7 +20,7 @@ static bool plan_is_empty(const struct plan *plan)
 	return plan->vf_count < 0 && plan->mtu < 0 && !plan->up;
 }
 
-static void complain(struct entry *pf, const char *words)
+static void complain(struct host_device *pf, const char *words)
 {
 	LOG_SCOPE(.device = pf->sysfs->name);
 
@@ -37,7 +38,7 @@ static struct plan differences(const struct host *host, const struct sysfs_devic
 	if (group->pf_num_vfs >= 0 && group->pf_num_vfs != (sysfs->vf_count < 0 ? 0 : sysfs->vf_count))
 		plan.vf_count = group->pf_num_vfs;
 	for (size_t i = 0; i < sysfs->netdev_count; i++) {
-		struct link_view link = host_link(host, &sysfs->netdevs[i]);
+		struct link link = host_link(host, &sysfs->netdevs[i]);
 
 		plan.up |= !link.up;
 		if (group->pf_mtu >= 0 && link.mtu != group->pf_mtu)
@@ -46,14 +47,16 @@ static struct plan differences(const struct host *host, const struct sysfs_devic
 	return plan;
 }
 
-static char *why_untouchable(const struct host *host, const struct entry *pf, const struct subject *subject,
-			     const struct group *group)
+static char *why_untouchable(const struct host *host, const struct host_device *pf,
+			     const struct selector_subject *subject, const struct group *group)
 {
 	AUTO_FREE char *other = policy_other_use(host, pf, subject, NULL);
 	AUTO_FREE char *use = group->take_from_host ? NULL : policy_host_use(host, pf->sysfs);
 
 	if ((pf->held && pf->held_in_this_boot) || other)
 		return xasprintf("it %s", other ?: "is held by a claim");
+	if (policy_carries_a_claim(host, pf))
+		return xstrdup("it lies beneath a link that a claim holds");
 	return use ? xasprintf("it %s; to change it anyway, give group %s takeFromHost", use, group->name)
 		   : NULL;
 }
@@ -66,30 +69,54 @@ static bool is_vf_of(const struct sysfs_device *vf, const struct sysfs_device *p
 	return text_equal(vf->pf_id, pf->id);
 }
 
-static char *why_busy(const struct host *host, const struct entry *pf)
+static char *why_busy(const struct host *host, const struct host_device *pf)
 {
-	for (struct entry *entry = host->entries; entry; entry = entry->hh.next) {
-		if (entry->occupied && entry->sysfs && is_vf_of(entry->sysfs, pf->sysfs))
+	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
+		if (nic->occupied && nic->sysfs && is_vf_of(nic->sysfs, pf->sysfs))
 			return xstrdup("some of its VFs are in use; it will be set up once they are free");
 	}
 	return NULL;
 }
 
-static struct plan plan_for(const struct host *host, struct entry *pf)
+struct unread_search {
+	const struct host *host;
+	bool found;
+};
+
+static void look_for_unread(const char *id, void *context)
+{
+	struct unread_search *search = context;
+
+	search->found |= host_failed_to_read(search->host, id);
+}
+
+/* A VF that could not be read may be in use. */
+static char *why_unknown(const struct host *host, const struct host_device *pf)
+{
+	struct unread_search search = { host, pf->vfs_unlisted };
+	struct error err;
+
+	if (pf->failure || sysfs_scan_vfs(host->root, pf->sysfs, look_for_unread, &search, &err) < 0)
+		return xasprintf("it cannot be read: %s", pf->failure ?: err.text);
+	return search.found ? xstrdup("some of its VFs cannot be read; it will be set up once they can")
+			    : NULL;
+}
+
+static struct plan plan_for(const struct host *host, struct host_device *pf)
 {
 	const struct plan nothing = { .vf_count = -1, .mtu = -1 };
 
 	if (!pf->sysfs || pf->sysfs->type != SYSFS_PF)
 		return nothing;
 
-	AUTO(subject_clear) struct subject subject = subject_of(pf->sysfs, NULL);
-	const struct group *group = node_config_group_for_pf(host->config, &subject.is, host->labels);
+	AUTO(subject_clear) struct selector_subject subject = subject_of(pf->sysfs, NULL);
+	const struct group *group = node_config_group_for_pf(host->config, &subject, host->labels);
 
-	if (!group || node_config_excludes(host->config, &subject.is, host->labels))
+	if (!group || node_config_excludes(host->config, &subject, host->labels))
 		return nothing;
 
 	struct plan plan = differences(host, pf->sysfs, group);
-	AUTO_FREE char *obstacle = plan_is_empty(&plan) ? NULL : why_untouchable(host, pf, &subject, group);
+	AUTO_FREE char *obstacle = plan_is_empty(&plan) ? NULL : why_unknown(host, pf) ?: why_untouchable(host, pf, &subject, group);
 
 	if (obstacle)
 		plan = nothing;
@@ -107,37 +134,36 @@ bool pf_setup_wanted(struct host *host)
 {
 	bool wanted = false;
 
-	for (struct entry *entry = host->entries; entry; entry = entry->hh.next) {
-		if (!entry->setup_due)
+	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
+		if (!nic->setup_due)
 			continue;
 
-		struct plan plan = plan_for(host, entry);
+		struct plan plan = plan_for(host, nic);
 
 		wanted |= !plan_is_empty(&plan);
-		entry->setup_due = plan.waits || !plan_is_empty(&plan);
+		nic->setup_due = plan.waits || !plan_is_empty(&plan);
 	}
 	return wanted;
 }
 
 static int set_link(const struct host *host, const char *name, const struct plan *plan, struct error *err)
 {
-	const struct link_state *link = link_table_find(host->links, name);
+	struct link link;
 
-	if (!link)
+	if (!link_table_get(host->links, name, &link))
 		return error_set(err, -ENODEV, "there is no link %s", name);
 
-	int rc = plan->mtu < 0
-			 ? 0
-			 : link_change(host->route, link->index, json_pack("{si}", "mtu", plan->mtu), err);
+	int rc = plan->mtu < 0 ? 0 : link_set_mtu(host->route, link.index, plan->mtu, err);
 
 	if (rc < 0)
 		return error_wrap(err, rc, "set the MTU of %s to %d", name, plan->mtu);
-	rc = link->up ? 0 : link_change(host->route, link->index, json_pack("{sb}", "up", true), err);
+	rc = link.up ? 0 : link_set_up(host->route, link.index, true, err);
 	return rc < 0 ? error_wrap(err, rc, "bring %s up", name) : 0;
 }
 
-/* The links first, since some drivers make VFs only for a PF that is up, and give them its MTU. */
-static void apply(struct host *host, struct entry *pf, const struct plan *plan)
+/* The links first, since some drivers make VFs only for a PF that is up, and give them its MTU. Returns
+ * the result of setting the number of VFs. */
+static int apply(struct host *host, struct host_device *pf, const struct plan *plan)
 {
 	AUTO_FREE char *failures = NULL;
 	struct error err;
@@ -146,7 +172,11 @@ static void apply(struct host *host, struct entry *pf, const struct plan *plan)
 		if (set_link(host, pf->sysfs->netdevs[i].name, plan, &err) < 0)
 			text_append(&failures, "; ", "%s", err.text);
 	}
-	if (plan->vf_count >= 0 && sysfs_device_set_vf_count(host->root, pf->sysfs, plan->vf_count, &err) < 0)
+
+	int rc = plan->vf_count < 0 ? 0
+				    : sysfs_device_set_vf_count(host->root, pf->sysfs, plan->vf_count, &err);
+
+	if (rc < 0)
 		text_append(&failures, "; ", "%s", err.text);
 
 	if (failures) {
@@ -156,19 +186,19 @@ static void apply(struct host *host, struct entry *pf, const struct plan *plan)
 		free(TAKE(pf->setup_complaint));
 	}
 	host_mark(host, pf->id);
+	return rc;
 }
 
 void pf_setup_apply(struct host *host)
 {
-	for (struct entry *entry = host->entries; entry; entry = entry->hh.next) {
-		if (!entry->setup_due)
+	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
+		if (!nic->setup_due)
 			continue;
 
-		struct plan plan = plan_for(host, entry);
+		struct plan plan = plan_for(host, nic);
+		bool shortage = !plan_is_empty(&plan) && errno_is_shortage(apply(host, nic, &plan));
 
-		if (!plan_is_empty(&plan))
-			apply(host, entry, &plan);
 		/* What has failed is left until the next rescan, since trying makes events of its own. */
-		entry->setup_due = plan.waits && !plan.up;
+		nic->setup_due = shortage || (plan.waits && !plan.up);
 	}
 }

@@ -3,38 +3,32 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "netlink/rdma_device.h"
+#include "plugin/inventory/lower_links.h"
 #include "sysfs/attr.h"
 
-static const char *link_type_of(const struct sysfs_device *sysfs)
-{
-	static const char *const names[] = {
-		[SYSFS_LINK_ETHERNET] = "ethernet", [SYSFS_LINK_INFINIBAND] = "infiniband"
-	};
+/* After this many retries, a file that selectors look at counts as one that the driver does not have. */
+#define UNSURE_RETRIES 2
 
-	if (sysfs && sysfs->netdev_count && sysfs->netdevs[0].link_type)
-		return names[sysfs->netdevs[0].link_type];
-	if (sysfs && sysfs->rdma_count && sysfs->rdma[0].port_count)
-		return names[sysfs->rdma[0].ports[0].link_type];
-	return NULL;
+enum sysfs_link_type policy_link_type(const struct sysfs_device *sysfs, const struct sysfs_device *pf)
+{
+	if (sysfs->netdev_count && sysfs->netdevs[0].link_type)
+		return sysfs->netdevs[0].link_type;
+	if (sysfs->rdma_count && sysfs->rdma[0].port_count && sysfs->rdma[0].ports[0].link_type)
+		return sysfs->rdma[0].ports[0].link_type;
+	return pf ? policy_link_type(pf, NULL) : SYSFS_LINK_UNKNOWN;
 }
 
-struct subject subject_of(const struct sysfs_device *sysfs, const struct sysfs_device *pf)
+struct selector_subject subject_of(const struct sysfs_device *sysfs, const struct sysfs_device *pf)
 {
-	static const char *const types[] = {
-		[SYSFS_PF] = "pf", [SYSFS_VF] = "vf", [SYSFS_SF] = "sf", [SYSFS_VIRTUAL] = "virtual"
-	};
-	struct subject subject = {
-		.if_names = xcalloc(sysfs->netdev_count + 1, sizeof(char *)),
-		.rdma_devices = xcalloc(sysfs->rdma_count + 1, sizeof(char *)),
-	};
+	const char **if_names = xcalloc(sysfs->netdev_count + 1, sizeof(*if_names));
+	const char **rdma_devices = xcalloc(sysfs->rdma_count + 1, sizeof(*rdma_devices));
 
 	for (size_t i = 0; i < sysfs->netdev_count; i++)
-		subject.if_names[i] = sysfs->netdevs[i].name;
+		if_names[i] = sysfs->netdevs[i].name;
 	for (size_t i = 0; i < sysfs->rdma_count; i++)
-		subject.rdma_devices[i] = sysfs->rdma[i].name;
-	subject.is = (struct selector_subject){
-		.type = types[sysfs->type],
+		rdma_devices[i] = sysfs->rdma[i].name;
+	return (struct selector_subject){
+		.type = sysfs_type_name(sysfs->type),
 		.pci_address = sysfs->pci_address,
 		.vendor = sysfs->vendor,
 		.device = sysfs->device,
@@ -45,25 +39,24 @@ struct subject subject_of(const struct sysfs_device *sysfs, const struct sysfs_d
 					  ? path_last(sysfs->pf_id)
 					  : NULL,
 		.index = sysfs->index,
-		.link_type = link_type_of(sysfs) ?: link_type_of(pf),
+		.link_type = sysfs_link_type_name(policy_link_type(sysfs, pf)),
 		.pkey = sysfs->rdma_count && sysfs->rdma[0].port_count ? sysfs->rdma[0].ports[0].pkey : NULL,
-		.if_names = subject.if_names,
-		.rdma_devices = subject.rdma_devices,
+		.if_names = if_names,
+		.rdma_devices = rdma_devices,
 	};
-	return subject;
 }
 
-void subject_clear(struct subject *subject)
+void subject_clear(struct selector_subject *subject)
 {
-	free(subject->if_names);
-	free(subject->rdma_devices);
+	free((void *)subject->if_names);
+	free((void *)subject->rdma_devices);
 }
 
 bool policy_selects(const struct host *host, const struct sysfs_device *sysfs)
 {
-	AUTO(subject_clear) struct subject subject = subject_of(sysfs, NULL);
+	AUTO(subject_clear) struct selector_subject subject = subject_of(sysfs, NULL);
 
-	return node_config_group_for(host->config, &subject.is, host->labels) != NULL;
+	return node_config_group_for(host->config, &subject, host->labels) != NULL;
 }
 
 char *policy_host_use(const struct host *host, const struct sysfs_device *sysfs)
@@ -90,16 +83,21 @@ static bool lacks_netdev(const struct sysfs_device *sysfs)
 	return !sysfs->rdma_count || text_equal(sysfs->rdma[0].protocol, "roce");
 }
 
-char *policy_other_use(const struct host *host, const struct entry *entry, const struct subject *subject,
-		       const struct group *group)
+char *policy_other_use(const struct host *host, const struct host_device *nic,
+		       const struct selector_subject *subject, const struct group *group)
 {
-	const struct sysfs_device *sysfs = entry->sysfs;
+	const struct sysfs_device *sysfs = nic->sysfs;
 	const json_t *resource = json_object_get(host->foreign, path_last(sysfs->id));
 
-	if (json_object_get(host->unreadable, sysfs->name))
+	if (string_set_has(&host->unreadable_holds, sysfs->name))
 		return xstrdup("is held by a claim whose record cannot be read");
-	if (node_config_excludes(host->config, &subject->is, host->labels))
+	if (node_config_excludes(host->config, subject, host->labels))
 		return xstrdup("is excluded by the node config");
+	/* An exclusion may go by what is missing. */
+	if (sysfs->unsure && host->live && nic->retries < UNSURE_RETRIES)
+		return xasprintf("cannot be read: %s", sysfs->gap);
+	if (sysfs->pf_id && !host_pf_of(host, nic) && host_failed_to_read(host, sysfs->pf_id))
+		return xstrdup("has a PF that cannot be read");
 	if (resource)
 		return xasprintf("belongs to a device plugin, as %s",
 				 json_string_value(resource) ?: "a resource");
@@ -110,17 +108,19 @@ char *policy_other_use(const struct host *host, const struct entry *entry, const
 	return NULL;
 }
 
-/* A kernel that cannot say has only the shared mode. */
-static bool rdma_mode_is_exclusive(struct host *host)
+char *policy_use_from_above(const struct host *host, const struct host_device *nic)
 {
-	AUTO(drop_netlink) struct netlink *rdma = NULL;
-	bool exclusive = false;
-	struct error ignored;
+	const struct upper_hold *hold = string_set_value(&host->upper_holds, nic->sysfs->name);
 
-	if (host->rdma_exclusive < 0)
-		host->rdma_exclusive = netlink_open(NETLINK_RDMA, &rdma, &ignored) == 0 &&
-				       rdma_is_exclusive(rdma, &exclusive, &ignored) == 0 && exclusive;
-	return host->rdma_exclusive;
+	return hold ? xasprintf("lies beneath the link of %s, which a claim holds", hold->upper)
+		    : lower_links_reason(host, nic);
+}
+
+bool policy_carries_a_claim(const struct host *host, const struct host_device *nic)
+{
+	const struct upper_hold *hold = string_set_value(&host->upper_holds, nic->sysfs->name);
+
+	return hold && hold->in_this_boot;
 }
 
 static const char *unfit_to_share(struct host *host, const struct sysfs_device *sysfs,
@@ -130,31 +130,33 @@ static const char *unfit_to_share(struct host *host, const struct sysfs_device *
 		return "cannot be shared while it is bound to vfio or uio";
 	if (!sysfs->netdev_count && !group->share_parent && !text_equal(group->share_mode, "none"))
 		return "has no netdev to share: give share a parent, or the mode none";
-	if (sysfs->rdma_count && rdma_mode_is_exclusive(host))
+	if (sysfs->rdma_count && host_rdma_is_exclusive(host) < 0)
+		return "cannot be shared until the RDMA namespace mode can be read";
+	if (sysfs->rdma_count && host_rdma_is_exclusive(host))
 		return "cannot be shared, because RDMA devices are in exclusive namespace mode";
 	return NULL;
 }
 
 /* Whoever has a PF has its VFs' traffic and settings too. */
-static const char *unfit_to_give(const struct host *host, const struct entry *entry,
-				 const struct subject *subject)
+static const char *unfit_to_give(const struct host *host, const struct host_device *nic,
+				 const struct selector_subject *subject)
 {
-	if (entry->sysfs->vf_count > 0 || entry->has_vfs)
+	if (nic->sysfs->vf_count > 0 || nic->has_vfs)
 		return "has VFs";
-	if (entry->sysfs->type != SYSFS_PF)
+	if (nic->sysfs->type != SYSFS_PF)
 		return NULL;
-	if (entry->has_sfs)
+	if (nic->has_sfs)
 		return "has scalable functions";
 
-	const struct group *setup = node_config_group_for_pf(host->config, &subject->is, host->labels);
+	const struct group *setup = node_config_group_for_pf(host->config, subject, host->labels);
 
 	return setup && setup->pf_num_vfs > 0 ? "is to have VFs" : NULL;
 }
 
-static const char *unusable(const struct host *host, const struct entry *entry)
+static const char *unusable(const struct host *host, const struct host_device *nic)
 {
-	const struct sysfs_device *sysfs = entry->sysfs;
-	const struct entry *pf = host_pf_of(host, entry);
+	const struct sysfs_device *sysfs = nic->sysfs;
+	const struct host_device *pf = host_pf_of(host, nic);
 
 	if (sysfs->type != SYSFS_VIRTUAL && !sysfs->driver)
 		return "has no driver";
@@ -168,19 +170,22 @@ static const char *unusable(const struct host *host, const struct entry *entry)
 	return NULL;
 }
 
-char *policy_withholds(struct host *host, const struct entry *entry, const struct subject *subject,
-		       const struct group *group)
+char *policy_withholds(struct host *host, const struct host_device *nic,
+		       const struct selector_subject *subject, const struct group *group)
 {
-	const struct sysfs_device *sysfs = entry->sysfs;
+	const struct sysfs_device *sysfs = nic->sysfs;
 	bool shared = group && group->share_claims;
-	char *reason = policy_other_use(host, entry, subject, group);
+	char *reason = policy_other_use(host, nic, subject, group);
 
 	if (!reason)
 		reason = xstrdup(shared ? unfit_to_share(host, sysfs, group)
-					: unfit_to_give(host, entry, subject));
+					: unfit_to_give(host, nic, subject));
 	if (!reason)
-		reason = xstrdup(unusable(host, entry));
-	if (!reason && !shared && !(group && group->take_from_host))
+		reason = xstrdup(unusable(host, nic));
+	if (!reason && !shared)
+		reason = policy_use_from_above(host, nic);
+	/* A link that is in use may be so by a shared NIC, for as long as that cannot be told. */
+	if (!reason && !shared && (!group || !group->take_from_host || host->lower_links_failed))
 		reason = policy_host_use(host, sysfs);
 	if (reason || group)
 		return reason;

@@ -3,15 +3,13 @@
 
 #include "plugin/inventory/host.h"
 
-/* A selector_subject with the lists that it points to. */
-struct subject {
-	struct selector_subject is;
-	const char **if_names, **rdma_devices;
-};
+/* What selectors see of a device. It borrows from both, and pf may be NULL. subject_clear() frees its lists.
+ */
+struct selector_subject subject_of(const struct sysfs_device *sysfs, const struct sysfs_device *pf);
+void subject_clear(struct selector_subject *subject);
 
-/* Borrows from both. pf may be NULL. */
-struct subject subject_of(const struct sysfs_device *sysfs, const struct sysfs_device *pf);
-void subject_clear(struct subject *subject);
+/* The device's own, or else that of its PF, which may be NULL. */
+enum sysfs_link_type policy_link_type(const struct sysfs_device *sysfs, const struct sysfs_device *pf);
 
 /* Whether a group selects a device that has no PF. */
 bool policy_selects(const struct host *host, const struct sysfs_device *sysfs);
@@ -22,9 +20,15 @@ bool policy_selects(const struct host *host, const struct sysfs_device *sysfs);
 char *policy_host_use(const struct host *host, const struct sysfs_device *sysfs);
 
 /* Why the device is someone else's, or not to be touched, whatever its group says. */
-char *policy_other_use(const struct host *host, const struct entry *entry, const struct subject *subject,
-		       const struct group *group);
+char *policy_other_use(const struct host *host, const struct host_device *nic,
+		       const struct selector_subject *subject, const struct group *group);
+
+/* Whose link sends through the device, so that nobody may have it to themselves. */
+char *policy_use_from_above(const struct host *host, const struct host_device *nic);
+
+/* Whether a pod may be sending through it by way of a claimed link above it. */
+bool policy_carries_a_claim(const struct host *host, const struct host_device *nic);
 
 /* Why it is not published. group may be NULL. */
-char *policy_withholds(struct host *host, const struct entry *entry, const struct subject *subject,
-		       const struct group *group);
+char *policy_withholds(struct host *host, const struct host_device *nic,
+		       const struct selector_subject *subject, const struct group *group);

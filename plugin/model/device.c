@@ -39,17 +39,72 @@ struct device *device_new(const char *name, const char *id)
 	return device;
 }
 
-struct device *device_copy(const struct device *device)
+static size_t known_count(const struct device *device)
 {
-	struct device *copy = device_new(device->name, device->id);
+	return device->attribute_count + device->unpublished_count;
+}
 
-	for (size_t i = 0; i < device->attribute_count; i++) {
-		struct attribute *attribute = APPEND(copy->attributes, copy->attribute_count);
+/* An array that APPEND can grow, with a block for each string. */
+static struct attribute *copy_attributes(const struct device *device)
+{
+	struct attribute *copy = NULL;
+
+	for (size_t i = 0, count = 0; i < known_count(device); i++) {
+		struct attribute *attribute = APPEND(copy, count);
 
 		*attribute = device->attributes[i];
 		if (attribute->type == ATTRIBUTE_STRING)
 			attribute->string = xstrdup(attribute->string);
 	}
+	return copy;
+}
+
+static void free_attributes(struct device *device)
+{
+	for (size_t i = 0; !device->compact && i < known_count(device); i++) {
+		if (device->attributes[i].type == ATTRIBUTE_STRING)
+			free(device->attributes[i].string);
+	}
+	free(device->attributes);
+}
+
+static void replace_attributes(struct device *device, struct attribute *attributes, bool compact)
+{
+	free_attributes(device);
+	device->attributes = attributes;
+	device->compact = compact;
+}
+
+/* A block of the heap for each short string would cost three times what they hold. */
+void device_compact(struct device *device)
+{
+	size_t count = known_count(device), size = count * sizeof(struct attribute);
+
+	for (size_t i = 0; i < count; i++) {
+		if (device->attributes[i].type == ATTRIBUTE_STRING)
+			size += strlen(device->attributes[i].string) + 1;
+	}
+
+	struct attribute *block = xcalloc(1, size);
+	char *next = (char *)(block + count);
+
+	for (size_t i = 0; i < count; i++) {
+		block[i] = device->attributes[i];
+		if (block[i].type == ATTRIBUTE_STRING) {
+			block[i].string = next;
+			next = stpcpy(next, device->attributes[i].string) + 1;
+		}
+	}
+	replace_attributes(device, block, true);
+}
+
+struct device *device_copy(const struct device *device)
+{
+	struct device *copy = device_new(device->name, device->id);
+
+	copy->attributes = copy_attributes(device);
+	copy->attribute_count = device->attribute_count;
+	copy->unpublished_count = device->unpublished_count;
 	for (size_t i = 0; i < device->held_slot_count; i++)
 		*APPEND(copy->held_slots, copy->held_slot_count) = device->held_slots[i];
 	copy->facts = device->facts;
@@ -77,8 +132,7 @@ void device_unref(struct device *device)
 {
 	if (!device || --device->references > 0)
 		return;
-	device_keep_first(device, 0);
-	free(device->attributes);
+	free_attributes(device);
 	free(device->name);
 	free(device->id);
 	free(device->group);
@@ -102,9 +156,10 @@ bool device_equal(const struct device *a, const struct device *b)
 {
 	if (a == b)
 		return true;
-	if (a->attribute_count != b->attribute_count || a->held_slot_count != b->held_slot_count)
+	if (a->attribute_count != b->attribute_count || a->unpublished_count != b->unpublished_count ||
+	    a->held_slot_count != b->held_slot_count)
 		return false;
-	for (size_t i = 0; i < a->attribute_count; i++) {
+	for (size_t i = 0; i < known_count(a); i++) {
 		if (!attribute_equal(&a->attributes[i], &b->attributes[i]))
 			return false;
 	}
@@ -121,31 +176,55 @@ bool device_equal(const struct device *a, const struct device *b)
 	       a->uplink_mbps == b->uplink_mbps;
 }
 
-const struct attribute *device_attribute(const struct device *device, const char *name)
+const struct attribute *device_known(const struct device *device, const char *name)
 {
-	for (size_t i = 0; i < device->attribute_count; i++) {
+	for (size_t i = 0; i < known_count(device); i++) {
 		if (text_equal(device->attributes[i].name, name))
 			return &device->attributes[i];
 	}
 	return NULL;
 }
 
-const char *device_string(const struct device *device, const char *name)
+const struct attribute *device_attribute(const struct device *device, const char *name)
 {
-	const struct attribute *attribute = device_attribute(device, name);
+	const struct attribute *attribute = device_known(device, name);
 
+	return attribute && attribute < device->attributes + device->attribute_count ? attribute : NULL;
+}
+
+static const char *string_of(const struct attribute *attribute)
+{
 	return attribute && attribute->type == ATTRIBUTE_STRING ? attribute->string : NULL;
 }
 
-static struct attribute *place(struct device *device, const char *name, enum attribute_type type)
+const char *device_string(const struct device *device, const char *name)
 {
-	struct attribute *attribute = (struct attribute *)device_attribute(device, name);
+	return string_of(device_attribute(device, name));
+}
 
-	if (!attribute)
-		attribute = APPEND(device->attributes, device->attribute_count);
-	else if (attribute->type == ATTRIBUTE_STRING)
+const char *device_known_string(const struct device *device, const char *name)
+{
+	return string_of(device_known(device, name));
+}
+
+/* The attribute of that name, with its old value freed; or a new one at the end. */
+static struct attribute *reset_attribute(struct device *device, const char *name, enum attribute_type type)
+{
+	const char *interned = intern(name);
+
+	if (device->compact)
+		replace_attributes(device, copy_attributes(device), false);
+
+	struct attribute *attribute = (struct attribute *)device_known(device, name);
+	size_t count = known_count(device);
+
+	if (!attribute) {
+		attribute = APPEND(device->attributes, count);
+		++*(device->unpublished_count ? &device->unpublished_count : &device->attribute_count);
+	} else if (attribute->type == ATTRIBUTE_STRING) {
 		free(attribute->string);
-	*attribute = (struct attribute){ .name = intern(name), .type = type };
+	}
+	*attribute = (struct attribute){ .name = interned, .type = type };
 	return attribute;
 }
 
@@ -155,17 +234,17 @@ void device_set_string(struct device *device, const char *name, const char *valu
 		return;
 
 	char *copy = text_sanitize(xstrdup(value)); /* first, since value may be the one replaced */
-	place(device, name, ATTRIBUTE_STRING)->string = copy;
+	reset_attribute(device, name, ATTRIBUTE_STRING)->string = copy;
 }
 
 void device_set_int(struct device *device, const char *name, int64_t value)
 {
-	place(device, name, ATTRIBUTE_INT)->number = value;
+	reset_attribute(device, name, ATTRIBUTE_INT)->number = value;
 }
 
 void device_set_bool(struct device *device, const char *name, bool value)
 {
-	place(device, name, ATTRIBUTE_BOOL)->flag = value;
+	reset_attribute(device, name, ATTRIBUTE_BOOL)->flag = value;
 }
 
 void device_set_all(struct device *device, const json_t *attributes)
@@ -183,21 +262,35 @@ void device_set_all(struct device *device, const json_t *attributes)
 	}
 }
 
-void device_keep_first(struct device *device, size_t attribute_count)
+void device_replace_string(struct device *device, const char *name, const char *value)
 {
-	while (device->attribute_count > attribute_count) {
-		struct attribute *last = &device->attributes[--device->attribute_count];
+	if (!device_known_string(device, name))
+		return;
+	if (value && strlen(value) <= ATTRIBUTE_TEXT_MAX) {
+		device_set_string(device, name, value);
+		return;
+	}
 
-		if (last->type == ATTRIBUTE_STRING)
-			free(last->string);
+	struct attribute *attribute = reset_attribute(device, name, ATTRIBUTE_BOOL);
+	size_t position = attribute - device->attributes;
+
+	memmove(attribute, attribute + 1, (known_count(device) - position - 1) * sizeof(*attribute));
+	--*(position < device->attribute_count ? &device->attribute_count : &device->unpublished_count);
+}
+
+void device_publish_first(struct device *device, size_t attribute_count)
+{
+	if (device->attribute_count > attribute_count) {
+		device->unpublished_count += device->attribute_count - attribute_count;
+		device->attribute_count = attribute_count;
 	}
 }
 
-json_t *device_attributes_json(const struct device *device)
+static json_t *attributes_json(const struct device *device, size_t first, size_t end)
 {
 	json_t *object = json_object();
 
-	for (size_t i = 0; i < device->attribute_count; i++) {
+	for (size_t i = first; i < end; i++) {
 		const struct attribute *attribute = &device->attributes[i];
 
 		if (attribute->type == ATTRIBUTE_STRING)
@@ -210,13 +303,24 @@ json_t *device_attributes_json(const struct device *device)
 	return object;
 }
 
+json_t *device_attributes_json(const struct device *device)
+{
+	return attributes_json(device, 0, device->attribute_count);
+}
+
 json_t *device_to_json(const struct device *device)
 {
-	return json_pack("{ss so ss* so so si sI ss* sI}", "name", device->name, "id", json_text(device->id),
-			 "group", device->group, "facts", device_facts_to_json(&device->facts), "attributes",
-			 device_attributes_json(device), "shareClaims", device->share_claims, "bandwidthMbps",
-			 (json_int_t)device->bandwidth_mbps, "uplink", device->uplink, "uplinkMbps",
-			 (json_int_t)device->uplink_mbps);
+	json_t *json =
+		json_pack("{ss so ss* so so si sI ss* sI}", "name", device->name, "id", json_text(device->id),
+			  "group", device->group, "facts", device_facts_to_json(&device->facts), "attributes",
+			  device_attributes_json(device), "shareClaims", device->share_claims,
+			  "bandwidthMbps", (json_int_t)device->bandwidth_mbps, "uplink", device->uplink,
+			  "uplinkMbps", (json_int_t)device->uplink_mbps);
+
+	if (device->unpublished_count)
+		json_object_set_new(json, "unpublished",
+				    attributes_json(device, device->attribute_count, known_count(device)));
+	return json;
 }
 
 struct device *device_from_json(const json_t *json)
@@ -229,6 +333,12 @@ struct device *device_from_json(const json_t *json)
 	struct device *device = device_new(name, id);
 
 	device_set_all(device, json_at(json, "attributes"));
+
+	size_t published = device->attribute_count;
+
+	device_set_all(device, json_at(json, "unpublished"));
+	device_publish_first(device, published);
+	device_compact(device);
 	device->facts = device_facts_from_json(json_at(json, "facts") ?: json_at(json, "attributes"));
 	device->group = xstrdup(json_text_at(json, "group"));
 	device->share_claims = (int)json_int_at(json, "shareClaims", 0);

@@ -33,6 +33,8 @@ struct device {
 	/* The most useful first. Attributes and capacities together stay within the API's 32. */
 	struct attribute *attributes;
 	size_t attribute_count;
+	size_t unpublished_count; /* These follow in the array, and are only for showing to people. */
+	bool compact;             /* The strings are in the array's own block. */
 
 	char *withheld;  /* why it is not published; NULL if it is */
 	char *unhealthy; /* what is wrong with it; NULL if nothing */
@@ -66,12 +68,21 @@ void device_set_int(struct device *device, const char *name, int64_t value);
 void device_set_bool(struct device *device, const char *name, bool value);
 /* The same for each string, integer and boolean in an object. */
 void device_set_all(struct device *device, const json_t *attributes);
-void device_keep_first(struct device *device, size_t attribute_count);
+/* Changes a string that the device has, or with NULL removes it. */
+void device_replace_string(struct device *device, const char *name, const char *value);
+/* Leaves the later attributes unpublished. */
+void device_publish_first(struct device *device, size_t attribute_count);
+/* Saves memory, for a device that will be kept. */
+void device_compact(struct device *device);
 
 const struct attribute *device_attribute(const struct device *device, const char *name);
 const char *device_string(const struct device *device, const char *name); /* NULL if there is none */
 
-/* {"type": "vf", "rdma": true, ...} */
+/* The same two, but among the unpublished attributes too. */
+const struct attribute *device_known(const struct device *device, const char *name);
+const char *device_known_string(const struct device *device, const char *name);
+
+/* The published ones: {"type": "vf", "rdma": true, ...} */
 json_t *device_attributes_json(const struct device *device);
 
 /* What stays true of a device while a pod has it: all but its health and holders. Records store this. */

@@ -88,7 +88,16 @@ static void read_device(const char *id, void *root)
 	if (sysfs_device_read(root, id, &device, &ignored) < 0)
 		return;
 	PROMISE(text_is_dns_label(device->name));
-	sysfs_device_outdated(root, device);
+	sysfs_device_poll(root, device);
+}
+
+static void read_owner(const char *class_path, void *root)
+{
+	AUTO_FREE char *id = NULL;
+	struct error ignored;
+
+	if (sysfs_find_owner(root, class_path, &id, &ignored) == 0 && id)
+		read_device(id, root);
 }
 
 static void read_cpus(const char *root)
@@ -111,12 +120,13 @@ int fuzz_sysfs(struct bytes input, struct error *err)
 	root = root ?: build_tree();
 	fill_tree(input);
 
-	struct pci_gpus gpus = pci_gpus_read(root);
+	struct pci_gpus gpus = { 0 };
 
+	pci_gpus_update(root, &gpus, &ignored);
 	pci_gpus_clear(&gpus);
 	read_cpus(root);
 	PROMISE(ip_parse("192.0.2.7", &address) == 0);
 	sysfs_gid_index(root, "mlx5_0", 1, &address);
 	sysfs_rdma_nodes(&(struct node_search){ root, root, nodes }, "mlx5_0", true, true, &ignored);
-	return sysfs_scan(root, read_device, root, err);
+	return sysfs_scan(root, read_device, read_owner, root, err);
 }

@@ -1,6 +1,8 @@
 #include "tests/unit/nic_tree.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -27,6 +29,27 @@ void tree_remove(const char *root, const char *path)
 
 	if (unlink(full) < 0)
 		assert_ok(dir_remove(full, &err), err);
+}
+
+void tree_break(const char *root, const char *path)
+{
+	tree_remove(root, path);
+	tree_link(root, path, "/proc/self/mem"); /* Nothing is mapped at address 0. */
+}
+
+void limit_descriptors(int spare)
+{
+	static struct rlimit usual;
+	struct rlimit limit;
+
+	if (!usual.rlim_cur)
+		assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);
+	limit = usual;
+	for (int fd = 0; spare >= 0; fd++) {
+		limit.rlim_cur = fd;
+		spare -= fcntl(fd, F_GETFD) < 0;
+	}
+	assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
 }
 
 void tree_point(const char *root, const char *path, const char *target)

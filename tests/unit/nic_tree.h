@@ -13,6 +13,12 @@ void tree_files(const char *root, const char *folder, const char *files);
 void tree_point(const char *root, const char *path, const char *target);
 void tree_remove(const char *root, const char *path);
 
+/* Replaces a file with one whose read fails with EIO, until it is removed. */
+void tree_break(const char *root, const char *path);
+
+/* Leaves the process that many free descriptors, or with -1 as many as it had. */
+void limit_descriptors(int spare);
+
 /* An Ethernet function below TREE_BRIDGE, with a driver, and a netdev unless that is NULL. */
 void tree_function(const char *root, const char *address, const char *netdev, const char *files);
 

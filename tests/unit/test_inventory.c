@@ -14,6 +14,8 @@
 #define VF0 "pci-0000-3b-00-2"
 #define VF1 "pci-0000-3b-00-3"
 #define VF0_PATH TREE_BRIDGE "/0000:3b:00.2"
+#define VF1_PATH TREE_BRIDGE "/0000:3b:00.3"
+#define FOUR_VFS "groups: [{name: g, select: {pfNames: [" PF_LINK "]}, takeFromHost: true, pf: {numVfs: 4}}]"
 #define VF0_GROUP "groups: [{name: g, select: {pfNames: ['" PF_LINK "#0']}, "
 
 struct rig {
@@ -43,13 +45,19 @@ static bool exclusively(void *context, void (*change)(void *), void *argument)
 	return !rig->preparing;
 }
 
-static void changed(void *context, struct device_list *list)
+static void note_list(struct rig *rig)
 {
-	struct rig *rig = context;
+	struct device_list *list = inventory_list(rig->inventory, NULL);
 
+	rig->changes += list != rig->list;
 	device_list_unref(rig->list);
-	rig->list = device_list_ref(list);
-	rig->changes++;
+	rig->list = list;
+}
+
+static void run(struct rig *rig)
+{
+	inventory_run(rig->inventory);
+	note_list(rig);
 }
 
 static int setup(void **state)
@@ -96,21 +104,19 @@ static struct node_config *load(const struct rig *rig, const char *body)
 
 static void start(struct rig *rig, const char *body)
 {
-	const struct inventory_options options = {
-		rig->root, true, rig, get_holds, exclusively, changed, NULL
-	};
+	const struct inventory_options options = { rig->root, true, rig, get_holds, exclusively, NULL };
 	AUTO(drop_node_config) struct node_config *config = load(rig, body);
 	struct error err;
 
 	inventory_close(TAKE(rig->inventory));
 	assert_ok(inventory_open(&options, config, NULL, &rig->inventory, &err), err);
-	inventory_run(rig->inventory);
+	run(rig);
 }
 
 static void rescan(struct rig *rig)
 {
 	inventory_rescan(rig->inventory);
-	inventory_run(rig->inventory);
+	run(rig);
 }
 
 static void configure(struct rig *rig, const char *body)
@@ -118,7 +124,7 @@ static void configure(struct rig *rig, const char *body)
 	AUTO(drop_node_config) struct node_config *config = load(rig, body);
 
 	inventory_set_config(rig->inventory, config);
-	inventory_run(rig->inventory);
+	run(rig);
 }
 
 /* Runs the inventory as the main loop does, with no rescan, until the list changes. */
@@ -128,7 +134,7 @@ static void await_change(struct rig *rig)
 
 	for (int before = rig->changes; rig->changes == before; clock_sleep(5)) {
 		assert_true(clock_now() < deadline);
-		inventory_run(rig->inventory);
+		run(rig);
 	}
 }
 
@@ -364,10 +370,10 @@ static void device_plugins_keep_theirs(void **state)
 
 	start(rig, VF0_GROUP "takeFromHost: true}]");
 	inventory_set_foreign(rig->inventory, foreign);
-	inventory_run(rig->inventory);
+	run(rig);
 	assert_contains(get(rig, VF0)->withheld, "intel.com/sriov");
 	inventory_set_foreign(rig->inventory, none);
-	inventory_run(rig->inventory);
+	run(rig);
 	assert_null(get(rig, VF0)->withheld);
 }
 
@@ -375,12 +381,12 @@ static void device_plugins_keep_theirs_in_the_first_list(void **state)
 {
 	struct rig *rig = *state;
 	json_auto_t *foreign = json_pack("{ss}", "0000:3b:00.2", "intel.com/sriov");
-	const struct inventory_options options = { rig->root, .context = rig, .changed = changed,
-						   .foreign = foreign };
+	const struct inventory_options options = { rig->root, .context = rig, .foreign = foreign };
 	AUTO(drop_node_config) struct node_config *config = load(rig, "");
 	struct error err;
 
 	assert_ok(inventory_open(&options, config, NULL, &rig->inventory, &err), err);
+	note_list(rig);
 	assert_contains(get(rig, VF0)->withheld, "intel.com/sriov");
 }
 
@@ -395,7 +401,7 @@ static void an_event_does_not_put_off_the_labels(void **state)
 	int before = rig->changes;
 	inventory_set_labels(rig->inventory, labels);
 	inventory_holds_changed(rig->inventory);
-	inventory_run(rig->inventory);
+	run(rig);
 	assert_int_equal(rig->changes, before + 1);
 }
 
@@ -408,10 +414,10 @@ static void no_list_until_the_labels_come(void **state)
 	rescan(rig);
 	assert_null(inventory_list(rig->inventory, NULL));
 	inventory_set_labels(rig->inventory, labels);
-	inventory_run(rig->inventory);
+	run(rig);
 	assert_string_equal(get(rig, VF0)->group, "g");
 	inventory_set_labels(rig->inventory, other);
-	inventory_run(rig->inventory);
+	run(rig);
 	assert_null(get(rig, VF0)->group);
 }
 
@@ -440,8 +446,207 @@ static void vf_count_waits_for_every_user(void **state)
 
 	rig->preparing = false;
 	clock_sleep(clock_until(inventory_next_run(rig->inventory)) + 1);
-	inventory_run(rig->inventory);
+	run(rig);
 	assert_vf_count(rig, "4");
+}
+
+static void facts_are_whole_however_many_attributes_there_are(void **state)
+{
+	struct rig *rig = *state;
+	AUTO_FREE char *own = NULL;
+	AUTO_FREE char *driver = xasprintf("bus/pci/drivers/%070d_vfio_pci", 0);
+
+	for (int i = 0; i < 27; i++)
+		text_append(&own, ", ", "own%d: %d", i, i);
+
+	AUTO_FREE char *body =
+		xasprintf("attributes: [{select: {types: [vf]}, set: {numaNode: 3, %s}}]", own);
+
+	tree_rdma(rig->root, VF0_PATH, "mlx5_2", "");
+	tree_point(rig->root, VF1_PATH "/driver", driver);
+	start(rig, body);
+	hold(rig, VF0, -1);
+	holds_changed(rig);
+
+	const struct device *device = get(rig, VF0);
+
+	assert_int_equal(device->attribute_count, 32);
+	assert_null(device_string(device, "ifName"));
+	assert_string_equal(device_known_string(device, "pfName"), PF_LINK);
+	assert_int_equal(device->facts.type, SYSFS_VF);
+	assert_int_equal(device->facts.link_type, SYSFS_LINK_ETHERNET);
+	assert_int_equal(device->facts.numa_node, 3);
+	assert_string_equal(device->facts.ifname, "madeup-vf0");
+	assert_string_equal(device->facts.rdma_device, "mlx5_2");
+	assert_string_equal(device->facts.pf_pci_address, TREE_PF);
+	assert_string_equal(get(rig, VF1)->facts.driver, strrchr(driver, '/') + 1);
+}
+
+static void a_shortage_changes_no_device_and_is_made_up_for(void **state)
+{
+	struct rig *rig = *state;
+
+	tree_rdma(rig->root, VF0_PATH, "mlx5_2", "");
+	start(rig, "");
+	tree_files(rig->root, VF1_PATH, "numa_node=1");
+	for (int spare = 0; spare < 4; spare++) {
+		limit_descriptors(spare);
+		rescan(rig);
+		limit_descriptors(-1);
+		assert_int_equal(rig->changes, 1);
+	}
+	await_change(rig);
+	assert_int_equal(number(rig, VF1, "numaNode"), 1);
+}
+
+static void a_shortage_gives_no_first_list(void **state)
+{
+	struct rig *rig = *state;
+	json_auto_t *labels = json_pack("{ss}", "rack", "a");
+
+	start(rig, VF0_GROUP "nodeSelector: {rack: a}}]");
+	inventory_set_labels(rig->inventory, labels);
+	limit_descriptors(3);
+	run(rig);
+	limit_descriptors(-1);
+	assert_null(rig->list);
+	await_change(rig);
+	assert_null(get(rig, VF0)->withheld);
+}
+
+static void a_device_never_read_is_not_offered_nor_are_its_vfs(void **state)
+{
+	struct rig *rig = *state;
+
+	tree_break(rig->root, PF_PATH "/class");
+	start(rig, "exclude: [{pfNames: ['" PF_LINK "#0']}]");
+	assert_contains(get(rig, PF)->withheld, "class: Input/output error");
+	assert_contains(get(rig, VF0)->withheld, "has a PF that cannot be read");
+	tree_remove(rig->root, PF_PATH "/class");
+	tree_files(rig->root, PF_PATH, "class=0x020000");
+	await_change(rig);
+	assert_contains(get(rig, VF0)->withheld, "is excluded");
+	assert_null(get(rig, VF1)->withheld);
+}
+
+static void a_file_that_selectors_need_is_waited_for_but_not_for_ever(void **state)
+{
+	struct rig *rig = *state;
+
+	tree_break(rig->root, VF0_PATH "/acpi_index");
+	start(rig, "");
+	assert_contains(get(rig, VF0)->withheld, "acpi_index");
+	await_change(rig);
+	assert_null(get(rig, VF0)->withheld);
+}
+
+static void an_unreadable_file_does_not_freeze_a_ports_health(void **state)
+{
+	struct rig *rig = *state;
+
+	tree_rdma(rig->root, PF_PATH, "mlx5_0", "");
+	start(rig, "");
+	tree_break(rig->root, PF_PATH "/sriov_numvfs");
+	rescan(rig);
+	assert_int_equal(rig->changes, 1);
+	tree_files(rig->root, PF_PATH, "infiniband/mlx5_0/ports/1/state=1: DOWN");
+	await_change(rig);
+	assert_contains(get(rig, VF0)->unhealthy, "port 1 of mlx5_0 is down");
+}
+
+static void vf_count_waits_until_every_vf_is_read(void **state)
+{
+	struct rig *rig = *state;
+
+	tree_break(rig->root, VF1_PATH "/class");
+	start(rig, FOUR_VFS);
+	assert_vf_count(rig, "2");
+
+	tree_remove(rig->root, VF1_PATH "/class");
+	tree_files(rig->root, VF1_PATH, "class=0x020000");
+	tree_break(rig->root, PF_PATH "/net/" PF_LINK "/type");
+	rescan(rig);
+	assert_vf_count(rig, "2");
+
+	tree_remove(rig->root, PF_PATH "/net/" PF_LINK "/type");
+	tree_break(rig->root, PF_PATH "/net/" PF_LINK "/speed");
+	rescan(rig);
+	assert_vf_count(rig, "4");
+}
+
+static void what_lies_beneath_a_claimed_link_is_withheld(void **state)
+{
+	struct rig *rig = *state;
+
+	start(rig, "");
+	rig->holds[rig->hold_count++] = (struct hold){ .name = VF0, .slot = -1, .upper = "net-vlan7" };
+	configure(rig, FOUR_VFS);
+	assert_string_equal(get(rig, VF0)->withheld,
+			    "lies beneath the link of net-vlan7, which a claim holds");
+	assert_null(get(rig, VF1)->withheld);
+	assert_vf_count(rig, "2");
+
+	configure(rig, VF0_GROUP "share: {claims: 2, mode: macvlan}}]");
+	assert_null(get(rig, VF0)->withheld);
+
+	rig->holds[0].name = PF;
+	configure(rig, FOUR_VFS);
+	assert_null(get(rig, VF0)->withheld);
+	assert_vf_count(rig, "2");
+	release_all(rig);
+	rescan(rig);
+	assert_vf_count(rig, "4");
+}
+
+static void a_share_parent_keeps_its_pf_from_being_set_up(void **state)
+{
+	struct rig *rig = *state;
+
+	start(rig, "groups: [{name: s, select: {types: [pf]}, share: {claims: 2, mode: macvlan, parent: "
+		   "madeup-vf0}, pf: {numVfs: 4}}]");
+	assert_string_equal(get(rig, VF0)->withheld,
+			    "carries the shared NICs of group s: madeup-vf0 is their parent");
+	assert_vf_count(rig, "2");
+}
+
+static void held_device_never_has_anothers_names(void **state)
+{
+	struct rig *rig = *state;
+
+	tree_rdma(rig->root, VF0_PATH, "mlx5_2", "");
+	start(rig, "");
+	hold(rig, VF0, -1);
+	tree_remove(rig->root, VF0_PATH "/net");
+	tree_remove(rig->root, VF0_PATH "/infiniband");
+	tree_remove(rig->root, VF1_PATH "/net");
+	tree_netdev(rig->root, VF1_PATH, "madeup-vf0", "");
+	tree_rdma(rig->root, VF1_PATH, "mlx5_2", "");
+	tree_rdma(rig->root, VF0_PATH, "mlx5_3", "");
+	rescan(rig);
+	assert_null(device_string(get(rig, VF0), "ifName"));
+	assert_string_equal(device_string(get(rig, VF0), "rdmaDevice"), "mlx5_3");
+	assert_string_equal(get(rig, VF0)->facts.rdma_device, "mlx5_3");
+	assert_string_equal(device_string(get(rig, VF0), "pfName"), PF_LINK);
+	assert_null(get(rig, VF0)->unhealthy);
+
+	tree_remove(rig->root, VF1_PATH "/net");
+	rescan(rig);
+	assert_string_equal(device_string(get(rig, VF0), "ifName"), "madeup-vf0");
+}
+
+static void a_link_that_takes_a_virtual_links_name_is_not_listed_twice(void **state)
+{
+	struct rig *rig = *state;
+
+	tree_netdev(rig->root, "devices/virtual", "madeup-link", "");
+	start(rig, "groups: [{name: g, select: {ifNames: [madeup-link]}}]");
+	assert_null(get(rig, "net-madeup-link")->withheld);
+	tree_remove(rig->root, "devices/virtual/net/madeup-link");
+	tree_remove(rig->root, VF0_PATH "/net");
+	tree_netdev(rig->root, VF0_PATH, "madeup-link", "");
+	rescan(rig);
+	assert_string_equal(get(rig, VF0)->group, "g");
+	assert_null(device_list_find(rig->list, "net-madeup-link"));
 }
 
 static void hold_down_grows_with_flapping_and_is_forgiven(void **state)
@@ -483,6 +688,17 @@ int main(void)
 		rig_test(an_event_does_not_put_off_the_labels),
 		rig_test(no_list_until_the_labels_come),
 		rig_test(vf_count_waits_for_every_user),
+		rig_test(facts_are_whole_however_many_attributes_there_are),
+		rig_test(a_shortage_changes_no_device_and_is_made_up_for),
+		rig_test(a_shortage_gives_no_first_list),
+		rig_test(a_device_never_read_is_not_offered_nor_are_its_vfs),
+		rig_test(a_file_that_selectors_need_is_waited_for_but_not_for_ever),
+		rig_test(an_unreadable_file_does_not_freeze_a_ports_health),
+		rig_test(vf_count_waits_until_every_vf_is_read),
+		rig_test(what_lies_beneath_a_claimed_link_is_withheld),
+		rig_test(a_share_parent_keeps_its_pf_from_being_set_up),
+		rig_test(held_device_never_has_anothers_names),
+		rig_test(a_link_that_takes_a_virtual_links_name_is_not_listed_twice),
 		cmocka_unit_test(hold_down_grows_with_flapping_and_is_forgiven),
 	};
 

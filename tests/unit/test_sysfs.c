@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "sysfs/driver.h"
 #include "sysfs/pci.h"
 #include "sysfs/scan.h"
 #include "tests/unit/nic_tree.h"
@@ -26,10 +27,12 @@ static void assert_absent(const char *root, const char *id)
 	assert_int_equal(sysfs_device_read(root, id, &device, &err), -ENOENT);
 }
 
-static void assert_owner(const char *root, const char *place, const char *expected)
+static void assert_owner(const char *root, const char *class_path, const char *expected)
 {
-	AUTO_FREE char *owner = sysfs_owner(root, place);
+	AUTO_FREE char *owner = NULL;
+	struct error err;
 
+	assert_ok(sysfs_find_owner(root, class_path, &owner, &err), err);
 	assert_string_equal(owner ?: "none", expected);
 }
 
@@ -166,6 +169,7 @@ static void device_on_another_bus_has_ports_and_vfs(void **state)
 {
 	const char *root = *state;
 	AUTO_FREE char *ids = NULL;
+	struct error err;
 
 	tree_files(root, "devices/sim1", "sriov_numvfs=2");
 	tree_point(root, "devices/sim1/subsystem", "bus/sim");
@@ -184,12 +188,12 @@ static void device_on_another_bus_has_ports_and_vfs(void **state)
 	assert_true(port->switchdev);
 	assert_string_equal(vf->pf_id, port->id);
 	assert_absent(root, "bus/sim/devices/sim1#vf2");
-	sysfs_scan_vfs(root, port, collect, &ids);
+	assert_ok(sysfs_scan_vfs(root, port, collect, &ids, &err), err);
 	assert_string_equal(ids, "bus/sim/devices/sim1#vf0 bus/sim/devices/sim1#vf1");
 
-	assert_false(sysfs_device_outdated(root, port));
+	assert_false(sysfs_device_poll(root, port));
 	tree_files(root, "devices/sim1", "sriov_numvfs=3");
-	assert_true(sysfs_device_outdated(root, port));
+	assert_true(sysfs_device_poll(root, port));
 }
 
 static void software_rdma_belongs_to_its_netdevs_device(void **state)
@@ -249,6 +253,152 @@ static void nearest_gpu_shares_most_bridges(void **state)
 	assert_null(pci_nearest_gpu(&(struct pci_gpus){ items, 1 }, &nic));
 }
 
+static void a_shortage_never_gives_a_part_of_a_device(void **state)
+{
+	const char *root = *state;
+	int rc = -EMFILE, spare = 0;
+
+	tree_function(root, TREE_PF, "pf", "sriov_numvfs=1");
+	tree_rdma(root, PF_PATH, "mlx5_0", "fw_ver=22.1");
+	for (; rc == -EMFILE; spare++) {
+		AUTO(drop_sysfs_device) struct sysfs_device *device = NULL;
+		AUTO_FREE char *owner = NULL;
+		struct error err;
+
+		limit_descriptors(spare);
+		int found = sysfs_find_owner(root, SYSFS_RDMA "mlx5_0", &owner, &err);
+		rc = sysfs_device_read(root, SYSFS_PCI TREE_PF, &device, &err);
+		limit_descriptors(-1);
+
+		assert_true(found == -EMFILE || text_equal(owner, SYSFS_PCI TREE_PF));
+		if (rc < 0) {
+			assert_contains(err.text, "Too many open files");
+			continue;
+		}
+		assert_null(device->gap);
+		assert_int_equal(device->vf_count, 1);
+		assert_int_equal(device->netdevs[0].speed_mbps, 25000);
+		assert_string_equal(device->rdma[0].firmware, "22.1");
+		assert_int_equal(device->rdma[0].ports[0].active, 1);
+	}
+	assert_int_equal(rc, 0);
+	assert_true(spare > 3);
+}
+
+static void a_file_that_says_what_a_device_is_must_be_read(void **state)
+{
+	static const char *const files[] = { "class", "sriov_numvfs", "net/pf/type",
+					     "infiniband/mlx5_0/ports/1/link_layer" };
+	const char *root = *state;
+
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+		AUTO_FREE char *path = xasprintf(PF_PATH "/%s", files[i]);
+		struct sysfs_device *device = NULL;
+		struct error err;
+
+		tree_function(root, TREE_PF, "pf", "");
+		tree_rdma(root, PF_PATH, "mlx5_0", "");
+		tree_break(root, path);
+		assert_int_equal(sysfs_device_read_brief(root, SYSFS_PCI TREE_PF, &device, &err), -EIO);
+		assert_int_equal(sysfs_device_read(root, SYSFS_PCI TREE_PF, &device, &err), -EIO);
+		assert_contains(err.text, path);
+		tree_remove(root, path);
+	}
+}
+
+static void a_detail_that_fails_stays_as_last_read(void **state)
+{
+	static const char *const files[] = { "vendor",
+					     "numa_node",
+					     "acpi_index",
+					     "net/pf/speed",
+					     "net/pf/carrier",
+					     "net/pf/phys_port_name",
+					     "net/rep/phys_port_name",
+					     "infiniband/mlx5_0/fw_ver",
+					     "infiniband/mlx5_0/ports/1/state",
+					     "infiniband/mlx5_0/ports/1/pkeys/0" };
+	const char *root = *state;
+	struct error err;
+
+	tree_function(root, TREE_PF, "pf", "acpi_index=7");
+	tree_netdev(root, PF_PATH, "rep", "phys_port_name=pf0vf0");
+	tree_rdma(root, PF_PATH, "mlx5_0",
+		  "fw_ver=22.1;ports/1/link_layer=InfiniBand;ports/1/pkeys/0=0x8001");
+
+	AUTO(drop_sysfs_device) struct sysfs_device *last = must_read(root, SYSFS_PCI TREE_PF);
+	AUTO(drop_sysfs_device) struct sysfs_device *again = NULL;
+
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+		AUTO_FREE char *path = xasprintf(PF_PATH "/%s", files[i]);
+
+		tree_break(root, path);
+	}
+	assert_ok(sysfs_device_read_again(root, last, &again, &err), err);
+	assert_contains(again->gap, "Input/output error");
+	assert_false(again->unsure);
+	assert_string_equal(again->vendor, "15b3");
+	assert_string_equal(again->acpi_index, "7");
+	assert_int_equal(again->numa_node, 0);
+	assert_int_equal(again->netdev_count, 1);
+	assert_int_equal(again->netdevs[0].speed_mbps, 25000);
+	assert_int_equal(again->netdevs[0].carrier, 1);
+	assert_string_equal(again->rdma[0].firmware, "22.1");
+	assert_int_equal(again->rdma[0].ports[0].active, 1);
+	assert_string_equal(again->rdma[0].ports[0].pkey, "0x8001");
+
+	AUTO(drop_sysfs_device) struct sysfs_device *first = must_read(root, SYSFS_PCI TREE_PF);
+
+	assert_true(first->unsure);
+	assert_null(first->rdma[0].firmware);
+}
+
+static void a_gpu_that_cannot_be_read_stays(void **state)
+{
+	const char *root = *state;
+	AUTO(pci_gpus_clear) struct pci_gpus gpus = { 0 };
+	struct error err;
+
+	tree_function(root, "0000:3c:00.0", NULL, "class=0x030200");
+	assert_ok(pci_gpus_update(root, &gpus, &err), err);
+	tree_break(root, TREE_BRIDGE "/0000:3c:00.0/class");
+	tree_function(root, "0000:3d:00.0", NULL, "class=0x030200");
+	assert_int_equal(pci_gpus_update(root, &gpus, &err), -EIO);
+	assert_int_equal(gpus.count, 2);
+	assert_string_equal(gpus.items[0].address, "0000:3c:00.0");
+}
+
+static void binding_does_not_act_on_a_failed_read(void **state)
+{
+	const char *root = *state;
+	char *override = NULL, **peers = NULL;
+	struct error err;
+
+	tree_function(root, TREE_PF, NULL, "iommu_group/devices/0000:3a:00.1=");
+	tree_function(root, "0000:3a:00.1", NULL, "");
+	tree_break(root, PF_PATH "/driver_override");
+	tree_break(root, TREE_BRIDGE "/0000:3a:00.1/class");
+	assert_int_equal(sysfs_driver_read_override(root, SYSFS_PCI TREE_PF, &override, &err), -EIO);
+	assert_int_equal(sysfs_driver_bind(root, SYSFS_PCI TREE_PF, "mlx5_core", NULL, &err), -EIO);
+	assert_int_equal(sysfs_iommu_peers(root, SYSFS_PCI TREE_PF, &peers, &err), -EIO);
+}
+
+static void polling_does_not_take_another_devices_port_for_its_own(void **state)
+{
+	const char *root = *state;
+
+	tree_function(root, TREE_PF, "pf", "");
+	tree_function(root, "0000:3c:00.0", "other", "");
+	tree_rdma(root, PF_PATH, "mlx5_0", "");
+
+	AUTO(drop_sysfs_device) struct sysfs_device *device = must_read(root, SYSFS_PCI TREE_PF);
+
+	assert_false(sysfs_device_poll(root, device));
+	tree_remove(root, PF_PATH "/infiniband");
+	tree_rdma(root, TREE_BRIDGE "/0000:3c:00.0", "mlx5_0", "");
+	assert_true(sysfs_device_poll(root, device));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -260,6 +410,12 @@ int main(void)
 		tree_test(device_on_another_bus_has_ports_and_vfs),
 		tree_test(software_rdma_belongs_to_its_netdevs_device),
 		tree_test(representors_loopback_and_ipoib_children_are_no_ports),
+		tree_test(a_shortage_never_gives_a_part_of_a_device),
+		tree_test(a_file_that_says_what_a_device_is_must_be_read),
+		tree_test(a_detail_that_fails_stays_as_last_read),
+		tree_test(a_gpu_that_cannot_be_read_stays),
+		tree_test(binding_does_not_act_on_a_failed_read),
+		tree_test(polling_does_not_take_another_devices_port_for_its_own),
 		cmocka_unit_test(nearest_gpu_shares_most_bridges),
 	};
 

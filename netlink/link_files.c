@@ -56,7 +56,7 @@ int link_folder_in_sys(const struct link *link)
 {
 	AUTO_FREE char *path = xasprintf("/sys/class/net/%s", link->name);
 	AUTO_FREE char *index = xasprintf("%d", link->index);
-	AUTO_FD int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	AUTO_FD int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	char value[VALUE_SIZE];
 
 	if (folder < 0 || read_value(folder, "ifindex", value) < 0 || !text_equal(value, index) ||

@@ -1,9 +1,9 @@
 #include "netlink/link_use.h"
 
+#include <dirent.h>
 #include <net/if_arp.h>
 #include <stdio.h>
 
-#include "base/file.h"
 #include "base/text.h"
 #include "netlink/link_files.h"
 #include "netlink/link_signs.h"
@@ -42,19 +42,17 @@ struct link_use link_use_from(unsigned signs, const char *master, const char *up
  * this very link and not another namespace's. It does not show IPoIB children. */
 static bool surely_bare(const struct link *link)
 {
-	AUTO_FREE char *folder = xasprintf("/sys/class/net/%s", link->name);
-	AUTO(drop_names) char **names = NULL;
-	struct error ignored;
+	AUTO_FD int folder = link->type == ARPHRD_ETHER ? link_folder_in_sys(link) : -1;
+	_Alignas(struct dirent64) char entries[4096];
+	ssize_t size = -1;
 
-	if (link->type != ARPHRD_ETHER || dir_list(folder, &names, &ignored) < 0 || !*names)
-		return false;
-	for (char **name = names; *name; name++) {
-		if (text_starts_with(*name, "upper_"))
-			return false;
+	while (folder >= 0 && (size = getdents64(folder, entries, sizeof(entries))) > 0) {
+		for (ssize_t at = 0; at < size; at += ((struct dirent64 *)(entries + at))->d_reclen) {
+			if (text_starts_with(entries + at + offsetof(struct dirent64, d_name), "upper_"))
+				return false;
+		}
 	}
-
-	AUTO_FD int same = link_folder_in_sys(link);
-	return same >= 0;
+	return size == 0;
 }
 
 int link_find_upper(struct netlink *route, const struct link *link, char ret[IFNAMSIZ], struct error *err)

@@ -97,8 +97,7 @@ static int names_to_read(const struct section *section, const char *folder, json
 	return rc;
 }
 
-static int add_unusual(const struct section *section, const char *ifname, bool defaults, json_t *saved,
-		       struct error *err)
+static int add_section(const struct section *section, const char *ifname, json_t *saved, struct error *err)
 {
 	AUTO_FREE char *default_path = xasprintf("%s/default", section->folder);
 	json_t *names;
@@ -107,31 +106,35 @@ static int add_unusual(const struct section *section, const char *ifname, bool d
 	if (rc < 0 || json_array_size(names) == 0)
 		return rc;
 
-	AUTO_FREE char *own_path = xasprintf("%s/%s", section->folder, ifname);
-	AUTO_FD int own_folder = open(own_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	AUTO_FD int default_folder = open(default_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	AUTO_FREE char *path = xasprintf("%s/%s", section->folder, ifname);
+	AUTO_FD int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
-	for (size_t i = 0; own_folder >= 0 && i < json_array_size(names); i++) {
-		char own_text[VALUE_SIZE], default_text[VALUE_SIZE];
+	/* A link with a small MTU has no IPv6. */
+	if (folder < 0)
+		return errno == ENOENT ? 0 : error_sys(err, -errno, "open %s", path);
+	for (size_t i = 0; i < json_array_size(names); i++) {
 		const char *name = json_string_value(json_array_get(names, i));
-		const char *value = read_value(own_folder, name, own_text);
-		const char *usual = value ? read_value(default_folder, name, default_text) : NULL;
+		AUTO_FREE char *key = xasprintf("%s%s", section->prefix, name);
+		char text[VALUE_SIZE];
 
-		if (usual && !text_equal(value, usual)) {
-			AUTO_FREE char *key = xasprintf("%s%s", section->prefix, name);
+		errno = 0;
 
-			json_set_text(saved, key, defaults ? usual : value);
-		}
+		const char *value = read_value(folder, name, text);
+
+		/* stable_secret answers EIO until it is set, and only the default folder has some names. */
+		if (!value && errno && errno != EIO && errno != ENOENT && errno != EACCES && errno != EPERM)
+			return error_sys(err, -errno, "read %s/%s", path, name);
+		json_set_text(saved, key, value);
 	}
 	return 0;
 }
 
-static int list_unusual(const char *ifname, bool defaults, json_t **ret, struct error *err)
+int sysctl_save(const char *ifname, json_t **ret, struct error *err)
 {
 	json_auto_t *saved = json_object();
 
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
-		int rc = add_unusual(&sections[i], ifname, defaults, saved, err);
+		int rc = add_section(&sections[i], ifname, saved, err);
 
 		if (rc < 0)
 			return rc;
@@ -140,12 +143,19 @@ static int list_unusual(const char *ifname, bool defaults, json_t **ret, struct 
 	return 0;
 }
 
-int sysctl_save(const char *ifname, json_t **ret, struct error *err)
-{
-	return list_unusual(ifname, false, ret, err);
-}
-
 int sysctl_defaults(const char *ifname, json_t **ret, struct error *err)
 {
-	return list_unusual(ifname, true, ret, err);
+	json_auto_t *own = NULL, *defaults = NULL, *differing = json_object();
+	const char *key;
+	json_t *value;
+	int rc = sysctl_save(ifname, &own, err);
+
+	rc = rc ?: sysctl_save("default", &defaults, err);
+	if (rc < 0)
+		return rc;
+	json_object_foreach(defaults, key, value)
+		if (json_object_get(own, key) && !json_equal(json_object_get(own, key), value))
+			json_object_set(differing, key, value);
+	*ret = TAKE(differing);
+	return 0;
 }

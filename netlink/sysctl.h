@@ -9,9 +9,9 @@
 /* Sets each of {key: "value"} that has another value now. */
 int sysctl_apply(const char *ifname, const json_t *values, struct error *err);
 
-/* Of those that netlink/devconf.h leaves out, the ones that differ from the namespace's defaults, to which a
- * link falls back when it changes namespace. */
+/* Those that netlink/devconf.h leaves out. */
 int sysctl_save(const char *ifname, json_t **ret, struct error *err);
 
-/* The same keys, with the defaults as their values. */
+/* Of those, the ones that differ from the namespace's defaults, with the defaults as their values. A record
+ * of the first release holds only the sysctls that differed. */
 int sysctl_defaults(const char *ifname, json_t **ret, struct error *err);

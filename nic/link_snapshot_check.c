@@ -1,5 +1,8 @@
 /* link_snapshot_check(): what cannot be put back is not taken. */
+#include <net/if_arp.h>
+
 #include "base/json.h"
+#include "base/text.h"
 #include "netlink/link_use.h"
 #include "netlink/qdisc.h"
 #include "nic/link_snapshot.h"
@@ -76,10 +79,13 @@ static int check_link(const struct link_snapshot *snapshot, struct error *err)
 {
 	const char *port = json_text_at(snapshot->saved, "masterPort.unsupported");
 	char upper[IFNAMSIZ] = "", qdisc[IFNAMSIZ] = "";
-	struct link link;
-	int rc = link_get(snapshot->route, json_int_at(snapshot->saved, "link.index", 0), &link, err);
+	struct link link = { .index = json_int_at(snapshot->saved, "link.index", 0),
+			     .type = json_int_at(snapshot->saved, "link.type", ARPHRD_ETHER) };
 
-	rc = rc ?: qdisc_find_configured(snapshot->route, link.index, qdisc, err);
+	text_copy(link.name, sizeof(link.name), json_text_at(snapshot->saved, "link.name") ?: "");
+	text_copy(link.mac, sizeof(link.mac), json_text_at(snapshot->saved, "link.mac") ?: "");
+
+	int rc = qdisc_find_configured(snapshot->route, link.index, qdisc, err);
 	rc = rc ?: link_find_upper(snapshot->route, &link, upper, err);
 	if (rc < 0)
 		return rc;

@@ -36,22 +36,20 @@ def offered(kube, group):
     return wait_for(names, f"a device of the group {group}")[0]
 
 
-def test_flow_rules_and_rss_of_a_pf(daemon, guest, hardware, kube, prepared, sandbox):
+def test_rss_and_link_modes_of_a_pf(daemon, guest, hardware, kube, prepared, sandbox):
+    """The emulated 82576 takes no flow rules; tests/unit/test_ethtool_ioctl.c has those."""
     hardware.set_vf_count("pf1", 0)
-    guest.sh("ethtool -L pf1 combined 2; ethtool -K pf1 ntuple on; ethtool -X pf1 weight 1 3")
-    guest.sh("ethtool -N pf1 flow-type ether proto 0x88b5 action 1 loc 1")
+    guest.sh("ethtool -L pf1 combined 2; ethtool -X pf1 weight 1 3")
     daemon.start(groups=[{"name": "whole", "select": {"ifNames": ["pf1"]}}])
-    rules = "ethtool -N {0} delete 1; ethtool -N {0} flow-type ether proto 0x88b6 action 0 loc 2"
     changes = {
         "ethtool -l {0}": "ethtool -L {0} combined 4",
-        "ethtool -n {0}": rules,
         "ethtool -x {0}": "ethtool -X {0} weight 0 0 0 1",
         "ethtool -n {0} rx-flow-hash udp4": "ethtool -N {0} rx-flow-hash udp4 sdfn",
         "ethtool {0} | grep -A3 'Advertised link'": "ethtool -s {0} advertise 0x020",
         "ethtool {0} | grep 'message level'": "ethtool -s {0} msglvl 0",
     }
     goes_back(guest, prepared, sandbox, offered(kube, "whole"), "pf1", changes)
-    guest.sh("ethtool -N pf1 delete 1; ethtool -K pf1 ntuple off; ethtool -X pf1 default")
+    guest.sh("ethtool -X pf1 default")
     hardware.renew()
 
 

@@ -1,7 +1,8 @@
 .PHONY: bench
 
-bench: ## measure the daemon, beside the plugins in PEERS=FILE (ROWS="prepare burst" picks rows)
+bench: ## measure the daemon, beside BASELINE=COMMIT or the plugins in PEERS=FILE (ROWS="prepare hook" picks rows)
 	@scripts/install-deps build lab test
 	@$(SUBMAKE) all
 	@$(if $(filter settings,$(ROWS)),tests/run-vm --fetch)
-	@tests/lab/enter 1.34 /usr/bin/python3 -m bench $(if $(PEERS),--peers '$(PEERS)') $(ROWS)
+	@tests/lab/enter 1.34 /usr/bin/python3 -m bench $(if $(BASELINE),--baseline '$(BASELINE)') \
+		$(if $(PEERS),--peers '$(PEERS)') $(ROWS)

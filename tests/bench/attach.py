@@ -2,68 +2,107 @@
 
 import contextlib
 import json
+import random
 import re
+import subprocess
 import time
+from collections import defaultdict
 from datetime import datetime
+from pathlib import Path
 from statistics import median
 
 import requests
 
-from bench.client import PREPARE, UNPREPARE
-from bench.contender import timed
+from bench.calls import Figures
+from bench.client import PREPARE, UNPREPARE, now
+from bench.contender import Contender, timed
 from bench.stage import Stage
-from bench.table import FLOOR, OURS, Line, judge, requests_line
+from bench.table import FLOOR, OURS, Line, judge, number, requests_line
 from lab.claims import Claim, Claims
 from lab.daemon import Daemon
-from lab.hardware import Hardware
-from lab.netns import NewNetns
+from lab.netns import Netns, NewNetns
 from lab.node import Node
 from lab.pods import IDLE, Pods, container
+from lab.runtime import Sandbox
 from lab.slices import wait_published
-from lab.util import NODE, PATIENCE, LabError, free_ports, run, wait_for
+from lab.util import NODE, PATIENCE, Arg, Json, LabError, free_ports, run, scratch, wait_for
 
 # No address, which one `ip` cannot add in another namespace.
 CONFIG = {"interface": {"name": "net1", "mtu": 9000}}
 GAP = 0.05  # seconds, for the kernel to finish with the last namespace
 
 
-def _time_attach(stage: Stage, pod: NewNetns, argv: list[str], text: str) -> float:
-    time.sleep(GAP * stage.sizes.pause)
-    took = timed(lambda: run(*argv, input=text, timeout=None))  # a timeout would make it poll
-    link = pod.links().get("net1", {})
-    if link.get("mtu") != 9000 or "UP" not in link["flags"]:
-        raise LabError(f"{argv[0]} did not attach the link: {link}")
+def _check_attached(pod: Netns, count: int, who: str) -> None:
+    links = pod.links()
+    for link in (links.get(f"net{each + 1}", {}) for each in range(count)):
+        if link.get("mtu") != 9000 or "UP" not in link["flags"]:
+            raise LabError(f"{who} did not attach the link: {link}")
+
+
+def _attach(stage: Stage, daemon: Contender, count: int, *wrapper: Arg) -> float:
+    """Return how long all the hooks of a container with so many devices take."""
+    times = []
+
+    def run_hook(hook: Json, state: str, bundle: Path) -> subprocess.CompletedProcess[str]:
+        argv, start = [*wrapper, hook["path"], *hook["args"][1:]], now()
+        done = run(*argv, input=state, cwd=bundle, timeout=None)  # a timeout would make it poll
+        times.append(now() - start)
+        return done
+
+    claim = daemon.claim(0, CONFIG, count)
+    daemon.client.call(PREPARE, claim)
+    [spec] = (json.loads(path.read_text()) for path in daemon.cdi_dir.glob("*.json"))
+    with contextlib.closing(Sandbox(daemon.cdi_dir)) as pod:
+        pod.run_hook = run_hook
+        time.sleep(GAP * stage.sizes.pause)
+        pod.start(f"{spec['kind']}={device['name']}" for device in spec["devices"])
+        _check_attached(pod, count, daemon.name)
+    daemon.client.call(UNPREPARE, claim)
+    return sum(times)
+
+
+def _attach_with_ip(stage: Stage, name: str) -> float:
+    """Time `ip` doing the hook's steps: pin the namespace, move, rename, MTU and up."""
+    with contextlib.closing(NewNetns()) as pod:
+        steps = f"netns attach pin {pod.pid}\nlink set {name} netns pin name net1 mtu 9000 up\n"
+        time.sleep(GAP * stage.sizes.pause)
+        took = timed(lambda: run("ip", "-batch", "-", input=steps, timeout=None))
+        _check_attached(pod, 1, "ip")
+        pod.ip("link", "set", "net1", "netns", 1, "name", name, "mtu", 1500, "down")
+        run("ip", "netns", "delete", "pin")
     return took
 
 
-def _hook_times(stage: Stage, hardware: Hardware, rounds: int) -> dict[str, list[float]]:
-    """Time the hook, and `ip` doing its steps: pin the namespace, move, rename, MTU and up."""
-    daemon = stage.contender(hardware)
-    daemon.start()
-    name = hardware.vfs[-1].ifname
-    times: dict[str, list[float]] = {OURS: [], FLOOR: []}
-    for _ in range(rounds):
-        claim = daemon.claim(0, CONFIG)
-        daemon.client.call(PREPARE, claim)
-        [spec] = daemon.cdi_dir.glob("*.json")
-        [entry] = json.loads(spec.read_text())["devices"][0]["containerEdits"]["hooks"]
-        with contextlib.closing(NewNetns()) as pod:
-            argv = [entry["path"], *entry["args"][1:]]
-            times[OURS].append(_time_attach(stage, pod, argv, json.dumps({"pid": pod.pid})))
-        daemon.client.call(UNPREPARE, claim)
-        with contextlib.closing(NewNetns()) as pod:
-            steps = f"netns attach pin {pod.pid}\nlink set {name} netns pin name net1 mtu 9000 up\n"
-            times[FLOOR].append(_time_attach(stage, pod, ["ip", "-batch", "-"], steps))
-            pod.ip("link", "set", "net1", "netns", 1, "name", name, "mtu", 1500, "down")
-            run("ip", "netns", "delete", "pin")
-    daemon.kill()
-    return times
+def _system_calls(stage: Stage, daemon: Contender, count: int) -> float:
+    log = scratch("calls") / "log"
+    _attach(stage, daemon, count, "strace", "-f", "-qq", "-c", "-A", "-o", log)
+    totals = (line.split() for line in log.read_text().splitlines() if line.endswith("total"))
+    return sum(int(words[3]) for words in totals)
 
 
 def hook(stage: Stage) -> list[Line]:
-    times = _hook_times(stage, stage.hardware(vfs=4), stage.sizes.attaches)
-    verdict = judge(median(times[OURS]) / median(times[FLOOR]), 1, "x ip")
-    return [Line("The hook, with `ip -batch` as the floor, ms", times, verdict)]
+    sizes = stage.sizes
+    hardware = stage.hardware(vfs=max(sizes.claim_sizes) + 2)
+    daemons = [stage.contender(hardware, each) for each in stage.ours]
+    for each in daemons:
+        each.start()
+    times: dict[int, Figures] = {count: defaultdict(list) for count in (1, *sizes.claim_sizes)}
+    for count, figures in times.items():
+        for _ in range(sizes.attaches if count == 1 else sizes.large_attaches):
+            for each in random.sample(daemons, len(daemons)):
+                figures[each.name].append(_attach(stage, each, count))
+            if count == 1:
+                figures[FLOOR].append(_attach_with_ip(stage, hardware.vfs[-1].ifname))
+    calls = {n: {each.name: [_system_calls(stage, each, n)] for each in daemons} for n in times}
+
+    verdict = judge(median(times[1][OURS]) / median(times[1][FLOOR]), 1, "x ip")
+    lines = [Line("The hook, with `ip -batch` as the floor, ms", times[1], verdict)]
+    lines += [Line(f"The hooks of {n} devices, ms", times[n]) for n in sizes.claim_sizes]
+    lines.append(Line("The hook's system calls", calls[1]))
+    for count in sizes.claim_sizes:
+        growth = f"{number(calls[count][OURS][0] / calls[1][OURS][0])} x those of one"
+        lines.append(Line(f"The hooks' system calls, {count} devices", calls[count], growth))
+    return lines
 
 
 def _time_pod(pods: Pods, stage: Stage, *claims: Claim) -> float:
@@ -86,7 +125,10 @@ def _preparing_time(port: int) -> float:
 def pod_start(stage: Stage) -> list[Line]:
     plane, rounds = stage.plane, stage.sizes.pods
     hardware = stage.hardware(vfs=2 * rounds + 2)
-    hooks = _hook_times(stage, hardware, rounds)[OURS]
+    alone = stage.contender(hardware)
+    alone.start()
+    hooks = [_attach(stage, alone, 1) for _ in range(rounds)]
+    alone.kill()
     plane.kube.delete("ResourceSlice")
     plane.kube.delete("ResourceClaim")  # the scheduler would wade through the other rows'
     plane.kube.delete("Node")

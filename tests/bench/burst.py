@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from bench.calls import Figures
 from bench.client import PREPARE
 from bench.contender import Contender
-from bench.programs import NICDRA, Program
+from bench.programs import Program
 from bench.stage import Stage
-from bench.table import OURS, Line, against, join
+from bench.table import Line, against, join
 from lab.claims import Claim
 
 
@@ -26,11 +26,11 @@ def _rounds(stage: Stage, programs: Sequence[Program], devices: int) -> dict[str
     def measure(contender: Contender, calls: list[list[Claim]]) -> None:
         name, client = contender.name, contender.client
         time.sleep(sizes.pause * (2 if contender.program.throttled else 0.2))  # a full bucket
-        if name == OURS:
+        if ours := contender.program in stage.ours:
             figures["empty"][name].append(client.call_together(PREPARE, [[]] * sizes.burst))
         before = contender.cpu_time()
         figures["last"][name].append(client.call_together(PREPARE, calls))
-        for [claim] in calls if name == OURS else []:  # it writes these after answering
+        for [claim] in calls if ours else []:  # it writes these after answering
             contender.await_status(claim)
         time.sleep(2 * sizes.pause)
         figures["cpu"][name].append((contender.cpu_time() - before) / sizes.burst)
@@ -55,7 +55,7 @@ def burst(stage: Stage) -> list[Line]:
     with stage.inner() as inner:
         figures = _rounds(inner, stage.programs, sizes.devices)
     with stage.inner() as inner:  # ours alone: a plugin that writes one slice cannot have so many
-        large = _rounds(inner, [NICDRA], sizes.many_devices)
+        large = _rounds(inner, stage.ours, sizes.many_devices)
 
     peers = [each.name for each in stage.peers]
     throttled = [each.name for each in stage.peers if each.throttled]

@@ -14,7 +14,7 @@ import requests
 
 from bench.client import Client, now
 from bench.programs import Program
-from lab.claims import Claim, Claims, opaque
+from lab.claims import Claim, Claims, Request, opaque
 from lab.control_plane import ControlPlane
 from lab.hardware import Hardware
 from lab.netns import Netns
@@ -127,13 +127,14 @@ class Contender(Service):
                     return
         raise LabError(f"{self.name} did not publish {self._count} devices:\n{self.tail()}")
 
-    def claim(self, index: int, config: Json | None = None) -> Claim:
-        """Make a new claim on one of its devices, as the scheduler leaves it for a pod."""
+    def claim(self, index: int, config: Json | None = None, count: int = 1) -> Claim:
+        """Make a new claim on some of its devices, as the scheduler leaves it for a pod."""
         kube = self._plane.kube
-        claim = Claims(kube).create()
+        claim = Claims(kube).create(Request(count=count))
+        names = [self.devices[(index + each) % len(self.devices)] for each in range(count)]
         result = {"request": "nic", "driver": self.program.driver, "pool": self.node}
         devices = {
-            "results": [result | {"device": self.devices[index % len(self.devices)]}],
+            "results": [result | {"device": name} for name in names],
             "config": [opaque(config, source="FromClaim")] if config else [],
         }
         pod = {"resource": "pods", "name": claim.name, "uid": str(uuid.uuid4())}

@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from statistics import median
 
@@ -31,18 +31,19 @@ def _unplug(daemon: Contender, hardware: Hardware, pf: Nic) -> float:
     return _until_slice_changes(daemon, lambda: hardware.set_carrier(pf, False))
 
 
-def _at_scale(stage: Stage, vfs: int) -> dict[str, list[float]]:
+def _at_scale(stage: Stage, vfs: int) -> dict[str, dict[str, list[float]]]:
     hardware = stage.hardware(vfs, cards=4, links=False)
     [pf] = hardware.add_card(ports=1, rdma=None)  # the one with real links
-    figures: dict[str, list[float]] = {name: [] for name in (START, MEMORY, READ_CALLS, LOST_LINK)}
-    for _ in range(min(stage.sizes.rounds, 3)):
-        daemon = stage.contender(hardware)
-        figures[START].append(daemon.start())
+    measures = (START, MEMORY, READ_CALLS, LOST_LINK)
+    figures: dict[str, dict[str, list[float]]] = {name: defaultdict(list) for name in measures}
+    for program in stage.ours * min(stage.sizes.rounds, 3):
+        daemon = stage.contender(hardware, program)
+        figures[START][daemon.name].append(daemon.start())
         time.sleep(stage.sizes.pause)
-        figures[MEMORY].append(daemon.memory()[0])
+        figures[MEMORY][daemon.name].append(daemon.memory()[0])
         reads = daemon.reads()
-        figures[LOST_LINK].append(_unplug(daemon, hardware, pf))
-        figures[READ_CALLS].append(daemon.reads() - reads)
+        figures[LOST_LINK][daemon.name].append(_unplug(daemon, hardware, pf))
+        figures[READ_CALLS][daemon.name].append(daemon.reads() - reads)
         daemon.kill()
         stage.plane.kube.delete("ResourceSlice")
         hardware.set_carrier(pf, True)
@@ -60,11 +61,12 @@ def scale(stage: Stage) -> list[Line]:
     for name in results[0]:
         small, large = (each[name] for each in results)
         if name in growth:
-            verdict = judge(median(large) / median(small), growth[name], f"x that at {few:,}")
+            times = median(large[OURS]) / median(small[OURS])
+            verdict = judge(times, growth[name], f"x that at {few:,}")
         else:
-            verdict = judge(max(large), 1000, "ms at worst")
-        lines.append(Line(name.format(f"{few:,}"), {OURS: small}))
-        lines.append(Line(name.format(f"{many:,}"), {OURS: large}, verdict))
+            verdict = judge(max(large[OURS]), 1000, "ms at worst")
+        lines.append(Line(name.format(f"{few:,}"), small))
+        lines.append(Line(name.format(f"{many:,}"), large, verdict))
     return lines
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bench.table import FLOOR, OURS
-from lab import daemon
+from lab import daemon, released
 from lab.util import DRIVER, LabError
 
 
@@ -25,13 +25,18 @@ class Program:
     throttled: bool = False  # its client's rate limit is in force
 
 
-NICDRA = Program(
-    OURS,
-    DRIVER,
-    shlex.quote(str(daemon.NICDRA))
-    + " run --node-name={node} --kubeconfig={kubeconfig} --kubelet-dir={kubelet} --cdi-dir={cdi}"
-    + " --sysfs-root={sys} --dev-root={dev}",
-)
+def nicdra(name: str, program: Path) -> Program:
+    flags = "--node-name={node} --kubeconfig={kubeconfig} --kubelet-dir={kubelet} --cdi-dir={cdi}"
+    flags += " --sysfs-root={sys} --dev-root={dev}"
+    return Program(name, DRIVER, f"{shlex.quote(str(program))} run {flags}")
+
+
+NICDRA = nicdra(OURS, daemon.NICDRA)
+
+
+def at_commit(revision: str) -> Program:
+    """Return nicdra as it was at that commit, built with the default flags."""
+    return nicdra(f"at {revision}", released.programs(revision) / daemon.NICDRA.name)
 
 
 def _peer(entry: object) -> Program:

@@ -37,6 +37,8 @@ class Sizes:
     prepared: int = 1000
     scale: tuple[int, int] = (1024, 10240)
     attaches: int = 200
+    claim_sizes: tuple[int, ...] = (8, 16)  # for the hook, besides one device
+    large_attaches: int = 20
     pods: int = 10
     fleet: int = 100
     idle_seconds: float = 600
@@ -59,19 +61,24 @@ def disk_folder(parent: Path) -> Iterator[Path]:
 
 
 class Stage(contextlib.ExitStack):
+    """`baseline` is the one of `programs` that is an earlier nicdra. `ours` has it and today's."""
+
     def __init__(
         self,
         plane: ControlPlane,
         disk: Path,
         programs: Sequence[Program],
         sizes: Sizes | None = None,
+        baseline: Program | None = None,
     ) -> None:
         super().__init__()
         self.plane = plane
         self.disk = disk
         self.programs = programs
         self.sizes = sizes or Sizes()
-        self.peers = [each for each in programs if each is not NICDRA]
+        self.baseline = baseline
+        self.ours = [NICDRA, baseline] if baseline else [NICDRA]
+        self.peers = [each for each in programs if each not in self.ours]
         self._accounts = {NICDRA.name: (manifests.USER, plane.plugin_kubeconfig)}
         self._runtime: node.Node | None = None
         self.callback(self._tidy)
@@ -82,7 +89,7 @@ class Stage(contextlib.ExitStack):
 
     def inner(self) -> "Stage":
         """Return a stage like this one, for a part of a row that needs other hardware."""
-        return Stage(self.plane, self.disk, self.programs, self.sizes)
+        return Stage(self.plane, self.disk, self.programs, self.sizes, self.baseline)
 
     def folder(self) -> Path:
         """Make a folder on the disk."""

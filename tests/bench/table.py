@@ -63,12 +63,18 @@ def _cell(samples: Samples) -> str:
     return f"{number(middle)} ({number(low)} to {number(high)})"
 
 
-def render(lines: Sequence[Line], names: Sequence[str]) -> str:
+def _ratio(line: Line, baseline: str) -> str:
+    ours, theirs = (statistics.median(line.cells.get(name) or [0]) for name in (OURS, baseline))
+    return number(ours / theirs) if theirs else ""
+
+
+def render(lines: Sequence[Line], names: Sequence[str], baseline: str = "") -> str:
     """Return Markdown. A cell is a median with its quartiles, or a single figure."""
     columns = [FLOOR, *names]
-    rows = [["Measure", *columns, "nicdra's result"]]
+    rows = [["Measure", *columns, *[f"{OURS} / {baseline}"] * bool(baseline), "nicdra's result"]]
     for line in lines:
         cells = [_cell(line.cells.get(column, ())) for column in columns]
+        cells += [_ratio(line, baseline)] if baseline else []
         rows.append([line.measure, *cells, line.verdict])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])

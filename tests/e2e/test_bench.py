@@ -8,13 +8,14 @@ import pytest
 
 from bench import attach, burst, calls, footprint, table
 from bench.client import PREPARE
-from bench.programs import NICDRA, read_peers
+from bench.programs import NICDRA, nicdra, read_peers
 from bench.stage import Sizes, Stage, disk_folder
+from lab.daemon import NICDRA as PROGRAM
 from lab.util import LabError, scratch
 
 TINY = Sizes(
     **{each.name: 2 for each in fields(Sizes)}
-    | {"rounds": 1, "scale": (8, 16), "idle_seconds": 0.1, "pause": 0}
+    | {"rounds": 1, "scale": (8, 16), "claim_sizes": (2,), "idle_seconds": 0.1, "pause": 0}
 )
 
 
@@ -49,6 +50,26 @@ def test_a_row_has_a_figure_for_each_contender(stage, row, columns):
     assert {name for name, samples in lines[0].cells.items() if samples} == columns
     rendered = table.render(lines, [each.name for each in stage.programs]).splitlines()
     assert len(rendered) == len(lines) + 2
+
+
+@pytest.mark.parametrize("row", [calls.one_at_a_time, burst.burst, footprint.scale, attach.hook])
+def test_a_baseline_is_measured_too_and_is_no_rival(control_plane, row):
+    baseline = nicdra("earlier", PROGRAM)
+    with Stage(control_plane, scratch("disk"), [NICDRA, baseline], TINY, baseline) as stage:
+        lines = row(stage)
+    lacking = [each.measure for each in lines if not each.cells.get("earlier")]
+    assert set(lacking) <= {"A call with no claim, ms", "Of that, the client's CPU time, ms"}
+    assert [each.verdict for each in lines if "earlier" in each.verdict] == []
+
+
+def test_the_table_gives_the_ratio_to_a_baseline():
+    lines = [table.Line("a", {"nicdra": [1, 3, 9], "old": [4]}), table.Line("b", {"nicdra": [1]})]
+    rows = table.render(lines, ["nicdra", "old"], "old").splitlines()
+    assert [row.split("|")[5].strip() for row in rows[:1] + rows[2:]] == [
+        "nicdra / old",
+        "0.75",
+        "",
+    ]
 
 
 def test_a_refusal_is_not_timed(stage):

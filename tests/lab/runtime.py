@@ -6,13 +6,16 @@ import secrets
 import shutil
 import subprocess
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from lab import cdi
 from lab.netns import HOST, Netns, NewNetns, hold
 from lab.util import PATIENCE, Json, LabError, run, scratch
+
+# Takes a hook of the container's config, the container's state and its bundle.
+HookRunner = Callable[[Json, str, Path], subprocess.CompletedProcess[str]]
 
 
 @dataclass
@@ -45,6 +48,7 @@ class Sandbox(Netns):
         self._netns = None if host_network else NewNetns()
         super().__init__((self._netns or HOST).pid)
         self.cdi_dir = cdi_dir
+        self.run_hook: HookRunner = _run_hook
         self.uid = uid or str(uuid.uuid4())
         self.folder = scratch("pod")
         self._annotations = {
@@ -76,7 +80,7 @@ class Sandbox(Netns):
         )
         try:
             for hook in config["hooks"]["createRuntime"]:
-                done = _run_hook(hook, state_json, bundle)
+                done = self.run_hook(hook, state_json, bundle)
                 if done.returncode:
                     container.error = done.stdout + done.stderr or f"status {done.returncode}"
                     break

@@ -23,6 +23,13 @@ bool text_ends_with(const char *text, const char *suffix)
 	return length >= tail && strcmp(text + length - tail, suffix) == 0;
 }
 
+int text_position(const char *text, const char *const *names, size_t count)
+{
+	while (--count > 0 && !text_equal(names[count], text))
+		;
+	return (int)count;
+}
+
 bool text_copy(char *buffer, size_t size, const char *text)
 {
 	size_t length = strnlen(text, size - 1);

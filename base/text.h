@@ -12,6 +12,9 @@ bool text_equal(const char *a, const char *b);
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 
+/* Where text stands in a table of an enum's names; 0 if it is none of them. */
+int text_position(const char *text, const char *const *names, size_t count);
+
 /* Copies, always terminating. Returns false if the text did not fit. */
 bool text_copy(char *buffer, size_t size, const char *text);
 

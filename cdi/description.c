@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "base/text.h"
 #include "cdi/numa.h"
 
 #define DEVINFO_KEY_MAX 200 /* leaves room for the rest of a file's name */
@@ -25,11 +24,11 @@ static int write_if_different(const char *path, const json_t *content, struct er
 static json_t *devinfo_paths(const struct record *record, const struct record_device *device)
 {
 	const char *keys[] = { device->resource_name, record->name, device->class_name };
-	const char *address = json_text_at(device->attributes, "pciAddress");
-	bool for_multus = device->resource_name || text_equal(json_text_at(device->config, "attach"), "cni");
+	const char *address = device->facts.pci_address;
+	bool for_multus = device->resource_name || device->settings.attach == ATTACH_CNI;
 	json_t *paths = json_array();
 
-	if (!for_multus || !address || device->admin || device->share_mode)
+	if (!for_multus || !*address || !record_device_is_exclusive(device))
 		return paths;
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
 		if (!keys[i] || strlen(keys[i]) > DEVINFO_KEY_MAX)
@@ -43,8 +42,8 @@ static json_t *devinfo_paths(const struct record *record, const struct record_de
 	return paths;
 }
 
-static int write_devinfo(const struct record *record, const struct record_device *device, const json_t *facts,
-			 struct error *err)
+static int write_devinfo(const struct record *record, const struct record_device *device,
+			 const struct nic_description *described, struct error *err)
 {
 	json_auto_t *paths = devinfo_paths(record, device);
 
@@ -53,9 +52,9 @@ static int write_devinfo(const struct record *record, const struct record_device
 
 	AUTO_FREE char *folder = xasprintf("%s/dp", record->host.devinfo_dir);
 	json_auto_t *info = json_pack("{ss ss s{ss ss* ss*}}", "type", "pci", "version", "1.1.0", "pci",
-				      "pci-address", json_text_at(device->attributes, "pciAddress"),
-				      "pf-pci-address", json_text_at(device->attributes, "pfPciAddress"),
-				      "rdma-device", json_text_at(facts, "rdmaDevice"));
+				      "pci-address", device->facts.pci_address, "pf-pci-address",
+				      *device->facts.pf_pci_address ? device->facts.pf_pci_address : NULL,
+				      "rdma-device", described->rdma_device);
 	int rc = dir_make(folder, 0755, FILE_VOLATILE, err);
 
 	for (size_t i = 0; rc == 0 && i < json_array_size(paths); i++)
@@ -63,19 +62,21 @@ static int write_devinfo(const struct record *record, const struct record_device
 	return rc;
 }
 
-int description_write(const struct record *record, const struct record_device *device, const json_t *facts,
-		      struct error *err)
+int description_write(const struct record *record, const struct record_device *device,
+		      const struct nic_description *described, struct error *err)
 {
-	AUTO_FREE char *path = record_run_path(record, device, "/device.json");
+	AUTO_FREE char *path = record_run_path(record, device, RUN_DESCRIPTION);
 	AUTO_FREE char *warning = numa_warning(record, device);
 	json_auto_t *description = json_pack("{ss ss ss* si ss}", "name", device->offer, "claim",
 					     record->alias, "request", device->request, "index",
-					     device->index, "attach", json_text_at(device->config, "attach"));
+					     device->index, "attach", attach_name(device->settings.attach));
 
-	json_object_update(description, (json_t *)facts);
+	json_object_update_new(description, nic_description_to_json(described));
 	json_set_text(description, "warning", warning);
-	json_object_set(description, "attributes", device->attributes);
-	return write_if_different(path, description, err) ?: write_devinfo(record, device, facts, err);
+	json_object_set(description, "attributes", json_at(device->published, "attributes"));
+
+	int rc = write_if_different(path, description, err);
+	return rc ?: write_devinfo(record, device, described, err);
 }
 
 int description_remove(const struct record *record, const struct record_device *device, struct error *err)

@@ -1,11 +1,11 @@
 /* The files that describe a device: device.json for the workload, and the device-info file for Multus. */
 #pragma once
 
-#include "state/record.h"
+#include "nic/describe.h"
 
-/* facts is nic_describe()'s. The folder that the container sees must exist. */
-int description_write(const struct record *record, const struct record_device *device, const json_t *facts,
-		      struct error *err);
+/* The folder that the container sees must exist. */
+int description_write(const struct record *record, const struct record_device *device,
+		      const struct nic_description *described, struct error *err);
 
 /* Removes the file for Multus. device.json goes with the claim's run folder. */
 int description_remove(const struct record *record, const struct record_device *device, struct error *err);

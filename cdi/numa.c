@@ -3,11 +3,10 @@
 #include <sched.h>
 #include <string.h>
 
-#include "base/json.h"
+#include "base/file.h"
 #include "base/text.h"
 
 #define CPUS_MAX 8192 /* the kernel's own limit */
-#define WARNING_SUFFIX ".warning"
 
 /* Takes a list such as "0-15,32-47" out of the set. */
 static int clear_cpus(char *list, cpu_set_t *cpus, size_t size)
@@ -28,16 +27,16 @@ static int clear_cpus(char *list, cpu_set_t *cpus, size_t size)
 static int compare(const struct record *record, const struct record_device *device, pid_t pid,
 		   struct error *err)
 {
-	json_int_t node = json_int_at(device->attributes, "numaNode", -1);
+	int node = device->facts.numa_node;
 	AUTO_FREE char *second = xasprintf("%s/devices/system/node/node1", record->host.sysfs_root);
 
-	if (node < 0 && !file_exists(second))
+	if (node < 0 && !file_exists(second) && errno == ENOENT)
 		return 0; /* With one node, everything is local. */
 	if (node < 0)
 		return error_set(err, -ENODATA, "the firmware does not say which NUMA node the NIC is on");
 
 	AUTO_FREE char *path =
-		xasprintf("%s/devices/system/node/node%lld/cpulist", record->host.sysfs_root, node);
+		xasprintf("%s/devices/system/node/node%d/cpulist", record->host.sysfs_root, node);
 	AUTO_FREE char *list = NULL;
 	cpu_set_t cpus[CPUS_MAX / CPU_SETSIZE];
 	int rc = file_read(path, 65536, &list, NULL, err);
@@ -55,7 +54,7 @@ static int compare(const struct record *record, const struct record_device *devi
 	if (remote > 0)
 		return error_set(
 			err, -EXDEV,
-			"%d of the container's %d CPUs are not on the NIC's NUMA node %lld: pin it with "
+			"%d of the container's %d CPUs are not on the NIC's NUMA node %d: pin it with "
 			"the CPU Manager's static policy, and select the NIC by numaNode",
 			remote, total, node);
 	return 0;
@@ -63,25 +62,25 @@ static int compare(const struct record *record, const struct record_device *devi
 
 int numa_check(const struct record *record, const struct record_device *device, pid_t pid, struct error *err)
 {
-	const char *policy = json_text_at(device->config, "numa");
+	const struct nic_settings *settings = &device->settings;
 	struct error mismatch;
 
-	if (!policy || compare(record, device, pid, &mismatch) == 0)
+	if (settings->numa == NUMA_IGNORE || compare(record, device, pid, &mismatch) == 0)
 		return 0;
-	if (text_equal(policy, "require"))
+	if (settings->numa == NUMA_REQUIRE)
 		return error_set(err, -EXDEV, "numa: require: %s", mismatch.text);
 
-	AUTO_FREE char *path = record_run_path(record, device, WARNING_SUFFIX);
+	AUTO_FREE char *path = record_run_path(record, device, RUN_NUMA_WARNING);
 	return file_replace(path, mismatch.text, strlen(mismatch.text), 0600, FILE_VOLATILE, err);
 }
 
 char *numa_warning(const struct record *record, const struct record_device *device)
 {
-	AUTO_FREE char *path = record_run_path(record, device, WARNING_SUFFIX);
+	AUTO_FREE char *path = record_run_path(record, device, RUN_NUMA_WARNING);
 	struct error err;
 	char *text = NULL;
 
-	if (json_at(device->config, "numa"))
+	if (device->settings.numa != NUMA_IGNORE)
 		file_read(path, sizeof(err.text), &text, NULL, &err);
 	return text;
 }

@@ -1,18 +1,21 @@
 #include "cdi/spec.h"
 
+#include <string.h>
+
 #include "base/json.h"
+#include "base/text.h"
 #include "cdi/description.h"
 #include "cdi/variables.h"
-#include "nic/nic.h"
 
 /* The lowest version with all that is used here, and the highest that containerd 1.7.0 knows. A runtime
  * discards a whole file of a version that it does not know. */
 #define CDI_VERSION "0.5.0"
+#define NAME_MIDDLE "-claim-"
 #define SPEC_SIZE_MAX (4 << 20)
 
 static char *spec_path(const char *cdi_dir, const char *driver, const char *uid)
 {
-	return xasprintf("%s/%s-claim-%s.json", cdi_dir, driver, uid);
+	return xasprintf("%s/%s" NAME_MIDDLE "%s.json", cdi_dir, driver, uid);
 }
 
 char *cdi_device_id(const struct record *record, const struct record_device *device)
@@ -20,26 +23,28 @@ char *cdi_device_id(const struct record *record, const struct record_device *dev
 	return xasprintf("%s/claim-%s=%s", record->host.driver, record->uid, device->cdi_name);
 }
 
-static json_t *device_nodes(const json_t *nodes)
+static json_t *node_entries(const struct device_nodes *nodes)
 {
-	json_t *entries = json_array(), *node;
-	size_t index;
+	json_t *entries = nodes->count ? json_array() : NULL;
 
-	json_array_foreach(nodes, index, node) {
+	for (size_t i = 0; i < nodes->count; i++) {
+		const struct device_node *node = &nodes->items[i];
+
 		/* 0666, so that the workload need not be root. The device cgroup decides who has the node. */
-		json_t *entry = json_pack("{ss si ss}", "type", "c", "fileMode", 0666, "permissions", "rw");
-
-		json_object_update(entry, node);
-		json_array_append_new(entries, entry);
+		json_array_append_new(entries,
+				      json_pack("{ss si ss so so sI sI}", "type", "c", "fileMode", 0666,
+						"permissions", "rw", "path", json_text(node->path),
+						"hostPath", json_text(node->host_path), "major", node->major,
+						"minor", node->minor));
 	}
 	return entries;
 }
 
-static json_t *device_entry(const struct record *record, const json_t *facts, size_t position)
+static json_t *device_entry(const struct record *record, const struct claim_description *description,
+			    size_t position)
 {
 	const struct record_device *device = &record->devices[position];
-	const json_t *nodes = json_at(json_array_get(facts, position), "nodes");
-	AUTO_FREE char *folder = record_run_path(record, device, "");
+	AUTO_FREE char *folder = record_run_path(record, device, RUN_FOLDER);
 	AUTO_FREE char *inside = xasprintf("/run/nicdra/%s/%s", record->alias, device->key);
 	json_t *mount = json_pack("{ss ss s[sssss]}", "hostPath", folder, "containerPath", inside, "options",
 				  "bind", "ro", "nosuid", "nodev", "noexec");
@@ -49,17 +54,17 @@ static json_t *device_entry(const struct record *record, const json_t *facts, si
 			  "--device", device->key, "timeout", HOOK_TIMEOUT_SECONDS);
 
 	return json_pack("{ss s{so so* s[o] s[o]}}", "name", device->cdi_name, "containerEdits", "env",
-			 variables_for(record, facts, position), "deviceNodes",
-			 json_array_size(nodes) ? device_nodes(nodes) : NULL, "mounts", mount, "hooks", hook);
+			 variables_for(record, description, position), "deviceNodes",
+			 node_entries(&description->devices[position].nodes), "mounts", mount, "hooks", hook);
 }
 
-static json_t *build_spec(const struct record *record, const json_t *facts)
+static json_t *build_spec(const struct record *record, const struct claim_description *description)
 {
 	AUTO_FREE char *kind = xasprintf("%s/claim-%s", record->host.driver, record->uid);
 	json_t *devices = json_array();
 
 	for (size_t i = 0; i < record->device_count; i++)
-		json_array_append_new(devices, device_entry(record, facts, i));
+		json_array_append_new(devices, device_entry(record, description, i));
 	return json_pack("{ss ss so}", "cdiVersion", CDI_VERSION, "kind", kind, "devices", devices);
 }
 
@@ -79,50 +84,45 @@ static bool same_nodes(const json_t *spec, const json_t *old)
 	return true;
 }
 
-/* Writes a device's descriptions, and adds what is known of it to all_facts. */
-static int describe(const struct record *record, const struct record_device *device, json_t *all_facts,
-		    struct error *err)
-{
-	json_auto_t *facts = NULL, *nodes = NULL;
-	int rc = nic_examine(record, device, &facts, &nodes, err)
-			 ?: description_write(record, device, facts, err);
-
-	if (rc < 0)
-		return error_wrap(err, rc, "device %s", device->offer);
-	json_object_set(facts, "nodes", nodes);
-	json_array_append(all_facts, facts);
-	return 0;
-}
-
-int cdi_write(const struct record *record, struct error *err)
+int cdi_write(const struct record *record, const struct claim_description *description, struct error *err)
 {
 	AUTO_FREE char *path = spec_path(record->host.cdi_dir, record->host.driver, record->uid);
-	json_auto_t *facts = json_array();
 	json_auto_t *old = NULL;
 	struct error ignored;
-	int rc = 0;
 
-	for (size_t i = 0; rc == 0 && i < record->device_count; i++)
-		rc = describe(record, &record->devices[i], facts, err);
-	if (rc < 0)
-		return rc;
+	for (size_t i = 0; i < record->device_count; i++) {
+		int rc = description_write(record, &record->devices[i], &description->devices[i], err);
+
+		if (rc < 0)
+			return error_wrap(err, rc, "device %s", record->devices[i].offer);
+	}
 
 	/* Each write makes the runtime read every spec again, so an unchanged one is left alone. */
-	json_auto_t *spec = build_spec(record, facts);
+	json_auto_t *spec = build_spec(record, description);
 	if (json_read_file(path, SPEC_SIZE_MAX, &old, &ignored) == 0 && json_equal(old, spec))
-		return 0;
+		return SPEC_UNCHANGED;
 
 	/* Not durable: after a reboot the kubelet prepares again. */
-	rc = dir_make(record->host.cdi_dir, 0755, FILE_VOLATILE, err)
-		     ?: json_write_file(path, spec, 0644, FILE_VOLATILE, err);
-	return rc < 0 ? rc : !same_nodes(spec, old);
+	int rc = dir_make(record->host.cdi_dir, 0755, FILE_VOLATILE, err);
+	rc = rc ?: json_write_file(path, spec, 0644, FILE_VOLATILE, err);
+	return rc ?: same_nodes(spec, old) ? SPEC_CHANGED : SPEC_NODES_CHANGED;
 }
 
-bool cdi_exists(const char *cdi_dir, const char *driver, const char *uid)
+int cdi_refresh(const struct record *record, struct error *err)
+{
+	AUTO(claim_description_clear) struct claim_description description = { 0 };
+	int rc = nic_describe_claim(record, &description, err);
+
+	return rc ?: cdi_write(record, &description, err);
+}
+
+int cdi_exists(const char *cdi_dir, const char *driver, const char *uid, struct error *err)
 {
 	AUTO_FREE char *path = spec_path(cdi_dir, driver, uid);
 
-	return file_exists(path);
+	if (file_exists(path))
+		return 1;
+	return errno == ENOENT || errno == ENOTDIR ? 0 : error_sys(err, -errno, "find %s", path);
 }
 
 int cdi_remove_spec(const char *cdi_dir, const char *driver, const char *uid, struct error *err)
@@ -139,4 +139,53 @@ int cdi_remove(const struct record *record, struct error *err)
 	for (size_t i = 0; rc == 0 && i < record->device_count; i++)
 		rc = description_remove(record, &record->devices[i], err);
 	return rc;
+}
+
+char *cdi_uid_of_file(const char *name)
+{
+	const char *last = NULL;
+
+	for (const char *at = name; (at = strstr(at, NAME_MIDDLE)); at++)
+		last = at;
+	return last ? record_uid_of_file(last + strlen(NAME_MIDDLE)) : NULL;
+}
+
+/* A device in a spec is called by its PCI address or its offer, and perhaps has its key after a further dot.
+ */
+static char *device_of_entry(const char *name, const char *key)
+{
+	AUTO_FREE char *ending = xasprintf(".%s", key);
+	AUTO_FREE char *stem =
+		xstrndup(name, strlen(name) - (text_ends_with(name, ending) ? strlen(ending) : 0));
+	AUTO_FREE char *id = strchr(stem, ':') ? xasprintf(SYSFS_PCI "%s", stem) : NULL;
+	char *slot = strstr(stem, "-share-");
+
+	if (slot)
+		*slot = '\0';
+	return id ? sysfs_device_name(id) : TAKE(stem);
+}
+
+int cdi_devices_of_file(const char *path, char ***ret, struct error *err)
+{
+	json_auto_t *spec = NULL;
+	const json_t *entry;
+	char **names = NULL;
+	size_t count = 0, i;
+	int rc = json_read_file(path, SPEC_SIZE_MAX, &spec, err);
+
+	/* What a runtime cannot parse either gives nothing to any container. */
+	if (rc < 0 && rc != -EBADMSG && rc != -EFBIG)
+		return rc;
+	json_array_foreach(json_at(spec, "devices"), i, entry) {
+		const json_t *words =
+			json_at(json_array_get(json_at(entry, "containerEdits.hooks"), 0), "args");
+		const char *key = json_string_value(json_array_get(words, json_array_size(words) - 1));
+		const char *name = json_text_at(entry, "name");
+
+		if (name && key && json_array_has_text(words, "nicdra-hook"))
+			*APPEND(names, count) = device_of_entry(name, key);
+	}
+	*APPEND(names, count) = NULL;
+	*ret = names;
+	return 0;
 }

@@ -5,20 +5,32 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "nic/nic.h"
+
+/* A device's own variables. */
+enum own_variable { OWN_PCI_ADDRESS, OWN_IFNAME, OWN_RDMA_DEVICE, OWN_VARIABLE_COUNT };
+
+static const char *const own_suffixes[] = { "_PCI_ADDRESS", "_IFNAME", "_RDMA_DEVICE" };
 
 static const struct list_kind {
 	const char *option;   /* in NicConfig's env */
 	const char *variable; /* NULL: named after the device's resource */
 	const char *lead;     /* NCCL takes names as prefixes unless the list opens with '=' */
-	const char *fact;     /* what the list is of */
-	const char *suffix;   /* of the NICDRA_* variable that holds the same */
+	enum own_variable of;
 	bool with_port;
 } list_kinds[] = {
-	{ "pcidevice", NULL, "", "pciAddress", "_PCI_ADDRESS", false },
-	{ "nccl", "NCCL_IB_HCA", "=", "rdmaDevice", "_RDMA_DEVICE", true },
-	{ "ucx", "UCX_NET_DEVICES", "", "rdmaDevice", "_RDMA_DEVICE", true },
+	{ "pcidevice", NULL, "", OWN_PCI_ADDRESS, false },
+	{ "nccl", "NCCL_IB_HCA", "=", OWN_RDMA_DEVICE, true },
+	{ "ucx", "UCX_NET_DEVICES", "", OWN_RDMA_DEVICE, true },
 };
+
+static const char *own_value(const struct record_device *device, const struct nic_description *description,
+			     enum own_variable which)
+{
+	/* A CNI plugin chooses its own name, after the spec is written. */
+	if (which == OWN_IFNAME)
+		return device->settings.attach == ATTACH_CNI ? NULL : description->ifname;
+	return which == OWN_PCI_ADDRESS ? description->pci_address : description->rdma_device;
+}
 
 /* Upper case, with '_' for each character in separators. */
 static char *as_variable(char *name, const char *separators)
@@ -30,10 +42,11 @@ static char *as_variable(char *name, const char *separators)
 
 /* The name of the list that the device joins, which the caller frees, or NULL if it joins none. */
 static char *list_name(const struct list_kind *kind, const struct record *record,
-		       const struct record_device *device, const json_t *facts)
+		       const struct record_device *device, const struct nic_description *description)
 {
-	if (!json_array_has_text(json_at(device->config, "env"), kind->option) ||
-	    !json_text_at(facts, kind->fact))
+	const struct nic_settings *settings = &device->settings;
+
+	if (!json_array_has_text(settings->env, kind->option) || !own_value(device, description, kind->of))
 		return NULL;
 	if (kind->variable)
 		return xstrdup(kind->variable);
@@ -44,7 +57,7 @@ static char *list_name(const struct list_kind *kind, const struct record *record
 }
 
 /* One device's entry in PCIDEVICE_*_INFO, in the SR-IOV device plugin's shape. */
-static json_t *device_plugin_info(const json_t *facts)
+static json_t *device_plugin_info(const struct nic_description *description)
 {
 	static const struct {
 		const char *prefix, *section, *key;
@@ -58,12 +71,10 @@ static json_t *device_plugin_info(const json_t *facts)
 		{ "/dev/infiniband/issm", "rdma", "issm" },
 		{ "/dev/infiniband/rdma_cm", "rdma", "rdma_cm" },
 	};
-	json_t *info = json_pack("{s{ss}}", "generic", "deviceID", json_text_at(facts, "pciAddress"));
-	const json_t *node;
-	size_t index;
+	json_t *info = json_pack("{s{ss}}", "generic", "deviceID", description->pci_address);
 
-	json_array_foreach(json_at(facts, "nodes"), index, node) {
-		const char *path = json_text_at(node, "path");
+	for (size_t n = 0; n < description->nodes.count; n++) {
+		const char *path = description->nodes.items[n].path;
 
 		for (size_t i = 0; i < ARRAY_SIZE(nodes); i++) {
 			if (text_starts_with(path, nodes[i].prefix)) {
@@ -73,7 +84,7 @@ static json_t *device_plugin_info(const json_t *facts)
 		}
 	}
 	if (json_at(info, "rdma"))
-		json_set_text(json_at(info, "rdma"), "rdma_dev", json_text_at(facts, "rdmaDevice"));
+		json_set_text(json_at(info, "rdma"), "rdma_dev", description->rdma_device);
 	return info;
 }
 
@@ -86,24 +97,24 @@ static void add(json_t *variables, const char *name, const char *suffix, const c
 }
 
 static void add_list(json_t *variables, const struct list_kind *kind, const char *name,
-		     const struct record *record, const char *container, const json_t *all_facts)
+		     const struct record *record, const char *container, const struct claim_description *all)
 {
 	json_auto_t *members = json_object();
 	AUTO_FREE char *list = NULL;
 
 	for (size_t i = 0; i < record->device_count; i++) {
-		const json_t *facts = json_array_get(all_facts, i);
-		AUTO_FREE char *joins = list_name(kind, record, &record->devices[i], facts);
-		const char *member = json_text_at(facts, kind->fact);
+		const struct nic_description *description = &all->devices[i];
+		AUTO_FREE char *joins = list_name(kind, record, &record->devices[i], description);
+		const char *member = own_value(&record->devices[i], description, kind->of);
 
 		if (!text_equal(joins, name) || !text_equal(record->devices[i].container, container) ||
 		    json_object_get(members, member))
 			continue;
 		json_object_set_new(members, member,
-				    kind->variable ? json_true() : device_plugin_info(facts));
+				    kind->variable ? json_true() : device_plugin_info(description));
 		text_append(&list, ",", "%s%s", list ? "" : kind->lead, member);
 		if (kind->with_port)
-			text_append(&list, ":", "%lld", json_int_at(facts, "rdmaPort", 1));
+			text_append(&list, ":", "%d", description->rdma_port ?: 1);
 	}
 	add(variables, name, "", list);
 	if (!kind->variable) {
@@ -113,23 +124,26 @@ static void add_list(json_t *variables, const struct list_kind *kind, const char
 	}
 }
 
-json_t *variables_for(const struct record *record, const json_t *facts, size_t position)
+char *variables_stem(const struct record *record, const struct record_device *device)
+{
+	return as_variable(xasprintf("NICDRA_%s_%s", record->alias, device->key), "-.");
+}
+
+json_t *variables_for(const struct record *record, const struct claim_description *description,
+		      size_t position)
 {
 	const struct record_device *device = &record->devices[position];
-	const json_t *own = json_array_get(facts, position);
-	AUTO_FREE char *stem = as_variable(xasprintf("NICDRA_%s_%s", record->alias, device->key), "-.");
+	const struct nic_description *own = &description->devices[position];
+	AUTO_FREE char *stem = variables_stem(record, device);
 	json_t *variables = json_array();
 
-	add(variables, stem, "_PCI_ADDRESS", json_text_at(own, "pciAddress"));
-	/* A CNI plugin chooses its own name, after the spec is written. */
-	if (!record_device_attaches(device, "cni"))
-		add(variables, stem, "_IFNAME", json_text_at(own, "ifName"));
-	add(variables, stem, "_RDMA_DEVICE", json_text_at(own, "rdmaDevice"));
+	for (enum own_variable which = 0; which < OWN_VARIABLE_COUNT; which++)
+		add(variables, stem, own_suffixes[which], own_value(device, own, which));
 	for (size_t i = 0; i < ARRAY_SIZE(list_kinds); i++) {
 		AUTO_FREE char *name = list_name(&list_kinds[i], record, device, own);
 
 		if (name)
-			add_list(variables, &list_kinds[i], name, record, device->container, facts);
+			add_list(variables, &list_kinds[i], name, record, device->container, description);
 	}
 	return variables;
 }
@@ -147,9 +161,24 @@ static const char *last_value(const json_t *environment, const char *name)
 	return "";
 }
 
+bool variables_are_current(const struct record *record, const struct record_device *device,
+			   const struct nic_description *description, const json_t *environment)
+{
+	AUTO_FREE char *stem = variables_stem(record, device);
+
+	for (enum own_variable which = 0; which < OWN_VARIABLE_COUNT; which++) {
+		AUTO_FREE char *name = xasprintf("%s%s", stem, own_suffixes[which]);
+		AUTO_FREE char *value = xstrdup(own_value(device, description, which));
+
+		if (value && !text_equal(last_value(environment, name), text_sanitize(value)))
+			return false;
+	}
+	return true;
+}
+
 static bool was_given(const struct list_kind *kind, const json_t *environment, const char *member)
 {
-	AUTO_FREE char *ending = xasprintf("%s=%s", kind->suffix, member);
+	AUTO_FREE char *ending = xasprintf("%s=%s", own_suffixes[kind->of], member);
 
 	for (size_t i = 0; i < json_array_size(environment); i++) {
 		const char *entry = json_string_value(json_array_get(environment, i));
@@ -188,15 +217,16 @@ static int check_list(const struct list_kind *kind, const char *name, const char
 int variables_check_lists(const struct record *record, const struct record_device *device,
 			  const json_t *environment, struct error *err)
 {
-	json_auto_t *facts = nic_describe(record, device);
+	AUTO(nic_description_clear) struct nic_description description = nic_describe(record, device);
 	int rc = 0;
 
 	for (size_t i = 0; rc == 0 && i < ARRAY_SIZE(list_kinds); i++) {
 		const struct list_kind *kind = &list_kinds[i];
-		AUTO_FREE char *name = list_name(kind, record, device, facts);
+		AUTO_FREE char *name = list_name(kind, record, device, &description);
 
 		if (name)
-			rc = check_list(kind, name, json_text_at(facts, kind->fact), environment, err);
+			rc = check_list(kind, name, own_value(device, &description, kind->of), environment,
+					err);
 	}
 	return rc;
 }

@@ -1,14 +1,23 @@
 /* The variables that a container gets for a device. */
 #pragma once
 
-#include "state/record.h"
+#include "nic/describe.h"
 
-/* facts holds, for each of the record's devices, what nic_examine() gives, the nodes as "nodes".
- * Returns a new array of "NAME=value" for the device at that position. */
-json_t *variables_for(const struct record *record, const json_t *facts, size_t position);
+/* Returns a new array of "NAME=value" for the device at that position in the record. */
+json_t *variables_for(const struct record *record, const struct claim_description *description,
+		      size_t position);
+
+/* What the names of a device's own variables start with. The caller frees it. */
+char *variables_stem(const struct record *record, const struct record_device *device);
+
+/* In what follows, environment is a container's final array of "NAME=value". */
+
+/* Whether it has the device's own variables, with the values that they should have now. */
+bool variables_are_current(const struct record *record, const struct record_device *device,
+			   const struct nic_description *description, const json_t *environment);
 
 /* A list-valued variable covers a whole claim, and the runtime keeps only the last value of each name. This
- * checks that in environment, a container's final array of "NAME=value", each list that the device asked for
- * includes it, and names only devices that the container was given. */
+ * checks that each list that the device asked for includes it, and names only devices that the container was
+ * given. */
 int variables_check_lists(const struct record *record, const struct record_device *device,
 			  const json_t *environment, struct error *err);

@@ -1,248 +1,369 @@
-/* nic_attach(), which runs for every start of every container that names the claim. */
+/* The phases of a pass. Each is done for all the container's devices before the next begins. */
+#include <stdlib.h>
+
+#include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "netlink/ip.h"
-#include "netlink/link.h"
-#include "nic/change.h"
-#include "nic/nic.h"
+#include "nic/attach_item.h"
+#include "nic/find_link.h"
 #include "nic/pod_link.h"
-#include "nic/rdma.h"
-#include "sysfs/nodes.h"
+#include "nic/pod_liveness.h"
+#include "nic/pod_setup.h"
+#include "nic/restore.h"
 
-#include <sys/socket.h>
-
-#define GID_PATIENCE 3000
-
-struct visit {
-	const struct nic_container *container;
-	struct netns *pod;
-	bool host_network;
-	ino_t namespace; /* what tells this pod from others; see the note in nic/job.h */
-	struct nic_rdma rdma;
-};
-
-static void visit_close(struct visit *visit)
+int attach_pass_open(const struct nic_container *container, struct attach_pass **ret, struct error *err)
 {
-	nic_rdma_close(&visit->rdma);
-	netns_close(visit->pod);
-}
-
-static bool same_pod_uid(const struct job *job, const struct visit *visit)
-{
-	const char *uid = visit->container->pod_uid;
-
-	return uid && text_equal(uid, json_text_at(job->note, "podUid"));
-}
-
-/* Returns 1 if an earlier run finished for this very sandbox and its work is still there. */
-static int is_attached(const struct job *job, const struct visit *visit, struct error *err)
-{
-	AUTO(drop_netns) struct netns *pinned = NULL;
-	json_auto_t *link = NULL;
-
-	if (!json_true_at(job->note, "finished") ||
-	    (ino_t)json_int_at(job->note, "namespace", 0) != visit->namespace)
-		return 0;
-	if (visit->host_network)
-		return 1;
-
-	int rc = job_open_pin(job, &pinned, err);
-	if (rc == 0 && json_at(job->note, "index"))
-		rc = pod_link_find(job, visit->pod, &link, err);
-	if (rc < 0)
-		return rc == -ENODEV ? 0 : rc;
-	if (pinned)
-		return 1;
-	/* Someone removed the pin, so the inode may be a later namespace's. */
-	if (!link || !text_equal(json_text_at(link, "mac"), json_text_at(job->note, "seen.mac")))
-		return 0;
-	rc = job_pin(job, visit->pod, err);
-	return rc < 0 ? rc : 1;
-}
-
-/* Deals with what an earlier run left. Returns 1 if there is nothing more to do. */
-static int settle(struct job *job, const struct visit *visit, struct error *err)
-{
-	int rc = is_attached(job, visit, err);
-
-	if (rc != 0)
-		return rc;
-
-	bool finished = json_true_at(job->note, "finished");
-	bool serves_many = job->way == WAY_NODES && !(visit->rdma.exclusive && job->owner);
-
-	if (finished && serves_many && job_pod_lives(job))
-		return job_add_pod(job, visit->namespace, visit->host_network, err) ?: 1;
-	if (finished && !serves_many && !same_pod_uid(job, visit) &&
-	    (ino_t)json_int_at(job->note, "namespace", 0) != visit->namespace && job_pod_lives(job))
-		return error_set(
-			err, -EBUSY,
-			"pod %s has it, and a NIC can be in one pod only; give each pod a claim of its "
-			"own, from a ResourceClaimTemplate",
-			json_text_at(job->note, "podName") ?: "(unnamed)");
-	rc = change_detach(job, err);
-	return rc < 0 ? error_wrap(err, rc, "take it back from an earlier sandbox") : 0;
-}
-
-static int check(const struct job *job, const struct visit *visit, json_t **ret_link, struct error *err)
-{
-	AUTO(drop_sysfs_device) struct sysfs_device *device = NULL;
-	int rc = 0;
-
-	if (job->way == WAY_CNI) /* A function on a userspace driver has no link to look for. */
-		return json_at(job->device->found, "link") ? pod_link_verify(job, visit->pod, ret_link, err)
-							   : 0;
-	if (job->way != WAY_NODES)
-		rc = pod_link_check_name(job, visit->pod, err);
-	if (rc < 0 || !job->owner)
-		return rc;
-	rc = job_read_device(job, &device, err);
-	return rc < 0 ? rc : job_check_unused(job, device, err);
-}
-
-static int begin(struct job *job, const struct visit *visit, const json_t *cni_link, struct error *err)
-{
-	job->note = json_pack("{s:I, s:I}", "namespace", (json_int_t)visit->namespace, "pidNamespace",
-			      (json_int_t)namespace_of(0, "pid"));
-	json_set_text(job->note, "podUid", visit->container->pod_uid);
-	json_set_text(job->note, "podName", visit->container->pod_name);
-	json_object_set(job->note, "index", json_at(cni_link, "index"));
-	if (json_array_size(visit->rdma.devices) && job->owner)
-		json_object_set(job->note, "rdma", visit->rdma.devices);
-	if (visit->host_network)
-		json_object_set_new(job->note, "hostNetwork", json_true());
-	else if (visit->rdma.exclusive && job->owner && !job->vfio && job->way != WAY_CNI)
-		json_object_set_new(job->note, "rdmaMoved", json_true());
-
-	int rc = job_save_note(job, err);
-	return rc < 0 || visit->host_network ? rc : job_pin(job, visit->pod, err);
-}
-
-static int deliver(const struct job *job, struct visit *visit, const json_t *cni_link, struct error *err)
-{
-	bool brings_link = job->way == WAY_MOVE || job->way == WAY_CHILD;
-	int rc = nic_rdma_leave_host(job, &visit->rdma, visit->pod, err);
-
-	if (rc == 0 && brings_link)
-		rc = pod_link_bring(job, visit->pod, err);
-	if (rc == 0)
-		rc = nic_rdma_enter_pod(job, &visit->rdma, visit->pod, link_name(cni_link) ?: job->tag, err);
-	nic_rdma_unlock(&visit->rdma);
-	return rc == 0 && brings_link ? pod_link_configure(job, visit->pod, err) : rc;
-}
-
-/* RoCE peers mostly speak IPv4, so that is preferred. */
-static bool choose_address(const json_t *addresses, struct ip *ret)
-{
-	const json_t *entry;
-	struct ip address;
-	bool chosen = false;
-	size_t i;
-
-	json_array_foreach(addresses, i, entry) {
-		if (!ip_own_address(entry, &address) || json_at(entry, "scope"))
-			continue;
-		if (!chosen || (address.family == AF_INET && ret->family != AF_INET))
-			*ret = address;
-		chosen = true;
-	}
-	return chosen;
-}
-
-/* The kernel fills the GID table a moment after an address is added to a link that is up. */
-static void note_gid_index(const struct job *job, const struct visit *visit, const json_t *addresses,
-			   bool wait, json_t *seen)
-{
-	const json_t *first = json_array_get(visit->rdma.devices, 0);
-	const char *name = json_text_at(first, "name");
-	msec_t deadline = clock_now() + (wait && visit->rdma.host ? GID_PATIENCE : 0);
-	struct ip address;
-	int index;
-
-	if (!name || !json_true_at(first, "roce") || !choose_address(addresses, &address))
-		return;
-
-	AUTO_FD int mount = -1;
-	AUTO_FREE char *root = nic_rdma_sysfs(job, name, &mount);
-	while ((index = sysfs_gid_index(root, name, json_int_at(first, "port", 1), &address)) < 0 &&
-	       clock_now() < deadline)
-		clock_sleep(POLL_INTERVAL);
-	if (index >= 0)
-		json_object_set_new(seen, "gidIndex", json_integer(index));
-}
-
-static int finish(const struct job *job, const struct visit *visit, struct error *err)
-{
-	json_t *seen = json_ensure_object(job->note, "seen");
-	json_auto_t *link = NULL, *addresses = NULL;
-	const json_t *entry;
-	size_t i;
-
-	if (json_at(job->note, "index")) {
-		int rc = pod_link_find(job, visit->pod, &link, err);
-
-		if (rc == 0)
-			rc = ip_list(visit->pod->route, IP_ADDRESSES, link_index(link), &addresses, err);
-		if (rc < 0)
-			return rc;
-		json_object_set(seen, "ifName", json_at(link, "name"));
-		json_object_set(seen, "mac", json_at(link, "mac"));
-		json_object_set(seen, "mtu", json_at(link, "mtu"));
-	} else if (visit->host_network) {
-		addresses = json_incref(json_at(job->device->found, "addresses"));
-	}
-	json_array_foreach(addresses, i, entry)
-		if (!json_at(entry, "scope"))
-			json_array_append(json_ensure_array(seen, "addresses"),
-					  json_at(entry, "local") ?: json_at(entry, "address"));
-	note_gid_index(job, visit, addresses, json_true_at(link, "up"), seen);
-	json_object_set_new(job->note, "finished", json_true());
-	return job_save_note(job, err);
-}
-
-static int attach(struct job *job, struct visit *visit, struct error *err)
-{
-	json_auto_t *cni_link = NULL;
-	struct error undo_err;
-	int rc = check(job, visit, &cni_link, err);
-
-	if (rc < 0)
-		return rc;
-	rc = begin(job, visit, cni_link, err);
-	if (rc == 0)
-		rc = deliver(job, visit, cni_link, err);
-	if (rc == 0)
-		rc = finish(job, visit, err);
-	if (rc == 0)
-		return 0;
-	/* If this fails too, the note stays unfinished, and the next run or unprepare goes on from there. */
-	json_object_del(job->note, "finished");
-	if (change_detach(job, &undo_err) < 0)
-		log_debug("undo the failed attach: %s", undo_err.text);
-	return rc;
-}
-
-int nic_attach(const struct record *record, const struct record_device *device,
-	       const struct nic_container *container, struct error *err)
-{
+	AUTO(drop_attach_pass) struct attach_pass *pass = xcalloc(1, sizeof(*pass));
 	AUTO_FREE char *path = xasprintf("/proc/%d/ns/net", container->pid);
-	AUTO(job_close) struct job job = job_of(record, device);
-	AUTO(visit_close) struct visit visit = { .container = container, .rdma = NIC_RDMA_CLOSED };
-	int rc = job_open(&job, err);
 
+	*pass = (struct attach_pass){ .container = container, .mover = RDMA_MOVER_CLOSED };
+
+	int rc = netns_open(NULL, &pass->host, err);
+	rc = rc ?: netns_open(path, &pass->pod, err);
 	if (rc < 0)
 		return rc;
-	rc = netns_open(path, &visit.pod, err);
-	if (rc < 0)
-		return rc;
-	visit.host_network = visit.pod->inode == job.host->inode;
-	visit.namespace = visit.host_network ? namespace_of(container->pid, "ipc") : visit.pod->inode;
-	if (visit.host_network && job.way != WAY_NODES)
+	pass->identity.host_network = pass->pod->inode == pass->host->inode;
+	pass->identity.namespace =
+		(long long)(pass->identity.host_network ? namespace_of(container->pid, "ipc")
+							: pass->pod->inode);
+	pass->identity.since = ticks_since_boot();
+	pass->pid_namespace = (long long)namespace_of(0, "pid");
+	if (!pass->identity.namespace || !pass->pid_namespace)
+		return error_sys(err, -errno, "read the namespaces of the container and the hook");
+	*ret = TAKE(pass);
+	return 0;
+}
+
+void attach_pass_add(struct attach_pass *pass, const struct record *record,
+		     const struct record_device *device)
+{
+	struct attach_item *item = APPEND(pass->items, pass->count);
+
+	*item = (struct attach_item){ .nic = nic_of(record, device, pass->host),
+				      .rdma = NIC_RDMA_EMPTY,
+				      .gid_index = -1 };
+	item->nic.pod = pass->pod;
+}
+
+void attach_pass_close(struct attach_pass *pass)
+{
+	if (!pass)
+		return;
+	for (size_t i = 0; i < pass->count; i++) {
+		nic_rdma_clear(&pass->items[i].rdma);
+		nic_close(&pass->items[i].nic);
+	}
+	rdma_mover_close(&pass->mover);
+	netns_close(pass->pod);
+	netns_close(pass->host);
+	free(pass->items);
+	free(pass);
+}
+
+static void replace_text(char **text, const char *value)
+{
+	free(*text);
+	*text = value && *value ? xstrdup(value) : NULL;
+}
+
+/* Phase 1: what earlier starts have left. */
+static int resume(struct attach_pass *pass, struct attach_item *item, struct error *err)
+{
+	struct claimed_nic *nic = &item->nic;
+
+	if (pass->identity.host_network && nic->mode->link != LINK_NOT_GIVEN)
 		return error_set(err, -EINVAL,
 				 "a hostNetwork pod has no network namespace of its own to put a link in; "
 				 "use attach: none, or drop hostNetwork");
-	rc = nic_rdma_open(&job, &visit.rdma, err);
-	if (rc == 0 && job.note)
-		rc = settle(&job, &visit, err);
-	return rc == 0 ? attach(&job, &visit, err) : rc < 0 ? rc : 0;
+
+	int rc = nic_load_state(nic, err);
+	if (rc < 0 || !nic->state.begun)
+		return rc;
+	rc = nic_rdma_find(nic, &item->rdma, err);
+	rc = rc ?: rdma_mover_open(&pass->mover, &item->rdma, err);
+	return rc ?: attach_resume_or_detach(pass, item, err);
+}
+
+static int check_name(const struct attach_pass *pass, const struct attach_item *item, struct error *err)
+{
+	const char *name = item->nic.settings->interface.name;
+
+	for (const struct attach_item *other = pass->items; other < item; other++)
+		if (nic_mode_brings_link(other->nic.mode) &&
+		    text_equal(other->nic.settings->interface.name, name))
+			return pod_link_refuse_name(name, err);
+	return pod_link_check_name(&item->nic, err);
+}
+
+/* Phase 2: all that can be refused before a device has moved. */
+static int check(struct attach_pass *pass, struct attach_item *item, struct error *err)
+{
+	const struct claimed_nic *nic = &item->nic;
+	AUTO(drop_sysfs_device) struct sysfs_device *device = NULL;
+
+	if (item->task != TASK_ATTACH)
+		return 0;
+
+	int rc = nic_read_device(nic, &device, err);
+	/* A link with no device behind it is not in the host's sysfs while a pod has it. */
+	if (rc == -ENOENT && (nic->mode->link == LINK_FROM_CNI || nic->device->admin))
+		rc = 0;
+	rc = rc ?: nic_rdma_find_in(nic, device, &item->rdma, err);
+	rc = rc ?: rdma_mover_open(&pass->mover, &item->rdma, err);
+	if (rc < 0)
+		return rc;
+	if (nic->mode->link == LINK_FROM_CNI) /* A function on a userspace driver has no link to look for. */
+		return nic->original->link.name ? pod_link_verify(nic, &item->link, err) : 0;
+	rc = nic_mode_brings_link(nic->mode) ? check_name(pass, item, err) : 0;
+	if (rc == 0 && device)
+		rc = nic_check_unused(nic, device, err);
+	return rc ?: nic_rdma_require(nic, &item->rdma, err);
+}
+
+/* The attach state comes before the first change. */
+static int begin(const struct attach_pass *pass, struct attach_item *item, struct error *err)
+{
+	struct claimed_nic *nic = &item->nic;
+	struct attach_state *state = &nic->state;
+	bool pins = !pass->identity.host_network;
+
+	item->touched = true;
+	state->pod = pass->identity;
+	if (pins) /* The pin keeps the inode from being used again. */
+		state->pod.since = 0;
+	state->pid_namespace = pass->pid_namespace;
+	state->pod_uid = xstrdup(pass->container->pod_uid);
+	state->pod_name = xstrdup(pass->container->pod_name);
+	state->index = item->link.index;
+	state->rdma_moved = pins && pass->mover.exclusive && nic->mode->moves_rdma && item->rdma.count;
+	if (nic->mode->owns)
+		nic_rdma_copy(&item->rdma, false, &state->rdma, &state->rdma_count);
+
+	int rc = nic_save_state(nic, err);
+	return rc < 0 || !pins ? rc : nic_pin(nic, pass->pod, err);
+}
+
+static int bring(struct attach_pass *pass, struct attach_item *item, struct error *err)
+{
+	const struct claimed_nic *nic = &item->nic;
+	int rc = begin(pass, item, err);
+
+	rc = rc ?: rdma_leave_host(&pass->mover, nic, &item->rdma, err);
+	/* The link of a hardware device may be a while in coming. A software device's number must stay free.
+	 */
+	if (!item->rdma.count || !item->rdma.devices[item->rdma.count - 1].entry.software)
+		rdma_mover_unlock(&pass->mover);
+	if (rc == 0 && nic_mode_brings_link(nic->mode))
+		rc = pod_link_bring(nic, &item->link, err);
+	return rc ?: rdma_enter_pod(&pass->mover, nic, &item->rdma, item->link.name, err);
+}
+
+static int bring_again(struct attach_pass *pass, struct attach_item *item, struct error *err)
+{
+	struct claimed_nic *nic = &item->nic;
+	int rc = rdma_mend(&pass->mover, nic, &item->rdma, item->link.name, err);
+
+	/* One that has been made again has the GUID that goes with the link's present MAC. */
+	for (size_t i = 0; rc == 0 && i < item->rdma.count; i++)
+		if (item->rdma.devices[i].location == RDMA_MISSING && item->link.index && nic->mode->owns)
+			nic_rdma_copy(&item->rdma, false, &nic->state.rdma, &nic->state.rdma_count);
+	return rc;
+}
+
+/* Adds this pod to those that have the device nodes, and drops those that have ended. */
+static int join(const struct attach_pass *pass, struct claimed_nic *nic, struct error *err)
+{
+	struct attach_state *state = &nic->state;
+	AUTO_FREE struct attached_pod *old = NULL;
+	size_t count = state->other_count;
+
+	for (size_t i = 0; i < count; i++)
+		if (state->others[i].namespace == pass->identity.namespace &&
+		    pod_lives(nic, &state->others[i]))
+			return 0;
+	old = TAKE(state->others);
+	state->other_count = 0;
+	for (size_t i = 0; i < count; i++)
+		if (pod_lives(nic, &old[i]))
+			*APPEND(state->others, state->other_count) = old[i];
+	*APPEND(state->others, state->other_count) = pass->identity;
+	return nic_save_state(nic, err);
+}
+
+/* Whether the RDMA devices that were found are no longer all where they were. */
+static bool rdma_has_moved(const struct attach_item *item)
+{
+	for (size_t i = 0; i < item->rdma.count; i++)
+		if (item->rdma.devices[i].entry.software)
+			return true;
+	return item->nic.state.rdma_moved;
+}
+
+/* Phase 3: the links and RDMA devices go into the pod. */
+static int move(struct attach_pass *pass, struct attach_item *item, struct error *err)
+{
+	struct claimed_nic *nic = &item->nic;
+	int rc = item->task == TASK_ATTACH ? bring(pass, item, err)
+		 : item->task == TASK_MEND ? bring_again(pass, item, err)
+					   : 0;
+
+	rdma_mover_unlock(&pass->mover);
+	if (rc == 0 && rdma_has_moved(item))
+		rc = nic_rdma_find(nic, &item->rdma, err);
+	rc = rc ?: nic_rdma_require(nic, &item->rdma, err);
+	return rc < 0 || item->task != TASK_JOIN ? rc : join(pass, nic, err);
+}
+
+static int set_up_link(struct attach_item *item, struct error *err)
+{
+	struct claimed_nic *nic = &item->nic;
+	AUTO(ip_config_clear)
+	struct ip_config config = ip_config_make(nic->settings, nic->original, item->link.index);
+	const struct pod_setup setup = { nic, &config, &item->link, .mending = item->task == TASK_MEND };
+	int rc = 0;
+
+	if (!setup.mending) {
+		/* Once the link has lost its tag, only the attach state says which it is. */
+		nic->state.index = item->link.index;
+		nic->state.kind = xstrdup(item->link.kind);
+		nic->state.rules = json_incref(config.entries[IP_RULES]);
+		rc = nic_save_state(nic, err);
+	}
+	return rc ?: pod_setup_run(&setup, err);
+}
+
+/* What a container adds to the link later is its own, and no part of the description. */
+static int note_addresses(const struct attach_pass *pass, struct attach_item *item, struct error *err)
+{
+	json_auto_t *addresses = NULL;
+	int rc = 0;
+
+	if (item->link.index)
+		rc = ip_list(pass->pod->route, IP_ADDRESSES, item->link.index, &addresses, err);
+	else if (pass->identity.host_network)
+		addresses = json_incref(json_at(item->nic.original->snapshot, ip_kind_key(IP_ADDRESSES)));
+	item->nic.state.seen.addresses = ip_config_global_addresses(addresses);
+	return rc;
+}
+
+/* Phase 4: the links get all that their claims say. */
+static int configure(struct attach_pass *pass, struct attach_item *item, struct error *err)
+{
+	struct claimed_nic *nic = &item->nic;
+	struct attach_state *state = &nic->state;
+	bool was_down = !item->link.up;
+	int rc = nic_mode_brings_link(nic->mode) ? set_up_link(item, err) : 0;
+
+	if (rc == 0 && item->link.index)
+		rc = link_get(pass->pod->route, item->link.index, &item->link, err);
+	if (rc == 0 && item->task == TASK_ATTACH)
+		rc = note_addresses(pass, item, err);
+	if (rc < 0 || item->task == TASK_JOIN)
+		return rc;
+	if (nic->mode->owns)
+		nic_rdma_copy(&item->rdma, true, &state->rdma, &state->rdma_count);
+	replace_text(&state->seen.ifname,
+		     nic_mode_brings_link(nic->mode) ? nic->settings->interface.name : item->link.name);
+	replace_text(&state->seen.mac, item->link.mac);
+	state->seen.mtu = item->link.mtu;
+	state->waiting |= item->link.up && (was_down || item->task == TASK_ATTACH);
+	state->finished = true;
+	return 0;
+}
+
+/* From here on, whoever takes the claim's lock finds the device attached, and leaves it alone. */
+static int save(struct attach_pass *pass, struct attach_item *item, struct error *err)
+{
+	(void)pass;
+	return nic_save_state(&item->nic, err);
+}
+
+/* Another container's start, a new sandbox or an unprepare may have come while no lock was held. */
+static int reload(struct attach_pass *pass, struct attach_item *item, struct error *err)
+{
+	struct claimed_nic *nic = &item->nic;
+	long long namespace = nic->state.pod.namespace;
+	int index = nic->state.index, rc = nic_load_state(nic, err);
+	bool same = nic->state.finished && nic->state.pod.namespace == namespace && nic->state.index == index;
+
+	/* A container may be running on it by now. */
+	item->touched &= same && nic->state.waiting;
+	if (rc == 0 && !same)
+		return error_set(err, -ESTALE, "it was taken from the pod while the container was starting");
+	return rc < 0 || !index ? rc : nic_find_attached(nic, pass->pod, &item->link, err);
+}
+
+static int announce(struct attach_item *item, struct error *err)
+{
+	const struct claimed_nic *nic = &item->nic;
+	AUTO(ip_config_clear)
+	struct ip_config config = ip_config_make(nic->settings, nic->original, item->link.index);
+
+	return pod_setup_announce(&(struct pod_setup){ nic, &config, &item->link, false }, err);
+}
+
+/* Phase 5, after the wait. */
+static int finish(struct attach_pass *pass, struct attach_item *item, struct error *err)
+{
+	struct attach_state *state = &item->nic.state;
+	int rc = attach_must_announce(item) && item->link.running ? announce(item, err) : 0;
+
+	if (rc < 0 || item->task == TASK_JOIN)
+		return rc;
+	rc = attach_find_gid(pass, item, err);
+	if (rc < 0)
+		return rc;
+	state->seen.gid_index = item->gid_index;
+	state->waiting = false;
+	return nic_save_state(&item->nic, err);
+}
+
+int attach_blame(struct error *err, int code, const struct record *record, const struct record_device *device)
+{
+	return error_wrap(err, code, "claim %s/%s, device %s", record->namespace, record->name,
+			  device->offer);
+}
+
+/* If this fails too, the attach state stays unfinished, and the next start or unprepare goes on from there.
+ */
+static void undo(struct attach_pass *pass)
+{
+	struct error err;
+
+	rdma_mover_unlock(&pass->mover);
+	for (size_t i = pass->count; i-- > 0;)
+		if (pass->items[i].touched && nic_detach(&pass->items[i].nic, &err) < 0)
+			log_debug("undo the failed attach: %s", err.text);
+}
+
+static int for_all(struct attach_pass *pass, __typeof__(check) phase, struct error *err)
+{
+	for (size_t i = 0; i < pass->count; i++) {
+		struct attach_item *item = &pass->items[i];
+		int rc = phase(pass, item, err);
+
+		if (rc < 0) {
+			undo(pass);
+			return attach_blame(err, rc, item->nic.record, item->nic.device);
+		}
+	}
+	return 0;
+}
+
+int attach_pass_run(struct attach_pass *pass, bool *ret_must_wait, struct error *err)
+{
+	int rc = for_all(pass, resume, err);
+
+	rc = rc ?: for_all(pass, check, err);
+	rc = rc ?: for_all(pass, move, err);
+	rc = rc ?: for_all(pass, configure, err);
+	*ret_must_wait = rc == 0 && attach_pass_must_wait(pass);
+	return *ret_must_wait ? for_all(pass, save, err) : rc;
+}
+
+int attach_pass_finish(struct attach_pass *pass, struct error *err)
+{
+	int rc = pass->waited ? for_all(pass, reload, err) : 0;
+
+	return rc ?: for_all(pass, finish, err);
 }

@@ -1,35 +1,35 @@
 #include "nic/counters.h"
 
-#include <fcntl.h>
 #include <limits.h>
 
+#include "base/json.h"
 #include "base/text.h"
-#include "netlink/link.h"
 #include "netlink/statistics.h"
-#include "nic/job.h"
+#include "nic/find_link.h"
 #include "nic/rdma.h"
-#include "sysfs/attr.h"
+#include "sysfs/reader.h"
 
-static int read_link(const struct job *job, struct rtnl_link_stats64 *ret, struct error *err)
+static int read_link(const struct claimed_nic *nic, struct rtnl_link_stats64 *ret, struct error *err)
 {
 	AUTO(drop_netns) struct netns *pod = NULL;
-	json_auto_t *link = NULL;
-	int index = (int)json_int_at(job->note, "index", 0), rc;
+	struct link link;
+	int rc;
 
-	if (job->way == WAY_NODES) {
-		rc = job->owner && !job->vfio ? job_find_link(job, 0, &link, err) : -ENODEV;
-		return rc < 0 ? rc : link_statistics(job->host->route, link_index(link), ret, err);
+	if (nic->mode->link == LINK_NOT_GIVEN) {
+		rc = nic->mode->owns && !nic->mode->binds_vfio ? nic_find_link(nic, &link, err) : -ENODEV;
+		return rc ?: link_statistics(nic->host->route, link.index, ret, err);
 	}
-	rc = job_open_pin(job, &pod, err);
-	return rc == 0 && pod && index ? link_statistics(pod->route, index, ret, err) : -ENODEV;
+	rc = nic_open_pin(nic, &pod, err);
+	return rc == 0 && pod && nic->state.index ? link_statistics(pod->route, nic->state.index, ret, err)
+						  : -ENODEV;
 }
 
-static json_t *link_counters(const struct job *job)
+static json_t *link_counters(const struct claimed_nic *nic)
 {
 	struct rtnl_link_stats64 now;
 	struct error ignored;
 
-	if (read_link(job, &now, &ignored) < 0)
+	if (read_link(nic, &now, &ignored) < 0)
 		return NULL;
 	return json_pack("{sf sf sf sf sf sf sf sf}", "rx_bytes", (double)now.rx_bytes, "tx_bytes",
 			 (double)now.tx_bytes, "rx_packets", (double)now.rx_packets, "tx_packets",
@@ -38,13 +38,13 @@ static json_t *link_counters(const struct job *job)
 			 (double)now.tx_dropped);
 }
 
-static void add_folder(int port, const char *folder, json_t *counters)
+static void add_folder(struct sysfs_dir port, const char *folder, json_t *counters)
 {
-	AUTO_FD int dir = attr_open(port, "%s", folder);
-	AUTO(drop_names) char **names = attr_list(dir, ".", "");
+	AUTO_DIR dir = reader_open(port, "%s", folder);
+	AUTO(drop_names) char **names = reader_list(dir, ".", "");
 
 	for (char **name = names; *name; name++) {
-		AUTO_FREE char *text = attr_text(dir, *name);
+		AUTO_FREE char *text = reader_text(dir, *name);
 		long long value;
 
 		/* lifespan is a setting among the counters. */
@@ -54,35 +54,45 @@ static void add_folder(int port, const char *folder, json_t *counters)
 	}
 }
 
-static json_t *rdma_counters(const struct job *job)
+static json_t *port_counters(const struct found_rdma *found)
 {
-	json_auto_t *devices = job->owner && !job->vfio ? nic_rdma_current(job) : NULL;
+	const char *name = found->entry.name;
+	int number = found->entry.port ?: 1;
+	struct error ignored;
+	struct sysfs_reader reader = { .err = &ignored };
+	AUTO_DIR port =
+		reader_start(&reader, "%s/" SYSFS_RDMA "%s/ports/%d", found->sysfs_root, name, number);
+	json_t *counters = json_object();
+
+	add_folder(port, "counters", counters);
+	add_folder(port, "hw_counters", counters);
+	return json_pack("{so si so}", "device", json_text(name), "port", number, "counters", counters);
+}
+
+static json_t *rdma_counters(const struct claimed_nic *nic)
+{
+	AUTO(nic_rdma_clear) struct nic_rdma rdma = NIC_RDMA_EMPTY;
 	json_t *ports = json_array();
-	const json_t *item;
-	size_t i;
+	struct error ignored;
 
-	json_array_foreach(devices, i, item) {
-		const char *name = json_text_at(item, "name") ?: "";
-		int number = (int)json_int_at(item, "port", 1);
-		AUTO_FD int mount = -1;
-		AUTO_FREE char *root = nic_rdma_sysfs(job, name, &mount);
-		AUTO_FD int port = attr_open(AT_FDCWD, "%s/class/infiniband/%s/ports/%d", root, name, number);
-		json_t *counters = json_object();
-
-		add_folder(port, "counters", counters);
-		add_folder(port, "hw_counters", counters);
-		json_array_append_new(
-			ports, json_pack("{ss si so}", "device", name, "port", number, "counters", counters));
-	}
+	if (nic->mode->owns && !nic->mode->binds_vfio)
+		nic_rdma_find(nic, &rdma, &ignored);
+	for (size_t i = 0; i < rdma.count; i++)
+		if (rdma.devices[i].sysfs_root)
+			json_array_append_new(ports, port_counters(&rdma.devices[i]));
 	return ports;
 }
 
 json_t *nic_counters(const struct record *record, const struct record_device *device)
 {
-	AUTO(job_close) struct job job = job_of(record, device);
+	AUTO(drop_netns) struct netns *host = NULL;
 	struct error ignored;
 
-	if (!record_is_of_this_boot(record) || job_open(&job, &ignored) < 0)
+	if (!record_is_of_this_boot(record) || netns_open(NULL, &host, &ignored) < 0)
 		return json_object();
-	return json_pack("{so* so}", "link", link_counters(&job), "rdma", rdma_counters(&job));
+
+	AUTO(nic_close) struct claimed_nic nic = nic_of(record, device, host);
+	if (nic_load_state(&nic, &ignored) < 0)
+		return json_object();
+	return json_pack("{so* so}", "link", link_counters(&nic), "rdma", rdma_counters(&nic));
 }

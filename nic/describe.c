@@ -1,139 +1,155 @@
-/* The three questions of nic/nic.h that change nothing. */
-#include "base/text.h"
+#include "nic/describe.h"
+
+#include <stdlib.h>
+
+#include "base/json.h"
 #include "nic/binding.h"
+#include "nic/find_link.h"
 #include "nic/ip_config.h"
-#include "nic/nic.h"
 #include "nic/rdma.h"
-#include "sysfs/nodes.h"
 
-struct nic_state nic_state(const struct record *record, const struct record_device *device, bool ask_in_use)
+static const struct json_member members[] = {
+	JSON_MEMBER(struct nic_description, pci_address, "pciAddress"),
+	JSON_MEMBER(struct nic_description, guid, "guid"),
+	JSON_MEMBER(struct nic_description, mac, "mac"),
+	JSON_MEMBER(struct nic_description, mtu, "mtu"),
+	JSON_MEMBER(struct nic_description, ifname, "ifName"),
+	JSON_MEMBER(struct nic_description, addresses, "addresses"),
+	JSON_MEMBER(struct nic_description, vlan, "vlan"),
+	JSON_MEMBER(struct nic_description, rdma_device, "rdmaDevice"),
+	JSON_MEMBER(struct nic_description, rdma_port, "rdmaPort"),
+	JSON_MEMBER(struct nic_description, gid_index, "gidIndex", .absent = -1),
+	{ 0 },
+};
+
+json_t *nic_description_to_json(const struct nic_description *description)
 {
-	AUTO(job_close) struct job job = job_of(record, device);
+	return json_struct_write(members, description, json_object());
+}
+
+void nic_description_clear(struct nic_description *description)
+{
+	json_struct_clear(members, description);
+	device_nodes_clear(&description->nodes);
+}
+
+void claim_description_clear(struct claim_description *description)
+{
+	while (description->count > 0)
+		nic_description_clear(&description->devices[--description->count]);
+	free(TAKE(description->devices));
+}
+
+/* Until the hook has seen a link in the pod. device may be NULL. */
+static void describe_expected_link(const struct claimed_nic *nic, const struct sysfs_device *device,
+				   struct nic_description *ret)
+{
+	const struct nic_original *original = nic->original;
+	const char *published = nic->device->facts.ifname;
+
+	/* An IPoIB address follows from the GUID, so a new one outdates the original. */
+	if (nic->mode->link != LINK_CHILD && !nic->settings->vf.guid)
+		ret->mac = xstrdup(nic_prepared_mac(nic));
+	if (nic_mode_brings_link(nic->mode)) {
+		AUTO(ip_config_clear) struct ip_config config = ip_config_make(nic->settings, original, 0);
+
+		ret->ifname = xstrdup(nic->settings->interface.name);
+		ret->mtu = config.mtu ?: original->link.mtu;
+		ret->addresses = ip_config_global_addresses(config.entries[IP_ADDRESSES]);
+	} else if (!nic->mode->link_leaves_host) {
+		const char *now = device ? nic_link_name(nic, device) : NULL;
+
+		ret->ifname = xstrdup(now ?: original->link.name ?: *published ? published : NULL);
+		ret->mtu = original->link.mtu;
+	}
+}
+
+static void describe(const struct claimed_nic *nic, const struct sysfs_device *device,
+		     const struct nic_rdma *rdma, struct nic_description *ret)
+{
+	const struct attach_state *state = &nic->state;
+	const char *pci_address = nic->device->facts.pci_address;
+	int vlan = nic->settings->vf.vlan;
+
+	*ret = (struct nic_description){
+		.pci_address = *pci_address ? xstrdup(pci_address) : NULL,
+		.guid = xstrdup(nic->settings->vf.guid),
+		.vlan = vlan >= 0 ? vlan : (int)json_int_at(nic->original->vf, "vlan", 0),
+		.gid_index = state->seen.gid_index,
+	};
+	if (state->seen.ifname) {
+		ret->ifname = xstrdup(state->seen.ifname);
+		ret->mac = xstrdup(state->seen.mac);
+		ret->mtu = state->seen.mtu;
+	} else {
+		describe_expected_link(nic, device, ret);
+	}
+	ret->addresses = ret->addresses ?: json_deep_copy(state->seen.addresses);
+	if (rdma->count && rdma->devices->location != RDMA_NAME_TAKEN && !nic->mode->binds_vfio) {
+		ret->rdma_device = xstrdup(rdma->devices->entry.name);
+		ret->rdma_port = rdma->devices->entry.port;
+	}
+}
+
+/* Leaves *ret_device NULL if the host's sysfs does not have it. */
+static int look_up(struct claimed_nic *nic, struct sysfs_device **ret_device, struct nic_rdma *rdma,
+		   struct error *err)
+{
+	int rc = nic_load_state(nic, err);
+
+	rc = rc ?: nic_read_device(nic, ret_device, err);
+	if (rc < 0 && (rc != -ENOENT || binding_gives_vfio(nic)))
+		return rc;
+	return nic_rdma_find_in(nic, *ret_device, rdma, err);
+}
+
+struct nic_description nic_describe(const struct record *record, const struct record_device *device)
+{
+	AUTO(nic_close) struct claimed_nic nic = nic_of(record, device, NULL);
+	AUTO(drop_sysfs_device) struct sysfs_device *now = NULL;
+	AUTO(nic_rdma_clear) struct nic_rdma rdma = NIC_RDMA_EMPTY;
+	struct nic_description description;
 	struct error ignored;
 
-	if (!record_is_of_this_boot(record))
-		return (struct nic_state){ 0 };
-	if (job_load_note(&job, &ignored) < 0)
-		return (struct nic_state){ .in_use = ask_in_use };
-	return (struct nic_state){ .attached = json_true_at(job.note, "finished"),
-				   .cut_short = job.note && !json_true_at(job.note, "finished"),
-				   .in_use = ask_in_use &&
-					     (job.note ? job_pod_lives(&job) : job_cni_has_link(&job)) };
+	look_up(&nic, &now, &rdma, &ignored);
+	describe(&nic, now, &rdma, &description);
+	return description;
 }
 
-static int add_vfio_nodes(const struct job *job, json_t *list, struct error *err)
+static int add_nodes(const struct claimed_nic *nic, const struct sysfs_device *device,
+		     const struct nic_rdma *rdma, struct device_nodes *nodes, struct error *err)
 {
-	const struct node_search search = { job->record->host.sysfs_root, job->record->host.dev_root, list };
-	AUTO(drop_sysfs_device) struct sysfs_device *device = NULL;
-	int rc = job_read_device(job, &device, err);
+	const struct nic_settings *settings = nic->settings;
+	const struct record_host *host = &nic->record->host;
+	const struct node_search on_host = { host->sysfs_root, host->dev_root, nodes };
+	bool vfio = device && binding_gives_vfio(nic);
+	int rc = vfio ? sysfs_vfio_nodes(&on_host, device->iommu_group, err)
+		      : nic_rdma_require(nic, rdma, err);
 
-	return rc < 0 ? rc : sysfs_vfio_nodes(&search, device->iommu_group, err);
+	for (size_t i = 0; rc == 0 && !vfio && i < rdma->count; i++) {
+		const struct found_rdma *found = &rdma->devices[i];
+		const struct node_search search = { found->sysfs_root, host->dev_root, nodes };
+
+		if (found->sysfs_root)
+			rc = sysfs_rdma_nodes(&search, found->entry.name, settings->rdma.umad,
+					      settings->rdma.issm, err);
+	}
+	return rc == 0 && settings->vhost_net ? sysfs_vhost_nodes(&on_host, err) : rc;
 }
 
-static int add_rdma_nodes(const struct job *job, const json_t *devices, json_t *list, struct error *err)
+int nic_describe_claim(const struct record *record, struct claim_description *ret, struct error *err)
 {
-	const json_t *config = job->device->config, *item;
-	size_t i;
+	for (size_t i = 0; i < record->device_count; i++) {
+		AUTO(nic_close) struct claimed_nic nic = nic_of(record, &record->devices[i], NULL);
+		AUTO(drop_sysfs_device) struct sysfs_device *now = NULL;
+		AUTO(nic_rdma_clear) struct nic_rdma rdma = NIC_RDMA_EMPTY;
+		struct nic_description *description = APPEND(ret->devices, ret->count);
+		int rc = look_up(&nic, &now, &rdma, err);
 
-	json_array_foreach(devices, i, item) {
-		const char *name = json_text_at(item, "name") ?: "";
-		AUTO_FD int mount = -1;
-		AUTO_FREE char *root = nic_rdma_sysfs(job, name, &mount);
-		const struct node_search search = { root, job->record->host.dev_root, list };
-
-		/* In exclusive mode, a device that another pod has cannot be opened from outside it. */
-		if (job->device->admin && !sysfs_has_rdma(root, name))
-			continue;
-
-		int rc = sysfs_rdma_nodes(&search, name, json_true_at(config, "rdma.umad"),
-					  json_true_at(config, "rdma.issm"), err);
+		describe(&nic, now, &rdma, description);
+		rc = rc ?: add_nodes(&nic, now, &rdma, &description->nodes, err);
 		if (rc < 0)
-			return rc;
+			return error_wrap(err, rc, "device %s", nic.device->offer);
 	}
-	return 0;
-}
-
-static int add_nodes(const struct job *job, const json_t *rdma, json_t *list, struct error *err)
-{
-	const struct record_host *host = &job->record->host;
-	int rc = binding_gives_vfio(job) ? add_vfio_nodes(job, list, err)
-					 : add_rdma_nodes(job, rdma, list, err);
-
-	if (rc < 0 || !json_true_at(job->device->config, "vhostNet"))
-		return rc;
-	return sysfs_vhost_nodes(&(struct node_search){ host->sysfs_root, host->dev_root, list }, err);
-}
-
-/* Until the hook has seen the link in the pod. */
-static void describe_expected(const struct job *job, json_t *description)
-{
-	const json_t *found = job->device->found, *entry;
-	size_t i;
-
-	/* An IPoIB address follows from the GUID, so a new one outdates what was found. */
-	if (job->way != WAY_CHILD && !json_at(job->vf, "guid"))
-		json_object_set(description, "mac", json_at(job->vf, "mac") ?: json_at(found, "link.mac"));
-	if (job->way == WAY_CNI || job->vfio)
-		return;
-	json_object_set(description, "mtu", json_at(found, "link.mtu"));
-	if (job->way == WAY_NODES) {
-		json_object_set(description, "ifName",
-				json_at(found, "link.name") ?: json_at(job->device->attributes, "ifName"));
-		return;
-	}
-
-	json_auto_t *plan = ip_config_make(job->interface, found, 0);
-	json_object_set(description, "ifName", json_at(job->interface, "name"));
-	json_object_set(description, "mtu", json_at(plan, "mtu"));
-	json_array_foreach(json_at(plan, "addresses"), i, entry)
-		if (!json_at(entry, "scope"))
-			json_array_append(json_ensure_array(description, "addresses"),
-					  json_at(entry, "local") ?: json_at(entry, "address"));
-}
-
-static json_t *describe(const struct job *job, const json_t *rdma)
-{
-	const struct record_device *device = job->device;
-	json_t *vlan = json_at(job->vf, "vlan") ?: json_at(device->found, "vf.vlan");
-	const json_t *first = job->vfio ? NULL : json_array_get(rdma, 0);
-	json_auto_t *description = json_object();
-
-	json_object_set(description, "pciAddress", json_at(device->attributes, "pciAddress"));
-	json_object_set(description, "guid", json_at(job->vf, "guid"));
-	describe_expected(job, description);
-	if (json_integer_value(vlan) > 0)
-		json_object_set(description, "vlan", vlan);
-	json_object_set(description, "rdmaDevice", json_at(first, "name"));
-	json_object_set(description, "rdmaPort", json_at(first, "port"));
-	json_object_update(description, json_at(job->note, "seen"));
-	return json_deep_copy(description);
-}
-
-json_t *nic_describe(const struct record *record, const struct record_device *device)
-{
-	AUTO(job_close) struct job job = job_of(record, device);
-	struct error ignored;
-
-	job_load_note(&job, &ignored);
-
-	json_auto_t *rdma = nic_rdma_current(&job);
-	return describe(&job, rdma);
-}
-
-int nic_examine(const struct record *record, const struct record_device *device, json_t **ret_description,
-		json_t **ret_nodes, struct error *err)
-{
-	AUTO(job_close) struct job job = job_of(record, device);
-	int rc = job_load_note(&job, err);
-
-	if (rc < 0)
-		return rc;
-
-	json_auto_t *rdma = nic_rdma_current(&job), *nodes = json_array();
-	rc = add_nodes(&job, rdma, nodes, err);
-	if (rc < 0)
-		return rc;
-	*ret_description = describe(&job, rdma);
-	*ret_nodes = TAKE(nodes);
 	return 0;
 }

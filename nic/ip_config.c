@@ -5,7 +5,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "netlink/ip.h"
+#include "nic/setting_steps.h"
 
 static bool is_default(const json_t *route)
 {
@@ -24,12 +24,12 @@ static void set_number(json_t *object, const char *key, json_int_t value)
 	json_object_set_new(object, key, json_integer(value));
 }
 
-/* Appends a copy of entry to one of the plan's lists, and returns the copy. */
-static json_t *add_copy(json_t *plan, enum ip_kind kind, const json_t *entry)
+/* Appends a copy of entry to one of the config's lists, and returns the copy. */
+static json_t *add_copy(struct ip_config *config, enum ip_kind kind, const json_t *entry)
 {
 	json_t *copy = json_deep_copy(entry);
 
-	json_array_append_new(json_object_get(plan, ip_kind_key(kind)), copy);
+	json_array_append_new(config->entries[kind], copy);
 	return copy;
 }
 
@@ -40,9 +40,9 @@ static bool rule_is_from(const json_t *rule, const struct ip *address)
 	return ip_at(rule, "source", &source) && source.prefix > 0 && ip_contains(&source, address);
 }
 
-static bool rule_belongs(const json_t *rule, const json_t *found)
+static bool rule_belongs(const json_t *rule, const json_t *snapshot)
 {
-	const char *name = json_text_at(found, "link.name");
+	const char *name = json_text_at(snapshot, "link.name");
 	const char *iif = json_text_at(rule, "iif"), *oif = json_text_at(rule, "oif");
 	json_int_t table = json_int_at(rule, "table", 0);
 	const json_t *entry;
@@ -53,12 +53,12 @@ static bool rule_belongs(const json_t *rule, const json_t *found)
 		return true;
 	if (oif || (iif && !text_equal(iif, "lo")))
 		return false;
-	json_array_foreach(json_at(found, "addresses"), i, entry)
+	json_array_foreach(json_at(snapshot, "addresses"), i, entry)
 		if (ip_own_address(entry, &address) && rule_is_from(rule, &address))
 			return true;
 	if (table == RT_TABLE_MAIN || table == RT_TABLE_LOCAL || table == RT_TABLE_DEFAULT)
 		return false;
-	json_array_foreach(json_at(found, "routes"), i, entry)
+	json_array_foreach(json_at(snapshot, "routes"), i, entry)
 		if (json_int_at(entry, "table", RT_TABLE_MAIN) == table &&
 		    ip_at(entry, "destination", &other) &&
 		    other.family == json_int_at(rule, "family", AF_INET))
@@ -66,20 +66,20 @@ static bool rule_belongs(const json_t *rule, const json_t *found)
 	return false;
 }
 
-json_t *ip_config_rules_of_link(const json_t *rules, const json_t *found)
+json_t *ip_config_rules_of_link(const json_t *rules, const json_t *snapshot)
 {
 	json_t *own = json_array(), *rule;
 	size_t i;
 
 	json_array_foreach(rules, i, rule)
-		if (rule_belongs(rule, found))
+		if (rule_belongs(rule, snapshot))
 			json_array_append(own, rule);
 	return own;
 }
 
-static void add_address(json_t *plan, const json_t *entry)
+static void add_address(struct ip_config *config, const json_t *entry)
 {
-	json_t *copy = add_copy(plan, IP_ADDRESSES, entry);
+	json_t *copy = add_copy(config, IP_ADDRESSES, entry);
 	struct ip address;
 
 	/* No DHCP client follows it into the pod, and a label would name the link's old name. */
@@ -89,10 +89,10 @@ static void add_address(json_t *plan, const json_t *entry)
 	if (!ip_own_address(copy, &address))
 		return;
 
-	json_t *sysctls = json_object_get(plan, "sysctls");
+	json_t *sysctls = config->default_sysctls;
 	if (address.family == AF_INET6) {
 		set_number(copy, "flags", json_int_at(copy, "flags", 0) | IFA_F_NODAD);
-		json_set_text(sysctls, "net.ipv6.conf.IFNAME.disable_ipv6", "0");
+		json_set_text(config->sysctls, "net.ipv6.conf.IFNAME.disable_ipv6", "0");
 		json_set_text(sysctls, "net.ipv6.conf.IFNAME.ndisc_notify", "1");
 	} else {
 		json_set_text(sysctls, "net.ipv4.conf.IFNAME.arp_notify", "1");
@@ -102,9 +102,9 @@ static void add_address(json_t *plan, const json_t *entry)
 	}
 }
 
-static void inherit_route(json_t *plan, const json_t *route)
+static void inherit_route(struct ip_config *config, const json_t *route)
 {
-	json_t *copy = add_copy(plan, IP_ROUTES, route);
+	json_t *copy = add_copy(config, IP_ROUTES, route);
 	const json_t *hop;
 	size_t i;
 
@@ -121,29 +121,31 @@ static void inherit_route(json_t *plan, const json_t *route)
 		set_number(copy, "metric", json_int_at(copy, "metric", 0) + IP_CONFIG_DEFAULT_PENALTY);
 }
 
-static void inherit(json_t *plan, const json_t *found, const char *name)
+void ip_config_inherit(struct ip_config *config)
 {
 	static const char *const link_keys[] = { "iif", "oif" };
-	const json_t *entry;
+	const json_t *snapshot = config->original->snapshot, *entry;
 	size_t i;
 
-	json_object_set(plan, "mtu", json_at(found, "link.mtu"));
-	json_array_foreach(json_at(found, "addresses"), i, entry)
-		add_address(plan, entry);
-	json_array_foreach(json_at(found, "routes"), i, entry)
-		inherit_route(plan, entry);
-	json_array_foreach(json_at(found, "neighbors"), i, entry)
-		add_copy(plan, IP_NEIGHBORS, entry);
-	json_array_foreach(json_at(found, "rules"), i, entry) {
-		json_t *rule = add_copy(plan, IP_RULES, entry);
+	if (!config->settings->interface.inherit)
+		return;
+	config->mtu = config->mtu ?: config->original->link.mtu;
+	json_array_foreach(json_at(snapshot, "addresses"), i, entry)
+		add_address(config, entry);
+	json_array_foreach(json_at(snapshot, "routes"), i, entry)
+		inherit_route(config, entry);
+	json_array_foreach(json_at(snapshot, "neighbors"), i, entry)
+		add_copy(config, IP_NEIGHBORS, entry);
+	json_array_foreach(json_at(snapshot, "rules"), i, entry) {
+		json_t *rule = add_copy(config, IP_RULES, entry);
 
 		for (size_t k = 0; k < ARRAY_SIZE(link_keys); k++)
-			if (text_equal(json_text_at(rule, link_keys[k]), json_text_at(found, "link.name")))
-				json_set_text(rule, link_keys[k], name);
+			if (text_equal(json_text_at(rule, link_keys[k]), config->original->link.name))
+				json_set_text(rule, link_keys[k], config->settings->interface.name);
 	}
 }
 
-static void add_configured_address(json_t *plan, const char *cidr)
+static void add_configured_address(struct ip_config *config, const char *cidr)
 {
 	json_auto_t *entry = json_pack("{s:s?}", "address", cidr);
 	struct ip address;
@@ -153,12 +155,12 @@ static void add_configured_address(json_t *plan, const char *cidr)
 
 		json_set_text(entry, "broadcast", ip_text(&last).text);
 	}
-	add_address(plan, entry);
+	add_address(config, entry);
 }
 
-static void add_configured_route(json_t *plan, const json_t *entry)
+static void add_configured_route(struct ip_config *config, const json_t *entry)
 {
-	json_t *route = add_copy(plan, IP_ROUTES, entry);
+	json_t *route = add_copy(config, IP_ROUTES, entry);
 
 	if (!json_at(route, "gateway"))
 		set_number(route, "scope", RT_SCOPE_LINK);
@@ -171,64 +173,95 @@ static void add_configured_route(json_t *plan, const json_t *entry)
 		set_number(route, "metric", 1023);
 }
 
-static void add_configured(json_t *plan, const json_t *interface)
+void ip_config_set_mtu(struct ip_config *config)
+{
+	config->mtu = config->settings->interface.mtu;
+}
+
+void ip_config_add_addresses(struct ip_config *config)
 {
 	const json_t *entry;
 	size_t i;
 
-	json_object_set(plan, "mtu", json_at(interface, "mtu"));
-	json_array_foreach(json_at(interface, "addresses"), i, entry)
-		add_configured_address(plan, json_string_value(entry));
-	json_array_foreach(json_at(interface, "routes"), i, entry)
-		add_configured_route(plan, entry);
-	json_array_foreach(json_at(interface, "neighbors"), i, entry)
-		add_copy(plan, IP_NEIGHBORS, entry);
-	json_array_foreach(json_at(interface, "rules"), i, entry)
+	json_array_foreach(config->settings->interface.addresses, i, entry)
+		add_configured_address(config, json_string_value(entry));
+}
+
+void ip_config_add_routes(struct ip_config *config)
+{
+	const json_t *entry;
+	size_t i;
+
+	json_array_foreach(config->settings->interface.routes, i, entry)
+		add_configured_route(config, entry);
+}
+
+void ip_config_add_rules(struct ip_config *config)
+{
+	const json_t *entry;
+	size_t i;
+
+	json_array_foreach(config->settings->interface.rules, i, entry)
 		json_object_update_missing_new(
-			add_copy(plan, IP_RULES, entry),
+			add_copy(config, IP_RULES, entry),
 			json_pack("{s:i, s:i}", "priority", IP_CONFIG_RULE_PRIORITY, "table", RT_TABLE_MAIN));
-	json_object_update(json_object_get(plan, "sysctls"), json_at(interface, "sysctls"));
 }
 
-static void add_new(json_t *plan, enum ip_kind kind, json_t *entry)
+void ip_config_add_neighbors(struct ip_config *config)
 {
-	json_array_append_new(json_object_get(plan, ip_kind_key(kind)), entry);
+	const json_t *entry;
+	size_t i;
+
+	json_array_foreach(config->settings->interface.neighbors, i, entry)
+		add_copy(config, IP_NEIGHBORS, entry);
 }
 
-static bool add_pool_gateway(json_t *plan, const json_t *interface, json_int_t table, struct ip *ret)
+void ip_config_add_sysctls(struct ip_config *config)
 {
-	if (!ip_at(interface, "poolGateway", ret))
+	json_object_update(config->sysctls, (json_t *)config->settings->interface.sysctls);
+}
+
+static void add_new(struct ip_config *config, enum ip_kind kind, json_t *entry)
+{
+	json_array_append_new(config->entries[kind], entry);
+}
+
+static bool add_pool_gateway(struct ip_config *config, json_int_t table, struct ip *ret)
+{
+	const char *gateway = config->settings->pool_gateway;
+
+	if (!gateway || ip_parse(gateway, ret) < 0)
 		return false;
-	add_new(plan, IP_ROUTES,
+	add_new(config, IP_ROUTES,
 		json_pack("{s:s, s:s, s:I}", "destination", ret->family == AF_INET ? "0.0.0.0/0" : "::/0",
 			  "gateway", ip_text(ret).text, "table", table));
 	return true;
 }
 
-static bool has_rule_from(const json_t *plan, const struct ip *address)
+static bool has_rule_from(const struct ip_config *config, const struct ip *address)
 {
 	const json_t *rule;
 	size_t i;
 
-	json_array_foreach(json_at(plan, "rules"), i, rule)
+	json_array_foreach(config->entries[IP_RULES], i, rule)
 		if (rule_is_from(rule, address))
 			return true;
 	return false;
 }
 
 /* Returns whether the address needed it: a link-local one does not, nor one that has a rule already. */
-static bool route_from(json_t *plan, const json_t *entry, json_int_t table)
+static bool route_from(struct ip_config *config, const json_t *entry, json_int_t table)
 {
 	struct ip own, subnet;
 
 	if (!ip_own_address(entry, &own) || !ip_at(entry, "address", &subnet) || json_at(entry, "scope") ||
-	    has_rule_from(plan, &own))
+	    has_rule_from(config, &own))
 		return false;
 	subnet = ip_network(&subnet);
-	add_new(plan, IP_ROUTES,
+	add_new(config, IP_ROUTES,
 		json_pack("{s:s, s:i, s:I}", "destination", ip_cidr(&subnet).text, "scope", RT_SCOPE_LINK,
 			  "table", table));
-	add_new(plan, IP_RULES,
+	add_new(config, IP_RULES,
 		json_pack("{s:i, s:s, s:I}", "priority", IP_CONFIG_SOURCE_PRIORITY, "source",
 			  ip_text(&own).text, "table", table));
 	return true;
@@ -236,61 +269,79 @@ static bool route_from(json_t *plan, const json_t *entry, json_int_t table)
 
 /* The main table sends a whole subnet through whichever link came first. So every link gets a table of its
  * own for what is sent from its addresses, whether or not there is a second link yet. */
-static void add_source_routing(json_t *plan, const json_t *interface, int index)
+static void add_source_routing(struct ip_config *config, int index)
 {
-	json_auto_t *routes = json_copy(json_at(plan, "routes"));
+	json_auto_t *routes = json_copy(config->entries[IP_ROUTES]);
 	json_int_t table = IP_CONFIG_TABLE_BASE + (json_int_t)index;
 	const json_t *entry;
 	struct ip gateway;
 	bool needed = false;
 	size_t i;
 
-	json_array_foreach(json_at(plan, "addresses"), i, entry)
-		needed |= route_from(plan, entry, table);
+	json_array_foreach(config->entries[IP_ADDRESSES], i, entry)
+		needed |= route_from(config, entry, table);
 	if (!needed)
 		return;
 	json_array_foreach(routes, i, entry)
 		if (in_main_table(entry) && json_int_at(entry, "protocol", 0) != RTPROT_KERNEL)
-			set_number(add_copy(plan, IP_ROUTES, entry), "table", table);
+			set_number(add_copy(config, IP_ROUTES, entry), "table", table);
 	/* A socket that is bound to the link but not to an address finds the gateway too. */
-	if (add_pool_gateway(plan, interface, table, &gateway))
-		add_new(plan, IP_RULES,
+	if (add_pool_gateway(config, table, &gateway))
+		add_new(config, IP_RULES,
 			json_pack("{s:i, s:i, s:s?, s:I}", "priority", IP_CONFIG_SOURCE_PRIORITY, "family",
-				  gateway.family, "oif", json_text_at(interface, "name"), "table", table));
+				  gateway.family, "oif", config->settings->interface.name, "table", table));
 }
 
 #define VRF_FIRST_TABLE 1000
 #define VRF_TABLES 100000
 
-static void add_vrf(json_t *plan, const json_t *interface)
+void ip_config_join_vrf(struct ip_config *config)
 {
-	const char *name = json_text_at(interface, "vrf.name");
-	/* From the name, so that the NICs of several claims that join one VRF agree on it. */
-	json_int_t table =
-		json_int_at(interface, "vrf.table", VRF_FIRST_TABLE + text_hash(name) % VRF_TABLES);
+	const json_t *vrf = config->settings->interface.vrf;
 	struct ip gateway;
 	json_t *route;
 	size_t i;
 
-	json_object_set_new(plan, "vrf", json_pack("{s:s, s:I}", "name", name, "table", table));
-	json_array_foreach(json_at(plan, "routes"), i, route)
+	config->vrf_name = json_text_at(vrf, "name") ?: "";
+	/* From the name, so that the NICs of several claims that join one VRF agree on it. */
+	config->vrf_table =
+		json_int_at(vrf, "table", VRF_FIRST_TABLE + text_hash(config->vrf_name) % VRF_TABLES);
+	json_array_foreach(config->entries[IP_ROUTES], i, route)
 		if (in_main_table(route))
-			set_number(route, "table", table);
-	add_pool_gateway(plan, interface, table, &gateway);
+			set_number(route, "table", config->vrf_table);
+	add_pool_gateway(config, config->vrf_table, &gateway);
 }
 
-json_t *ip_config_make(const json_t *interface, const json_t *found, int index)
+struct ip_config ip_config_make(const struct nic_settings *settings, const struct nic_original *original,
+				int index)
 {
-	json_t *plan = json_pack("{s:{}}", "sysctls");
+	struct ip_config config = { settings, original, .sysctls = json_object(),
+				    .default_sysctls = json_object() };
 
 	for (enum ip_kind kind = 0; kind < IP_KIND_COUNT; kind++)
-		json_ensure_array(plan, ip_kind_key(kind));
-	if (json_true_at(interface, "inherit"))
-		inherit(plan, found, json_text_at(interface, "name"));
-	add_configured(plan, interface);
-	if (json_text_at(interface, "vrf.name"))
-		add_vrf(plan, interface);
-	else
-		add_source_routing(plan, interface, index);
-	return plan;
+		config.entries[kind] = json_array();
+	setting_steps_fill_ip_config(&config);
+	if (!config.vrf_name)
+		add_source_routing(&config, index);
+	return config;
+}
+
+void ip_config_clear(struct ip_config *config)
+{
+	json_decref(config->sysctls);
+	json_decref(config->default_sysctls);
+	for (enum ip_kind kind = 0; kind < IP_KIND_COUNT; kind++)
+		json_decref(config->entries[kind]);
+}
+
+json_t *ip_config_global_addresses(const json_t *addresses)
+{
+	json_auto_t *texts = json_array();
+	const json_t *entry;
+	size_t i;
+
+	json_array_foreach(addresses, i, entry)
+		if (!json_at(entry, "scope"))
+			json_array_append(texts, json_at(entry, "local") ?: json_at(entry, "address"));
+	return json_array_size(texts) ? TAKE(texts) : NULL;
 }

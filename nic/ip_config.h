@@ -1,7 +1,9 @@
-/* What to set up in the pod, worked out from the config and what was found. It touches nothing. */
+/* What a link gets in the pod, worked out from the settings and from how it was on the host. It touches
+ * nothing. */
 #pragma once
 
-#include <jansson.h>
+#include "netlink/ip.h"
+#include "state/record.h"
 
 /* Each link routes its own addresses through the table of this number plus its index in the pod. */
 #define IP_CONFIG_TABLE_BASE 1000000
@@ -9,9 +11,37 @@
 #define IP_CONFIG_SOURCE_PRIORITY 32000 /* just ahead of the main table's */
 #define IP_CONFIG_DEFAULT_PENALTY 2000  /* added to the metric of an inherited default route */
 
-/* A new object with mtu and vrf {name, table} if there are any, sysctls, and the four lists of
- * netlink/ip.h. index is the link's in the pod. */
-json_t *ip_config_make(const json_t *interface, const json_t *found, int index);
+struct ip_config {
+	const struct nic_settings *settings;
+	const struct nic_original *original;
 
-/* Those of the host's rules that exist for this link, in a new array. */
-json_t *ip_config_rules_of_link(const json_t *rules, const json_t *found);
+	int mtu;              /* or 0 to leave it */
+	const char *vrf_name; /* or NULL */
+	long long vrf_table;
+	/* See netlink/sysctl.h. The first are what the claim needs. The second suit most pods, and are a
+	 * container's to change. */
+	json_t *sysctls, *default_sysctls;
+	json_t *entries[IP_KIND_COUNT]; /* see netlink/ip.h */
+};
+
+/* AUTO(ip_config_clear) struct ip_config config = ip_config_make(...). index is the link's in the pod. */
+struct ip_config ip_config_make(const struct nic_settings *settings, const struct nic_original *original,
+				int index);
+void ip_config_clear(struct ip_config *config);
+
+/* The steps that settings/setting_table.h names. */
+void ip_config_set_mtu(struct ip_config *config);
+void ip_config_add_addresses(struct ip_config *config);
+void ip_config_inherit(struct ip_config *config);
+void ip_config_add_routes(struct ip_config *config);
+void ip_config_add_rules(struct ip_config *config);
+void ip_config_add_neighbors(struct ip_config *config);
+void ip_config_join_vrf(struct ip_config *config);
+void ip_config_add_sysctls(struct ip_config *config);
+
+/* The texts of those entries of IP_ADDRESSES that reach past the link, in a new array; NULL if there are
+ * none. */
+json_t *ip_config_global_addresses(const json_t *addresses);
+
+/* Those of the host's rules that exist for the link of a snapshot, in a new array. */
+json_t *ip_config_rules_of_link(const json_t *rules, const json_t *snapshot);

@@ -1,55 +1,46 @@
-/* Changing a device for a claim, and changing it back.
+/* Changing a claim's devices, and changing them back.
  *
- *   prepare     nic_survey(), record_save(), nic_apply()
- *   the hook    nic_attach(), for each container
+ *   prepare     nic_find_lowers(), nic_inspect(), record_save(), nic_apply()
+ *   the hook    nic/attach.h, for each container
  *   unprepare   nic_restore()
  *
- * The caller holds the claim's lock and the device's. A process may die at any point of any of these: each
- * can be repeated, and nic_restore() undoes any part of the others. None keeps state in the process, and
- * none leaves the calling thread in another namespace. */
+ * The caller holds the claim's lock. A process may die at any point of any of these: each can be repeated,
+ * and nic_restore() undoes any part of the others. None keeps state in the process, and none leaves the
+ * calling thread in another namespace. Errors name the device. */
 #pragma once
-
-#include <sys/types.h>
 
 #include "state/record.h"
 
-/* Finds the device as it is now, checks that it is there, that the host is not using it and that it can do
- * what its config asks, and notes in device->found all that a claim or a workload could change. Touches
- * nothing. */
-int nic_survey(const struct record *record, struct record_device *device, struct error *err);
+/* Notes the devices whose links lie beneath those that the claim sends through. */
+int nic_find_lowers(struct record *record, struct error *err);
+
+/* Finds each device as it is now, checks that it is there, that the host is not using it and that it can do
+ * what its config asks, and notes in its original all that a claim or a workload could change. Touches
+ * nothing. -EINPROGRESS: a driver has yet to make a link, so try again for up to NIC_LINK_WAIT. */
+int nic_inspect(struct record *record, struct error *err);
+
+/* A driver's probe, and the kernel's clean-up of a dead namespace, both deliver links late. */
+#define NIC_LINK_WAIT 5000
 
 /* Makes the changes that need no pod: VF settings and the driver. Leaves an attached device alone. */
-int nic_apply(const struct record *record, const struct record_device *device, struct error *err);
+int nic_apply(const struct record *record, struct error *err);
 
-struct nic_container {
-	pid_t pid;
-	const char *pod_uid;  /* or NULL if the runtime does not say */
-	const char *pod_name; /* "namespace/name", or NULL */
-};
+/* Of that, only what undoes an attach that was cut short. */
+int nic_undo_interrupted(const struct record *record, struct error *err);
 
-/* Puts the device in the container's network namespace and configures it, or verifies that it is there. */
-int nic_attach(const struct record *record, const struct record_device *device,
-	       const struct nic_container *container, struct error *err);
+/* Returns each device to the host as it was found; one failure does not stop the others. A device that has
+ * gone needs nothing. For a record of another boot, it only clears what the hook left on disk. */
+int nic_restore(const struct record *record, struct error *err);
 
-/* Returns the device to the host as it was found. A device that has gone needs nothing. For a record of
- * another boot, it only clears what the hook left on disk. */
-int nic_restore(const struct record *record, const struct record_device *device, struct error *err);
+/* The rest change nothing and need no lock. They are false for a record of another boot. */
 
-struct nic_state {
-	bool attached;  /* the hook has finished */
-	bool cut_short; /* it has begun and not finished, or an undoing has; nic_apply() mends that */
-	bool in_use; /* a process lives in a pod that the hook began on, or a CNI plugin has taken the link */
-};
+/* The hook has finished for the device, or for one of the claim's. */
+bool nic_is_attached(const struct record *record, const struct record_device *device);
+bool nic_claim_is_attached(const struct record *record);
 
-/* These three change nothing and need no lock. in_use is costly, so it is set only if asked for, and it is
- * true when in doubt. */
-struct nic_state nic_state(const struct record *record, const struct record_device *device, bool ask_in_use);
+/* A pod that has one of its devices still runs, or a CNI plugin has taken a link. Costly; true when in doubt.
+ */
+bool nic_claim_is_in_use(const struct record *record);
 
-/* What is known so far of the device as the pod sees it, in a new object; a key is left out if unknown:
- * pciAddress, ifName, mac, mtu, vlan, addresses [CIDR], rdmaDevice, rdmaPort, gidIndex. */
-json_t *nic_describe(const struct record *record, const struct record_device *device);
-
-/* The same, and the nodes that a container needs now, as an array of {"path", "hostPath",
- * "major", "minor"}. Fails, naming it, if a required one is missing. */
-int nic_examine(const struct record *record, const struct record_device *device, json_t **ret_description,
-		json_t **ret_nodes, struct error *err);
+/* A container runs that was given a device of this claim, which needs no record. Likewise. */
+bool nic_claim_is_mounted(const char *uid);

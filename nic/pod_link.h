@@ -1,22 +1,21 @@
-/* The link in the pod: getting it there, setting it up, and taking it away. */
+/* Getting a link into the pod, and out of it again. */
 #pragma once
 
-#include "nic/job.h"
+#include "nic/claimed_nic.h"
 
-/* Fails if the pod has a link of the name that the config gives. */
-int pod_link_check_name(const struct job *job, const struct netns *pod, struct error *err);
+/* Fails if the NIC's pod has a link of the name that the config gives. */
+int pod_link_check_name(const struct claimed_nic *nic, struct error *err);
+int pod_link_refuse_name(const char *name, struct error *err);
 
-/* Moves the device's link, or makes a child of it. Either way the pod then has it under the job's tag. */
-int pod_link_bring(const struct job *job, const struct netns *pod, struct error *err);
+/* Moves the device's link into the NIC's pod, or makes a child of it there, under the NIC's tag. */
+int pod_link_bring(const struct claimed_nic *nic, struct link *ret, struct error *err);
 
-/* Adds to the note what pod_link_remove() needs, saves that, and gives the link all that its config says. */
-int pod_link_configure(const struct job *job, const struct netns *pod, struct error *err);
+/* The link that a CNI plugin has put in the NIC's pod. Fails in words if there is none. */
+int pod_link_verify(const struct claimed_nic *nic, struct link *ret, struct error *err);
 
-/* The link that a CNI plugin has put in the pod. Fails in words if there is none. */
-int pod_link_verify(const struct job *job, const struct netns *pod, json_t **ret, struct error *err);
+/* Removes the routing rules that came with the link. */
+int pod_link_remove_rules(const struct claimed_nic *nic, const struct netns *pod, struct error *err);
 
-/* The link that the note is about. -ENODEV: the pod does not have it. */
-int pod_link_find(const struct job *job, const struct netns *pod, json_t **ret, struct error *err);
-
-/* Moves it to the host under the tag, or deletes it if it is a child. Succeeds if it is not in the pod. */
-int pod_link_remove(const struct job *job, const struct netns *pod, struct error *err);
+/* Moves it to the host under the tag, or deletes it if it is a child. */
+int pod_link_remove(const struct claimed_nic *nic, const struct netns *pod, const struct link *link,
+		    struct error *err);

@@ -1,235 +1,193 @@
 #include "nic/rdma.h"
 
+#include <stdlib.h>
+
 #include "base/text.h"
-#include "netlink/link.h"
-#include "netlink/rdma_device.h"
+#include "nic/binding.h"
+#include "nic/find_link.h"
 #include "sysfs/nodes.h"
 
-#define LOCK_PATIENCE 30000
-#define NAME_PATIENCE 2000
-
-json_t *nic_rdma_list(const struct sysfs_device *device)
+void nic_rdma_clear(struct nic_rdma *rdma)
 {
-	int first_port = device->netdev_count ? device->netdevs[0].port : 0;
-	json_t *list = json_array();
-
-	for (size_t i = 0; i < device->rdma_count; i++) {
-		const struct sysfs_rdma *rdma = &device->rdma[i];
-		json_t *item = json_pack("{s:o}", "name", json_text(rdma->name));
-		size_t port = first_port > 0 && (size_t)first_port < rdma->port_count ? first_port : 0;
-
-		if (rdma->port_count)
-			json_object_set_new(item, "port", json_integer(rdma->ports[port].number));
-		if (text_equal(rdma->protocol, "roce"))
-			json_object_set_new(item, "roce", json_true());
-		/* A hardware device of the same function has no parent. One on a second port is not moved. */
-		if (rdma->parent && device->netdev_count && text_equal(rdma->parent, device->netdevs[0].name))
-			json_set_text(item, "software", text_equal(rdma->protocol, "iwarp") ? "siw" : "rxe");
-		json_array_append_new(list, item);
-	}
-	return list;
+	for (size_t i = 0; i < rdma->count; i++)
+		json_struct_clear(rdma_entry_members, &rdma->devices[i].entry);
+	free(rdma->devices);
+	free(rdma->pod_sysfs);
+	drop_fd(&rdma->pod_mount);
+	*rdma = NIC_RDMA_EMPTY;
 }
 
-json_t *nic_rdma_current(const struct job *job)
+static struct rdma_entry copy_entry(const struct rdma_entry *entry)
+{
+	struct rdma_entry copy = *entry;
+
+	copy.name = xstrdup(entry->name);
+	copy.node_guid = xstrdup(entry->node_guid);
+	copy.software = xstrdup(entry->software);
+	return copy;
+}
+
+void nic_rdma_copy(const struct nic_rdma *rdma, bool with_guids, struct rdma_entry **entries, size_t *count)
+{
+	while (*count > 0)
+		json_struct_clear(rdma_entry_members, &(*entries)[--*count]);
+	free(TAKE(*entries));
+	for (size_t i = 0; i < rdma->count; i++) {
+		struct rdma_entry *copy = APPEND(*entries, *count);
+
+		*copy = copy_entry(&rdma->devices[i].entry);
+		if (!with_guids)
+			free(TAKE(copy->node_guid));
+	}
+}
+
+static bool is_on_link(const struct rdma_entry *entry)
+{
+	return entry->on_link || entry->software;
+}
+
+/* Of a function with several ports, the one whose link the claim has. */
+static int port_of(const struct claimed_nic *nic, const struct sysfs_device *device,
+		   const struct sysfs_rdma *rdma)
+{
+	int link_port = nic->original->port >= 0    ? nic->original->port
+			: device->netdev_count      ? device->netdevs[0].port
+			: nic->original->rdma_count ? nic->original->rdma[0].port - 1
+						    : 0;
+
+	if (!rdma->port_count)
+		return 0;
+	return rdma->ports[link_port > 0 && (size_t)link_port < rdma->port_count ? link_port : 0].number;
+}
+
+/* Adds those that sysfs lists for the device: either the hardware's, or the software's on its links. */
+static int add_listed(const struct claimed_nic *nic, const struct sysfs_device *device, bool on_link,
+		      enum rdma_location location, struct nic_rdma *rdma, struct error *err)
+{
+	const char *root = location == RDMA_IN_POD ? rdma->pod_sysfs : nic->record->host.sysfs_root;
+	int rc = 0;
+
+	for (size_t i = 0; rc == 0 && device && i < device->rdma_count; i++) {
+		const struct sysfs_rdma *listed = &device->rdma[i];
+
+		if (on_link != (listed->parent != NULL))
+			continue;
+
+		struct found_rdma *found = APPEND(rdma->devices, rdma->count);
+		*found = (struct found_rdma){ .location = location, .sysfs_root = root };
+		found->entry = (struct rdma_entry){ .name = xstrdup(listed->name),
+						    .port = port_of(nic, device, listed),
+						    .roce = text_equal(listed->protocol, "roce"),
+						    .on_link = on_link };
+		if (on_link && text_equal(listed->parent, nic_link_name(nic, device)))
+			found->entry.software =
+				xstrdup(text_equal(listed->protocol, "iwarp") ? "siw" : "rxe");
+		if (on_link)
+			rc = sysfs_rdma_node_guid(root, listed->name, &found->entry.node_guid, err);
+	}
+	return rc;
+}
+
+/* Leaves pod_sysfs NULL if there is no pod to look in. */
+static int mount_pod_sysfs(const struct claimed_nic *nic, struct nic_rdma *rdma, struct error *err)
+{
+	AUTO(drop_netns) struct netns *pinned = NULL;
+
+	if (rdma->pod_sysfs)
+		return 0;
+
+	int rc = nic_open_pin(nic, &pinned, err);
+	if (rc < 0 || !(pinned || nic->pod))
+		return rc;
+	rdma->pod_mount = netns_sysfs(pinned ?: nic->pod, &rdma->pod_sysfs, err);
+	/* A kernel that is too old for this mount has no exclusive mode either. */
+	return rdma->pod_mount >= 0 || rdma->pod_mount == -ENOSYS ? 0 : rdma->pod_mount;
+}
+
+static int add_hardware_in_pod(const struct claimed_nic *nic, struct nic_rdma *rdma, struct error *err)
 {
 	AUTO(drop_sysfs_device) struct sysfs_device *device = NULL;
-	json_t *known = json_at(job->note, "rdma");
-	struct error ignored;
+	int rc = mount_pod_sysfs(nic, rdma, err);
 
-	/* Names can change when the driver is bound again, so what was found is the last resort. */
-	if (!known && job_read_device(job, &device, &ignored) == 0 && device->rdma_count)
-		return nic_rdma_list(device);
-	known = known ?: json_at(job->device->found, "rdma");
-	return json_is_array(known) ? json_incref(known) : json_array();
-}
-
-int nic_rdma_open(const struct job *job, struct nic_rdma *rdma, struct error *err)
-{
-	rdma->devices = nic_rdma_current(job);
-	if (json_array_size(rdma->devices) == 0 || job->device->admin)
-		return 0;
-
-	int rc = netlink_open(NETLINK_RDMA, &rdma->host, err);
+	if (rc == 0 && rdma->pod_sysfs)
+		rc = sysfs_device_read_brief(rdma->pod_sysfs, nic->device->id, &device, err);
 	if (rc < 0)
-		return rc == -EPROTONOSUPPORT ? 0 : rc;
-	return rdma_is_exclusive(rdma->host, &rdma->exclusive, err);
+		return rc == -ENOENT ? 0 : rc;
+	return add_listed(nic, device, false, RDMA_IN_POD, rdma, err);
 }
 
-void nic_rdma_unlock(struct nic_rdma *rdma)
+/* Once its link has left the host, sysfs no longer leads from the device to a software device. */
+static int add_remembered(const struct claimed_nic *nic, const struct rdma_entry *entry,
+			  struct nic_rdma *rdma, struct error *err)
 {
-	drop_fd(&rdma->lock);
-	rdma->lock = -1;
+	struct found_rdma found = { .location = RDMA_ON_HOST, .sysfs_root = nic->record->host.sysfs_root };
+	AUTO_FREE char *guid = NULL;
+	int rc = sysfs_rdma_node_guid(found.sysfs_root, entry->name, &guid, err);
+
+	if (rc == 0 && !guid) {
+		rc = mount_pod_sysfs(nic, rdma, err);
+		found = (struct found_rdma){ .location = RDMA_IN_POD, .sysfs_root = rdma->pod_sysfs };
+	}
+	if (rc == 0 && !guid && rdma->pod_sysfs)
+		rc = sysfs_rdma_node_guid(rdma->pod_sysfs, entry->name, &guid, err);
+	if (rc < 0)
+		return rc;
+	if (!guid || (entry->node_guid && !text_equal(guid, entry->node_guid)))
+		found = (struct found_rdma){ .location = guid ? RDMA_NAME_TAKEN : RDMA_MISSING };
+	found.entry = copy_entry(entry);
+	if (found.sysfs_root && !found.entry.node_guid)
+		found.entry.node_guid = TAKE(guid);
+	*APPEND(rdma->devices, rdma->count) = found;
+	return 0;
 }
 
-void nic_rdma_close(struct nic_rdma *rdma)
+int nic_rdma_find_in(const struct claimed_nic *nic, const struct sysfs_device *device, struct nic_rdma *rdma,
+		     struct error *err)
 {
-	nic_rdma_unlock(rdma);
-	netlink_close(rdma->host);
-	json_decref(rdma->devices);
+	const struct attach_state *state = &nic->state;
+	const struct rdma_entry *known = state->rdma_count ? state->rdma : nic->original->rdma;
+	size_t known_count = state->rdma_count ?: nic->original->rdma_count;
+
+	nic_rdma_clear(rdma);
+
+	int rc = add_listed(nic, device, false, RDMA_ON_HOST, rdma, err);
+	bool may_have_moved = state->rdma_moved || nic->mode->link == LINK_FROM_CNI;
+	if (rc == 0 && rdma->count == 0 && may_have_moved && known_count && !is_on_link(known))
+		rc = add_hardware_in_pod(nic, rdma, err);
+
+	size_t hardware_count = rdma->count;
+	bool link_on_host = device && nic_link_name(nic, device);
+	if (rc == 0 && link_on_host)
+		rc = add_listed(nic, device, true, RDMA_ON_HOST, rdma, err);
+	if (rdma->count > hardware_count)
+		return rc;
+	for (size_t i = 0; rc == 0 && i < known_count; i++)
+		if (known[i].name && is_on_link(&known[i]))
+			rc = add_remembered(nic, &known[i], rdma, err);
+	return rc;
 }
 
-static int take_lock(const struct job *job, struct nic_rdma *rdma, struct error *err)
+int nic_rdma_find(const struct claimed_nic *nic, struct nic_rdma *rdma, struct error *err)
 {
-	if (rdma->lock >= 0)
+	AUTO(drop_sysfs_device) struct sysfs_device *device = NULL;
+	int rc = nic_read_device(nic, &device, err);
+
+	return rc < 0 && rc != -ENOENT ? rc : nic_rdma_find_in(nic, device, rdma, err);
+}
+
+int nic_rdma_require(const struct claimed_nic *nic, const struct nic_rdma *rdma, struct error *err)
+{
+	const struct nic_original *original = nic->original;
+	const char *published = nic->device->facts.rdma_device;
+	size_t wanted = original->rdma_count ?: *published != '\0', present = 0;
+
+	for (size_t i = 0; i < rdma->count; i++)
+		present += rdma->devices[i].sysfs_root != NULL;
+	/* Admin access takes what is in sight, and vfio has no RDMA device to give. */
+	if (present >= wanted || nic->device->admin || binding_gives_vfio(nic))
 		return 0;
-
-	rdma->lock =
-		state_lock(job->record->state_dir, LOCK_RDMA_MOVE, NULL, clock_now() + LOCK_PATIENCE, err);
-	return rdma->lock < 0 ? rdma->lock : 0;
-}
-
-static const char *name_of(const json_t *item)
-{
-	return json_text_at(item, "name") ?: "";
-}
-
-/* Whether the device's link changes namespace and takes its life with it. */
-static bool is_remade(const struct job *job, const json_t *item)
-{
-	return json_text_at(item, "software") && (job->way == WAY_MOVE || job->way == WAY_CNI);
-}
-
-/* The name is still taken while the kernel is destroying the device that last had it. */
-static int create(struct netlink *socket, const json_t *item, const char *ifname, struct error *err)
-{
-	msec_t deadline = clock_now() + NAME_PATIENCE;
-	int rc;
-
-	while ((rc = rdma_create(socket, name_of(item), json_text_at(item, "software"), ifname, err)) ==
-		       -ENFILE &&
-	       clock_now() < deadline)
-		clock_sleep(POLL_INTERVAL);
-	return rc == -EEXIST ? 0 : rc;
-}
-
-int nic_rdma_leave_host(const struct job *job, struct nic_rdma *rdma, const struct netns *pod,
-			struct error *err)
-{
-	const json_t *item;
-	size_t i;
-
-	json_array_foreach(rdma->host ? rdma->devices : NULL, i, item) {
-		bool remade = is_remade(job, item);
-
-		if (!remade && !json_true_at(job->note, "rdmaMoved"))
-			continue;
-
-		int rc = take_lock(job, rdma, err);
-		if (rc == 0)
-			rc = remade ? rdma_delete(rdma->host, name_of(item), err)
-				    : rdma_move(rdma->host, name_of(item), pod->fd, err);
-		if (rc < 0 && !(remade && rc == -ENODEV))
-			return rc;
-	}
-	return 0;
-}
-
-int nic_rdma_enter_pod(const struct job *job, struct nic_rdma *rdma, const struct netns *pod,
-		       const char *ifname, struct error *err)
-{
-	const json_t *item;
-	size_t i;
-
-	json_array_foreach(rdma->host ? rdma->devices : NULL, i, item) {
-		AUTO(drop_netlink) struct netlink *inside = NULL;
-
-		if (!is_remade(job, item))
-			continue;
-
-		int rc = take_lock(job, rdma, err);
-		if (rc == 0)
-			rc = netns_socket(pod, NETLINK_RDMA, &inside, err);
-		if (rc == 0)
-			rc = create(inside, item, ifname, err);
-		if (rc < 0)
-			return rc;
-		/* Wherever it is made, it starts out as the host's. Should a kernel do better, it is not
-		 * there. */
-		rc = rdma->exclusive ? rdma_move(rdma->host, name_of(item), pod->fd, err) : 0;
-		if (rc < 0 && rc != -ENODEV)
-			return rc;
-	}
-	return 0;
-}
-
-int nic_rdma_end_software(const struct job *job, struct nic_rdma *rdma, const struct netns *pod,
-			  struct error *err)
-{
-	const json_t *item;
-	size_t i;
-
-	json_array_foreach(rdma->host ? rdma->devices : NULL, i, item) {
-		AUTO(drop_netlink) struct netlink *inside = NULL;
-
-		if (!is_remade(job, item))
-			continue;
-
-		int rc = take_lock(job, rdma, err);
-		if (rc == 0)
-			rc = netns_socket(pod, NETLINK_RDMA, &inside, err);
-		if (rc == 0)
-			rc = rdma_delete(inside, name_of(item), err);
-		if (rc == -ENODEV) /* The hook may have died between making it and moving it. */
-			rc = rdma_delete(rdma->host, name_of(item), err);
-		if (rc < 0 && rc != -ENODEV)
-			return rc;
-	}
-	return 0;
-}
-
-int nic_rdma_leave_pod(const struct job *job, struct nic_rdma *rdma, const struct netns *pod,
-		       struct error *err)
-{
-	const json_t *item;
-	size_t i;
-
-	json_array_foreach(rdma->exclusive && job->owner ? rdma->devices : NULL, i, item) {
-		AUTO(drop_netlink) struct netlink *inside = NULL;
-		int rc = take_lock(job, rdma, err);
-
-		if (rc == 0)
-			rc = netns_socket(pod, NETLINK_RDMA, &inside, err);
-		if (rc == 0)
-			rc = rdma_move(inside, name_of(item), job->host->fd, err);
-		if (rc < 0 && rc != -ENODEV)
-			return rc;
-	}
-	return 0;
-}
-
-int nic_rdma_enter_host(const struct job *job, struct nic_rdma *rdma, struct error *err)
-{
-	const json_t *item;
-	size_t i;
-
-	json_array_foreach(rdma->host ? rdma->devices : NULL, i, item) {
-		json_auto_t *link = NULL;
-
-		if (!json_text_at(item, "software"))
-			continue;
-
-		int rc = job_find_link(job, 0, &link, err);
-		if (rc == -ENOENT)
-			return 0;
-		if (rc == 0)
-			rc = take_lock(job, rdma, err);
-		if (rc == 0)
-			rc = create(rdma->host, item, link_name(link), err);
-		if (rc < 0)
-			return rc;
-	}
-	return 0;
-}
-
-char *nic_rdma_sysfs(const struct job *job, const char *name, int *ret_mount)
-{
-	const char *host_root = job->record->host.sysfs_root;
-	AUTO(drop_netns) struct netns *pod = NULL;
-	struct error ignored;
-	char *root = NULL;
-
-	*ret_mount = -1;
-	if (!sysfs_has_rdma(host_root, name) && job_open_pin(job, &pod, &ignored) == 0 && pod)
-		*ret_mount = netns_sysfs(pod, &root, &ignored);
-	return root ?: xstrdup(host_root);
+	return error_set(err, -EAGAIN,
+			 "its RDMA device, which was %s, is missing; the pod waits until the driver has "
+			 "registered it again",
+			 original->rdma_count ? original->rdma[0].name : published);
 }

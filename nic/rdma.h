@@ -1,47 +1,45 @@
-/* A claimed device's RDMA devices, across network namespaces.
+/* A claimed device's RDMA devices, as they are called now and wherever they are.
  *
- * In shared mode every namespace sees them, and in exclusive mode they move. A software device (Soft-RoCE,
- * soft iWARP) dies when its link changes namespace, so it is deleted before that and made again after. */
+ * In shared mode every namespace sees them, and in exclusive mode they belong to one. The kernel gives their
+ * names and uverbs numbers out again, so both are looked up from the device at each use. */
 #pragma once
 
-#include "nic/job.h"
+#include "nic/claimed_nic.h"
 
-/* In the form that found and the note have them. The caller owns the array. */
-json_t *nic_rdma_list(const struct sysfs_device *device);
-
-/* The same for the claim's device as it is now, also if the host no longer shows them. */
-json_t *nic_rdma_current(const struct job *job);
-
-struct nic_rdma {
-	json_t *devices;
-	struct netlink *host; /* NULL if there are no devices, or the kernel has no RDMA netlink */
-	bool exclusive;
-	int lock;
+enum rdma_location {
+	RDMA_ON_HOST,
+	RDMA_IN_POD,
+	RDMA_MISSING,    /* a software device that must be made again */
+	RDMA_NAME_TAKEN, /* likewise, and another now has its name */
 };
 
-/* AUTO(nic_rdma_close) struct nic_rdma rdma = NIC_RDMA_CLOSED; */
-#define NIC_RDMA_CLOSED ((struct nic_rdma){ .lock = -1 })
-int nic_rdma_open(const struct job *job, struct nic_rdma *rdma, struct error *err);
-void nic_rdma_close(struct nic_rdma *rdma);
+struct found_rdma {
+	struct rdma_entry entry;
+	enum rdma_location location;
+	const char *sysfs_root; /* one that shows it; NULL if it is missing */
+};
 
-/* The kernel gives a device that moves or is made the lowest free uverbs number. So the first of these to
- * change something takes a lock for the whole node, which lasts until nic_rdma_unlock() or close. */
+/* AUTO(nic_rdma_clear) struct nic_rdma rdma = NIC_RDMA_EMPTY; */
+struct nic_rdma {
+	struct found_rdma *devices;
+	size_t count;
+	char *pod_sysfs;
+	int pod_mount;
+};
 
-/* Before the link goes into the pod, and after. */
-int nic_rdma_leave_host(const struct job *job, struct nic_rdma *rdma, const struct netns *pod,
-			struct error *err);
-int nic_rdma_enter_pod(const struct job *job, struct nic_rdma *rdma, const struct netns *pod,
-		       const char *ifname, struct error *err);
+#define NIC_RDMA_EMPTY ((struct nic_rdma){ .pod_mount = -1 })
 
-/* Before the link leaves the pod, after it has, and once it is restored. */
-int nic_rdma_end_software(const struct job *job, struct nic_rdma *rdma, const struct netns *pod,
-			  struct error *err);
-int nic_rdma_leave_pod(const struct job *job, struct nic_rdma *rdma, const struct netns *pod,
-		       struct error *err);
-int nic_rdma_enter_host(const struct job *job, struct nic_rdma *rdma, struct error *err);
+/* Replaces what rdma held. device is a fresh reading of the host's sysfs, or NULL if the device is not there.
+ */
+int nic_rdma_find_in(const struct claimed_nic *nic, const struct sysfs_device *device, struct nic_rdma *rdma,
+		     struct error *err);
+/* The same with a reading of its own. */
+int nic_rdma_find(const struct claimed_nic *nic, struct nic_rdma *rdma, struct error *err);
+void nic_rdma_clear(struct nic_rdma *rdma);
 
-void nic_rdma_unlock(struct nic_rdma *rdma);
+/* Fails, saying what it waits for, unless the claim has all the RDMA devices that it was scheduled for. */
+int nic_rdma_require(const struct claimed_nic *nic, const struct nic_rdma *rdma, struct error *err);
 
-/* The root of a sysfs that shows the RDMA device: the host's, or else that of the pinned pod. The caller
- * frees it, and closes *ret_mount, which may be negative, afterwards. */
-char *nic_rdma_sysfs(const struct job *job, const char *name, int *ret_mount);
+/* Replaces a list of entries with copies of those found. A device that is about to be made again may get
+ * another GUID, so that is left out without with_guids. */
+void nic_rdma_copy(const struct nic_rdma *rdma, bool with_guids, struct rdma_entry **entries, size_t *count);

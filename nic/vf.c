@@ -1,5 +1,6 @@
 #include "nic/vf.h"
 
+#include "base/json.h"
 #include "base/text.h"
 #include "netlink/link.h"
 #include "netlink/vf_settings.h"
@@ -20,37 +21,37 @@ static void vf_clear(struct vf *vf)
 }
 
 /* -ENODEV: there is no PF to ask. -ENODATA: it does not know the VF. */
-static int vf_open(const struct job *job, const struct sysfs_device *device, struct vf *vf, struct error *err)
+static int vf_open(const struct claimed_nic *nic, const struct sysfs_device *device, struct vf *vf,
+		   struct error *err)
 {
 	AUTO(drop_sysfs_device) struct sysfs_device *pf = NULL;
-	json_auto_t *link = NULL;
+	struct link link;
 
 	if (device->type != SYSFS_VF)
 		return error_set(err, -ENODEV, "the device is not a VF");
 	if (!device->pf_id || device->index < 0)
 		return error_set(err, -ENODEV, "the VF's PF is not on this node, as in a virtual machine");
 
-	int rc = sysfs_device_read_brief(job->record->host.sysfs_root, device->pf_id, &pf, err);
+	int rc = sysfs_device_read_brief(nic->record->host.sysfs_root, device->pf_id, &pf, err);
 	if (rc < 0)
 		return rc == -ENOENT ? -ENODEV : rc;
 	if (pf->netdev_count == 0)
 		return error_set(err, -ENODEV, "the VF's PF has no link on the host");
-	rc = link_json_get_named(job->host->route, pf->netdevs[0].name, &link, err);
-	if (rc == 0)
-		rc = vf_read(job->host->route, link_index(link), device->index, &vf->now, err);
+	rc = link_get_named(nic->host->route, pf->netdevs[0].name, &link, err);
+	rc = rc ?: vf_read(nic->host->route, link.index, device->index, &vf->now, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "read VF %d of PF %s", device->index, pf->netdevs[0].name);
-	vf->pf_index = link_index(link);
+	vf->pf_index = link.index;
 	vf->number = device->index;
 	return 0;
 }
 
-static int vf_open_claimed(const struct job *job, struct vf *vf, struct error *err)
+static int vf_open_claimed(const struct claimed_nic *nic, struct vf *vf, struct error *err)
 {
 	AUTO(drop_sysfs_device) struct sysfs_device *device = NULL;
-	int rc = job_read_device(job, &device, err);
+	int rc = nic_read_device(nic, &device, err);
 
-	return rc < 0 ? rc : vf_open(job, device, vf, err);
+	return rc < 0 ? rc : vf_open(nic, device, vf, err);
 }
 
 /* "vf.vlan 100, vf.qos 3" */
@@ -83,19 +84,19 @@ static bool is_guid(const struct vf_setting *setting)
 	return text_equal(setting->keys[0], "guid") || text_equal(setting->keys[0], "nodeGuid");
 }
 
-int nic_vf_survey(const struct job *job, const struct sysfs_device *device, struct error *err)
+int nic_vf_inspect(const struct claimed_nic *nic, const struct sysfs_device *device,
+		   struct nic_original *original, struct error *err)
 {
 	AUTO(vf_clear) struct vf vf = { 0 };
-	AUTO_FREE char *asked = words_for(job->vf);
-	int rc = vf_open(job, device, &vf, err);
+	AUTO_FREE char *asked = words_for(nic_settings_for_pf(nic->settings));
+	int rc = vf_open(nic, device, &vf, err);
 
 	/* The NIC would say so too, but undoing a GUID means rebinding the driver. */
-	if (json_at(job->vf, "guid") && device->netdev_count &&
+	if (nic->settings->vf.guid && device->netdev_count &&
 	    device->netdevs[0].link_type == SYSFS_LINK_ETHERNET)
 		return error_set(err, -EOPNOTSUPP, "vf.guid is for InfiniBand, and this VF is Ethernet");
-	if (rc == 0)
-		return json_object_set(job->device->found, "vf", vf.now);
-	if (asked)
+	original->vf = TAKE(vf.now);
+	if (rc < 0 && asked)
 		return error_wrap(err, rc, "cannot set %s", asked);
 	return rc == -ENODEV || rc == -ENODATA || rc == -EMSGSIZE || rc == -EOPNOTSUPP ? 0 : rc;
 }
@@ -120,7 +121,7 @@ json_t *nic_vf_wanted(const struct vf_setting *setting, const json_t *config, co
 
 /* Sends each setting that has values in the array. NICs disagree on which must come first (mlx5 wants no
  * spoof check on a zero MAC, others trust before a MAC), so what is refused is tried again after the rest. */
-static int send_all(const struct job *job, const struct vf *vf, json_t *values, size_t *ret_refused,
+static int send_all(const struct claimed_nic *nic, const struct vf *vf, json_t *values, size_t *ret_refused,
 		    struct error *err)
 {
 	for (int round = 0; round < 2; round++) {
@@ -130,7 +131,7 @@ static int send_all(const struct job *job, const struct vf *vf, json_t *values, 
 			if (!json_is_object(value))
 				continue;
 
-			int rc = vf_write(job->host->route, vf->pf_index, vf->number, &vf_settings[i], value,
+			int rc = vf_write(nic->host->route, vf->pf_index, vf->number, &vf_settings[i], value,
 					  err);
 			if (rc == 0) {
 				json_array_set_new(values, i, json_null());
@@ -143,38 +144,39 @@ static int send_all(const struct job *job, const struct vf *vf, json_t *values, 
 	return 0;
 }
 
-int nic_vf_apply(const struct job *job, struct error *err)
+int nic_vf_apply(const struct claimed_nic *nic, struct error *err)
 {
 	AUTO(vf_clear) struct vf vf = { 0 };
 	json_auto_t *values = json_array();
 	size_t refused = 0;
 
-	if (json_object_size(job->vf) == 0)
+	if (!nic_settings_for_pf(nic->settings))
 		return 0;
 
-	int rc = vf_open_claimed(job, &vf, err);
+	int rc = vf_open_claimed(nic, &vf, err);
 	if (rc < 0)
 		return rc;
 	for (size_t i = 0; i < vf_setting_count; i++) {
-		json_auto_t *wanted = nic_vf_wanted(&vf_settings[i], job->vf, vf.now);
+		json_auto_t *wanted =
+			nic_vf_wanted(&vf_settings[i], nic_settings_for_pf(nic->settings), vf.now);
 		json_auto_t *now = part_of(&vf_settings[i], vf.now);
 
 		/* Many NICs reset the VF at each setting, also one that changes nothing. */
 		json_array_append(values, wanted && !json_equal(wanted, now) ? wanted : json_null());
 	}
-	rc = send_all(job, &vf, values, &refused, err);
+	rc = send_all(nic, &vf, values, &refused, err);
 	if (rc == 0)
 		return 0;
 
-	json_auto_t *asked = part_of(&vf_settings[refused], job->vf);
+	json_auto_t *asked = part_of(&vf_settings[refused], nic_settings_for_pf(nic->settings));
 	AUTO_FREE char *words = words_for(json_object_size(asked) ? asked : json_array_get(values, refused));
 	return error_wrap(err, rc, "the NIC refuses %s", words);
 }
 
 /* only names one setting by its first key, or is NULL for all. */
-static int restore(const struct job *job, const char *only, struct error *err)
+static int restore(const struct claimed_nic *nic, const char *only, struct error *err)
 {
-	const json_t *found = json_at(job->device->found, "vf");
+	const json_t *found = nic->original->vf;
 	AUTO(vf_clear) struct vf vf = { 0 };
 	json_auto_t *values = json_array();
 	size_t refused = 0;
@@ -182,7 +184,7 @@ static int restore(const struct job *job, const char *only, struct error *err)
 	if (!found)
 		return 0;
 
-	int rc = vf_open_claimed(job, &vf, err);
+	int rc = vf_open_claimed(nic, &vf, err);
 	if (rc < 0)
 		return rc == -ENOENT ? 0 : rc;
 	for (size_t i = 0; i < vf_setting_count; i++) {
@@ -191,15 +193,15 @@ static int restore(const struct job *job, const char *only, struct error *err)
 
 		/* Some drivers take a GUID but do not report it, and mlx5 reports none as zeros, which is
 		 * not how one is cleared. Ethernet VFs have none at all. */
-		if (is_guid(setting) && json_at(job->vf, "guid") &&
+		if (is_guid(setting) && nic->settings->vf.guid &&
 		    text_equal(json_text_at(old, setting->keys[0]) ?: ZERO_GUID, ZERO_GUID) &&
-		    text_equal(json_text_at(job->device->attributes, "linkType"), "infiniband"))
+		    nic->device->facts.link_type == SYSFS_LINK_INFINIBAND)
 			json_set_text(old, setting->keys[0], NO_GUID);
 
 		bool due = json_object_size(old) && (!only || text_equal(setting->keys[0], only));
 		json_array_append(values, due && !json_equal(old, now) ? old : json_null());
 	}
-	rc = send_all(job, &vf, values, &refused, err);
+	rc = send_all(nic, &vf, values, &refused, err);
 	if (rc == 0)
 		return 0;
 
@@ -207,12 +209,12 @@ static int restore(const struct job *job, const char *only, struct error *err)
 	return error_wrap(err, rc, "restore %s", words);
 }
 
-int nic_vf_restore(const struct job *job, struct error *err)
+int nic_vf_restore(const struct claimed_nic *nic, struct error *err)
 {
-	return restore(job, NULL, err);
+	return restore(nic, NULL, err);
 }
 
-int nic_vf_restore_mac(const struct job *job, struct error *err)
+int nic_vf_restore_mac(const struct claimed_nic *nic, struct error *err)
 {
-	return restore(job, "mac", err);
+	return restore(nic, "mac", err);
 }

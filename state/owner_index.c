@@ -1,10 +1,8 @@
 #include "state/owner_index.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
-#include "base/json.h"
+#include "base/file.h"
 #include "base/text.h"
 
 static char *entry_path(const char *state_dir, const char *device, const char *uid)
@@ -14,106 +12,142 @@ static char *entry_path(const char *state_dir, const char *device, const char *u
 	return state_path(state_dir, STATE_OWNERS, name);
 }
 
+/* What a claim has of a device. An entry is a symbolic link to one of these words. */
+enum ownership { OWNS_ALONE, OWNS_SHARE, OWNS_UPPER_LINK };
+
+static const char *const ownership_names[] = {
+	[OWNS_ALONE] = "exclusive", [OWNS_SHARE] = "shared", [OWNS_UPPER_LINK] = "beneath"
+};
+
+struct owner_entry {
+	const char *name;
+	enum ownership ownership;
+	int limit; /* of shares */
+};
+
+/* The entries that a record needs. The caller frees the array, which ends in one with no name. */
+static struct owner_entry *entries_of(const struct record *record)
+{
+	struct owner_entry *entries = NULL;
+	size_t count = 0;
+
+	for (size_t i = 0; i < record->device_count; i++) {
+		const struct record_device *device = &record->devices[i];
+
+		if (device->admin)
+			continue;
+		if (device->slot >= 0)
+			*APPEND(entries, count) = (struct owner_entry){ .name = device->offer };
+		*APPEND(entries, count) =
+			(struct owner_entry){ device->name, device->share_mode ? OWNS_SHARE : OWNS_ALONE,
+					      device->share_claims };
+		for (size_t j = 0; j < device->lower_count; j++)
+			*APPEND(entries, count) =
+				(struct owner_entry){ device->lowers[j].name, OWNS_UPPER_LINK, 0 };
+	}
+	*APPEND(entries, count) = (struct owner_entry){ 0 };
+	return entries;
+}
+
 int owners_lock(const struct record *record, msec_t deadline, struct lock_set *ret, struct error *err)
 {
-	for (size_t i = 0; i < record->device_count; i++)
-		lock_set_add(ret, record->devices[i].name);
+	AUTO_FREE struct owner_entry *entries = entries_of(record);
+
+	for (const struct owner_entry *entry = entries; entry->name; entry++)
+		lock_set_add(ret, entry->name);
 	return lock_set_take(ret, record->state_dir, LOCK_DEVICE, deadline, err);
 }
 
-static bool is_shared_entry(const char *path)
+/* In doubt, the one that admits no other. */
+static enum ownership read_entry(const char *path)
 {
 	char target[16] = "";
 
-	return readlink(path, target, sizeof(target) - 1) > 0 && text_equal(target, "shared");
+	if (readlink(path, target, sizeof(target) - 1) < 0)
+		return OWNS_ALONE;
+	return text_position(target, ownership_names, ARRAY_SIZE(ownership_names));
 }
 
-static int refuse(const char *state_dir, const char *name, const char *uid, struct error *err)
+static int refuse(const char *state_dir, const struct owner_entry *wanted, enum ownership held,
+		  const char *uid, struct error *err)
 {
+	const char *which = wanted->ownership == OWNS_UPPER_LINK ? ", which lies beneath the claimed link,"
+			    : held == OWNS_UPPER_LINK            ? " lies beneath a link that"
+								 : "";
 	AUTO(drop_record) struct record *holder = NULL;
-	int rc = record_load(state_dir, uid, &holder, err);
+	AUTO_FREE char *name = xasprintf("%s%s", wanted->name, which);
 
-	if (rc < 0)
+	if (record_load(state_dir, uid, &holder, err) < 0)
 		return error_wrap(err, -EBUSY, "device %s is held by claim %s", name, uid);
 	return error_set(err, -EBUSY, "device %s is held by claim %s/%s (%s) until that is unprepared", name,
 			 holder->namespace, holder->name, uid);
 }
 
-/* limit is how many claims may share the device, or 0 if the record wants it alone. */
-static int check_one(const struct record *record, const char *name, json_int_t limit, struct error *err)
+static int check_entry(const struct record *record, const struct owner_entry *entry, struct error *err)
 {
-	AUTO_FREE char *folder = entry_path(record->state_dir, name, "");
+	AUTO_FREE char *folder = entry_path(record->state_dir, entry->name, "");
 	AUTO(drop_names) char **uids = NULL;
-	json_int_t others = 0;
-	int rc = dir_list(folder, &uids, err);
+	int shares = 0, rc = dir_list(folder, &uids, err);
 
 	if (rc < 0)
 		return rc;
 	for (char **uid = uids; *uid; uid++) {
-		AUTO_FREE char *path = entry_path(record->state_dir, name, *uid);
+		AUTO_FREE char *path = entry_path(record->state_dir, entry->name, *uid);
 
 		if (text_equal(*uid, record->uid))
 			continue;
-		if (!record_exists(record->state_dir, *uid))
+		if (!record_exists(record->state_dir, *uid)) {
 			unlink(path); /* left by a crash */
-		else if (limit == 0 || !is_shared_entry(path))
-			return refuse(record->state_dir, name, *uid, err);
-		else if (++others >= limit)
-			return error_set(err, -EBUSY,
-					 "device %s is already shared by its limit of %lld claims", name,
-					 limit);
+			continue;
+		}
+
+		enum ownership held = read_entry(path);
+		if (held == OWNS_ALONE || entry->ownership == OWNS_ALONE)
+			return refuse(record->state_dir, entry, held, *uid, err);
+		if (held == OWNS_SHARE && entry->ownership == OWNS_SHARE && ++shares >= entry->limit)
+			return error_set(err, -EBUSY, "device %s is already shared by its limit of %d claims",
+					 entry->name, entry->limit);
 	}
 	return 0;
 }
 
 int owners_check(const struct record *record, struct error *err)
 {
-	int rc = 0;
+	AUTO_FREE struct owner_entry *entries = entries_of(record);
+	AUTO_FREE char *index = state_path(record->state_dir, STATE_OWNERS, NULL);
+	/* An index that has been deleted would have no owner for any device. */
+	int rc = file_exists(index) ? 0 : error_sys(err, -errno, "find %s", index);
 
-	for (size_t i = 0; rc == 0 && i < record->device_count; i++) {
-		const struct record_device *device = &record->devices[i];
-
-		if (device->admin)
-			continue;
-		if (device->slot >= 0)
-			rc = check_one(record, device->offer, 0, err);
-		rc = rc
-			     ?: check_one(record, device->name,
-					  json_int_at(device->published, "shareClaims", 0), err);
-	}
+	for (const struct owner_entry *entry = entries; rc == 0 && entry->name; entry++)
+		rc = check_entry(record, entry, err);
 	return rc;
 }
 
-static int add_entry(const struct record *record, const char *name, bool shared, struct error *err)
+static int add_entry(const struct record *record, const struct owner_entry *entry, struct error *err)
 {
-	AUTO_FREE char *folder = entry_path(record->state_dir, name, "");
-	AUTO_FREE char *path = entry_path(record->state_dir, name, record->uid);
+	AUTO_FREE char *folder = entry_path(record->state_dir, entry->name, "");
+	AUTO_FREE char *path = entry_path(record->state_dir, entry->name, record->uid);
 	int rc = dir_make(folder, 0700, FILE_VOLATILE, err);
 
 	if (rc < 0)
 		return rc;
 	if (file_exists(path)) {
-		if (is_shared_entry(path) == shared)
+		if (read_entry(path) == entry->ownership)
 			return 0;
 		unlink(path);
 	}
-	return symlink(shared ? "shared" : "exclusive", path) < 0 ? error_sys(err, -errno, "create %s", path)
-								  : 0;
+	return symlink(ownership_names[entry->ownership], path) < 0
+		       ? error_sys(err, -errno, "create %s", path)
+		       : 0;
 }
 
 int owners_add(const struct record *record, struct error *err)
 {
+	AUTO_FREE struct owner_entry *entries = entries_of(record);
 	int rc = 0;
 
-	for (size_t i = 0; rc == 0 && i < record->device_count; i++) {
-		const struct record_device *device = &record->devices[i];
-
-		if (device->admin)
-			continue;
-		if (device->slot >= 0)
-			rc = add_entry(record, device->offer, false, err);
-		rc = rc ?: add_entry(record, device->name, device->share_mode != NULL, err);
-	}
+	for (const struct owner_entry *entry = entries; rc == 0 && entry->name; entry++)
+		rc = add_entry(record, entry, err);
 	return rc;
 }
 
@@ -126,15 +160,11 @@ static int remove_entry(const char *state_dir, const char *name, const char *uid
 
 int owners_remove(const struct record *record, struct error *err)
 {
+	AUTO_FREE struct owner_entry *entries = entries_of(record);
 	int rc = 0;
 
-	for (size_t i = 0; rc == 0 && i < record->device_count; i++) {
-		const struct record_device *device = &record->devices[i];
-
-		rc = remove_entry(record->state_dir, device->name, record->uid, err);
-		if (rc == 0 && device->slot >= 0)
-			rc = remove_entry(record->state_dir, device->offer, record->uid, err);
-	}
+	for (const struct owner_entry *entry = entries; rc == 0 && entry->name; entry++)
+		rc = remove_entry(record->state_dir, entry->name, record->uid, err);
 	return rc;
 }
 
@@ -178,7 +208,9 @@ static int forget_if_unrecorded(const char *state_dir, const char *uid, struct e
 	AUTO_FD int lock = state_lock(state_dir, LOCK_CLAIM, uid, 0, err);
 	if (lock < 0 || record_exists(state_dir, uid))
 		return 0;
-	return record_delete(state_dir, uid, err) ?: owners_forget(state_dir, uid, err);
+
+	int rc = record_delete(state_dir, uid, err);
+	return rc ?: owners_forget(state_dir, uid, err);
 }
 
 int owners_tidy(const char *state_dir, struct error *err)

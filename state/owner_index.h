@@ -1,15 +1,16 @@
 /* Who has each device: an index of the records, so that a prepare need not read them all, and so that the
  * devices of a record that cannot be read are still known.
  *
- *   <state>/owners/<device>/<claim UID>   a symbolic link to "exclusive" or "shared"
+ *   <state>/owners/<device>/<claim UID>   a symbolic link to "exclusive", "shared", or "beneath" for a device
+ *                                         through whose link a claimed one sends
  *
  * An entry is made before its record and removed after it, and counts only while the record exists. */
 #pragma once
 
 #include "state/record.h"
 
-/* Locks all the record's devices, in the order that rules out deadlock. Declare ret with
- * AUTO(lock_set_clear). */
+/* Locks the record's devices and those beneath them. They are needed only from owners_check() until the
+ * record is saved: from then on the index keeps rivals out, and the claim's own lock all others. */
 int owners_lock(const struct record *record, msec_t deadline, struct lock_set *ret, struct error *err);
 
 /* With those locks held: -EBUSY, naming the holder, unless the record may have all its devices. */

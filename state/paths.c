@@ -20,6 +20,24 @@ char *state_path(const char *state_dir, enum state_part part, const char *name)
 	return xasprintf("%s/%s%s%s", state_dir, parts[part].name, name ? "/" : "", name ?: "");
 }
 
+char *state_stamp_path(const char *state_dir, const char *uid)
+{
+	AUTO_FREE char *name = xasprintf("%s/container", uid);
+
+	return state_path(state_dir, STATE_RUN, name);
+}
+
+bool state_is_whole(const char *state_dir)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		AUTO_FREE char *path = state_path(state_dir, i, NULL);
+
+		if (parts[i].folder && !file_exists(path) && errno == ENOENT)
+			return false;
+	}
+	return true;
+}
+
 int state_create(const char *state_dir, struct error *err)
 {
 	int rc = 0;

@@ -3,6 +3,8 @@
  * The names are a format: a daemon, a hook and a command of different releases share the folder. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/error.h"
 
 enum state_part {
@@ -18,5 +20,9 @@ enum state_part {
 /* The path of the part, or of name inside it unless that is NULL. The caller frees it. */
 char *state_path(const char *state_dir, enum state_part part, const char *name);
 
-/* Creates the folders that are missing. */
+/* In a claim's part of STATE_RUN: see cdi/hook/hook.c. */
+char *state_stamp_path(const char *state_dir, const char *uid);
+
+/* Whether all the folders are there, and creating those that are not. */
+bool state_is_whole(const char *state_dir);
 int state_create(const char *state_dir, struct error *err);

@@ -1,28 +1,39 @@
 #include "sysfs/nodes.h"
 
-#include <fcntl.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "base/json.h"
 #include "base/text.h"
-#include "sysfs/attr.h"
+#include "sysfs/reader.h"
 
-/* A class's "dev" file: "231:192". */
-static bool read_numbers(const char *root, const char *class, const char *name, long long numbers[2])
+void device_nodes_clear(struct device_nodes *nodes)
 {
-	AUTO_FD int folder = attr_open(AT_FDCWD, "%s/class/%s/%s", root, class, name);
-	AUTO_FREE char *text = attr_text(folder, "dev");
-	char *colon = text ? strchr(text, ':') : NULL;
+	for (size_t i = 0; i < nodes->count; i++) {
+		free(nodes->items[i].path);
+		free(nodes->items[i].host_path);
+	}
+	free(nodes->items);
+	*nodes = (struct device_nodes){ 0 };
+}
 
-	if (!colon)
-		return false;
-	*colon = '\0';
-	return text_to_int(text, 10, 0, INT_MAX, &numbers[0]) == 0 &&
-	       text_to_int(colon + 1, 10, 0, INT_MAX, &numbers[1]) == 0;
+/* From a class's "dev" file, such as "231:192". */
+static int read_numbers(const char *root, const char *class, const char *name, struct device_node *node,
+			struct error *err)
+{
+	struct sysfs_reader reader = { .err = err };
+	AUTO_DIR folder = reader_start(&reader, "%s/class/%s/%s", root, class, name);
+	AUTO_FREE char *text = reader_text(folder, "dev");
+	char *minor = text;
+	const char *major = strsep(&minor, ":");
+
+	if (reader.rc == 0 && (!minor || text_to_int(major, 10, 0, INT_MAX, &node->major) < 0 ||
+			       text_to_int(minor, 10, 0, INT_MAX, &node->minor) < 0))
+		return error_set(err, -ENOENT, "%s is not a device node", node->host_path);
+	return reader.rc;
 }
 
 static int add_node(const struct node_search *search, const char *folder, const char *name, const char *class,
@@ -30,63 +41,82 @@ static int add_node(const struct node_search *search, const char *folder, const 
 {
 	AUTO_FREE char *path = xasprintf("/dev/%s%s", folder, name);
 	AUTO_FREE char *host_path = xasprintf("%s/%s%s", search->dev_root, folder, name);
+	struct device_nodes *list = search->list;
 	struct stat status;
-	const json_t *node;
-	size_t i;
 
-	json_array_foreach(search->list, i, node)
-		if (text_equal(json_text_at(node, "path"), path))
+	for (size_t i = 0; i < list->count; i++)
+		if (text_equal(list->items[i].path, path))
 			return 0;
 	if (stat(host_path, &status) < 0)
 		return error_sys(err, -errno, "find the device node %s", host_path);
 
-	long long numbers[2] = { major(status.st_rdev), minor(status.st_rdev) };
-	if (!S_ISCHR(status.st_mode) && !read_numbers(search->sysfs_root, class, name, numbers))
-		return error_set(err, -ENOENT, "%s is not a device node", host_path);
-	return json_array_append_new(search->list, json_pack("{s:o, s:o, s:I, s:I}", "path", json_text(path),
-							     "hostPath", json_text(host_path), "major",
-							     numbers[0], "minor", numbers[1]));
+	struct device_node node = { path, host_path, major(status.st_rdev), minor(status.st_rdev) };
+	int rc = S_ISCHR(status.st_mode) ? 0 : read_numbers(search->sysfs_root, class, name, &node, err);
+	if (rc == 0)
+		*APPEND(list->items, list->count) =
+			(struct device_node){ TAKE(path), TAKE(host_path), node.major, node.minor };
+	return rc;
 }
 
-/* The number in a node's name says nothing about its device; only ibdev does. Returns how many it added. */
-static int add_matching(const struct node_search *search, const char *class, const char *prefix,
-			const char *rdma, bool required, struct error *err)
+static int compare_names(const void *a, const void *b)
 {
-	AUTO_FREE char *folder = xasprintf("%s/class/%s", search->sysfs_root, class);
-	AUTO(drop_names) char **names = NULL;
-	int count = 0, rc = dir_list(folder, &names, err);
+	return strverscmp(*(char *const *)a, *(char *const *)b);
+}
 
-	if (rc < 0)
-		return rc;
+/* The number in a node's name says nothing about its device; only ibdev does. Returns how many it found. */
+static int add_matching_in(const struct node_search *search, struct sysfs_dir folder, const char *class,
+			   const char *prefix, const char *rdma, struct error *err)
+{
+	AUTO(drop_names) char **names = reader_list(folder, ".", prefix);
+	bool required = text_equal(prefix, "uverbs");
+	size_t total = 0;
+	int count = 0;
+
+	while (names[total])
+		total++;
+	qsort(names, total, sizeof(*names), compare_names);
 	for (char **name = names; *name; name++) {
-		if (!text_starts_with(*name, prefix))
+		AUTO_FREE char *path = xasprintf("%s/ibdev", *name);
+		AUTO_FREE char *owner = reader_text(folder, path);
+
+		if (folder.reader->rc < 0 || !text_equal(owner, rdma))
 			continue;
 
-		AUTO_FREE char *path = xasprintf("%s/%s/ibdev", folder, *name);
-		AUTO_FREE char *owner = attr_text(AT_FDCWD, path);
-
-		if (!text_equal(owner, rdma))
-			continue;
-		rc = add_node(search, "infiniband/", *name, class, err);
+		int rc = add_node(search, "infiniband/", *name, class, err);
 		if (rc < 0 && (required || rc != -ENOENT))
 			return rc;
 		count++;
 	}
-	return count;
+	return folder.reader->rc ?: count;
+}
+
+/* A function lists its own nodes. Only a software device's must be sought among all the host's. */
+static int add_matching(const struct node_search *search, const char *class, const char *prefix,
+			const char *rdma, struct error *err)
+{
+	struct sysfs_reader reader = { .err = err };
+	AUTO_DIR own =
+		reader_start(&reader, "%s/class/infiniband/%s/device/%s", search->sysfs_root, rdma, class);
+
+	if (own.fd >= 0 || reader.rc < 0)
+		return add_matching_in(search, own, class, prefix, rdma, err);
+
+	AUTO_DIR all = reader_start(&reader, "%s/class/%s", search->sysfs_root, class);
+	return add_matching_in(search, all, class, prefix, rdma, err);
 }
 
 int sysfs_rdma_nodes(const struct node_search *search, const char *rdma, bool umad, bool issm,
 		     struct error *err)
 {
-	int rc = add_matching(search, "infiniband_verbs", "uverbs", rdma, true, err);
+	int rc = add_matching(search, "infiniband_verbs", "uverbs", rdma, err);
 
 	if (rc == 0)
 		return error_set(err, -ENOENT, "RDMA device %s has no uverbs node; is ib_uverbs loaded?",
 				 rdma);
 	if (rc > 0 && umad)
-		rc = add_matching(search, "infiniband_mad", "umad", rdma, false, err);
+		rc = add_matching(search, "infiniband_mad", "umad", rdma, err);
 	if (rc >= 0 && issm)
-		rc = add_matching(search, "infiniband_mad", "issm", rdma, false, err);
+		rc = add_matching(search, "infiniband_mad", "issm", rdma, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "RDMA device %s", rdma);
 	rc = add_node(search, "infiniband/", "rdma_cm", "misc", err);
@@ -98,43 +128,51 @@ int sysfs_vfio_nodes(const struct node_search *search, int iommu_group, struct e
 	AUTO_FREE char *group = xasprintf("%d", iommu_group);
 	int rc = add_node(search, "vfio/", group, "vfio", err);
 
-	return rc < 0 ? rc : add_node(search, "vfio/", "vfio", "misc", err);
+	return rc ?: add_node(search, "vfio/", "vfio", "misc", err);
 }
 
 int sysfs_vhost_nodes(const struct node_search *search, struct error *err)
 {
-	int rc = add_node(search, "", "vhost-net", "misc", err)
-			 ?: add_node(search, "net/", "tun", "misc", err);
+	int rc = add_node(search, "", "vhost-net", "misc", err);
 
+	rc = rc ?: add_node(search, "net/", "tun", "misc", err);
 	return rc < 0 ? error_wrap(err, rc, "vhostNet needs the modules vhost_net and tun") : 0;
 }
 
-bool sysfs_has_rdma(const char *root, const char *rdma)
+int sysfs_rdma_node_guid(const char *root, const char *rdma, char **ret, struct error *err)
 {
-	AUTO_FD int folder = attr_open(AT_FDCWD, "%s/class/infiniband/%s", root, rdma);
+	struct sysfs_reader reader = { .err = err };
+	AUTO_DIR folder = reader_start(&reader, "%s/class/infiniband/%s", root, rdma);
+	AUTO_FREE char *guid = reader_text(folder, "node_guid");
 
-	return folder >= 0;
+	if (reader.rc == 0)
+		*ret = folder.fd < 0 ? NULL : xstrdup(guid ?: "");
+	return reader.rc;
 }
 
-int sysfs_gid_index(const char *root, const char *rdma, int port, const struct ip *address)
+int sysfs_gid_index(const char *root, const char *rdma, int port, const struct ip *address, int *ret,
+		    struct error *err)
 {
-	AUTO_FD int folder = attr_open(AT_FDCWD, "%s/class/infiniband/%s/ports/%d", root, rdma, port);
+	struct sysfs_reader reader = { .err = err };
+	AUTO_DIR folder = reader_start(&reader, "%s/class/infiniband/%s/ports/%d", root, rdma, port);
 	struct ip wanted = { .family = AF_INET6, .bytes = { [10] = 0xff, [11] = 0xff } }, gid;
 
 	memcpy(wanted.bytes + sizeof(wanted.bytes) - ip_size(address), address->bytes, ip_size(address));
-	for (int index = 0;; index++) {
+	*ret = -1;
+	for (int index = 0; reader.rc == 0 && *ret < 0; index++) {
 		AUTO_FREE char *gid_path = xasprintf("gids/%d", index);
-		AUTO_FREE char *text = attr_text(folder, gid_path);
+		AUTO_FREE char *text = reader_text(folder, gid_path);
 
-		if (!text && !attr_exists(folder, gid_path))
-			return -1;
+		if (!text && !reader_exists(folder, gid_path))
+			break;
 		if (!text || ip_parse(text, &gid) < 0 || ip_compare(&gid, &wanted) != 0)
 			continue;
 
 		AUTO_FREE char *type_path = xasprintf("gid_attrs/types/%d", index);
-		AUTO_FREE char *type = attr_text(folder, type_path);
+		AUTO_FREE char *type = reader_text(folder, type_path);
 
 		if (text_equal(type, "RoCE v2"))
-			return index;
+			*ret = index;
 	}
+	return reader.rc;
 }

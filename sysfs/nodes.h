@@ -1,16 +1,27 @@
 /* What a process needs to open a device: its nodes, and for RoCE a GID index. */
 #pragma once
 
-#include <jansson.h>
 #include <stdbool.h>
 
 #include "base/address.h"
 #include "base/error.h"
 
-/* Nodes are appended to list, once each, as {"path", "hostPath", "major", "minor"}. */
+struct device_node {
+	char *path, *host_path; /* in the container, and on the host */
+	long long major, minor;
+};
+
+struct device_nodes {
+	struct device_node *items;
+	size_t count;
+};
+
+void device_nodes_clear(struct device_nodes *nodes);
+
+/* Nodes are appended to list, once each. */
 struct node_search {
 	const char *sysfs_root, *dev_root;
-	json_t *list;
+	struct device_nodes *list;
 };
 
 /* The RDMA device's own uverbs node, which must be there; rdma_cm, and umad and issm if asked for, as far
@@ -20,7 +31,9 @@ int sysfs_rdma_nodes(const struct node_search *search, const char *rdma, bool um
 int sysfs_vfio_nodes(const struct node_search *search, int iommu_group, struct error *err);
 int sysfs_vhost_nodes(const struct node_search *search, struct error *err);
 
-bool sysfs_has_rdma(const char *root, const char *rdma);
+/* Gives NULL if there is no RDMA device of that name. The caller frees *ret. */
+int sysfs_rdma_node_guid(const char *root, const char *rdma, char **ret, struct error *err);
 
-/* The index of the address's RoCE v2 entry in the port's GID table, or -1. */
-int sysfs_gid_index(const char *root, const char *rdma, int port, const struct ip *address);
+/* Gives the index of the address's RoCE v2 entry in the port's GID table, or -1 if it has none. */
+int sysfs_gid_index(const char *root, const char *rdma, int port, const struct ip *address, int *ret,
+		    struct error *err);

@@ -1,75 +1,270 @@
 #include "cdi/hook/hook.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
-#include "base/json.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "cdi/numa.h"
 #include "cdi/spec.h"
 #include "cdi/variables.h"
+#include "nic/attach.h"
 #include "nic/nic.h"
 
-#define BUNDLE_SIZE_MAX (16 << 20)
+#define STAMP_SIZE_MAX 4096
 
-/* containerd and CRI-O each have their own names for these. */
-static const char *annotation(const json_t *state, const char *containerd, const char *crio)
+/* One of the container's devices. */
+struct wanted_device {
+	struct hook_arguments arguments;
+	const struct record *record;
+	const struct record_device *device;
+};
+
+struct container_start {
+	const char *state_dir;
+	const struct hook_state *state;
+	msec_t deadline; /* for locks */
+	struct container_config config;
+
+	struct wanted_device *devices;
+	size_t device_count;
+	struct record **records;
+	size_t record_count;
+	struct lock_set locks;
+};
+
+static void container_start_clear(struct container_start *start)
 {
-	const json_t *annotations = json_at(state, "annotations");
-
-	return json_string_value(json_object_get(annotations, containerd)
-					 ?: json_object_get(annotations, crio));
+	lock_set_clear(&start->locks);
+	for (size_t i = 0; i < start->record_count; i++)
+		record_free(start->records[i]);
+	free(start->records);
+	free(start->devices);
+	container_config_clear(&start->config);
 }
 
-int hook_state_parse(const char *data, size_t size, struct hook_state *ret, struct error *err)
+static int blame(struct error *err, int rc, const struct wanted_device *wanted)
 {
-	json_error_t problem;
-	json_auto_t *state = json_loadb(data, size, 0, &problem);
+	return attach_blame(err, rc, wanted->record, wanted->device);
+}
 
-	if (!state)
-		return error_set(err, -EBADMSG, "standard input is not a container's state: %s",
-				 problem.text);
+static int want(struct container_start *start, const struct hook_arguments *arguments, struct error *err)
+{
+	if (!text_is_dns_label(arguments->uid))
+		return error_set(err, -EINVAL, "\"%.80s\" is not a claim UID", arguments->uid);
+	for (size_t i = 0; i < start->device_count; i++) {
+		const struct hook_arguments *known = &start->devices[i].arguments;
 
-	json_int_t pid = json_int_at(state, "pid", 0);
-	if (pid <= 0 || pid > INT_MAX)
-		return error_set(err, -EBADMSG,
-				 "the container's state has no pid; run this at createRuntime");
-
-	const char *namespace =
-		annotation(state, "io.kubernetes.cri.sandbox-namespace", "io.kubernetes.pod.namespace");
-	const char *name = annotation(state, "io.kubernetes.cri.sandbox-name", "io.kubernetes.pod.name");
-	const char *uid = annotation(state, "io.kubernetes.cri.sandbox-uid", "io.kubernetes.pod.uid");
-
-	*ret = (struct hook_state){
-		.pid = (pid_t)pid,
-		.bundle = xstrdup(json_text_at(state, "bundle")),
-		.pod_uid = uid && *uid ? xstrdup(uid) : NULL,
-		.pod_name = namespace && name ? xasprintf("%s/%s", namespace, name) : NULL,
-	};
+		if (text_equal(known->uid, arguments->uid) && text_equal(known->key, arguments->key))
+			return 0;
+	}
+	APPEND(start->devices, start->device_count)->arguments = *arguments;
 	return 0;
 }
 
-void hook_state_clear(struct hook_state *state)
+/* Another state folder is another driver's, whose own first hook sees to its devices. */
+static int list_devices(struct container_start *start, const struct hook_arguments *own, struct error *err)
 {
-	free(state->bundle);
-	free(state->pod_uid);
-	free(state->pod_name);
+	const struct container_config *config = &start->config;
+	int rc = container_config_read(start->state->bundle, &start->config, err);
+
+	for (size_t i = 0; rc == 0 && i < config->hook_count; i++)
+		if (text_equal(config->hooks[i].state_dir, start->state_dir))
+			rc = want(start, &config->hooks[i], err);
+	return rc ?: want(start, own, err);
 }
 
-static int check_variables(const struct record *record, const struct record_device *device,
-			   const char *bundle, struct error *err)
+static int lock_claims(struct container_start *start, struct error *err)
 {
-	if (json_array_size(json_at(device->config, "env")) == 0)
+	for (size_t i = 0; i < start->device_count; i++)
+		lock_set_add(&start->locks, start->devices[i].arguments.uid);
+	return lock_set_take(&start->locks, start->state_dir, LOCK_CLAIM, start->deadline, err);
+}
+
+/* Unprepare removes the spec first, and may have been cut short with the settings half undone. */
+static int check_whole(const struct record *record, struct error *err)
+{
+	int rc = cdi_exists(record->host.cdi_dir, record->host.driver, record->uid, err);
+
+	if (rc == 0)
+		return error_set(err, -ESTALE, "claim %s is only partly prepared, or is being released",
+				 record->uid);
+	return rc < 0 ? rc : 0;
+}
+
+static int load_claim(struct container_start *start, const char *uid, const struct record **ret,
+		      struct error *err)
+{
+	struct record *record = NULL;
+
+	for (size_t i = 0; i < start->record_count; i++) {
+		if (text_equal(start->records[i]->uid, uid)) {
+			*ret = start->records[i];
+			return 0;
+		}
+	}
+
+	int rc = record_load(start->state_dir, uid, &record, err);
+	if (rc == -ENOENT)
+		return error_set(err, rc, "claim %s is not prepared on this node", uid);
+	if (rc < 0)
+		return rc;
+	*ret = *APPEND(start->records, start->record_count) = record;
+	if (!record_is_of_this_boot(record))
+		return error_set(err, -ESTALE,
+				 "claim %s was prepared before the node's last boot, and not since", uid);
+	return check_whole(record, err);
+}
+
+static int load_device(struct container_start *start, struct wanted_device *wanted, struct error *err)
+{
+	int rc = load_claim(start, wanted->arguments.uid, &wanted->record, err);
+	const struct record *record = wanted->record;
+
+	if (rc < 0)
+		return rc;
+	for (size_t i = 0; i < record->device_count; i++) {
+		wanted->device = &record->devices[i];
+		if (text_equal(wanted->device->key, wanted->arguments.key))
+			return 0;
+	}
+	return error_set(err, -ENODEV, "claim %s/%s has no device \"%.80s\"", record->namespace, record->name,
+			 wanted->arguments.key);
+}
+
+/* The runtime made this container's nodes and variables from the spec as it was then. */
+static int refuse_outdated(struct error *err)
+{
+	return error_set(err, -EAGAIN,
+			 "the kernel renumbered its device nodes, or it has been renamed; the container's "
+			 "next start gets the new ones");
+}
+
+/* "net-a" and "net.a" are two claims, but one name for a variable. */
+static int check_stem(const struct container_start *start, const struct wanted_device *wanted,
+		      struct error *err)
+{
+	AUTO_FREE char *stem = variables_stem(wanted->record, wanted->device);
+
+	for (const struct wanted_device *other = start->devices; other < wanted; other++) {
+		AUTO_FREE char *taken = variables_stem(other->record, other->device);
+
+		if (text_equal(stem, taken))
+			return error_set(err, -EEXIST,
+					 "its variables %s_* would replace those of claim %s/%s, since the "
+					 "pod calls the two \"%s\" and \"%s\"; rename one of the claims",
+					 stem, other->record->namespace, other->record->name,
+					 wanted->record->alias, other->record->alias);
+	}
+	return 0;
+}
+
+static int check_lists(const struct container_start *start, const struct wanted_device *wanted,
+		       struct error *err)
+{
+	struct error cause;
+
+	if (json_array_size(wanted->device->settings.env) == 0)
 		return 0;
-	if (!bundle)
+	if (!start->config.json)
 		return error_set(err, -EBADMSG, "the container's state names no bundle");
 
-	AUTO_FREE char *path = xasprintf("%s/config.json", bundle);
-	json_auto_t *container = NULL;
+	int rc = variables_check_lists(wanted->record, wanted->device, start->config.environment, &cause);
+	if (rc == 0)
+		return 0;
 
-	return json_read_file(path, BUNDLE_SIZE_MAX, &container, err)
-		       ?: variables_check_lists(record, device, json_at(container, "process.env"), err);
+	/* The lists may only be out of date. */
+	int change = cdi_refresh(wanted->record, err);
+	if (change == SPEC_UNCHANGED)
+		return error_set(err, rc, "%s", cause.text);
+	return change < 0 ? change : refuse_outdated(err);
+}
+
+static int check_container(const struct container_start *start, const struct wanted_device *wanted,
+			   struct error *err)
+{
+	int rc = check_stem(start, wanted, err);
+
+	rc = rc ?: check_lists(start, wanted, err);
+	rc = rc ?: numa_check(wanted->record, wanted->device, start->state->pid, err);
+	return rc < 0 ? blame(err, rc, wanted) : 0;
+}
+
+/* A spec is written from all its claim's devices, so one that a killed hook left without its nodes must be
+ * put right even if this container does not get it. */
+static int undo_interrupted(const struct container_start *start, const struct record *record,
+			    struct error *err)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < start->device_count; i++)
+		count += start->devices[i].record == record;
+
+	int rc = count < record->device_count ? nic_undo_interrupted(record, err) : 0;
+	return rc < 0 ? error_wrap(err, rc, "claim %s/%s", record->namespace, record->name) : 0;
+}
+
+static int attach(struct container_start *start, struct error *err)
+{
+	const struct nic_container container = { start->state->pid, start->state->pod_uid,
+						 start->state->pod_name };
+	AUTO(drop_attach_pass) struct attach_pass *pass = NULL;
+	bool must_wait = false;
+	int rc = attach_pass_open(&container, &pass, err);
+
+	for (size_t i = 0; rc == 0 && i < start->device_count; i++)
+		attach_pass_add(pass, start->devices[i].record, start->devices[i].device);
+	rc = rc ?: attach_pass_run(pass, &must_wait, err);
+	if (rc == 0 && must_wait) {
+		lock_set_clear(&start->locks);
+		attach_pass_wait(pass);
+		rc = lock_claims(start, err);
+		for (size_t i = 0; rc == 0 && i < start->record_count; i++)
+			rc = check_whole(start->records[i], err);
+	}
+	return rc ?: attach_pass_finish(pass, err);
+}
+
+static bool is_current(const struct container_start *start, const struct wanted_device *wanted,
+		       const struct nic_description *description)
+{
+	return !start->config.json || (container_has_nodes(&start->config, &description->nodes) &&
+				       variables_are_current(wanted->record, wanted->device, description,
+							     start->config.environment));
+}
+
+/* Brings the claim's spec and descriptions up to date, and sees that the container has what they say. */
+static int describe(const struct container_start *start, const struct record *record, struct error *err)
+{
+	AUTO(claim_description_clear) struct claim_description description = { 0 };
+	int rc = nic_describe_claim(record, &description, err);
+
+	rc = rc ?: cdi_write(record, &description, err);
+	if (rc < 0)
+		return error_wrap(err, rc, "claim %s/%s", record->namespace, record->name);
+	for (const struct wanted_device *wanted = start->devices;
+	     wanted < start->devices + start->device_count; wanted++) {
+		if (wanted->record == record &&
+		    (rc == SPEC_NODES_CHANGED ||
+		     !is_current(start, wanted, &description.devices[wanted->device - record->devices])))
+			return blame(err, refuse_outdated(err), wanted);
+	}
+	return 0;
+}
+
+/* All the specs are rewritten even if one was out of date, so that one more start will do. */
+static int describe_all(const struct container_start *start, struct error *err)
+{
+	int rc = 0;
+
+	for (size_t i = 0; i < start->record_count; i++) {
+		struct error later;
+		int outcome = describe(start, start->records[i], rc < 0 ? &later : err);
+
+		rc = rc ?: outcome;
+	}
+	return rc;
 }
 
 /* Only the claim's status depends on this, so a failure does not count. */
@@ -81,92 +276,64 @@ static void tell_daemon(const struct record *record)
 	drop_fd(&fd);
 }
 
-static int attach(const struct record *record, const struct record_device *device,
-		  const struct hook_state *state, msec_t deadline, struct error *err)
+static int start_container(struct container_start *start, struct error *err)
 {
-	const struct nic_container container = { state->pid, state->pod_uid, state->pod_name };
-	AUTO_FD int lock = state_lock(record->state_dir, LOCK_DEVICE, device->name, deadline, err);
+	int rc = lock_claims(start, err);
 
-	if (lock < 0)
-		return lock;
-
-	int rc = check_variables(record, device, state->bundle, err)
-			 ?: numa_check(record, device, state->pid, err)
-			 ?: nic_attach(record, device, &container, err);
+	for (size_t i = 0; rc == 0 && i < start->device_count; i++)
+		rc = load_device(start, &start->devices[i], err);
+	for (size_t i = 0; rc == 0 && i < start->record_count; i++)
+		rc = undo_interrupted(start, start->records[i], err);
+	for (size_t i = 0; rc == 0 && i < start->device_count; i++)
+		rc = check_container(start, &start->devices[i], err);
 	if (rc < 0)
 		return rc;
-
-	rc = cdi_write(record, err);
-	tell_daemon(record);
-	/* The runtime made this container's nodes before the move, from the spec as it was then. */
-	if (rc > 0)
-		return error_set(err, -EAGAIN,
-				 "the kernel renumbered its device nodes; the container's next start gets "
-				 "the new ones");
+	rc = attach(start, err);
+	rc = rc ?: describe_all(start, err);
+	for (size_t i = 0; i < start->record_count; i++)
+		tell_daemon(start->records[i]);
 	return rc;
 }
 
-/* The spec is rewritten from all the claim's devices. One that a killed hook left without its nodes would
- * fail the hooks before its own, which then never ran again. */
-static int mend_others(const struct record *record, const struct record_device *own, msec_t deadline,
-		       struct error *err)
+/* The stamp names the last container for which a pass was made. Without it a hook merely makes the pass
+ * again, so neither reading nor writing it can fail the container. */
+static bool has_stamp(const struct hook_arguments *arguments, const char *stamp)
 {
-	for (size_t i = 0; i < record->device_count; i++) {
-		const struct record_device *device = &record->devices[i];
+	AUTO_FREE char *path = state_stamp_path(arguments->state_dir, arguments->uid);
+	AUTO_FREE char *last = NULL;
+	struct error ignored;
 
-		if (device == own || !nic_state(record, device, false).cut_short)
-			continue;
-
-		AUTO_FD int lock = state_lock(record->state_dir, LOCK_DEVICE, device->name, deadline, err);
-		int rc = lock < 0 ? lock : nic_apply(record, device, err);
-		if (rc < 0)
-			return error_wrap(err, rc, "undo the interrupted attach of %s", device->offer);
-	}
-	return 0;
+	return text_is_dns_label(arguments->uid) &&
+	       file_read(path, STAMP_SIZE_MAX, &last, NULL, &ignored) == 0 && text_equal(last, stamp);
 }
 
-static int load(const char *state_dir, const char *uid, struct record **ret, struct error *err)
+static void leave_stamps(const struct container_start *start, const char *stamp)
 {
-	int rc = record_load(state_dir, uid, ret, err);
+	struct error ignored;
 
-	if (rc == -ENOENT)
-		return error_set(err, rc, "claim %s is not prepared on this node", uid);
-	if (rc < 0)
-		return rc;
-	if (!record_is_of_this_boot(*ret))
-		return error_set(err, -ESTALE,
-				 "claim %s was prepared before the node's last boot, and not since", uid);
-	/* Unprepare removes the spec first, and may have been cut short with the settings half undone. */
-	if (!cdi_exists((*ret)->host.cdi_dir, (*ret)->host.driver, uid))
-		return error_set(err, -ESTALE, "claim %s is only partly prepared, or is being released", uid);
-	return 0;
+	for (size_t i = 0; i < start->record_count; i++) {
+		AUTO_FREE char *path = state_stamp_path(start->state_dir, start->records[i]->uid);
+
+		file_replace(path, stamp, strlen(stamp), 0600, FILE_VOLATILE, &ignored);
+	}
 }
 
-int hook_run(const char *state_dir, const char *uid, const char *key, const struct hook_state *state,
-	     struct error *err)
+int hook_run(const struct hook_arguments *arguments, const struct hook_state *state, struct error *err)
 {
-	msec_t deadline = clock_now() + HOOK_TIMEOUT_SECONDS * 1000 / 2;
-	AUTO(drop_record) struct record *record = NULL;
+	AUTO_FREE char *stamp = state->id ? xasprintf("%s %d", state->id, state->pid) : NULL;
+	AUTO(container_start_clear)
+	struct container_start start = {
+		.state_dir = arguments->state_dir,
+		.state = state,
+		.deadline = clock_now() + HOOK_TIMEOUT_SECONDS * 1000 / 2,
+	};
 
-	if (!text_is_dns_label(uid))
-		return error_set(err, -EINVAL, "\"%.80s\" is not a claim UID", uid);
+	if (stamp && has_stamp(arguments, stamp))
+		return 0;
 
-	AUTO_FD int lock = state_lock(state_dir, LOCK_CLAIM, uid, deadline, err);
-	int rc = lock < 0 ? lock : load(state_dir, uid, &record, err);
-	if (rc < 0)
-		return rc;
-
-	for (size_t i = 0; i < record->device_count; i++) {
-		const struct record_device *device = &record->devices[i];
-
-		if (!text_equal(device->key, key))
-			continue;
-		rc = mend_others(record, device, deadline, err)
-			     ?: attach(record, device, state, deadline, err);
-		return rc < 0 ? error_wrap(err, rc, "claim %s/%s, device %s", record->namespace, record->name,
-					   device->offer)
-			      : 0;
-	}
-	return error_set(err, -ENODEV, "claim %s/%s has no device \"%.80s\"", record->namespace, record->name,
-			 key);
+	int rc = list_devices(&start, arguments, err);
+	rc = rc ?: start_container(&start, err);
+	if (rc == 0 && stamp && start.device_count > 1)
+		leave_stamps(&start, stamp);
+	return rc;
 }

@@ -10,28 +10,26 @@
 
 #define STATE_SIZE_MAX (4 << 20)
 
-static int run(const char *state_dir, const char *uid, const char *key, struct error *err)
+static int run(const struct hook_arguments *arguments, struct error *err)
 {
 	AUTO(hook_state_clear) struct hook_state state = { 0 };
 	AUTO_FREE char *input = NULL;
-	size_t size;
+	size_t size = 0;
 	int rc = file_read_fd(STDIN_FILENO, "standard input", STATE_SIZE_MAX, &input, &size, err);
 
-	if (rc < 0)
-		return rc;
-	return hook_state_parse(input, size, &state, err) ?: hook_run(state_dir, uid, key, &state, err);
+	rc = rc ?: hook_state_parse(input, size, &state, err);
+	return rc ?: hook_run(arguments, &state, err);
 }
 
 int main(int argc, char **argv)
 {
+	struct hook_arguments arguments;
 	struct error err;
 
 	if (argc == 2 && text_equal(argv[1], "--version"))
 		return puts("nicdra-hook " NICDRA_VERSION) < 0;
 
-	/* Specs outlive the daemon that wrote them, so this form must keep working. */
-	if (argc != 7 || !text_equal(argv[1], "--state-dir") || !text_equal(argv[3], "--claim") ||
-	    !text_equal(argv[5], "--device")) {
+	if (!hook_arguments_parse((const char *const *)argv, argc, &arguments)) {
 		fputs("usage: nicdra-hook --state-dir DIR --claim UID --device REQUEST-N < OCI-STATE\n"
 		      "The container runtime runs this, as the CDI specs of nicdra tell it to.\n",
 		      stderr);
@@ -40,7 +38,7 @@ int main(int argc, char **argv)
 
 	memory_init();
 	umask(022);
-	if (run(argv[2], argv[4], argv[6], &err) < 0) {
+	if (run(&arguments, &err) < 0) {
 		fprintf(stderr, "nicdra-hook: %s\n", err.text);
 		return EXIT_FAILURE;
 	}

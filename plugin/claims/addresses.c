@@ -18,7 +18,7 @@ static struct ip_owner this_node(const struct claims *claims)
 bool addresses_from_pool(const struct record *record)
 {
 	for (size_t i = 0; i < record->device_count; i++) {
-		if (json_at(record->devices[i].config, "interface.pool"))
+		if (record->devices[i].settings.interface.pool)
 			return true;
 	}
 	return false;
@@ -26,10 +26,9 @@ bool addresses_from_pool(const struct record *record)
 
 static bool pool_address_of(const struct record_device *device, struct ip *ret)
 {
-	const char *text =
-		json_string_value(json_array_get(json_at(device->config, "interface.addresses"), 0));
+	const char *text = json_string_value(json_array_get(device->settings.interface.addresses, 0));
 
-	return json_at(device->config, "interface.pool") && text && ip_parse(text, ret) == 0;
+	return device->settings.interface.pool && text && ip_parse(text, ret) == 0;
 }
 
 static bool record_has(const struct record *record, const struct ip *ip)
@@ -115,10 +114,9 @@ static int find_address(const struct search *search, const char *key, struct ip 
 			 ip_text(&pool->first).text, ip_text(&pool->last).text);
 }
 
-static int reserve_one(const struct search *search, const struct record_device *device,
+static int reserve_one(const struct search *search, struct record_device *device,
 		       const struct record_device *earlier, struct error *err)
 {
-	json_t *interface = json_at(device->config, "interface");
 	struct ip ip;
 	int rc = earlier && pool_address_of(earlier, &ip) ? try_address(search, &ip, true, err) : -EEXIST;
 
@@ -128,9 +126,9 @@ static int reserve_one(const struct search *search, const struct record_device *
 		return error_wrap(err, rc, "address pool \"%s\"", search->pool->name);
 
 	ip.prefix = search->pool->subnet.prefix;
-	json_object_set_new(interface, "addresses", json_pack("[s]", ip_cidr(&ip).text));
-	if (search->pool->has_gateway)
-		json_set_text(interface, "poolGateway", ip_text(&search->pool->gateway).text);
+	nic_settings_set_pool_address(&device->settings, ip_cidr(&ip).text,
+				      search->pool->has_gateway ? ip_text(&search->pool->gateway).text
+								: NULL);
 	return 0;
 }
 
@@ -140,10 +138,11 @@ int addresses_reserve(const struct claims *claims, const struct node_config *con
 	int rc = 0;
 
 	for (size_t i = 0; rc == 0 && i < record->device_count; i++) {
-		const struct record_device *device = &record->devices[i];
-		const char *name = json_text_at(device->config, "interface.pool");
+		struct record_device *device = &record->devices[i];
+		const struct nic_settings *settings = &device->settings;
+		const char *name = settings->interface.pool;
 
-		if (!name || !record_device_attaches(device, "pod"))
+		if (!name || settings->attach != ATTACH_POD)
 			continue;
 
 		const struct search search = { claims, record, node_config_pool(config, name), deadline };

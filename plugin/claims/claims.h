@@ -35,7 +35,7 @@ int claims_prepare(struct claims *claims, const struct claim_ref *claim, const s
 int claims_unprepare(struct claims *claims, const struct claim_ref *claim, msec_t deadline,
 		     struct error *err);
 
-/* The hook has left a note in <state>/attached. */
+/* The hook has left a status marker. */
 void claims_hook_ran(struct claims *claims);
 
 /* Looks for orphans and unused addresses now, rather than when they are next due. */

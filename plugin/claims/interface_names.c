@@ -4,14 +4,13 @@
 #include <limits.h>
 #include <string.h>
 
-#include "base/json.h"
 #include "base/text.h"
 
 /* Whether one of the first count devices has the name. */
 static bool is_taken(const struct record *record, size_t count, const char *name)
 {
 	for (size_t i = 0; i < count; i++) {
-		if (text_equal(json_text_at(record->devices[i].config, "interface.name"), name))
+		if (text_equal(record->devices[i].settings.interface.name, name))
 			return true;
 	}
 	return false;
@@ -35,10 +34,10 @@ static char *next_free(const struct record *record, const char *name)
 
 static char *default_name(const struct record *record, const struct record_device *device)
 {
-	const char *on_host = json_text_at(device->attributes, "ifName");
+	const char *on_host = device->facts.ifname;
 
 	/* eth0 is the pod's own. The other claims of the pod are unknown here, hence a hash. */
-	if (on_host && text_is_ifname(on_host) && !device->share_mode && !text_equal(on_host, "eth0") &&
+	if (text_is_ifname(on_host) && !device->share_mode && !text_equal(on_host, "eth0") &&
 	    !is_taken(record, record->device_count, on_host))
 		return xstrdup(on_host);
 
@@ -49,10 +48,10 @@ static char *default_name(const struct record *record, const struct record_devic
 int interface_names_assign(struct record *record, struct error *err)
 {
 	for (size_t i = 0; i < record->device_count; i++) {
-		const struct record_device *device = &record->devices[i];
-		const char *asked = json_text_at(device->config, "interface.name");
+		struct record_device *device = &record->devices[i];
+		const char *asked = device->settings.interface.name;
 
-		if (!record_device_attaches(device, "pod") || (asked && !is_taken(record, i, asked)))
+		if (device->settings.attach != ATTACH_POD || (asked && !is_taken(record, i, asked)))
 			continue;
 
 		AUTO_FREE char *name = asked ? next_free(record, asked) : default_name(record, device);
@@ -61,7 +60,7 @@ int interface_names_assign(struct record *record, struct error *err)
 				err, -EINVAL,
 				"interface.name \"%s\" is for several devices, and too long to be numbered",
 				asked ?: name);
-		json_set_text(json_ensure_object(device->config, "interface"), "name", name);
+		nic_settings_set_interface_name(&device->settings, name);
 	}
 	return 0;
 }

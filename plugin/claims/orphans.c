@@ -2,12 +2,12 @@
 
 #include "base/json.h"
 #include "base/log.h"
+#include "nic/nic.h"
 #include "plugin/apiserver/claim.h"
 #include "plugin/claims/addresses.h"
 #include "plugin/claims/release.h"
 #include "plugin/claims/report.h"
 #include "plugin/claims/resolve.h"
-#include "plugin/claims/usage.h"
 
 #define CALL_TIME 5000
 /* Long enough for most images to be pulled. */
@@ -20,7 +20,7 @@ static int is_orphan(const struct claims *claims, const struct record *record, s
 	AUTO(drop_allocation) struct allocation *allocation = NULL;
 	struct api *api = claims->options.api;
 
-	if (usage_in_container(record))
+	if (nic_claim_is_in_use(record))
 		return 0;
 	/* On 1.30 the results are not read, so there only the claim's end counts. */
 	if (api_claim_read(api, record->host.driver, &claim, clock_now() + CALL_TIME, &allocation, err) == 0)
@@ -41,7 +41,7 @@ static int release_orphan(struct claims *claims, const char *uid, struct error *
 	rc = is_orphan(claims, record, err);
 	if (rc <= 0)
 		return rc;
-	rc = release_record(record, clock_now() + CALL_TIME, err);
+	rc = release_record(record, err);
 	addresses_give_back(claims, record);
 	if (rc == 0)
 		report_to_log(record, "released an orphan, which the kubelet did not unprepare");
@@ -54,7 +54,7 @@ static void notice_unattached(const struct claims *claims, const struct record *
 {
 	json_t *since = json_object_get(claims->unattached, record->uid);
 
-	if (usage_was_attached(record))
+	if (nic_claim_is_attached(record))
 		return;
 	if (json_is_integer(since) && clock_now() - json_integer_value(since) >= ATTACH_PATIENCE) {
 		log_warn("claim %s/%s is prepared, but no container has its devices; if its pod is running, "

@@ -1,6 +1,6 @@
 /* NodePrepareResources for one claim. The order of the steps is what makes a crash harmless:
  *
- *   plan, reserve addresses, survey   nothing on the node has changed
+ *   resolve, reserve, inspect         nothing on the node has changed
  *   index the owner, save the record  from here on, unprepare can undo anything
  *   change the devices
  *   write the CDI spec                its presence says that all of the above was done
@@ -10,6 +10,7 @@
 #include "base/background_task.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/workers.h"
 #include "cdi/spec.h"
 #include "nic/nic.h"
 #include "plugin/apiserver/claim.h"
@@ -18,7 +19,6 @@
 #include "plugin/claims/release.h"
 #include "plugin/claims/report.h"
 #include "plugin/claims/resolve.h"
-#include "plugin/claims/usage.h"
 #include "state/owner_index.h"
 
 /* How long a claim that is already prepared waits for the API server before its record answers instead. */
@@ -49,63 +49,67 @@ static int fetch(struct prepare_call *call, msec_t deadline, struct error *err)
 	return rc;
 }
 
-static bool was_completed(const struct record *record)
+/* Returns 1 or 0, or a negative errno. */
+static int was_completed(const struct record *record, struct error *err)
 {
-	return record_is_of_this_boot(record) &&
-	       (cdi_exists(record->host.cdi_dir, record->host.driver, record->uid) ||
-		usage_in_container(record));
+	if (!record || !record_is_of_this_boot(record))
+		return 0;
+
+	int rc = cdi_exists(record->host.cdi_dir, record->host.driver, record->uid, err);
+	return rc ?: nic_claim_is_in_use(record);
 }
 
 /* The steps after the record. Each can be repeated, and none disturbs a device that a pod has. */
 static int apply_record(const struct record *record, struct error *err)
 {
-	for (size_t i = 0; i < record->device_count; i++) {
-		const struct record_device *device = &record->devices[i];
-		AUTO_FREE char *folder = record_run_path(record, device, "");
-		int rc = dir_make(folder, 0755, FILE_VOLATILE, err) ?: nic_apply(record, device, err);
+	int rc = 0;
 
-		if (rc < 0)
-			return error_wrap(err, rc, "device %s", device->offer);
+	for (size_t i = 0; rc == 0 && i < record->device_count; i++) {
+		AUTO_FREE char *folder = record_run_path(record, &record->devices[i], RUN_FOLDER);
+
+		rc = dir_make(folder, 0755, FILE_VOLATILE, err);
 	}
-
-	int rc = cdi_write(record, err);
+	rc = rc ?: nic_apply(record, err);
+	rc = rc ?: cdi_refresh(record, err);
 	return MIN(rc, 0);
 }
 
-static int survey(struct record *record, struct error *err)
+/* Makes the claim its devices' owner. Only this step holds locks that other claims need. */
+static int become_owner(const struct prepare_call *call, struct record *record, bool *ret_began,
+			struct error *err)
 {
-	for (size_t i = 0; i < record->device_count; i++) {
-		int rc = nic_survey(record, &record->devices[i], err);
+	AUTO(lock_set_clear) struct lock_set locks = { 0 };
+	AUTO_FD int vf_count_lock =
+		state_lock_shared(record->state_dir, LOCK_VF_COUNT, NULL, call->deadline, err);
+	int rc = MIN(vf_count_lock, 0);
 
-		if (rc < 0)
-			return error_wrap(err, rc, "device %s", record->devices[i].offer);
-	}
-	return 0;
+	rc = rc ?: owners_lock(record, call->deadline, &locks, err);
+	rc = rc ?: owners_check(record, err);
+	if (rc == -EBUSY)
+		background_task_request(call->claims->orphans, 0); /* The holder may be one. */
+	rc = rc ?: nic_inspect(record, err);
+	if (rc < 0)
+		return rc;
+	*ret_began = true;
+	rc = owners_add(record, err);
+	return rc ?: record_save(record, err);
 }
 
 /* Takes the devices and changes them, or leaves them as they were. */
 static int take(const struct prepare_call *call, struct record *record, struct error *err)
 {
-	AUTO(lock_set_clear) struct lock_set locks = { 0 };
-	AUTO_FD int vf_count_lock =
-		state_lock_shared(record->state_dir, LOCK_VF_COUNT, NULL, call->deadline, err);
-	int rc = vf_count_lock < 0 ? vf_count_lock : owners_lock(record, call->deadline, &locks, err);
+	msec_t give_up = clock_now() + NIC_LINK_WAIT, pause = 0;
+	bool began = false;
 	struct error undo;
+	int rc = nic_find_lowers(record, err);
 
 	if (rc < 0)
 		return rc;
-	rc = owners_check(record, err);
-	if (rc == -EBUSY)
-		background_task_request(call->claims->orphans, 0); /* The holder may be one. */
-	rc = rc ?: survey(record, err);
-	if (rc < 0)
-		return rc;
-
-	rc = owners_add(record, err) ?: record_save(record, err);
-	drop_fd(&vf_count_lock);
+	while ((rc = become_owner(call, record, &began, err)) == -EINPROGRESS && clock_now() < give_up)
+		workers_sleep(clock_backoff(&pause, 5, 100));
 	rc = rc ?: apply_record(record, err);
 	/* A kubelet does not always unprepare what failed, so that cannot be left to it. */
-	if (rc < 0 && release_locked(record, &undo) < 0)
+	if (rc < 0 && began && release_record(record, &undo) < 0)
 		log_error("cannot roll back: %s", undo.text);
 	return rc;
 }
@@ -116,7 +120,7 @@ static struct device_list *await_inventory(const struct prepare_call *call, stru
 
 	while (!(devices = inventory_list(call->claims->options.inventory, ret_config)) &&
 	       clock_until(call->deadline) > 0)
-		clock_sleep(20);
+		workers_sleep(20);
 	return devices;
 }
 
@@ -138,8 +142,8 @@ static int prepare_anew(struct prepare_call *call, struct error *err)
 	if (rc < 0)
 		return rc;
 
-	rc = addresses_reserve(call->claims, config, record, call->record, call->deadline, err)
-		     ?: take(call, record, err);
+	rc = addresses_reserve(call->claims, config, record, call->record, call->deadline, err);
+	rc = rc ?: take(call, record, err);
 	if (rc < 0 || call->record)
 		addresses_give_back(call->claims, record);
 	if (rc < 0)
@@ -151,21 +155,14 @@ static int prepare_anew(struct prepare_call *call, struct error *err)
 	return 0;
 }
 
-static int prepare_again(const struct prepare_call *call, struct error *err)
-{
-	AUTO(lock_set_clear) struct lock_set locks = { 0 };
-
-	return owners_lock(call->record, call->deadline, &locks, err) ?: apply_record(call->record, err);
-}
-
 /* Undoes a record that cannot be built on: one of a prepare or unprepare that was cut short, or of an
  * earlier allocation of the same claim. */
 static int discard(struct prepare_call *call, struct error *err)
 {
-	if (usage_in_container(call->record))
+	if (nic_claim_is_in_use(call->record))
 		return error_set(err, -EBUSY, "a container still has the devices of its earlier allocation");
 
-	int rc = release_record(call->record, call->deadline, err);
+	int rc = release_record(call->record, err);
 	addresses_give_back(call->claims, call->record);
 	record_free(TAKE(call->record));
 	return rc;
@@ -184,13 +181,15 @@ static int prepare(struct prepare_call *call, struct error *err)
 		return rc;
 
 	/* A kubelet that restarts prepares its running pods' claims again, perhaps during an outage. */
-	bool completed = call->record && was_completed(call->record);
+	int completed = was_completed(call->record, err);
+	if (completed < 0)
+		return completed;
 	rc = fetch(call, completed ? MIN(call->deadline, clock_now() + RECHECK_TIME) : call->deadline, err);
 	/* The record stands in for a server that cannot say, never for one that says no. */
 	if (rc == -ENOENT || rc == -ESTALE || rc == -ENODATA)
 		return rc;
 	if (completed && (!call->allocation || record_matches_allocation(call->record, call->allocation)))
-		return prepare_again(call, err);
+		return apply_record(call->record, err);
 	if (rc < 0)
 		return rc;
 

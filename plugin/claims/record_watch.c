@@ -28,6 +28,7 @@ static void clear(struct claim_holds *claim)
 {
 	for (size_t i = 0; i < claim->count; i++) {
 		free((char *)claim->holds[i].name);
+		free((char *)claim->holds[i].upper);
 		device_unref(claim->holds[i].device);
 	}
 	free(TAKE(claim->holds));
@@ -99,6 +100,11 @@ static bool reload(const struct record_watch *holds, struct claim_holds *claim)
 				.slot = device->slot,
 				.earlier_boot = !record_is_of_this_boot(record),
 			};
+		for (size_t j = 0; j < device->lower_count && record_is_of_this_boot(record); j++)
+			*APPEND(claim->holds, claim->count) =
+				(struct hold){ .name = xstrdup(device->lowers[j].name),
+					       .slot = -1,
+					       .upper = xstrdup(device->name) };
 	}
 	return true;
 }

@@ -4,11 +4,8 @@
 #include "state/record.h"
 
 /* Removes the spec, restores the devices, and only then deletes the record: a device that could not be
- * restored stays held. Takes the devices' locks. */
-int release_record(const struct record *record, msec_t deadline, struct error *err);
-
-/* The same with those locks already held, for a prepare that rolls back. */
-int release_locked(const struct record *record, struct error *err);
+ * restored stays held. */
+int release_record(const struct record *record, struct error *err);
 
 /* Of that, all but deleting the record and the ownership. */
 int release_devices(const struct record *record, struct error *err);

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "cdi/numa.h"
+#include "nic/describe.h"
 #include "nic/nic.h"
 #include "plugin/apiserver/status.h"
 
@@ -18,7 +19,7 @@
 void report_to_log(const struct record *record, const char *event)
 {
 	AUTO_FREE char *claim = xasprintf("%s/%s", record->namespace, record->name);
-	const char *pod = json_text_at(json_array_get(record->pods, 0), "name");
+	const char *pod = record->pod_count ? record->pods[0].name : NULL;
 
 	for (size_t i = 0; i < record->device_count; i++) {
 		LOG_SCOPE(.claim = claim, .pod = pod, .device = record->devices[i].offer);
@@ -35,37 +36,34 @@ static json_t *ready_condition(bool attached, const char *warning)
 			 attached ? "Attached" : "Prepared", "message", json_text(message));
 }
 
-/* Moves what the API has fields for out of facts. NULL if the pod has no interface. */
-static json_t *take_network_data(json_t *facts)
+/* Moves what the API has fields for out of the description. NULL if the pod has no interface. */
+static json_t *take_network_data(struct nic_description *description)
 {
-	if (!json_at(facts, "ifName"))
+	if (!description->ifname)
 		return NULL;
 
-	json_t *ips = json_at(facts, "addresses");
+	AUTO_FREE char *ifname = TAKE(description->ifname);
+	AUTO_FREE char *mac = TAKE(description->mac);
+	json_t *ips = TAKE(description->addresses);
+
 	while (json_array_size(ips) > STATUS_IPS_MAX)
 		json_array_remove(ips, STATUS_IPS_MAX);
-
-	json_t *data = json_pack("{sO sO* sO*}", "interfaceName", json_at(facts, "ifName"), "ips",
-				 json_array_size(ips) ? ips : NULL, "hardwareAddress", json_at(facts, "mac"));
-	json_object_del(facts, "ifName");
-	json_object_del(facts, "addresses");
-	json_object_del(facts, "mac");
-	return data;
+	return json_pack("{so so* ss*}", "interfaceName", json_text(ifname), "ips", ips, "hardwareAddress",
+			 mac);
 }
 
 static json_t *device_status(const struct record *record, const struct record_device *device)
 {
-	json_auto_t *described = nic_describe(record, device);
-	json_t *facts = json_deep_copy(described);
-	json_t *network = take_network_data(facts);
+	AUTO(nic_description_clear) struct nic_description description = nic_describe(record, device);
+	json_t *network = take_network_data(&description);
+	json_t *data = nic_description_to_json(&description);
 	AUTO_FREE char *warning = numa_warning(record, device);
-	bool attached = nic_state(record, device, false).attached;
 
-	json_set_text(facts, "attach", json_text_at(device->config, "attach"));
+	json_set_text(data, "attach", attach_name(device->settings.attach));
 	return json_pack("{ss ss ss ss* s[o] so so*}", "driver", record->host.driver, "pool",
 			 record->host.node, "device", device->offer, "shareID", device->share_id,
-			 "conditions", ready_condition(attached, warning), "data", facts, "networkData",
-			 network);
+			 "conditions", ready_condition(nic_is_attached(record, device), warning), "data",
+			 data, "networkData", network);
 }
 
 void report_claim(struct claims *claims, const struct record *record, bool only_if_different)
@@ -102,14 +100,14 @@ static void log_warnings(const struct record *record)
 static int report_one(struct claims *claims, const char *uid, struct error *err)
 {
 	const char *state_dir = claims->options.state_dir;
-	AUTO_FREE char *note = state_path(state_dir, STATE_STATUS_MARKERS, uid);
+	AUTO_FREE char *marker = state_path(state_dir, STATE_STATUS_MARKERS, uid);
 	AUTO(drop_record) struct record *record = NULL;
 	AUTO_FD int lock = state_lock(state_dir, LOCK_CLAIM, uid, clock_now() + LOCK_WAIT, err);
 	struct error unreadable; /* which record_watch.c reports */
 
 	if (lock < 0)
 		return error_wrap(err, lock, "update a claim's status");
-	unlink(note);
+	unlink(marker);
 	if (record_load(state_dir, uid, &record, &unreadable) == 0 && record_is_of_this_boot(record)) {
 		log_warnings(record);
 		report_claim(claims, record, true);
@@ -120,9 +118,9 @@ static int report_one(struct claims *claims, const char *uid, struct error *err)
 int report_news(void *context, struct error *err)
 {
 	struct claims *claims = context;
-	AUTO_FREE char *notes = state_path(claims->options.state_dir, STATE_STATUS_MARKERS, NULL);
+	AUTO_FREE char *markers = state_path(claims->options.state_dir, STATE_STATUS_MARKERS, NULL);
 	AUTO(drop_names) char **uids = NULL;
-	int rc = claims->reported_all ? dir_list(notes, &uids, err)
+	int rc = claims->reported_all ? dir_list(markers, &uids, err)
 				      : record_list(claims->options.state_dir, &uids, err);
 
 	for (char **uid = uids; uid && *uid; uid++)

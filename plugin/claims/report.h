@@ -3,12 +3,12 @@
 
 #include "plugin/claims/context.h"
 
-/* Queues the status as the record and the hook's notes have it. The caller holds the claim's lock. */
+/* Queues the status as the record and the attach states have it. The caller holds the claim's lock. */
 void report_claim(struct claims *claims, const struct record *record, bool only_if_different);
 void report_released(struct claims *claims, const struct record *record);
 
-/* A background task, given the claims: reports those that the hook has left a note for, and at first all of
- * them. */
+/* A background task, given the claims: reports those that the hook has left a status marker for, and at first
+ * all of them. */
 int report_news(void *context, struct error *err);
 
 /* One line for each device, with the claim and the pod. */

@@ -55,18 +55,17 @@ static int find_group(const struct resolve_input *input, const struct device *de
 	return 0;
 }
 
-static const char *default_attach(const struct device *device, const struct group *group,
-				  const json_t *config)
+static enum attach default_attach(const struct record_device *device)
 {
-	bool whole_infiniband = text_equal(device_string(device, "type"), "pf") &&
-				text_equal(device_string(device, "linkType"), "infiniband");
+	const struct device_facts *facts = &device->facts;
+	bool whole_infiniband = facts->type == SYSFS_PF && facts->link_type == SYSFS_LINK_INFINIBAND;
 
 	/* Settings for an interface say that one is wanted; without a netdev that then fails in words. */
-	if (json_object_size(json_at(config, "interface")) > 0)
-		return "pod";
+	if (nic_settings_have_interface(&device->settings))
+		return ATTACH_POD;
 	if (device->share_claims)
-		return group && text_equal(group->share_mode, "none") ? "none" : "pod";
-	return whole_infiniband || !device_string(device, "ifName") ? "none" : "pod";
+		return text_equal(device->share_mode, "none") ? ATTACH_NONE : ATTACH_POD;
+	return whole_infiniband || !*facts->ifname ? ATTACH_NONE : ATTACH_POD;
 }
 
 /* On a function that is bound to vfio already, attach: cni gives the same nodes as attach: vfio. */
@@ -75,8 +74,7 @@ static int check_cni_on_vfio(struct nic_config_sources sources, const struct dev
 {
 	json_auto_t *without_claim = NULL;
 
-	if (!text_equal(json_text_at(config, "attach"), "cni") ||
-	    !strstr(device_string(device, "driver") ?: "", "vfio") ||
+	if (!text_equal(json_text_at(config, "attach"), "cni") || !strstr(device->facts.driver, "vfio") ||
 	    (sources.group && json_true_at(sources.group->allow, "vfio")))
 		return 0;
 	sources.claim_config = NULL;
@@ -100,48 +98,43 @@ static int resolve_config(const struct resolve_input *input, const struct alloca
 		.shared = device->share_claims > 0,
 	};
 	json_auto_t *config = NULL;
-	int rc =
-		nic_config_resolve(&sources, &config, err) ?: check_cni_on_vfio(sources, device, config, err);
+	int rc = nic_config_resolve(&sources, &config, err);
 
-	if (rc < 0)
-		return rc;
-	if (result->admin) {
-		json_object_del(config, "interface");
-		json_object_del(config, "vf");
-		json_set_text(config, "attach", "none");
-	} else if (!json_at(config, "attach")) {
-		json_set_text(config, "attach", default_attach(device, group, config));
-	}
-	*ret = TAKE(config);
-	return 0;
+	rc = rc ?: check_cni_on_vfio(sources, device, config, err);
+	if (rc == 0)
+		*ret = TAKE(config);
+	return rc;
 }
 
-static size_t count_with(const json_t *entries, const char *path, const char *value)
+/* These three look at the devices that the record has so far. */
+static int count_of_request(const struct record *record, const char *request)
 {
-	size_t count = 0;
+	int count = 0;
 
-	for (size_t i = 0; i < json_array_size(entries); i++)
-		count += text_equal(json_text_at(json_array_get(entries, i), path), value);
+	for (size_t i = 0; i < record->device_count; i++)
+		count += text_equal(record->devices[i].request, request);
 	return count;
 }
 
 /* Multus takes what follows the '=' of a CDI ID as the device's address. A name may stand only once in a
  * spec, and two shares of one NIC must stay apart, since each may be for another container. */
-static char *cdi_name(const json_t *entries, const struct device *device, const char *offer, const char *key)
+static char *cdi_name(const struct record *record, const struct record_device *device)
 {
-	const char *name = (device->share_claims ? NULL : device_string(device, "pciAddress")) ?: offer;
+	const char *name = !device->share_claims && *device->facts.pci_address ? device->facts.pci_address
+									       : device->offer;
 
-	return count_with(entries, "cdiName", name) ? xasprintf("%s.%s", name, key) : xstrdup(name);
+	for (size_t i = 0; i < record->device_count; i++)
+		if (text_equal(record->devices[i].cdi_name, name))
+			return xasprintf("%s.%s", name, device->key);
+	return xstrdup(name);
 }
 
-static bool repeats_a_device(const json_t *entries, const struct allocation_result *result, bool by_capacity)
+static bool repeats_a_device(const struct record *record, const struct allocation_result *result,
+			     bool by_capacity)
 {
-	for (size_t i = 0; !result->admin && !by_capacity && i < json_array_size(entries); i++) {
-		const json_t *entry = json_array_get(entries, i);
-
-		if (text_equal(json_text_at(entry, "offer"), result->device) && !json_true_at(entry, "admin"))
+	for (size_t i = 0; !result->admin && !by_capacity && i < record->device_count; i++)
+		if (text_equal(record->devices[i].offer, result->device) && !record->devices[i].admin)
 			return true;
-	}
 	return false;
 }
 
@@ -154,88 +147,107 @@ static char *container_of_request(const struct resolve_input *input, const char 
 	return end ? xstrndup(request, (size_t)(end - request)) : NULL;
 }
 
+static void apply_group(const struct group *group, struct record_device *device)
+{
+	device->take_from_host = group->take_from_host;
+	device->resource_name = xstrdup(group->resource_name);
+	if (device->share_claims) {
+		device->share_mode = xstrdup(group->share_mode);
+		device->share_parent = xstrdup(group->share_parent);
+	}
+}
+
 static int add_device(const struct resolve_input *input, const struct allocation_result *result,
-		      json_t *entries, struct error *err)
+		      struct record *record, struct error *err)
 {
 	const struct group *group = NULL;
-	struct device *device = NULL;
+	struct device *offered = NULL;
 	json_auto_t *config = NULL;
-	int slot = -1;
+	int slot = -1, index = count_of_request(record, result->request);
 
 	if (result->request && !text_is_dns_label(result->request))
 		return error_set(err, -EINVAL, "\"%.80s\" is not a request's name", result->request);
 
-	int rc = find_device(input, result, &device, &slot, err);
+	int rc = find_device(input, result, &offered, &slot, err);
+	rc = rc ?: find_group(input, offered, &group, err);
+	rc = rc ?: resolve_config(input, result, offered, group, &config, err);
 	if (rc < 0)
 		return rc;
-	rc = find_group(input, device, &group, err)
-		     ?: resolve_config(input, result, device, group, &config, err);
-	if (rc < 0)
-		return rc;
-	if (repeats_a_device(entries, result, device->share_claims && slot < 0))
+	if (repeats_a_device(record, result, offered->share_claims && slot < 0))
 		return error_set(err, -EINVAL, "it is allocated twice in this claim");
 
-	int index = (int)count_with(entries, "request", result->request);
-	AUTO_FREE char *key = xasprintf("%s-%d", result->request ?: "nic", index);
-	AUTO_FREE char *name = cdi_name(entries, device, result->device, key);
-	AUTO_FREE char *container = container_of_request(input, result->request);
-	json_t *entry = json_pack("{ss si ss si ss sb sb so sO s{}}", "offer", result->device, "slot", slot,
-				  "key", key, "index", index, "cdiName", name, "admin", result->admin,
-				  "takeFromHost", group && group->take_from_host, "published",
-				  device_to_json(device), "config", config, "found");
+	json_auto_t *published = device_to_json(offered);
+	struct record_device *device = record_add_device(record, published, config);
 
-	json_set_text(entry, "request", result->request);
-	json_set_text(entry, "shareId", result->share_id);
-	json_set_text(entry, "container", container);
-	json_set_text(entry, "className", input->metadata->class_name);
+	device->offer = xstrdup(result->device);
+	device->slot = slot;
+	device->share_id = xstrdup(result->share_id);
+	device->request = xstrdup(result->request);
+	device->index = index;
+	device->key = xasprintf("%s-%d", result->request ?: "nic", index);
+	device->cdi_name = cdi_name(record, device);
+	device->admin = result->admin;
+	device->class_name = xstrdup(input->metadata->class_name);
+	device->container = container_of_request(input, result->request);
 	if (group)
-		json_set_text(entry, "resourceName", group->resource_name);
-	if (group && device->share_claims) {
-		json_set_text(entry, "shareMode", group->share_mode);
-		json_set_text(entry, "shareParent", group->share_parent);
-	}
-	json_array_append_new(entries, entry);
+		apply_group(group, device);
+	if (device->admin)
+		nic_settings_make_passive(&device->settings);
+	else if (device->settings.attach == ATTACH_UNSET)
+		nic_settings_set_attach(&device->settings, default_attach(device));
 	return 0;
 }
 
 /* One config covers all the devices of a request, but these values can be only one device's. */
+static const char *shared_value(const struct nic_settings *a, const struct nic_settings *b)
+{
+	if (json_array_size(a->interface.addresses) &&
+	    json_equal(a->interface.addresses, b->interface.addresses))
+		return "interface.addresses";
+	if (a->vf.mac && text_equal(a->vf.mac, b->vf.mac))
+		return "vf.mac";
+	return a->vf.guid && text_equal(a->vf.guid, b->vf.guid) ? "vf.guid" : NULL;
+}
+
 static int check_unique(const struct record *record, struct error *err)
 {
-	static const char *const paths[] = { "interface.addresses", "vf.mac", "vf.guid" };
+	for (size_t i = 0; i < record->device_count; i++) {
+		for (size_t j = 0; j < i; j++) {
+			const char *path =
+				shared_value(&record->devices[i].settings, &record->devices[j].settings);
 
-	for (size_t p = 0; p < ARRAY_SIZE(paths); p++) {
-		for (size_t i = 0; i < record->device_count; i++) {
-			const json_t *value = json_at(record->devices[i].config, paths[p]);
-
-			if (!json_is_string(value) && json_array_size(value) == 0)
-				continue;
-			for (size_t j = 0; j < i; j++) {
-				if (json_equal(value, json_at(record->devices[j].config, paths[p])))
-					return error_set(err, -EINVAL,
-							 "%s is the same for devices %s and %s: give each a "
-							 "request and a config of its own",
-							 paths[p], record->devices[j].offer,
-							 record->devices[i].offer);
-			}
+			if (path)
+				return error_set(err, -EINVAL,
+						 "%s is the same for devices %s and %s: give each a request "
+						 "and a config of its own",
+						 path, record->devices[j].offer, record->devices[i].offer);
 		}
 	}
 	return 0;
 }
 
-static json_t *host_json(const struct record_host *host)
+static struct record *new_record(const struct resolve_input *input, const char *alias, const char *boot_id)
 {
-	return json_pack("{ss ss ss ss ss ss ss}", "driver", host->driver, "node", host->node, "sysfsRoot",
-			 host->sysfs_root, "devRoot", host->dev_root, "cdiDir", host->cdi_dir, "devinfoDir",
-			 host->devinfo_dir, "hook", host->hook);
+	struct record *record = record_new(input->state_dir, input->host);
+	const json_t *pod;
+	size_t i;
+
+	record->namespace = xstrdup(input->claim->namespace);
+	record->name = xstrdup(input->claim->name);
+	record->uid = xstrdup(input->claim->uid);
+	record->alias = xstrdup(alias);
+	record->boot_id = xstrdup(boot_id);
+	json_array_foreach(input->metadata->pods, i, pod)
+		*APPEND(record->pods, record->pod_count) =
+			(struct record_pod){ xstrdup(json_text_at(pod, "name")),
+					     xstrdup(json_text_at(pod, "uid")) };
+	return record;
 }
 
 int resolve_record(const struct resolve_input *input, struct record **ret, struct error *err)
 {
 	const struct allocation *allocation = input->allocation;
-	const struct claim_ref *claim = input->claim;
-	const char *alias = input->metadata->pod_claim_name ?: claim->name, *boot_id;
-	AUTO(drop_record) struct record *record = NULL;
-	json_auto_t *entries = json_array();
+	const char *alias = input->metadata->pod_claim_name ?: input->claim->name, *boot_id;
 	int rc = record_boot_id(&boot_id, err);
 
 	if (rc < 0)
@@ -252,20 +264,14 @@ int resolve_record(const struct resolve_input *input, struct record **ret, struc
 				 "annotation resource.kubernetes.io/pod-claim-name: \"%.80s\" is not a name",
 				 alias);
 
+	AUTO(drop_record) struct record *record = new_record(input, alias, boot_id);
 	for (size_t i = 0; i < allocation->count; i++) {
-		rc = add_device(input, &allocation->results[i], entries, err);
+		rc = add_device(input, &allocation->results[i], record, err);
 		if (rc < 0)
 			return error_wrap(err, rc, "device %.80s", allocation->results[i].device);
 	}
-
-	json_auto_t *json = json_pack("{s{ss ss ss ss so} ss so sO}", "claim", "namespace", claim->namespace,
-				      "name", claim->name, "uid", claim->uid, "alias", alias, "pods",
-				      json_deep_copy(input->metadata->pods), "bootId", boot_id, "host",
-				      host_json(input->host), "devices", entries);
-	rc = record_from_json(input->state_dir, json, &record, err);
-	if (rc < 0)
-		return rc;
-	rc = check_unique(record, err) ?: interface_names_assign(record, err);
+	rc = check_unique(record, err);
+	rc = rc ?: interface_names_assign(record, err);
 	if (rc < 0)
 		return rc;
 	*ret = TAKE(record);

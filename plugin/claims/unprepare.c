@@ -21,7 +21,7 @@ static int unprepare(struct claims *claims, const char *uid, msec_t deadline, st
 					 err);
 	if (rc < 0)
 		return rc;
-	rc = release_record(record, deadline, err);
+	rc = release_record(record, err);
 	/* The last steps can fail with the record already gone, and then the retry knows nothing of it. */
 	if (rc < 0 && record_exists(options->state_dir, uid))
 		return rc;

@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "nic/describe.h"
 #include "nic/nic.h"
 #include "plugin/cli/commands.h"
 #include "plugin/cli/output.h"
@@ -11,7 +12,7 @@ static const char *device_state(const struct record *record, const struct record
 {
 	if (!record_is_of_this_boot(record))
 		return "earlier-boot";
-	return nic_state(record, device, false).attached ? "attached" : "prepared";
+	return nic_is_attached(record, device) ? "attached" : "prepared";
 }
 
 static json_t *claim_entry(const struct record *record)
@@ -24,12 +25,13 @@ static json_t *claim_entry(const struct record *record)
 			json_pack("{ss ss* ss sb}", "name", device->offer, "request", device->request,
 				  "state", device_state(record, device), "adminAccess", device->admin);
 
-		json_object_update_new(entry, nic_describe(record, device));
-		json_object_set(entry, "config", device->config);
+		AUTO(nic_description_clear) struct nic_description description = nic_describe(record, device);
+		json_object_update_new(entry, nic_description_to_json(&description));
+		json_object_set(entry, "config", device->settings.json);
 		json_array_append_new(devices, entry);
 	}
-	for (size_t i = 0; i < json_array_size(record->pods); i++)
-		json_array_append(pods, json_at(json_array_get(record->pods, i), "name"));
+	for (size_t i = 0; i < record->pod_count; i++)
+		json_array_append_new(pods, json_text(record->pods[i].name));
 	return json_pack("{ss ss ss so so}", "uid", record->uid, "namespace", record->namespace, "name",
 			 record->name, "pods", pods, "devices", devices);
 }

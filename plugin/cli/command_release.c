@@ -39,12 +39,13 @@ static int release(const struct options *options, const char *uid, struct error 
 	}
 	if (rc < 0)
 		return rc;
-	rc = release_record(record, deadline, err);
+	rc = release_record(record, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "claim %s/%s", record->namespace, record->name);
 	printf("released %s/%s (%s)%s\n", record->namespace, record->name, uid,
-	       addresses_from_pool(record) ? "; its pool addresses stay reserved until the daemon next starts"
-					   : "");
+	       addresses_from_pool(record)
+		       ? "; its pool addresses stay reserved until a daemon on this node frees them"
+		       : "");
 	return 0;
 }
 

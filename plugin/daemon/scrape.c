@@ -111,15 +111,14 @@ static const char *add_rows(const struct record *record, const json_t *users, co
 
 		json_set_text(row, "namespace", record->namespace);
 		json_set_text(row, "pod",
-			      json_text_at(user, "pod")
-				      ?: json_text_at(json_array_get(record->pods, 0), "name"));
+			      json_text_at(user, "pod") ?: (record->pod_count ? record->pods[0].name : NULL));
 		json_set_text(row, "container", json_text_at(user, "container"));
 		json_set_text(row, "claim", record->name);
 		json_set_text(row, "request", device->key);
 		json_set_text(row, "device", device->offer);
 		json_object_set_new(row, "healthy", json_integer(now && !now->unhealthy));
 		json_array_append_new(rows, row);
-		attached |= nic_state(record, device, false).attached;
+		attached |= nic_is_attached(record, device);
 	}
 	return attached ? "attached" : "prepared";
 }

@@ -1,5 +1,6 @@
 /* What the hook reads: a record, and the container's state. */
 #include <linux/netlink.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/json.h"
@@ -7,49 +8,52 @@
 #include "cdi/variables.h"
 #include "netlink/ip.h"
 #include "netlink/link.h"
+#include "nic/describe.h"
 #include "nic/ip_config.h"
-#include "nic/nic.h"
 #include "plugin/model/device.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Builds the requests that attach and restore would send. */
 static void send_settings(const struct record_device *device)
 {
-	json_auto_t *plan = ip_config_make(json_at(device->config, "interface"), device->found, 2);
+	AUTO(ip_config_clear)
+	struct ip_config config = ip_config_make(&device->settings, &device->original, 2);
+	const json_t *snapshot = device->original.snapshot;
 	AUTO(drop_netlink) struct netlink *route = NULL;
 	struct error err;
 	json_t *entry;
 	size_t i;
 
 	PROMISE(netlink_open(NETLINK_ROUTE, &route, &err) == 0);
-	link_change(route, 2, link_difference(json_at(device->found, "link"), NULL), &err);
-	json_decref(ip_config_rules_of_link(json_at(device->found, "rules"), device->found));
+	link_change(route, 2, link_difference(json_at(snapshot, "link"), NULL), &err);
+	json_decref(ip_config_rules_of_link(json_at(snapshot, "rules"), snapshot));
 	for (enum ip_kind kind = 0; kind < IP_KIND_COUNT; kind++) {
-		json_array_foreach(json_at(plan, ip_kind_key(kind)), i, entry)
+		json_array_foreach(config.entries[kind], i, entry)
 			ip_entry_add(route, kind, 2, entry, &err);
-		json_array_foreach(json_at(device->found, ip_kind_key(kind)), i, entry)
+		json_array_foreach(json_at(snapshot, ip_kind_key(kind)), i, entry)
 			ip_entry_remove(route, kind, 2, entry, &err);
 	}
 }
 
 static void use_record(struct record *record, const json_t *environment)
 {
-	json_auto_t *facts = json_array();
+	AUTO(claim_description_clear) struct claim_description description = { 0 };
 	struct error ignored;
 
-	record->host.sysfs_root = record->host.dev_root = fuzz_scratch();
+	free((char *)record->host.sysfs_root);
+	record->host.sysfs_root = xstrdup(fuzz_scratch());
 	for (size_t i = 0; i < record->device_count; i++) {
 		const struct record_device *device = &record->devices[i];
-		AUTO_FREE char *folder = record_run_path(record, device, "");
+		AUTO_FREE char *folder = record_run_path(record, device, RUN_FOLDER);
 
 		PROMISE(!strstr(folder, ".."));
 		device_unref(device_from_json(device->published));
 		send_settings(device);
-		json_array_append_new(facts, nic_describe(record, device));
+		*APPEND(description.devices, description.count) = nic_describe(record, device);
 		variables_check_lists(record, device, environment, &ignored);
 	}
 	for (size_t i = 0; i < record->device_count; i++) {
-		json_auto_t *variables = variables_for(record, facts, i);
+		json_auto_t *variables = variables_for(record, &description, i);
 
 		for (size_t j = 0; j < json_array_size(variables); j++)
 			PROMISE(fuzz_is_line(json_string_value(json_array_get(variables, j))));

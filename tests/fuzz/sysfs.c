@@ -102,12 +102,10 @@ static void read_owner(const char *class_path, void *root)
 
 static void read_cpus(const char *root)
 {
-	json_auto_t *config = json_pack("{ss}", "numa", "require");
-	json_auto_t *attributes = json_pack("{si}", "numaNode", 0);
 	struct error ignored;
 
 	numa_check(&(struct record){ .host.sysfs_root = root },
-		   &(struct record_device){ .config = config, .attributes = attributes }, getpid(), &ignored);
+		   &(struct record_device){ .settings.numa = NUMA_REQUIRE }, getpid(), &ignored);
 }
 
 int fuzz_sysfs(struct bytes input, struct error *err)

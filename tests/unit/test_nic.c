@@ -6,9 +6,9 @@
 #include "base/json.h"
 #include "netlink/sysctl.h"
 #include "netlink/vf_settings.h"
+#include "nic/describe.h"
+#include "nic/find_link.h"
 #include "nic/ip_config.h"
-#include "nic/job.h"
-#include "nic/nic.h"
 #include "nic/vf.h"
 #include "sysfs/nodes.h"
 
@@ -20,6 +20,28 @@ static void assert_same(const json_t *actual, const char *expected)
 	if (!json_equal(actual, parsed))
 		fail_msg("%s is not %s", text, expected);
 }
+
+static void device_clear(struct record_device *device)
+{
+	nic_settings_clear(&device->settings);
+	nic_original_clear(&device->original);
+}
+
+static struct record_device device_with(const char *config, const char *original)
+{
+	json_auto_t *settings = parse_json(config), *found = parse_json(original);
+	struct record_device device = { .id = "bus/pci/devices/0000:3b:00.2", .key = "nic-0" };
+
+	nic_settings_read(&device.settings, settings);
+	nic_original_read(&device.original, found);
+	return device;
+}
+
+#define DEVICE(name, config, original)                                                                       \
+	AUTO(device_clear) struct record_device name = device_with(config, original)
+#define IP_CONFIG(name, device)                                                                              \
+	AUTO(ip_config_clear)                                                                                \
+	struct ip_config name = ip_config_make(&(device).settings, &(device).original, 4)
 
 static void only_what_was_asked_goes_to_the_pf(void **state)
 {
@@ -63,42 +85,43 @@ static void a_link_takes_only_its_own_rules(void **state)
 
 static void an_inherited_default_route_serves_only_the_links_addresses(void **state)
 {
-	json_auto_t *interface = parse_json("{'name': 'net1', 'inherit': true}");
-	json_auto_t *found =
-		parse_json("{'link': {'name': 'rail0', 'mtu': 9000},"
-			   "'addresses': [{'address': '192.0.2.1/24', 'validSeconds': 5}],"
-			   "'routes': [{'destination': '0.0.0.0/0', 'hops':"
-			   "[{'index': 3, 'gateway': '192.0.2.8'}, {'gateway': '192.0.2.9'}]}]}");
-	json_auto_t *plan = ip_config_make(interface, found, 4);
+	DEVICE(device, "{'interface': {'name': 'net1', 'inherit': true}}",
+	       "{'link': {'name': 'rail0', 'mtu': 9000},"
+	       "'addresses': [{'address': '192.0.2.1/24', 'validSeconds': 5}],"
+	       "'routes': [{'destination': '0.0.0.0/0', 'hops':"
+	       "[{'index': 3, 'gateway': '192.0.2.8'}, {'gateway': '192.0.2.9'}]}]}");
+	IP_CONFIG(config, device);
 
 	(void)state;
-	assert_int_equal(json_int_at(plan, "mtu", 0), 9000);
-	assert_same(json_at(plan, "addresses"), "[{'address': '192.0.2.1/24'}]");
+	assert_int_equal(config.mtu, 9000);
+	assert_same(config.entries[IP_ADDRESSES], "[{'address': '192.0.2.1/24'}]");
 	assert_same(
-		json_at(plan, "routes"),
+		config.entries[IP_ROUTES],
 		"[{'destination': '0.0.0.0/0', 'gateway': '192.0.2.9', 'metric': 2000},"
 		"{'destination': '192.0.2.0/24', 'scope': 253, 'table': 1000004},"
 		"{'destination': '0.0.0.0/0', 'gateway': '192.0.2.9', 'metric': 2000, 'table': 1000004}]");
-	assert_same(json_at(plan, "rules"), "[{'priority': 32000, 'source': '192.0.2.1', 'table': 1000004}]");
+	assert_same(config.entries[IP_RULES],
+		    "[{'priority': 32000, 'source': '192.0.2.1', 'table': 1000004}]");
 }
 
 static void a_vrf_takes_the_routes_and_needs_no_rule(void **state)
 {
-	json_auto_t *interface =
-		parse_json("{'addresses': ['192.0.2.7/24'], 'poolGateway': '192.0.2.1',"
-			   "'vrf': {'name': 'red', 'table': 9},"
-			   "'routes': [{'destination': '10.0.0.0/8', 'gateway': '192.0.2.2'}]}");
-	json_auto_t *plan = ip_config_make(interface, NULL, 4);
+	DEVICE(device,
+	       "{'interface': {'addresses': ['192.0.2.7/24'], 'poolGateway': '192.0.2.1',"
+	       "'vrf': {'name': 'red', 'table': 9},"
+	       "'routes': [{'destination': '10.0.0.0/8', 'gateway': '192.0.2.2'}]}}",
+	       "{}");
+	IP_CONFIG(config, device);
 
 	(void)state;
-	assert_same(json_at(plan, "routes"),
+	assert_same(config.entries[IP_ROUTES],
 		    "[{'destination': '10.0.0.0/8', 'gateway': '192.0.2.2', 'table': 9},"
 		    "{'destination': '0.0.0.0/0', 'gateway': '192.0.2.1', 'table': 9}]");
-	assert_same(json_at(plan, "rules"), "[]");
+	assert_same(config.entries[IP_RULES], "[]");
 
-	json_object_del(json_at(interface, "vrf"), "table");
-	json_auto_t *unnumbered = ip_config_make(interface, NULL, 4);
-	assert_in_range(json_int_at(unnumbered, "vrf.table", 0), 1000, 100999);
+	DEVICE(unnumbered, "{'interface': {'vrf': {'name': 'red'}}}", "{}");
+	IP_CONFIG(chosen, unnumbered);
+	assert_in_range(chosen.vrf_table, 1000, 100999);
 }
 
 /* Each names a file that does not exist, so that a lapse could change nothing. */
@@ -127,8 +150,8 @@ static void a_sysctl_cannot_leave_its_link(void **state)
 static void uverbs_is_matched_through_ibdev_and_alone_required(void **state)
 {
 	const char *root = *state;
-	json_auto_t *list = json_array();
-	const struct node_search search = { root, root, list };
+	AUTO(device_nodes_clear) struct device_nodes list = { 0 };
+	const struct node_search search = { root, root, &list };
 	struct error err;
 
 	tree_write(root, "class/infiniband_verbs/uverbs2/ibdev", "mlx5_20\n");
@@ -141,44 +164,46 @@ static void uverbs_is_matched_through_ibdev_and_alone_required(void **state)
 
 	tree_write(root, "infiniband/uverbs7", "");
 	assert_ok(sysfs_rdma_nodes(&search, "mlx5_2", true, true, &err), err);
-	assert_int_equal(json_array_size(list), 1);
-	json_object_del(json_array_get(list, 0), "hostPath");
-	assert_same(list, "[{'path': '/dev/infiniband/uverbs7', 'major': 231, 'minor': 199}]");
+	assert_int_equal(list.count, 1);
+	assert_string_equal(list.items->path, "/dev/infiniband/uverbs7");
+	assert_int_equal(list.items->major, 231);
+	assert_int_equal(list.items->minor, 199);
+}
+
+static void assert_described(char *root, const char *config, const char *expected)
+{
+	const struct record record = { .state_dir = root, .uid = "uid", .host.sysfs_root = root };
+	DEVICE(device, config, "{'link': {'mac': 'M'}}");
+	AUTO(nic_description_clear) struct nic_description description = nic_describe(&record, &device);
+	json_auto_t *json = nic_description_to_json(&description);
+
+	assert_same(json, expected);
 }
 
 static void an_address_that_a_new_guid_outdates_is_not_told(void **state)
 {
-	json_auto_t *config = parse_json("{'attach': 'none'}"), *found = parse_json("{'link': {'mac': 'M'}}");
-	const struct record record = { .state_dir = *state, .uid = "uid", .host.sysfs_root = *state };
-	const struct record_device device = {
-		.id = "bus/pci/devices/0000:3b:00.2", .key = "nic-0", .config = config, .found = found
-	};
-	json_auto_t *before = nic_describe(&record, &device);
+	assert_described(*state, "{'attach': 'none'}", "{'mac': 'M'}");
+	assert_described(*state, "{'attach': 'none', 'vf': {'guid': 'G'}}", "{'guid': 'G'}");
+}
 
-	assert_same(before, "{'mac': 'M'}");
-	json_object_set_new(config, "vf", parse_json("{'guid': 'G'}"));
+static bool gives_address(const char *config, const char *address)
+{
+	DEVICE(device, config, "{'link': {'mac': 'q:old'}}");
+	const struct record record = { .uid = "uid" };
+	AUTO(nic_close) struct claimed_nic nic = nic_of(&record, &device, NULL);
 
-	json_auto_t *after = nic_describe(&record, &device);
-	assert_same(after, "{'guid': 'G'}");
+	return nic_gives_address(&nic, address);
 }
 
 static void a_link_is_known_by_the_address_that_prepare_gave_it(void **state)
 {
-	json_auto_t *config = parse_json("{'attach': 'cni'}"),
-		    *found = parse_json("{'link': {'mac': 'q:old'}}");
-	json_auto_t *mac = parse_json("{'mac': 'new'}"), *guid = parse_json("{'guid': 'new'}");
-	const struct record record = { .state_dir = *state, .uid = "uid" };
-	const struct record_device device = { .key = "nic-0", .config = config, .found = found };
-	AUTO(job_close) struct job job = job_of(&record, &device);
-
-	assert_true(job_gives_address(&job, "q:old"));
-	assert_false(job_gives_address(&job, NULL));
-	job.vf = mac;
-	assert_true(job_gives_address(&job, "new"));
-	assert_false(job_gives_address(&job, "q:new"));
-	job.vf = guid;
-	assert_true(job_gives_address(&job, "q:new"));
-	assert_false(job_gives_address(&job, "q:old"));
+	(void)state;
+	assert_true(gives_address("{}", "q:old"));
+	assert_false(gives_address("{}", ""));
+	assert_true(gives_address("{'vf': {'mac': 'new'}}", "new"));
+	assert_false(gives_address("{'vf': {'mac': 'new'}}", "q:new"));
+	assert_true(gives_address("{'vf': {'guid': 'new'}}", "q:new"));
+	assert_false(gives_address("{'vf': {'guid': 'new'}}", "q:old"));
 }
 
 int main(void)

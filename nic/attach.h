@@ -1,0 +1,40 @@
+/* Giving one container all its devices, of any number of claims, in one pass.
+ *
+ *   attach_pass_run()      checks all, moves all, configures all
+ *   attach_pass_wait()     waits for all their carriers and GIDs together; only this one needs no lock
+ *   attach_pass_finish()   announces their addresses, and notes what the container is to be told
+ *
+ * It runs at every start of every container. A device that the pod has already is compared with its claim,
+ * and mended. A step that fails takes back the devices that this pass brought, and its error names claim and
+ * device. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "state/record.h"
+
+struct nic_container {
+	pid_t pid;
+	const char *pod_uid;  /* or NULL if the runtime does not say */
+	const char *pod_name; /* "namespace/name", or NULL */
+};
+
+struct attach_pass;
+
+/* The pass borrows the container, and each record and device. */
+int attach_pass_open(const struct nic_container *container, struct attach_pass **ret, struct error *err);
+void attach_pass_add(struct attach_pass *pass, const struct record *record,
+		     const struct record_device *device);
+void attach_pass_close(struct attach_pass *pass);
+DEFINE_DROP(attach_pass, struct attach_pass, attach_pass_close)
+
+int attach_pass_run(struct attach_pass *pass, bool *ret_must_wait, struct error *err);
+
+/* What does not come in time is done without. */
+void attach_pass_wait(struct attach_pass *pass);
+
+int attach_pass_finish(struct attach_pass *pass, struct error *err);
+
+/* Puts the claim and the device in front of an error, and returns code. */
+int attach_blame(struct error *err, int code, const struct record *record,
+		 const struct record_device *device);

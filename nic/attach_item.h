@@ -1,0 +1,44 @@
+/* What the files behind nic/attach.h share. */
+#pragma once
+
+#include "nic/attach.h"
+#include "nic/rdma_move.h"
+
+enum attach_task {
+	TASK_ATTACH, /* The pod does not have the device yet. */
+	TASK_MEND,   /* It has. */
+	TASK_JOIN,   /* Another pod has its device nodes, and this one gets them too. */
+};
+
+/* One device's way through a pass. */
+struct attach_item {
+	struct claimed_nic nic;
+	enum attach_task task;
+	bool touched; /* This pass has begun to attach it. */
+	struct nic_rdma rdma;
+	struct link link; /* in the pod; its index is 0 if there is none */
+	int gid_index;    /* or -1 */
+};
+
+struct attach_pass {
+	const struct nic_container *container;
+	struct netns *host, *pod;
+	struct attached_pod identity;
+	long long pid_namespace;
+	struct rdma_mover mover;
+	struct attach_item *items;
+	size_t count;
+	bool waited; /* The locks have been let go in between. */
+};
+
+/* resume.c: chooses the task by what earlier runs have left, and takes back what cannot be built on. */
+int attach_resume_or_detach(const struct attach_pass *pass, struct attach_item *item, struct error *err);
+
+/* attach_wait.c: whether a carrier or a GID is still to come. */
+bool attach_pass_must_wait(struct attach_pass *pass);
+
+/* Looks once for the GID that the description names. Returns 1 if it is still to come. */
+int attach_find_gid(const struct attach_pass *pass, struct attach_item *item, struct error *err);
+
+/* Whether the link's neighbours must be told of its addresses. */
+bool attach_must_announce(const struct attach_item *item);

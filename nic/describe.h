@@ -1,0 +1,35 @@
+/* A claimed device as its pod sees it. Describing changes nothing and needs no lock. */
+#pragma once
+
+#include "state/record.h"
+#include "sysfs/nodes.h"
+
+/* What is not known is NULL or 0. */
+struct nic_description {
+	char *pci_address, *guid, *mac, *ifname;
+	int mtu, vlan;
+	json_t *addresses; /* with their prefix lengths */
+	char *rdma_device;
+	int rdma_port;
+	int gid_index; /* or -1 */
+
+	struct device_nodes nodes; /* only from nic_describe_claim() */
+};
+
+/* What is known so far. What cannot be read is left out. */
+struct nic_description nic_describe(const struct record *record, const struct record_device *device);
+void nic_description_clear(struct nic_description *description);
+
+/* All but the nodes, in a new object, under the keys of device.json. */
+json_t *nic_description_to_json(const struct nic_description *description);
+
+/* Of each of a record's devices, in its order. */
+struct claim_description {
+	struct nic_description *devices;
+	size_t count;
+};
+
+/* With the nodes that a container needs now. Fails, naming it, if anything that a device needs is missing or
+ * cannot be read. Call claim_description_clear() whatever this returns. */
+int nic_describe_claim(const struct record *record, struct claim_description *ret, struct error *err);
+void claim_description_clear(struct claim_description *description);

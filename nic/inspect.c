@@ -1,0 +1,194 @@
+/* nic_inspect(): everything that can be refused is refused here, before anything is changed. */
+#include <net/if_arp.h>
+
+#include "base/text.h"
+#include "nic/binding.h"
+#include "nic/find_link.h"
+#include "nic/link_snapshot.h"
+#include "nic/rdma_move.h"
+#include "nic/vf.h"
+
+static int check_child(const struct claimed_nic *nic, const struct link *parent, struct error *err)
+{
+	bool infiniband = parent->type == ARPHRD_INFINIBAND;
+	const char *kind = nic->device->share_mode ?: "ipoib";
+	int mtu = nic->settings->interface.mtu;
+
+	if (nic->settings->interface.pkey >= 0 && !infiniband)
+		return error_set(err, -EINVAL, "interface.pkey needs an InfiniBand link, and %s is none",
+				 parent->name);
+	if (text_equal(kind, "ipoib") != infiniband)
+		return error_set(err, -EINVAL, "share mode %s does not suit the link type of %s", kind,
+				 parent->name);
+	if (!infiniband && mtu > parent->mtu)
+		return error_set(err, -ERANGE, "interface.mtu %d is above the %d of the shared link %s", mtu,
+				 parent->mtu, parent->name);
+	return 0;
+}
+
+/* What no shared NIC may be asked for has been refused with the config. This is what depends on the host. */
+static int inspect_shared(const struct claimed_nic *nic, const struct nic_rdma *rdma, struct error *err)
+{
+	AUTO(rdma_mover_close) struct rdma_mover mover = RDMA_MOVER_CLOSED;
+	struct link parent;
+
+	if (nic->mode->link == LINK_NOT_GIVEN && nic->settings->attach == ATTACH_POD)
+		return error_set(err, -EINVAL,
+				 "its group shares only the device nodes (share.mode: none), so it has no "
+				 "link for attach: pod or interface");
+
+	int rc = rdma_mover_open(&mover, rdma, err);
+	if (rc == 0 && mover.exclusive)
+		return error_set(
+			err, -EBUSY,
+			"an RDMA device cannot be shared while the node's RDMA namespace mode is exclusive; "
+			"use VFs, or `rdma system set netns shared`");
+	if (rc < 0 || nic->mode->link != LINK_CHILD)
+		return rc;
+	rc = nic_find_parent(nic, &parent, err);
+	return rc ?: check_child(nic, &parent, err);
+}
+
+/* Many VF drivers accept a larger MTU than their PF's, and then lose the large packets. */
+static int check_mtu(const struct claimed_nic *nic, const struct sysfs_device *device, struct error *err)
+{
+	int mtu = nic->settings->interface.mtu;
+	AUTO(drop_sysfs_device) struct sysfs_device *pf = NULL;
+
+	if (mtu < 0 || device->type != SYSFS_VF || !device->pf_id)
+		return 0;
+
+	int rc = sysfs_device_read_brief(nic->record->host.sysfs_root, device->pf_id, &pf, err);
+	if (rc < 0)
+		return rc == -ENOENT ? 0 : rc;
+	if (pf->netdev_count && pf->netdevs[0].mtu > 0 && mtu > pf->netdevs[0].mtu)
+		return error_set(err, -ERANGE,
+				 "interface.mtu %d is above the %d of its PF %s; raise that with pf.mtu in "
+				 "the node config",
+				 mtu, pf->netdevs[0].mtu, pf->netdevs[0].name);
+	return 0;
+}
+
+/* rc and err say why there is none. */
+static int without_link(const struct claimed_nic *nic, const struct sysfs_device *device, int rc,
+			struct error *err)
+{
+	/* A VF that was just made has its driver a moment before its link. */
+	bool coming = rc == -ENODEV && device->driver && !sysfs_device_in_userspace(device);
+
+	if (nic_mode_brings_link(nic->mode))
+		return error_wrap(err, coming ? -EINPROGRESS : rc, "attach: pod needs a link");
+	if (nic->mode->link == LINK_FROM_CNI && (device->netdev_count || *nic->device->facts.ifname))
+		return error_wrap(err, rc, "attach: cni needs a link");
+	return 0;
+}
+
+static int inspect_link(const struct claimed_nic *nic, const struct sysfs_device *device,
+			struct nic_original *original, struct error *err)
+{
+	const struct link_snapshot snapshot = { .route = nic->host->route, .saved = original->snapshot };
+	const char *name = nic_link_name(nic, device);
+	struct link link;
+	int rc = name ? link_get_named(snapshot.route, name, &link, err) : -ENODEV;
+
+	if (rc == -ENODEV)
+		rc = nic_find_link(nic, &link, err);
+	if (rc == -ENODEV || rc == -ENOENT)
+		return without_link(nic, device, rc, err);
+	if (rc == 0 && nic->mode->link == LINK_CHILD)
+		rc = check_child(nic, &link, err);
+	rc = rc ?: link_snapshot_take(&snapshot, link.index, err);
+	if (rc < 0)
+		return rc;
+	nic_original_read_link(original);
+	original->port = device->netdev_count > 1 ? device->netdevs[0].port : -1;
+	/* Only where it is the device's own name on its bus: that of a virtio device, for one, can change. */
+	if (*link.parent_device && text_ends_with(device->id, link.parent_device))
+		original->parent_device = xstrdup(link.parent_device);
+	return 0;
+}
+
+/* Admin access sees a software device by its name alone while another pod has the link. */
+static void assume_published_rdma(const struct claimed_nic *nic, const struct sysfs_device *device,
+				  struct nic_original *original)
+{
+	const char *name = nic->device->facts.rdma_device;
+
+	if (*name && original->rdma_count == 0 && (!device || device->netdev_count == 0))
+		*APPEND(original->rdma, original->rdma_count) =
+			(struct rdma_entry){ .name = xstrdup(name), .on_link = true };
+}
+
+static int inspect(const struct claimed_nic *nic, struct nic_original *original, struct error *err)
+{
+	AUTO(drop_sysfs_device) struct sysfs_device *device = NULL;
+	AUTO(nic_rdma_clear) struct nic_rdma rdma = NIC_RDMA_EMPTY;
+	int rc = nic_read_device(nic, &device, err);
+
+	/* A link with no device behind it is not in the host's sysfs while a pod has it. */
+	if (rc == -ENOENT && nic->device->admin && text_starts_with(nic->device->id, "class/"))
+		rc = 0;
+	rc = rc ?: nic_rdma_find_in(nic, device, &rdma, err);
+	if (rc < 0)
+		return rc;
+	nic_rdma_copy(&rdma, true, &original->rdma, &original->rdma_count);
+	if (nic->device->admin) {
+		assume_published_rdma(nic, device, original);
+		return 0;
+	}
+	if (nic->mode->owns) {
+		rc = nic_check_unused(nic, device, err);
+		rc = rc ?: check_mtu(nic, device, err);
+		rc = rc ?: binding_inspect(nic, device, original, err);
+		rc = rc ?: nic_vf_inspect(nic, device, original, err);
+		rc = rc ?: inspect_link(nic, device, original, err);
+	} else {
+		rc = inspect_shared(nic, &rdma, err);
+	}
+	return rc ?: nic_rdma_require(nic, &rdma, err);
+}
+
+static bool takes_link_away(const struct record_device *device)
+{
+	return nic_mode_of(device)->link_leaves_host && device->original.link.name;
+}
+
+/* What several links have in common, such as a multipath route, can be put back only if the claim has them
+ * all. */
+static int check_losses(const struct record *record, const struct netns *host, struct error *err)
+{
+	AUTO_FREE int *leaving = NULL;
+	size_t count = 0;
+
+	for (size_t i = 0; i < record->device_count; i++)
+		if (takes_link_away(&record->devices[i]))
+			*APPEND(leaving, count) = record->devices[i].original.link.index;
+	for (size_t i = 0; i < record->device_count; i++) {
+		const struct record_device *device = &record->devices[i];
+		const struct link_snapshot snapshot = { .route = host->route,
+							.saved = device->original.snapshot };
+		int rc = takes_link_away(device) ? link_snapshot_check(&snapshot, leaving, count, err) : 0;
+
+		if (rc < 0)
+			return error_wrap(err, rc, "device %s", device->offer);
+	}
+	return 0;
+}
+
+int nic_inspect(struct record *record, struct error *err)
+{
+	AUTO(drop_netns) struct netns *host = NULL;
+	int rc = netns_open(NULL, &host, err);
+
+	for (size_t i = 0; rc == 0 && i < record->device_count; i++) {
+		struct record_device *device = &record->devices[i];
+		AUTO(nic_close) struct claimed_nic nic = nic_of(record, device, host);
+
+		nic_original_clear(&device->original);
+		nic_original_read(&device->original, NULL);
+		rc = inspect(&nic, &device->original, err);
+		if (rc < 0)
+			return error_wrap(err, rc, "device %s", device->offer);
+	}
+	return rc ?: check_losses(record, host, err);
+}

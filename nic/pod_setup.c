@@ -1,0 +1,229 @@
+#include "nic/pod_setup.h"
+
+#include <linux/rtnetlink.h>
+#include <sys/socket.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "netlink/ethtool.h"
+#include "netlink/sysctl.h"
+#include "nic/link_snapshot.h"
+#include "nic/pod_link.h"
+#include "nic/setting_steps.h"
+
+static struct netlink *route_of(const struct pod_setup *setup)
+{
+	return setup->nic->pod->route;
+}
+
+/* A workload that configures the link itself may also name it. Any other link's rules need the claim's name.
+ */
+static bool keeps_its_name(const struct pod_setup *setup)
+{
+	return setup->mending && setup->link->up &&
+	       json_array_size(setup->config->entries[IP_ADDRESSES]) == 0;
+}
+
+/* The link answers to both names afterwards: one is its own, and the other an alternative name. */
+static int mend_name(const struct pod_setup *setup, const char *name, struct error *err)
+{
+	struct netlink *route = route_of(setup);
+	int index = setup->link->index;
+	struct link holder;
+	struct error ignored;
+	int rc = link_get_named(route, name, &holder, err);
+	bool is_alternative = rc == 0;
+
+	if (rc < 0 && rc != -ENODEV)
+		return rc;
+	if (is_alternative && holder.index != index)
+		return pod_link_refuse_name(name, err);
+	if (keeps_its_name(setup))
+		return is_alternative ? 0 : link_add_alt_name(route, index, name, err);
+
+	rc = is_alternative ? link_remove_alt_name(route, index, name, err) : 0;
+	rc = rc ?: link_rename(route, index, name, err);
+	if (rc == -EBUSY) { /* Before Linux 6.2, only a link that is down can be renamed. */
+		rc = link_set_up(route, index, false, err);
+		rc = rc ?: link_rename(route, index, name, err);
+	}
+	if (rc == 0)
+		link_add_alt_name(route, index, setup->link->name, &ignored);
+	return rc;
+}
+
+static int set_name(const struct pod_setup *setup, struct error *err)
+{
+	const char *name = setup->nic->settings->interface.name;
+
+	if (text_equal(setup->link->name, name))
+		return 0;
+
+	int rc = setup->mending ? mend_name(setup, name, err)
+				: link_rename(route_of(setup), setup->link->index, name, err);
+	return rc < 0 ? error_wrap(err, rc, "set the link's name to \"%s\"", name) : 0;
+}
+
+/* The ports of a bond share one MAC, which is the bond's to choose. */
+static int mend_mac(const struct pod_setup *setup, struct error *err)
+{
+	const char *mac = setup->nic->settings->vf.mac;
+	const struct link *link = setup->link;
+
+	if (!setup->mending || !mac || text_equal(link->mac, mac) ||
+	    (link->master && !setup->config->vrf_name))
+		return 0;
+	return link_set_mac(route_of(setup), link->index, mac, err);
+}
+
+static int set_mtu(const struct pod_setup *setup, struct error *err)
+{
+	int mtu = setup->config->mtu;
+	int rc = mtu > 0 && mtu != setup->link->mtu
+			 ? link_set_mtu(route_of(setup), setup->link->index, mtu, err)
+			 : 0;
+
+	return rc < 0 ? error_wrap(err, rc, "set the link's mtu to %d", mtu) : 0;
+}
+
+static int join_vrf(const struct pod_setup *setup, struct error *err)
+{
+	const struct ip_config *config = setup->config;
+	struct netlink *route = route_of(setup);
+	struct link vrf;
+
+	if (!config->vrf_name)
+		return 0;
+
+	int rc = link_create_vrf(route, config->vrf_name, config->vrf_table, err);
+	if (rc == 0 || rc == -EEXIST)
+		rc = link_get_named(route, config->vrf_name, &vrf, err);
+	if (rc == 0 && vrf.vrf_table != config->vrf_table)
+		rc = error_set(err, -EEXIST,
+			       "the pod has a link of that name which is no VRF with table %lld",
+			       config->vrf_table);
+	rc = rc ?: link_set_up(route, vrf.index, true, err);
+	rc = rc ?: link_set_master(route, setup->link->index, vrf.index, err);
+	return rc < 0 ? error_wrap(err, rc, "interface.vrf %s", config->vrf_name) : 0;
+}
+
+int pod_setup_ethtool(const struct pod_setup *setup, struct error *err)
+{
+	const json_t *features = json_at(setup->nic->settings->interface.ethtool, "features");
+
+	return json_object_size(features) ? ethtool_set_features(setup->link->index, features, err) : 0;
+}
+
+/* What the kernel takes only from inside the namespace. */
+static int set_from_inside(const struct pod_setup *setup, struct error *err)
+{
+	json_auto_t *sysctls = setup->mending ? json_object() : json_copy(setup->config->default_sysctls);
+	const char *name = keeps_its_name(setup) ? setup->link->name : setup->nic->settings->interface.name;
+	AUTO(netns_leave) int outside = netns_enter(setup->nic->pod, err);
+
+	json_object_update(sysctls, setup->config->sysctls);
+
+	int rc = outside < 0 ? outside : sysctl_apply(name, sysctls, err);
+	return rc ?: setting_steps_set_pod_link(setup, err);
+}
+
+static int set_up(const struct pod_setup *setup, struct error *err)
+{
+	int rc = link_set_up(route_of(setup), setup->link->index, true, err);
+
+	return rc < 0 ? error_wrap(err, rc, "set the link up") : 0;
+}
+
+static int add_all(const struct pod_setup *setup, enum ip_kind kind, struct error *err)
+{
+	json_t *listed = setup->config->entries[kind];
+	json_auto_t *entries = kind == IP_ROUTES ? routes_in_order(listed) : json_incref(listed);
+	int rc = 0;
+
+	for (size_t i = 0; rc == 0 && i < json_array_size(entries); i++)
+		rc = ip_entry_add(route_of(setup), kind, setup->link->index, json_array_get(entries, i), err);
+	return rc;
+}
+
+static bool has_route(const json_t *routes, const json_t *wanted)
+{
+	const json_t *route;
+	size_t i;
+
+	json_array_foreach(routes, i, route)
+		if (json_equal(json_at(route, "destination"), json_at(wanted, "destination")) &&
+		    json_int_at(route, "table", RT_TABLE_MAIN) == json_int_at(wanted, "table", 0))
+			return true;
+	return false;
+}
+
+/* The route that the kernel adds with an address, or NULL if it adds none. */
+static json_t *subnet_route(const struct ip_config *config, const json_t *address)
+{
+	struct ip subnet, own;
+
+	if (!ip_at(address, "address", &subnet) || !ip_own_address(address, &own) ||
+	    json_at(address, "scope") || json_int_at(address, "flags", 0) & IFA_F_NOPREFIXROUTE ||
+	    subnet.prefix == 8 * ip_size(&subnet))
+		return NULL;
+	subnet = ip_network(&subnet);
+
+	json_t *route =
+		json_pack("{ss si sI}", "destination", ip_cidr(&subnet).text, "protocol", RTPROT_KERNEL,
+			  "table", (json_int_t)(config->vrf_name ? config->vrf_table : RT_TABLE_MAIN));
+	json_object_update_new(route, subnet.family == AF_INET ? json_pack("{si ss}", "scope", RT_SCOPE_LINK,
+									   "source", ip_text(&own).text)
+							       : json_pack("{si}", "metric", 256));
+	return route;
+}
+
+/* An address that is still there does not bring back its subnet's route, if a container has deleted that. */
+static int mend_subnet_routes(const struct pod_setup *setup, struct error *err)
+{
+	const json_t *addresses = setup->config->entries[IP_ADDRESSES];
+	json_auto_t *routes = NULL;
+
+	if (!setup->mending || json_array_size(addresses) == 0)
+		return 0;
+
+	int rc = ip_list(route_of(setup), IP_ROUTES, setup->link->index, &routes, err);
+	for (size_t i = 0; rc == 0 && i < json_array_size(addresses); i++) {
+		json_auto_t *route = subnet_route(setup->config, json_array_get(addresses, i));
+
+		if (route && !has_route(routes, route)) {
+			rc = ip_entry_add(route_of(setup), IP_ROUTES, setup->link->index, route, err);
+			json_array_append(routes, route);
+		}
+	}
+	return rc;
+}
+
+int pod_setup_run(const struct pod_setup *setup, struct error *err)
+{
+	int rc = set_name(setup, err);
+
+	rc = rc ?: mend_mac(setup, err);
+	rc = rc ?: set_mtu(setup, err);
+	rc = rc ?: join_vrf(setup, err);
+	rc = rc ?: set_from_inside(setup, err);
+	rc = rc ?: set_up(setup, err);
+	rc = rc ?: add_all(setup, IP_ADDRESSES, err);
+	rc = rc ?: mend_subnet_routes(setup, err);
+	rc = rc ?: add_all(setup, IP_ROUTES, err);
+	rc = rc ?: add_all(setup, IP_RULES, err);
+	return rc ?: add_all(setup, IP_NEIGHBORS, err);
+}
+
+/* Neighbours may remember these addresses at another MAC. With arp_notify and ndisc_notify, the kernel
+ * tells them whenever a link-layer address is set, and setting the broadcast address to what it is has no
+ * other effect than emptying the link's neighbour table. A packet socket would take longer to close than
+ * the rest of the hook takes to run. */
+int pod_setup_announce(const struct pod_setup *setup, struct error *err)
+{
+	const struct link *link = setup->link;
+	int rc =
+		*link->broadcast ? link_set_broadcast(route_of(setup), link->index, link->broadcast, err) : 0;
+
+	return rc < 0 ? error_wrap(err, rc, "announce the link's addresses")
+		      : add_all(setup, IP_NEIGHBORS, err);
+}

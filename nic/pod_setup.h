@@ -1,0 +1,23 @@
+/* Making the link in the pod as its claim says.
+ *
+ * Each step changes only what differs and removes nothing, so the same steps mend a link that a container has
+ * changed, and leave what it added. */
+#pragma once
+
+#include "nic/claimed_nic.h"
+#include "nic/ip_config.h"
+
+struct pod_setup {
+	const struct claimed_nic *nic;
+	const struct ip_config *config;
+	const struct link *link; /* in the NIC's pod, as it was before the first step */
+	bool mending;            /* It has been set up before. */
+};
+
+int pod_setup_run(const struct pod_setup *setup, struct error *err);
+
+/* Tells the neighbours of the link's addresses. The link must have its carrier. */
+int pod_setup_announce(const struct pod_setup *setup, struct error *err);
+
+/* The steps that settings/setting_table.h names. They run inside the pod's namespace. */
+int pod_setup_ethtool(const struct pod_setup *setup, struct error *err);

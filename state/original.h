@@ -1,0 +1,46 @@
+/* A device as prepare found it: what unprepare must make of it again. It is true of one boot only. */
+#pragma once
+
+#include "base/json_struct.h"
+
+/* One of a device's RDMA devices, as it was called when this was written. The kernel gives a name out again,
+ * so nic/rdma.h looks each up anew. */
+struct rdma_entry {
+	char *name;
+	int port; /* that of the device's link, or 0 if unknown */
+	bool roce;
+	/* Soft-RoCE and soft iWARP devices sit on a link rather than on a bus, so only name and GUID tell
+	 * them. */
+	bool on_link;
+	char *node_guid; /* or NULL if unknown */
+	char *software;  /* "rxe" or "siw", if that link is the one that the claim may move; else NULL */
+};
+
+extern const struct json_member rdma_entry_members[];
+
+struct nic_original {
+	char *driver, *driver_override;
+	json_t *vf; /* see netlink/vf_settings.h; NULL if there is no PF to ask */
+
+	struct rdma_entry *rdma;
+	size_t rdma_count;
+
+	int port;            /* the dev_port of its link, if it has several; else -1 */
+	char *parent_device; /* of its link; NULL if the kernel does not say */
+	json_t *snapshot;    /* see nic/link_snapshot.h */
+
+	/* From the snapshot. The name is NULL if the device had no link. */
+	struct {
+		char *name, *mac;
+		int index, mtu;
+		int other_type; /* its ARPHRD_*, or 0 for Ethernet */
+	} link;
+};
+
+/* json may be NULL, which gives an empty one. */
+void nic_original_read(struct nic_original *original, json_t *json);
+json_t *nic_original_to_json(const struct nic_original *original);
+void nic_original_clear(struct nic_original *original);
+
+/* Fills in link, once the snapshot has been taken. */
+void nic_original_read_link(struct nic_original *original);

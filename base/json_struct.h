@@ -24,8 +24,8 @@ struct json_member {
 /* The type follows from the member's own. Further arguments are designated initialisers. */
 #define JSON_MEMBER(owner, member, key, ...) { \
 	.path = (key), \
-	.type = _Generic(((owner *)0)->member, char *: MEMBER_TEXT, const char *: MEMBER_TEXT, int: MEMBER_INT, \
-			 long long: MEMBER_LONG, bool: MEMBER_BOOL, json_t *: MEMBER_JSON), \
+	.type = _Generic(((owner *)0)->member, char *: MEMBER_TEXT, const char *: MEMBER_TEXT, \
+			 int: MEMBER_INT, long long: MEMBER_LONG, bool: MEMBER_BOOL, json_t *: MEMBER_JSON), \
 	.offset = offsetof(owner, member), __VA_ARGS__ }
 
 /* An array that grows with APPEND(), and its size_t count. */

@@ -13,9 +13,16 @@
 #define NAME_MIDDLE "-claim-"
 #define SPEC_SIZE_MAX (4 << 20)
 
+char *cdi_file_name(const char *driver, const char *uid)
+{
+	return xasprintf("%s" NAME_MIDDLE "%s.json", driver, uid);
+}
+
 static char *spec_path(const char *cdi_dir, const char *driver, const char *uid)
 {
-	return xasprintf("%s/%s" NAME_MIDDLE "%s.json", cdi_dir, driver, uid);
+	AUTO_FREE char *name = cdi_file_name(driver, uid);
+
+	return xasprintf("%s/%s", cdi_dir, name);
 }
 
 char *cdi_device_id(const struct record *record, const struct record_device *device)

@@ -25,6 +25,9 @@ int cdi_remove_spec(const char *cdi_dir, const char *driver, const char *uid, st
 /* Removes all that cdi_write() made outside the claim's run folder. */
 int cdi_remove(const struct record *record, struct error *err);
 
+/* The name of a claim's spec in the CDI folder, which the caller frees. */
+char *cdi_file_name(const char *driver, const char *uid);
+
 /* The UID in the name of a file that is named as the specs of any nicdra are, which the caller frees; or
  * NULL. */
 char *cdi_uid_of_file(const char *name);

@@ -47,10 +47,14 @@ int claims_start(const struct claims_options *options, struct claims **ret, stru
 
 	claims->options = *options;
 
-	int rc = status_writer_start(options->api, options->host.driver, &claims->status, err)
-		 ?: background_task_start("reports", report_news, claims, SWEEP_PERIOD, &claims->reports, err)
-		 ?: background_task_start("addresses", addresses_sweep, claims, SWEEP_PERIOD, &claims->addresses, err)
-		 ?: background_task_start("orphans", orphans_sweep, claims, SWEEP_PERIOD, &claims->orphans, err);
+	int rc = status_writer_start(options->api, options->host.driver, &claims->status, err);
+	rc = rc ?: background_task_start("reports", report_news, claims, SWEEP_PERIOD, &claims->reports, err);
+	rc = rc
+		     ?: background_task_start("addresses", addresses_sweep, claims, SWEEP_PERIOD,
+					      &claims->addresses, err);
+	rc = rc
+		     ?: background_task_start("orphans", orphans_sweep, claims, SWEEP_PERIOD,
+					      &claims->orphans, err);
 	if (rc < 0) {
 		claims_stop(claims);
 		return rc;

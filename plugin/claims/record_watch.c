@@ -6,20 +6,27 @@
 #include "base/file.h"
 #include "base/file_watch.h"
 #include "base/log.h"
+#include "base/text.h"
+#include "cdi/spec.h"
 #include "state/owner_index.h"
+#include "sysfs/reader.h"
+
+#define RETRY_DELAY 2000
 
 struct claim_holds {
-	char *uid;
+	char *key; /* the UID of a record, or the file name of a spec */
 	bool stale, unreadable;
+	bool in_doubt;      /* The last read failed, and says nothing of what the file holds. */
 	struct hold *holds; /* each owns its name and a reference to its device */
 	size_t count;
 	UT_hash_handle hh;
 };
 
 struct record_watch {
-	char *state_dir;
-	int watch;
+	const char *state_dir, *cdi_dir, *driver;
+	int watch, specs_watch;
 	bool relist;
+	msec_t retry_at;
 	struct claim_holds *claims;
 	struct hold *all; /* borrows from claims */
 };
@@ -35,28 +42,36 @@ static void clear(struct claim_holds *claim)
 	claim->count = 0;
 }
 
-static void forget(struct record_watch *holds, struct claim_holds *claim)
+static void forget(struct record_watch *records, struct claim_holds *claim)
 {
-	HASH_DEL(holds->claims, claim);
+	HASH_DEL(records->claims, claim);
 	clear(claim);
-	free(claim->uid);
+	free(claim->key);
 	free(claim);
 }
 
-static void mark_stale(struct record_watch *holds, const char *uid)
+static void mark_stale(struct record_watch *records, const char *key)
 {
 	struct claim_holds *claim;
 
-	HASH_FIND_STR(holds->claims, uid, claim);
+	HASH_FIND_STR(records->claims, key, claim);
 	if (!claim) {
 		claim = xcalloc(1, sizeof(*claim));
-		claim->uid = xstrdup(uid);
-		HASH_ADD_STR(holds->claims, uid, claim);
+		claim->key = xstrdup(key);
+		HASH_ADD_STR(records->claims, key, claim);
 	}
 	claim->stale = true;
 }
 
-static void hold_back(const struct record_watch *holds, struct claim_holds *claim, const struct error *cause)
+static void hold_by_name(struct claim_holds *claim, char **names)
+{
+	clear(claim);
+	for (char **name = names; *name; name++)
+		*APPEND(claim->holds, claim->count) = (struct hold){ .name = xstrdup(*name), .slot = -1 };
+}
+
+static void hold_back(const struct record_watch *records, struct claim_holds *claim,
+		      const struct error *cause)
 {
 	AUTO(drop_names) char **names = NULL;
 	struct error err;
@@ -64,27 +79,58 @@ static void hold_back(const struct record_watch *holds, struct claim_holds *clai
 	if (!claim->unreadable)
 		log_error("%s; it is kept, and its devices are held back", cause->text);
 	claim->unreadable = true;
-	if (owners_devices_of(holds->state_dir, claim->uid, &names, &err) < 0) {
+	if (owners_devices_of(records->state_dir, claim->key, &names, &err) < 0) {
 		claim->stale = true; /* What was known stands until the next try. */
 		return;
 	}
-	clear(claim);
-	for (char **name = names; *name; name++)
-		*APPEND(claim->holds, claim->count) = (struct hold){ .name = xstrdup(*name), .slot = -1 };
+	hold_by_name(claim, names);
+}
+
+/* The state folder was lost, or the driver had another name and so another folder. Either way a container may
+ * still have the devices, for as long as the spec is there. Returns false if it holds nothing. */
+static bool reload_spec(const struct record_watch *records, struct claim_holds *claim, const char *uid)
+{
+	AUTO_FREE char *path = xasprintf("%s/%s", records->cdi_dir, claim->key);
+	AUTO_FREE char *own = cdi_file_name(records->driver, uid);
+	AUTO(drop_names) char **names = NULL;
+	struct error err;
+
+	if (text_equal(own, claim->key) && record_exists(records->state_dir, uid))
+		return false;
+
+	int rc = cdi_devices_of_file(path, &names, &err);
+	claim->in_doubt = rc < 0 && rc != -ENOENT;
+	claim->stale = errno_is_shortage(rc); /* What was known stands until the next try. */
+	if (rc < 0 || !*names)
+		return claim->in_doubt;
+	if (!claim->unreadable && records->watch >= 0)
+		log_warn("%s gives devices to a claim that has no record in %s; they are held back until "
+			 "that claim is released",
+			 path, records->state_dir);
+	claim->unreadable = true;
+	hold_by_name(claim, names);
+	return true;
 }
 
 /* Returns false if the record has gone. */
-static bool reload(const struct record_watch *holds, struct claim_holds *claim)
+static bool reload_record(struct record_watch *records, struct claim_holds *claim)
 {
 	AUTO(drop_record) struct record *record = NULL;
 	struct error err;
-	int rc = record_load(holds->state_dir, claim->uid, &record, &err);
+	int rc = record_load(records->state_dir, claim->key, &record, &err);
 
-	claim->stale = false;
-	if (rc == -ENOENT)
+	if (rc == -ENOENT) {
+		AUTO_FREE char *spec = cdi_file_name(records->driver, claim->key);
+
+		mark_stale(records, spec);
 		return false;
+	}
+	claim->in_doubt = rc < 0 && rc != -EBADMSG && rc != -EPROTONOSUPPORT;
+	/* A shortage says nothing of the record, so what was known stands until the next try. */
+	claim->stale = errno_is_shortage(rc);
 	if (rc < 0) {
-		hold_back(holds, claim, &err);
+		if (!claim->stale)
+			hold_back(records, claim, &err);
 		return true;
 	}
 
@@ -110,99 +156,163 @@ static bool reload(const struct record_watch *holds, struct claim_holds *claim)
 }
 
 struct noticed {
-	struct record_watch *holds;
+	struct record_watch *records;
 	bool any;
 };
+
+/* Returns whether it may matter. This driver's own specs come and go with their records. */
+static bool notice_spec(struct record_watch *records, const char *name, bool by_event)
+{
+	AUTO_FREE char *uid = cdi_uid_of_file(name);
+	AUTO_FREE char *own = uid ? cdi_file_name(records->driver, uid) : NULL;
+	struct claim_holds *known;
+
+	HASH_FIND_STR(records->claims, name, known);
+	if (!uid || (by_event && !known && text_equal(own, name)))
+		return false;
+	mark_stale(records, name);
+	return true;
+}
 
 static void on_event(void *context, int watch, const char *name)
 {
 	struct noticed *noticed = context;
 	AUTO_FREE char *uid = record_uid_of_file(name);
 
-	if (uid)
-		mark_stale(noticed->holds, uid);
-	if (watch < 0)
-		record_watch_reload_all(noticed->holds);
-	noticed->any |= uid || watch < 0;
+	if (watch < 0 || !*name) {
+		record_watch_reload_all(noticed->records);
+		noticed->any = true;
+	} else if (watch == noticed->records->specs_watch) {
+		noticed->any |= notice_spec(noticed->records, name, true);
+	} else if (uid) {
+		mark_stale(noticed->records, uid);
+		noticed->any = true;
+	}
 }
 
-bool record_watch_notice(struct record_watch *holds)
+bool record_watch_notice(struct record_watch *records)
 {
-	struct noticed noticed = { holds, false };
+	struct noticed noticed = { records, false };
 
-	if (holds->watch >= 0)
-		file_watch_drain(holds->watch, on_event, &noticed);
-	return noticed.any;
+	if (records->watch >= 0)
+		file_watch_drain(records->watch, on_event, &noticed);
+	if (clock_until(records->retry_at) > 0)
+		return noticed.any;
+	records->retry_at = NEVER;
+	for (struct claim_holds *claim = records->claims; claim; claim = claim->hh.next)
+		claim->stale |= claim->in_doubt;
+	return true;
 }
 
-void record_watch_reload_all(struct record_watch *holds)
+msec_t record_watch_next_run(const struct record_watch *records)
 {
-	holds->relist = true;
-	for (struct claim_holds *claim = holds->claims; claim; claim = claim->hh.next)
+	return records->retry_at;
+}
+
+void record_watch_reload_all(struct record_watch *records)
+{
+	records->relist = true;
+	for (struct claim_holds *claim = records->claims; claim; claim = claim->hh.next)
 		claim->stale = true;
 }
 
-ssize_t record_watch_holds(struct record_watch *holds, const struct hold **ret)
+/* A watch ends with its folder, so each look at everything begins by setting them. */
+static int watch_folders(struct record_watch *records, struct error *err)
 {
-	struct claim_holds *claim, *next;
+	AUTO_FREE char *folder = state_path(records->state_dir, STATE_RECORDS, NULL);
+	struct error ignored;
+
+	if (records->watch < 0)
+		return 0;
+	dir_make(records->cdi_dir, 0755, FILE_VOLATILE, &ignored);
+	records->specs_watch = file_watch_add(records->watch, records->cdi_dir, &ignored);
+
+	int rc = file_watch_add(records->watch, folder, err);
+	return rc < 0 ? rc : 0;
+}
+
+static int relist(struct record_watch *records)
+{
+	AUTO(drop_names) char **uids = NULL;
+	AUTO(drop_names) char **specs = NULL;
+	struct error err;
+	int rc = watch_folders(records, &err);
+
+	rc = rc ?: record_list(records->state_dir, &uids, &err);
+	if (rc < 0)
+		return rc;
+	rc = dir_list(records->cdi_dir, &specs, &err);
+	for (char **uid = uids; *uid; uid++)
+		mark_stale(records, *uid);
+	for (char **name = specs; name && *name; name++)
+		notice_spec(records, *name, false);
+	/* With a CDI folder that is unusable, prepare says what is wrong. */
+	records->relist = errno_is_shortage(rc);
+	return records->relist ? rc : 0;
+}
+
+ssize_t record_watch_holds(struct record_watch *records, const struct hold **ret)
+{
 	size_t count = 0;
 
-	record_watch_notice(holds);
-	if (holds->relist) {
-		AUTO(drop_names) char **uids = NULL;
-		struct error err;
-		int rc = record_list(holds->state_dir, &uids, &err);
+	record_watch_notice(records);
 
-		if (rc < 0)
-			return rc;
-		for (char **uid = uids; *uid; uid++)
-			mark_stale(holds, *uid);
-		holds->relist = false;
-	}
+	int rc = records->relist ? relist(records) : 0;
+	if (rc < 0)
+		return rc;
 
-	free(TAKE(holds->all));
-	HASH_ITER(hh, holds->claims, claim, next) {
-		if (claim->stale && !reload(holds, claim)) {
-			forget(holds, claim);
+	free(TAKE(records->all));
+	/* A record that has gone adds its spec to the end of the table. */
+	for (struct claim_holds *claim = records->claims, *next; claim; claim = next) {
+		AUTO_FREE char *spec_uid = claim->stale ? cdi_uid_of_file(claim->key) : NULL;
+		bool holding = !claim->stale || (spec_uid ? reload_spec(records, claim, spec_uid)
+							  : reload_record(records, claim));
+
+		next = claim->hh.next;
+		if (!holding) {
+			forget(records, claim);
 			continue;
 		}
 		for (size_t i = 0; i < claim->count; i++)
-			*APPEND(holds->all, count) = claim->holds[i];
+			*APPEND(records->all, count) = claim->holds[i];
+		if (claim->stale)
+			rc = -EAGAIN;
+		if (claim->in_doubt && records->retry_at == NEVER)
+			records->retry_at = clock_now() + RETRY_DELAY;
 	}
-	*ret = holds->all;
-	return (ssize_t)count;
+	*ret = records->all;
+	return rc ?: (ssize_t)count;
 }
 
-int record_watch_fd(const struct record_watch *holds)
+int record_watch_fd(const struct record_watch *records)
 {
-	return holds->watch;
+	return records->watch;
 }
 
-int record_watch_open(const char *state_dir, bool live, struct record_watch **ret, struct error *err)
+int record_watch_open(const char *state_dir, const char *cdi_dir, const char *driver, bool live,
+		      struct record_watch **ret, struct error *err)
 {
-	AUTO_FREE char *folder = state_path(state_dir, STATE_RECORDS, NULL);
-	AUTO_FD int watch = live ? file_watch_open(err) : -1;
-	int rc = !live ? 0 : watch < 0 ? watch : file_watch_add(watch, folder, err);
+	AUTO(drop_record_watch) struct record_watch *records = xcalloc(1, sizeof(*records));
 
-	if (rc < 0)
-		return rc;
-	*ret = xcalloc(1, sizeof(**ret));
-	**ret = (struct record_watch){ .state_dir = xstrdup(state_dir),
-				       .watch = TAKE_FD(watch),
-				       .relist = true };
-	return 0;
+	*records = (struct record_watch){ state_dir,      cdi_dir,
+					  driver,         .watch = live ? file_watch_open(err) : -1,
+					  .relist = true, .retry_at = NEVER };
+
+	int rc = live && records->watch < 0 ? records->watch : watch_folders(records, err);
+	if (rc == 0)
+		*ret = TAKE(records);
+	return rc;
 }
 
-void record_watch_close(struct record_watch *holds)
+void record_watch_close(struct record_watch *records)
 {
 	struct claim_holds *claim, *next;
 
-	if (!holds)
+	if (!records)
 		return;
-	HASH_ITER(hh, holds->claims, claim, next)
-		forget(holds, claim);
-	drop_fd(&holds->watch);
-	free(holds->all);
-	free(holds->state_dir);
-	free(holds);
+	HASH_ITER(hh, records->claims, claim, next)
+		forget(records, claim);
+	drop_fd(&records->watch);
+	free(records->all);
+	free(records);
 }

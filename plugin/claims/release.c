@@ -1,11 +1,18 @@
 #include "plugin/claims/release.h"
 
 #include <sys/mount.h>
+#include <sys/stat.h>
+#include <time.h>
 
 #include "base/file.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "cdi/spec.h"
 #include "nic/nic.h"
 #include "state/owner_index.h"
+
+/* For this long after its spec is written, a container may be starting that no process shows yet. */
+#define START_SECONDS 120
 
 static int remove_run_files(const char *state_dir, const char *uid, struct error *err)
 {
@@ -50,6 +57,38 @@ int release_leftovers(const char *state_dir, const char *cdi_dir, const char *dr
 	rc = rc ?: remove_run_files(state_dir, uid, err);
 	rc = rc ?: record_delete(state_dir, uid, err);
 	return rc ?: owners_forget(state_dir, uid, err);
+}
+
+static bool is_old(const char *cdi_dir, const char *name)
+{
+	AUTO_FREE char *path = xasprintf("%s/%s", cdi_dir, name);
+	struct stat status;
+
+	return stat(path, &status) == 0 && time(NULL) - status.st_mtime > START_SECONDS;
+}
+
+int release_recordless(const char *state_dir, const char *cdi_dir, const char *driver, struct error *err)
+{
+	AUTO(drop_names) char **names = NULL;
+	int rc = dir_list(cdi_dir, &names, err);
+
+	for (char **name = names; rc == 0 && *name; name++) {
+		AUTO_FREE char *uid = cdi_uid_of_file(*name);
+		AUTO_FREE char *own = uid ? cdi_file_name(driver, uid) : NULL;
+
+		if (!text_equal(own, *name) || record_exists(state_dir, uid) || !is_old(cdi_dir, own))
+			continue;
+
+		AUTO_FD int lock = state_lock(state_dir, LOCK_CLAIM, uid, 0, err);
+		if (lock < 0 || record_exists(state_dir, uid) || nic_claim_is_mounted(uid))
+			continue;
+		rc = release_leftovers(state_dir, cdi_dir, driver, uid, err);
+		if (rc == 0)
+			log_warn("freed the devices of claim %s, whose record was lost; they were NOT "
+				 "restored",
+				 uid);
+	}
+	return rc;
 }
 
 int release_damaged(const char *state_dir, const char *cdi_dir, const char *driver, const char *uid,

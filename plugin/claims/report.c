@@ -123,8 +123,11 @@ int report_news(void *context, struct error *err)
 	int rc = claims->reported_all ? dir_list(markers, &uids, err)
 				      : record_list(claims->options.state_dir, &uids, err);
 
-	for (char **uid = uids; uid && *uid; uid++)
-		rc = report_one(claims, *uid, err) ?: rc;
+	for (char **uid = uids; uid && *uid; uid++) {
+		int failure = report_one(claims, *uid, err);
+
+		rc = failure ?: rc;
+	}
 	claims->reported_all |= rc == 0;
 	return rc;
 }

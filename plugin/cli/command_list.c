@@ -32,7 +32,8 @@ static int scan(const struct options *options, struct device_list **ret)
 		fputs("nicdra: the node's labels are unknown here, so rules with a nodeSelector are left "
 		      "out\n",
 		      stderr);
-	if (record_watch_open(options->state_dir, false, &holds, &err) < 0)
+	if (record_watch_open(options->state_dir, options->cdi_dir, options->driver_name, false, &holds,
+			      &err) < 0)
 		return command_fail(EXIT_FAILURE, &err);
 
 	/* Without a kubelet to ask, no device is a device plugin's. */

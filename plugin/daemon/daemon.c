@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "plugin/apiserver/publisher.h"
 #include "plugin/claims/record_watch.h"
+#include "plugin/claims/release.h"
 #include "plugin/daemon/daemon.h"
 #include "plugin/daemon/hook_install.h"
 #include "plugin/daemon/http.h"
@@ -29,8 +30,10 @@ static const struct metric call_errors = {
 	"nicdra_call_errors_total", "counter", "Prepares and unprepares of a claim that failed.", { "call" }
 };
 
-static int measured(const char *call, double start, int rc)
+static int measured(struct daemon *daemon, const char *call, double start, int rc)
 {
+	if (rc < 0) /* The loop then looks whether the state folder is still there. */
+		eventfd_write(daemon->wake, 1);
 	metrics_observe(&call_time, LABELS(call), clock_seconds() - start);
 	metrics_add(&call_errors, LABELS(call), rc < 0);
 	return rc;
@@ -42,7 +45,7 @@ static int on_prepare(void *context, const struct claim_ref *claim, const struct
 	struct daemon *daemon = context;
 	double start = clock_seconds();
 
-	return measured("prepare", start,
+	return measured(daemon, "prepare", start,
 			claims_prepare(daemon->claims, claim, allocation, deadline, ret, err));
 }
 
@@ -51,7 +54,7 @@ static int on_unprepare(void *context, const struct claim_ref *claim, msec_t dea
 	struct daemon *daemon = context;
 	double start = clock_seconds();
 
-	return measured("unprepare", start, claims_unprepare(daemon->claims, claim, deadline, err));
+	return measured(daemon, "unprepare", start, claims_unprepare(daemon->claims, claim, deadline, err));
 }
 
 static void on_registered(void *context)
@@ -74,19 +77,21 @@ static void on_labels(void *context, const json_t *labels)
 /* The daemon that had the lock has ended, and may have been the last to install its hook. */
 static void on_took_lock(void *context)
 {
-	background_task_request(((struct daemon *)context)->hook_check, 0);
+	background_task_request(((struct daemon *)context)->upkeep, 0);
 }
 
-static int check_hook(void *context, struct error *err)
+static int keep_up(void *context, struct error *err)
 {
 	const struct daemon *daemon = context;
+	const struct daemon_options *options = daemon->options;
+	int rc = restore_hook(daemon->hook, options->state_dir, err);
 
-	return restore_hook(daemon->hook, daemon->options->state_dir, err);
+	return rc ?: release_recordless(options->state_dir, options->cdi_dir, options->driver_name, err);
 }
 
 static ssize_t get_holds(void *context, const struct hold **ret)
 {
-	return record_watch_holds(((struct daemon *)context)->holds, ret);
+	return record_watch_holds(((struct daemon *)context)->records, ret);
 }
 
 static bool exclusively(void *context, void (*change)(void *argument), void *argument)
@@ -137,9 +142,10 @@ static int configure(struct daemon *daemon, struct error *err)
 	if (options->http_address &&
 	    http_parse_address(options->http_address, &daemon->http_address, err) < 0)
 		return -EINVAL;
-	return kubelet_check_options(&kubelet, err)
-		       ?: node_config_load(options->config, &daemon->config, err)
-		       ?: api_open(options->kubeconfig, &daemon->api, err);
+
+	int rc = kubelet_check_options(&kubelet, err);
+	rc = rc ?: node_config_load(options->config, &daemon->config, err);
+	return rc ?: api_open(options->kubeconfig, &daemon->api, err);
 }
 
 /* Threads inherit the mask, so this comes before the first of them. */
@@ -178,10 +184,12 @@ static int start_inventory(struct daemon *daemon, struct error *err)
 		.exclusively = exclusively,
 		.foreign = daemon->foreign.devices,
 	};
-	return record_watch_open(daemon->options->state_dir, true, &daemon->holds, err)
-		       ?: inventory_open(&options, daemon->config, NULL, &daemon->inventory, err)
-		       ?: background_task_start("device-plugins", ask_for_device_plugins, daemon, DEVICE_PLUGINS_PERIOD,
-				      &daemon->device_plugins, err);
+	int rc = record_watch_open(daemon->options->state_dir, daemon->options->cdi_dir,
+				   daemon->options->driver_name, true, &daemon->records, err);
+	rc = rc ?: inventory_open(&options, daemon->config, NULL, &daemon->inventory, err);
+	return rc
+		       ?: background_task_start("device-plugins", ask_for_device_plugins, daemon,
+						DEVICE_PLUGINS_PERIOD, &daemon->device_plugins, err);
 }
 
 static int start_http(struct daemon *daemon, struct error *err)
@@ -213,13 +221,11 @@ static int start_services(struct daemon *daemon, struct error *err)
 	};
 	const struct kubelet_options kubelet = kubelet_options(daemon);
 
-	int rc = background_task_start("hook", check_hook, daemon, RECHECK_PERIOD, &daemon->hook_check, err);
+	int rc = background_task_start("upkeep", keep_up, daemon, RECHECK_PERIOD, &daemon->upkeep, err);
 
-	if (rc < 0)
-		return rc;
-	return publisher_start(daemon->api, &publisher, &daemon->publisher, err)
-		       ?: claims_start(&claims, &daemon->claims, err)
-		       ?: kubelet_plugin_start(&kubelet, &daemon->kubelet, err);
+	rc = rc ?: publisher_start(daemon->api, &publisher, &daemon->publisher, err);
+	rc = rc ?: claims_start(&claims, &daemon->claims, err);
+	return rc ?: kubelet_plugin_start(&kubelet, &daemon->kubelet, err);
 }
 
 static int cancel_requests(void *api, struct error *err)
@@ -254,9 +260,9 @@ void daemon_close(struct daemon *daemon)
 	claims_stop(daemon->claims);
 	background_task_stop(daemon->device_plugins);
 	device_plugins_clear(&daemon->foreign);
-	background_task_stop(daemon->hook_check);
+	background_task_stop(daemon->upkeep);
 	inventory_close(daemon->inventory);
-	record_watch_close(daemon->holds);
+	record_watch_close(daemon->records);
 	api_close(daemon->api);
 	node_config_unref(daemon->config);
 	json_decref(daemon->new_labels);

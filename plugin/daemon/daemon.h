@@ -22,12 +22,12 @@ struct daemon {
 
 	struct node_config *config;
 	struct api *api;
-	struct record_watch *holds;
+	struct record_watch *records;
 	struct inventory *inventory;
 	struct claims *claims;
 	struct publisher *publisher;
 	struct kubelet_plugin *kubelet;
-	struct background_task *device_plugins, *hook_check;
+	struct background_task *device_plugins, *upkeep;
 	struct device_plugins foreign; /* belongs to the first of those tasks */
 	struct http *http;
 	struct sockaddr_in6 http_address;

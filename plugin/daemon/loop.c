@@ -20,14 +20,15 @@
 
 #define SETTLE_TIME 100        /* for an editor, or the kubelet, to finish changing the config's files */
 #define PLUGIN_START_TIME 1000 /* for a device plugin to list its devices once its socket is there */
+#define REPAIR_DELAY 1000
 #define LABELS_WAIT 2000
 
 struct loop {
 	struct daemon *daemon;
 	bool stopping;
 
-	int attached_watch, plugins_watch; /* any other is the config's */
-	msec_t reload_at, recheck_at;
+	int markers_watch, plugins_watch; /* any other is the config's */
+	msec_t reload_at, recheck_at, repair_at;
 	struct error config_error; /* the last one reported */
 
 	bool have_labels;
@@ -41,6 +42,42 @@ void daemon_post(struct daemon *daemon, json_t **place, const json_t *value)
 	json_decref(*place);
 	*place = json_deep_copy(value);
 	eventfd_write(daemon->wake, 1);
+}
+
+/* Whoever is deleting the state folder gets the time to finish. */
+static void doubt_state(struct loop *loop)
+{
+	if (!state_is_whole(loop->daemon->options->state_dir))
+		loop->repair_at = MIN(loop->repair_at, clock_now() + REPAIR_DELAY);
+}
+
+static int watch_markers(struct loop *loop, struct error *err)
+{
+	struct daemon *daemon = loop->daemon;
+	AUTO_FREE char *markers = state_path(daemon->options->state_dir, STATE_STATUS_MARKERS, NULL);
+
+	loop->markers_watch = file_watch_add(daemon->files, markers, err);
+	claims_hook_ran(daemon->claims); /* for the markers from before the watch */
+	return MIN(loop->markers_watch, 0);
+}
+
+/* A failure ends the daemon. In a container, only a restart can mount a folder that was deleted on the host.
+ */
+static int repair_state(struct loop *loop, struct error *err)
+{
+	struct daemon *daemon = loop->daemon;
+	const char *state_dir = daemon->options->state_dir;
+
+	loop->repair_at = NEVER;
+	log_warn("%s, or a part of it, has been deleted; making it again", state_dir);
+
+	int rc = claims_init_state(state_dir, err);
+
+	rc = rc ?: watch_markers(loop, err);
+	record_watch_reload_all(daemon->records);
+	inventory_holds_changed(daemon->inventory);
+	background_task_request(daemon->upkeep, 0);
+	return rc < 0 ? error_wrap(err, rc, "make the state folder again") : 0;
 }
 
 static void take_posts(struct loop *loop)
@@ -58,6 +95,7 @@ static void take_posts(struct loop *loop)
 	if (foreign)
 		inventory_set_foreign(daemon->inventory, foreign);
 	loop->have_labels |= labels != NULL;
+	doubt_state(loop);
 }
 
 /* A ConfigMap swaps a link in the folder, an editor renames or rewrites, and the path may be a link to
@@ -109,6 +147,7 @@ static void recheck(struct loop *loop)
 
 	loop->recheck_at = clock_now() + RECHECK_PERIOD;
 	loop->plugins_watch = file_watch_add(daemon->files, plugins, &absent);
+	doubt_state(loop);
 	reload_config(loop);
 }
 
@@ -117,12 +156,13 @@ static void on_file(void *context, int watch, const char *name)
 	struct loop *loop = context;
 	bool lost = watch < 0;
 
-	(void)name;
-	if (lost || watch == loop->attached_watch)
+	if (watch == loop->markers_watch && !*name)
+		doubt_state(loop);
+	if (lost || watch == loop->markers_watch)
 		claims_hook_ran(loop->daemon->claims);
 	if (lost || watch == loop->plugins_watch)
 		background_task_request(loop->daemon->device_plugins, PLUGIN_START_TIME);
-	if (lost || (watch != loop->attached_watch && watch != loop->plugins_watch))
+	if (lost || (watch != loop->markers_watch && watch != loop->plugins_watch))
 		loop->reload_at = MIN(loop->reload_at, clock_now() + SETTLE_TIME);
 }
 
@@ -139,11 +179,11 @@ static void take_signals(struct loop *loop)
 		}
 		log_info("looking at everything again, for SIGHUP");
 		recheck(loop);
-		record_watch_reload_all(daemon->holds);
+		record_watch_reload_all(daemon->records);
 		inventory_rescan(daemon->inventory);
 		daemon->foreign.forget = true;
 		background_task_request(daemon->device_plugins, 0);
-		background_task_request(daemon->hook_check, 0);
+		background_task_request(daemon->upkeep, 0);
 		claims_sweep_soon(daemon->claims);
 	}
 }
@@ -181,12 +221,15 @@ static int turn(struct loop *loop, struct error *err)
 		[SIGNALS] = { daemon->signals, POLLIN, 0 },
 		[POSTS] = { daemon->wake, POLLIN, 0 },
 		[FILES] = { daemon->files, POLLIN, 0 },
-		[HOLDS] = { record_watch_fd(daemon->holds), POLLIN, 0 },
+		[HOLDS] = { record_watch_fd(daemon->records), POLLIN, 0 },
 		[INVENTORY] = { inventory_fd(daemon->inventory), POLLIN, 0 },
 	};
+	msec_t records_at = record_watch_next_run(daemon->records);
 	msec_t scan_at = inventory_next_run(daemon->inventory);
-	msec_t next = MIN(MIN(scan_at, loop->labels_due), MIN(loop->reload_at, loop->recheck_at));
+	msec_t next = MIN(MIN(scan_at, loop->labels_due),
+			  MIN(MIN(loop->reload_at, loop->recheck_at), loop->repair_at));
 
+	next = MIN(next, records_at);
 	daemon->busy_since = 0;
 	if (poll(fds, ARRAY_SIZE(fds), clock_until(next)) < 0 && errno != EINTR)
 		return error_sys(err, -errno, "wait for events");
@@ -197,7 +240,7 @@ static int turn(struct loop *loop, struct error *err)
 		take_posts(loop);
 	if (fds[FILES].revents)
 		file_watch_drain(daemon->files, on_file, loop);
-	if (fds[HOLDS].revents && record_watch_notice(daemon->holds))
+	if ((fds[HOLDS].revents || clock_until(records_at) == 0) && record_watch_notice(daemon->records))
 		inventory_holds_changed(daemon->inventory);
 	if (clock_until(loop->recheck_at) == 0)
 		recheck(loop);
@@ -206,20 +249,14 @@ static int turn(struct loop *loop, struct error *err)
 	if (fds[POSTS].revents || fds[INVENTORY].revents || clock_until(scan_at) == 0)
 		inventory_run(daemon->inventory);
 	hand_over(loop);
-	return 0;
+	return clock_until(loop->repair_at) == 0 ? repair_state(loop, err) : 0;
 }
 
 int daemon_loop(struct daemon *daemon, struct error *err)
 {
-	AUTO_FREE char *attached = state_path(daemon->options->state_dir, STATE_STATUS_MARKERS, NULL);
-	struct loop loop = {
-		.daemon = daemon,
-		.attached_watch = file_watch_add(daemon->files, attached, err),
-		.labels_due = clock_now() + LABELS_WAIT,
-	};
-	int rc = MIN(loop.attached_watch, 0);
+	struct loop loop = { .daemon = daemon, .repair_at = NEVER, .labels_due = clock_now() + LABELS_WAIT };
+	int rc = watch_markers(&loop, err);
 
-	claims_hook_ran(daemon->claims); /* for the notes from before the watch */
 	while (rc == 0 && !loop.stopping)
 		rc = turn(&loop, err);
 	device_list_unref(loop.published);

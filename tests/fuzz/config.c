@@ -67,7 +67,13 @@ int fuzz_parameters(struct bytes input, struct error *err)
 	PROMISE(text_is_ifname(json_text_at(config, "interface.name") ?: "net1"));
 	if (!sources.class_config)
 		check_within_group(config);
-	json_decref(ip_config_make(json_at(config, "interface"), found, 2));
+
+	AUTO(nic_settings_clear) struct nic_settings settings = { 0 };
+	AUTO(nic_original_clear) struct nic_original original = { 0 };
+	nic_settings_read(&settings, config);
+	nic_original_read(&original, found);
+
+	AUTO(ip_config_clear) struct ip_config made = ip_config_make(&settings, &original, 2);
 	return 0;
 }
 

@@ -23,7 +23,7 @@ function add(key, text) {
 	filling[key] = filling[key] text
 }
 
-function add_flag(name, value, help, words, action) {
+function add_flag(name, value, help, words, action, takers) {
 	if (name in known)
 		return
 	known[name] = 1
@@ -35,6 +35,11 @@ function add_flag(name, value, help, words, action) {
 	add("ZSH_FLAGS", (value ? ":" zsh(value) ":" action : "") "'\n")
 	if (value)
 		add("BASH_VALUES", "\t\t[" name "]='" words "'\n")
+	if (match(help, /^for [a-z, ]+:/)) {
+		takers = substr(help, 5, RLENGTH - 5)
+		gsub(/,/, "", takers)
+		add("BASH_TAKERS", "\t\t[" name "]='" takers "'\n")
+	}
 	if (help)
 		add("MAN_FLAGS", ".TP\n\\fB" roff(name) "\\fR \\fI" value "\\fR\n" roff(help) "\n")
 }

@@ -134,7 +134,10 @@ def test_bash_completes_commands_flags_and_values(share, usage):
         completion = share / "bash-completion/completions/nicdra"
         return set(run("bash", "-c", script, completion, *words, cwd=share).stdout.split())
 
-    assert (complete(""), complete("run", "--")) == usage
+    assert (complete(""), complete("--")) == usage
+    assert complete("release", "uid", "--f") == {"--force"}
+    assert complete("list", "--f") == set()
+    assert complete("import", "--d") == {"--driver-name"}
     assert complete("--log-level", "debug", "to") == {"topology"}
     assert complete("run", "--log-format", "") == {"text", "json"}
     assert complete("run", "--log-format", "=", "j") == {"json"}

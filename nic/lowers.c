@@ -27,13 +27,13 @@ static bool is_known(const struct lower_search *search, const char *name)
 static int add_owner(const struct lower_search *search, const struct link *link, struct error *err)
 {
 	AUTO_FREE char *class_path = xasprintf(SYSFS_NET "%s", link->name);
-	AUTO_FREE char *id = sysfs_owner(search->record->host.sysfs_root, class_path);
+	AUTO_FREE char *id = NULL;
+	int rc = sysfs_find_owner(search->record->host.sysfs_root, class_path, &id, err);
 	AUTO_FREE char *name = id ? sysfs_device_name(id) : NULL;
 
-	(void)err;
 	if (name && !is_known(search, name))
 		APPEND(search->device->lowers, search->device->lower_count)->name = TAKE(name);
-	return 0;
+	return rc;
 }
 
 /* A bridge's ports come and go with the host's pods, and it sends through none of them in particular. */

@@ -37,10 +37,14 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch]
-  # Reserve addresses from a pool.
+  # Reserve addresses from a pool, and reserve them again if that is undone while they are in use.
   - apiGroups: [networking.k8s.io]
     resources: [ipaddresses]
-    verbs: [get, list, create, delete]
+    verbs: [get, list, watch, create, update, delete]
+  # A claim's Namespace owns its addresses along with the Node, so that they outlast a Node that is deleted.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -47,10 +47,14 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch]
-  # Reserve addresses from a pool.
+  # Reserve addresses from a pool, and reserve them again if that is undone while they are in use.
   - apiGroups: [networking.k8s.io]
     resources: [ipaddresses]
-    verbs: [get, list, create, delete]
+    verbs: [get, list, watch, create, update, delete]
+  # A claim's Namespace owns its addresses along with the Node, so that they outlast a Node that is deleted.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -240,14 +244,17 @@ spec:
         slice.spec.pool.name == variables.node)
       messageExpression: '"nicdra on " + variables.node + " may write only its own slices"'
       reason: Forbidden
-    # A name that is too long for a label is cut and given a hash; the owner's name is always whole.
+    # A name that is too long for a label is cut to 47 bytes and given a hash; the owner's name is always whole.
+    # The garbage collector takes a deleted Node off the owners, and any node may then give the address back.
     - expression: >-
         request.resource.resource != "ipaddresses" || variables.objects.all(address,
         address.metadata.?labels[?"ipaddress.kubernetes.io/managed-by"].orValue("") == "nic.dra" &&
-        (size(variables.node) > 63 || address.metadata.?labels[?"nic.dra/node"].orValue("") == variables.node) &&
-        address.metadata.?ownerReferences.orValue([]).map(owner, owner.kind + "/" + owner.name) ==
-        ["Node/" + variables.node] &&
-        address.spec.parentRef.resource == "resourceclaims")
+        address.spec.parentRef.resource == "resourceclaims" &&
+        address.metadata.?ownerReferences.orValue([]).all(owner,
+        owner.kind == "Namespace" || owner.kind == "Node" && owner.name == variables.node) &&
+        (request.operation == "DELETE" || (size(variables.node) > 63
+        ? address.metadata.?labels[?"nic.dra/node"].orValue("").startsWith(variables.node.substring(0, 47))
+        : address.metadata.?labels[?"nic.dra/node"].orValue("") == variables.node)))
       messageExpression: '"nicdra on " + variables.node + " may write only its own addresses"'
       reason: Forbidden
     - expression: >-

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "plugin/apiserver/node.h"
 #include "plugin/apiserver/versions.h"
 
 /* Enough to tell whether a claim still stands, whatever else its tenant has put in it. */
@@ -208,4 +209,54 @@ int api_claim_is_abandoned(struct api *api, const struct claim_ref *claim, msec_
 		return rc == -ENOENT ? 1 : rc;
 	return !text_equal(json_text_at(object, "metadata.uid"), claim->uid) ||
 	       json_array_size(json_at(object, "status.reservedFor")) == 0;
+}
+
+/* Whether an entry names the driver, and the node or none. */
+static bool names_node(const json_t *entries, const char *driver_key, const char *driver,
+		       const char *node_key, const char *node)
+{
+	AUTO_FREE char *wanted = node_label_value(node);
+
+	for (size_t i = 0; i < json_array_size(entries); i++) {
+		const json_t *entry = json_array_get(entries, i);
+		AUTO_FREE char *named = node_label_value(json_text_at(entry, node_key) ?: node);
+
+		if (text_equal(json_text_at(entry, driver_key), driver) && text_equal(named, wanted))
+			return true;
+	}
+	return false;
+}
+
+int api_claim_has_left(struct api *api, const char *driver, const char *node, const struct claim_ref *claim,
+		       msec_t deadline, struct error *err)
+{
+	static const char *const keys[] = {
+		"kind",           "metadata", "name",   "uid",  "status",          "allocation",
+		"devices",        "results",  "driver", "pool", "resourceHandles", "driverName",
+		"structuredData", "nodeName", NULL
+	};
+	json_auto_t *object = NULL;
+	int rc = get(api, claim, keys, deadline, &object, err);
+
+	if (rc < 0)
+		return rc == -ENOENT ? 1 : rc;
+
+	const json_t *allocation = json_at(object, "status.allocation");
+	/* Kubernetes 1.30 has handles where later releases have results. */
+	bool here = names_node(json_at(allocation, "devices.results"), "driver", driver, "pool", node) ||
+		    names_node(json_at(allocation, "resourceHandles"), "driverName", driver,
+			       "structuredData.nodeName", node);
+
+	return !here || !text_equal(json_text_at(object, "metadata.uid"), claim->uid);
+}
+
+int api_claim_allocated_at(struct api *api, const struct claim_ref *claim, msec_t deadline,
+			   struct api_moment *ret, struct error *err)
+{
+	json_auto_t *object = NULL;
+	int rc = api_claim_get(api, claim, deadline, &object, err);
+
+	if (rc == 0)
+		*ret = api_moment_of_field(object, "f:status.f:allocation");
+	return rc;
 }

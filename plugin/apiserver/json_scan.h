@@ -1,6 +1,6 @@
 /* Finds where JSON values begin and end, so that jansson can be given one at a time, and only the members
- * that are wanted. jansson alone would not do: it parses a reply whole, at up to 80 times the size of the text,
- * and refuses all of it for one number or key, in any tenant's parameters, that it cannot hold.
+ * that are wanted. jansson alone would not do: it parses a reply whole, at up to 80 times the size of the
+ * text, and refuses all of it for one number or key, in any tenant's parameters, that it cannot hold.
  *
  * Nothing here decides that a text is valid. What is kept goes through jansson. */
 #pragma once

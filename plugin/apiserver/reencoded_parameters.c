@@ -90,8 +90,8 @@ static void replace_entries(json_t *object, const char *driver, json_t *devices)
 	json_array_extend(entries, devices);
 }
 
-int reencoded_parameters_update_status(struct api *api, const char *driver, const struct claim_ref *claim, json_t *devices,
-		  msec_t deadline, struct error *err)
+int reencoded_parameters_update_status(struct api *api, const char *driver, const struct claim_ref *claim,
+				       json_t *devices, msec_t deadline, struct error *err)
 {
 	struct api_request request = { .object = claim->name, .once = true, .deadline = deadline };
 	AUTO(drop_envelope) Stored__Envelope *stored = NULL;

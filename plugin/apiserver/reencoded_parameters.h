@@ -13,5 +13,5 @@
 #include "plugin/model/allocation.h"
 
 /* Replaces the driver's entries with devices, and keeps the others. The codes are those of request.h. */
-int reencoded_parameters_update_status(struct api *api, const char *driver, const struct claim_ref *claim, json_t *devices,
-		  msec_t deadline, struct error *err);
+int reencoded_parameters_update_status(struct api *api, const char *driver, const struct claim_ref *claim,
+				       json_t *devices, msec_t deadline, struct error *err);

@@ -41,8 +41,8 @@ int api_call(struct api *api, const struct api_request *request, json_t **ret, s
 int api_call_raw(struct api *api, const struct api_request *request, char **ret, size_t *ret_size,
 		 struct error *err);
 
-/* Asks for a list page by page, and hands over its items one by one, borrowed. After a failure some of them may
- * have been handed over. The caller frees *ret_version; ret_version may be NULL. */
+/* Asks for a list page by page, and hands over its items one by one, borrowed. After a failure some of them
+ * may have been handed over. The caller frees *ret_version; ret_version may be NULL. */
 typedef void api_item_fn(void *context, const json_t *item);
 int api_list(struct api *api, const struct api_request *request, api_item_fn *on_item, void *context,
 	     char **ret_version, struct error *err);

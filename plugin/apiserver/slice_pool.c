@@ -220,7 +220,7 @@ static bool is_right(const struct planned_slice *planned, const struct layout *l
 
 /* Stops early if the server drops a feature, which makes the layout void. Returns the number of writes. */
 static int write_layout(struct slice_pool *pool, const struct layout *layout, const char *node_uid,
-		     struct error *err)
+			struct error *err)
 {
 	/* Writing moves the pool's slices in memory, so the layout's pointers are turned into UIDs first. */
 	AUTO(string_set_clear) struct string_set kept = { 0 };
@@ -241,8 +241,7 @@ static int write_layout(struct slice_pool *pool, const struct layout *layout, co
 
 		json_auto_t *body = slice_render(&pool->form, &layout->slices[i].content, layout->generation,
 						 layout->count);
-		rc = write_slice(pool, body, find(pool, uids[i]), node_uid,
-				 err);
+		rc = write_slice(pool, body, find(pool, uids[i]), node_uid, err);
 		writes++;
 		if (rc == 0 && pool->features.present != pool->form.features)
 			return writes;

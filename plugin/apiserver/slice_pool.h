@@ -17,7 +17,8 @@ struct slice_pool {
 
 	struct slice *slices;
 	size_t count;
-	struct string_set deleted; /* the UIDs of the slices that we have deleted, until the watch says so too */
+	struct string_set
+		deleted; /* the UIDs of the slices that we have deleted, until the watch says so too */
 	struct slice_alteration *altered;
 	size_t altered_count;
 	uint32_t suffix; /* of new slices' names */

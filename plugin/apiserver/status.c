@@ -119,7 +119,8 @@ static bool includes(const json_t *entries, const json_t *others)
 	for (size_t i = 0; i < json_array_size(others); i++) {
 		size_t j = 0;
 
-		while (j < json_array_size(entries) && !json_equal(json_array_get(entries, j), json_array_get(others, i)))
+		while (j < json_array_size(entries) &&
+		       !json_equal(json_array_get(entries, j), json_array_get(others, i)))
 			j++;
 		if (j == json_array_size(entries))
 			return false;
@@ -166,7 +167,8 @@ static int apply(struct status_writer *writer, const struct claim_ref *claim, js
 
 	int rc = api_resource_call(writer->api, &request, &reply, err);
 	if (api_status_blames(invalid, "status.allocation"))
-		rc = reencoded_parameters_update_status(writer->api, writer->driver, claim, devices, request.deadline, err);
+		rc = reencoded_parameters_update_status(writer->api, writer->driver, claim, devices,
+							request.deadline, err);
 	if (rc == -EINVAL && has_moved_on(writer->api, claim, request.deadline))
 		return -ENOENT;
 	if (rc == -EPERM)
@@ -212,15 +214,15 @@ static int write_status(struct status_writer *writer, const struct status_write 
 	return apply(writer, &claim, devices, request, err);
 }
 
-static void report(struct status_writer *writer, const struct status_write *job, int rc, const struct error *err)
+static void report(struct status_writer *writer, const struct status_write *job, int rc,
+		   const struct error *err)
 {
 	/* These only say that the claim has been deleted or replaced meanwhile. */
 	bool harmless = rc == -ENOENT || rc == -EEXIST || rc == -ECANCELED;
 
 	if (rc < 0)
 		log_write(harmless || rc == writer->reported ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN,
-			  "cannot write the status of claim %s/%s: %s", job->namespace,
-			  job->name, err->text);
+			  "cannot write the status of claim %s/%s: %s", job->namespace, job->name, err->text);
 	if (!harmless)
 		writer->reported = rc;
 }

@@ -82,7 +82,8 @@ int list_parse(const char *text, size_t size, const char *const *keys, api_item_
 	       struct list_page *ret, struct error *err)
 {
 	json_auto_t *rest = json_object();
-	int rc = size ? read_list(&(struct list_reader){ { text, text + size }, keys, on_item, context }, rest, err)
+	int rc = size ? read_list(&(struct list_reader){ { text, text + size }, keys, on_item, context },
+				  rest, err)
 		      : not_a_list(err);
 
 	if (rc < 0)

@@ -1,18 +1,54 @@
 #include "plugin/claims/addresses.h"
 
-#include "base/background_task.h"
-#include "base/json.h"
-#include "base/log.h"
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/string_set.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "plugin/apiserver/ip_address.h"
+#include "plugin/claims/address_markers.h"
 
 /* After this many collisions the pool is crowded, and one list costs less than more guesses. */
 #define BLIND_TRIES 3
-#define SWEEP_CALL_TIME 5000
+/* After this many more, other nodes have overtaken the list. */
+#define LISTED_TRIES 8
 
-static struct ip_owner this_node(const struct claims *claims)
+/* What the prepares that overlap in time have learnt. It is forgotten when the last of them ends. */
+struct address_burst {
+	pthread_mutex_t mutex;
+	pthread_cond_t listed;
+	unsigned searches;
+	bool listing;
+	unsigned lists_begun, list_shown; /* The second is the number of the list that taken comes from. */
+	struct string_set taken;          /* with &on_deleted_node as the value, if that is where it is */
+	struct node_config *marked_for;   /* every record's addresses have their markers under this config */
+};
+
+static char on_deleted_node;
+
+struct address_search {
+	struct claims *claims;
+	struct node_config *config;
+	struct record *record;
+	struct ip_claimant claimant;
+	const struct address_pool *pool;
+	unsigned collisions; /* since the last list */
+};
+
+struct address_burst *address_burst_new(void)
 {
-	return (struct ip_owner){ claims->options.host.driver, claims->options.host.node };
+	struct address_burst *burst = xcalloc(1, sizeof(*burst));
+
+	pthread_mutex_init(&burst->mutex, NULL);
+	pthread_cond_init(&burst->listed, NULL);
+	return burst;
+}
+
+void address_burst_free(struct address_burst *burst)
+{
+	node_config_unref(burst->marked_for);
+	free(burst);
 }
 
 bool addresses_from_pool(const struct record *record)
@@ -24,22 +60,64 @@ bool addresses_from_pool(const struct record *record)
 	return false;
 }
 
-static bool pool_address_of(const struct record_device *device, struct ip *ret)
+/* A pool may be newer than the claims that wrote its addresses, and the sweep may not have come to them yet.
+ */
+static int mark_records(const struct address_search *search, struct error *err)
 {
-	const char *text = json_string_value(json_array_get(device->settings.interface.addresses, 0));
+	const char *state_dir = search->record->state_dir;
+	struct address_burst *burst = search->claims->address_burst;
+	AUTO(drop_names) char **uids = NULL;
+	WITH_MUTEX(&burst->mutex);
 
-	return device->settings.interface.pool && text && ip_parse(text, ret) == 0;
+	if (burst->marked_for == search->config)
+		return 0;
+
+	int rc = record_list(state_dir, &uids, err);
+	if (rc < 0)
+		return rc;
+	for (char **uid = uids; *uid; uid++) {
+		AUTO(drop_record) struct record *record = NULL;
+		struct error unreadable; /* which record_watch.c reports */
+
+		if (record_load(state_dir, *uid, &record, &unreadable) == 0)
+			address_markers_write(record, search->config, NULL);
+	}
+	node_config_unref(burst->marked_for);
+	burst->marked_for = node_config_ref(search->config);
+	return 0;
 }
 
-static bool record_has(const struct record *record, const struct ip *ip)
+/* -EEXIST: that one is not to be had. recorded: a saved record has it, so no sweep has tried to delete it. */
+static int reserve(struct address_search *search, const struct ip *ip, bool recorded, struct error *err)
 {
-	for (size_t i = 0; i < record->device_count; i++) {
-		struct ip own;
+	const struct record *record = search->record;
+	int rc = mark_records(search, err);
 
-		if (pool_address_of(&record->devices[i], &own) && ip_compare(&own, ip) == 0)
-			return true;
+	/* Its reservation may have been deleted a moment ago, or not have been made yet. */
+	if (rc == 0 && address_is_held_here(record->state_dir, ip, record->uid)) {
+		AUTO_FREE char *holder = address_marker_read(record->state_dir, ip);
+		AUTO(drop_record) struct record *other = NULL;
+
+		if (holder && record_load(record->state_dir, holder, &other, err) == 0)
+			return error_set(err, -EEXIST, "%s is reserved for claim %s/%s on node %s",
+					 ip_text(ip).text, other->namespace, other->name, other->host.node);
+		return error_set(err, -EEXIST, "%s is reserved for another claim on this node",
+				 ip_text(ip).text);
 	}
-	return false;
+	rc = rc ?: api_ip_reserve(search->claims->ip_client, &search->claimant, ip, recorded, err);
+	/* One that was found may serve a pod whose record is lost, so a failure of this prepare must not free
+	 * it. */
+	if (rc == IP_CREATED)
+		address_marker_write(record->state_dir, ip, record->uid);
+	if (rc != -EOPNOTSUPP)
+		search->claims->may_have_addresses = true;
+	return rc < 0 ? rc : 0;
+}
+
+static bool may_give(const struct address_search *search, const struct ip *ip)
+{
+	return address_pool_has(search->pool, ip) && !node_config_pool_with_gateway(search->config, ip) &&
+	       !record_has_address(search->record, ip);
 }
 
 /* Of a larger IPv6 pool only the first 2^48 are used. */
@@ -53,182 +131,224 @@ static uint64_t pool_size(const struct address_pool *pool)
 	return span < limit ? span + 1 : limit;
 }
 
-struct search {
-	const struct claims *claims;
-	const struct record *record;
-	const struct address_pool *pool;
-	msec_t deadline;
+struct address_listing {
+	const struct address_search *search;
+	struct string_set taken;
 };
 
-/* -EEXIST: that one is not to be had. recorded: a saved record has it, so no sweep has tried to delete it. */
-static int try_address(const struct search *search, const struct ip *ip, bool recorded, struct error *err)
+static void note_taken(void *context, const struct ip_reservation *reservation, bool deleted)
 {
-	const struct address_pool *pool = search->pool;
-	const struct ip_owner owner = this_node(search->claims);
-	const struct claim_ref claim = record_claim(search->record);
+	struct address_listing *listing = context;
+	bool own = reservation->keeper == IP_OF_THIS_NODE &&
+		   text_equal(reservation->claim_uid, listing->search->record->uid);
 
-	if (ip_compare(ip, &pool->first) < 0 || ip_compare(ip, &pool->last) > 0 ||
-	    (pool->has_gateway && ip_compare(ip, &pool->gateway) == 0) || record_has(search->record, ip))
-		return -EEXIST;
-	return api_ip_reserve(search->claims->options.api, &owner, &claim, ip, recorded, search->deadline,
-			      err);
+	if (!deleted && !own && node_config_pool_with(listing->search->config, &reservation->ip))
+		string_set_add(&listing->taken, ip_text(&reservation->ip).text)->value =
+			reservation->keeper == IP_OF_DELETED_NODE ? &on_deleted_node : NULL;
 }
 
-/* Adds the addresses of other claims, on any node, to the keys of taken. */
-static int list_taken(const struct search *search, json_t *taken, struct error *err)
+/* Makes the burst know of a list with a number past that one. Whoever comes first asks, and the rest wait. */
+static int list_taken(struct address_search *search, unsigned past, struct error *err)
 {
-	const struct ip_owner everyone = { search->claims->options.host.driver, NULL };
-	json_auto_t *reservations = NULL;
-	const json_t *reservation;
-	size_t index;
-	int rc = api_ip_list(search->claims->options.api, &everyone, search->deadline, &reservations, err);
+	struct address_burst *burst = search->claims->address_burst;
+	struct address_listing listing = { .search = search };
+	struct ip_observer observer = { search->claims->ip_client, note_taken, &listing };
+	msec_t deadline = search->claimant.deadline;
+	WITH_MUTEX(&burst->mutex);
 
-	json_array_foreach(reservations, index, reservation) {
-		if (!text_equal(json_text_at(reservation, "claimUid"), search->record->uid))
-			json_object_set_new(taken, json_text_at(reservation, "address"), json_true());
+	search->collisions = 0;
+	while (burst->listing && burst->list_shown <= past && clock_until(deadline) > 0)
+		thread_wait_until(&burst->listed, &burst->mutex, deadline);
+	if (burst->list_shown > past)
+		return 0;
+	if (burst->listing)
+		return error_set(err, -EAGAIN, "the API server has yet to list the reserved addresses");
+
+	unsigned number = ++burst->lists_begun;
+	burst->listing = true;
+	pthread_mutex_unlock(&burst->mutex);
+	int rc = api_ip_list(&observer, IP_SCOPE_CLUSTER, deadline, err);
+	pthread_mutex_lock(&burst->mutex);
+	burst->listing = false;
+	pthread_cond_broadcast(&burst->listed);
+	if (rc == 0) {
+		string_set_clear(&burst->taken);
+		burst->taken = string_set_take(&listing.taken);
+		burst->list_shown = number;
 	}
+	string_set_clear(&listing.taken);
 	return rc;
 }
 
-/* Each claim starts at a place of its own, so that nodes seldom collide and a retry finds its own. */
-static int find_address(const struct search *search, const char *key, struct ip *ret, struct error *err)
+/* Whether the address is worth a request, which no other search of the burst will then make. */
+static bool pick(struct address_burst *burst, const struct ip *ip, bool of_deleted_nodes, unsigned *ret_list)
 {
-	const struct address_pool *pool = search->pool;
-	AUTO_FREE char *seed = xasprintf("%s/%s", key, search->record->uid);
-	uint64_t size = pool_size(pool), start = (text_hash(seed) >> 8) % size, collisions = 0;
-	json_auto_t *taken = json_object();
+	struct address_text address = ip_text(ip);
+	WITH_MUTEX(&burst->mutex);
 
-	for (uint64_t i = 0; i < size; i++) {
-		*ret = ip_add(&pool->first, (start + i) % size);
-		if (json_object_get(taken, ip_text(ret).text))
-			continue;
-
-		int rc = try_address(search, ret, false, err);
-		if (rc != -EEXIST)
-			return rc;
-		if (++collisions == BLIND_TRIES && (rc = list_taken(search, taken, err)) < 0)
-			return rc;
-	}
-	return error_set(err, -EADDRNOTAVAIL,
-			 "it is full: all of %s-%s is taken (see `kubectl get ipaddresses`)",
-			 ip_text(&pool->first).text, ip_text(&pool->last).text);
+	*ret_list = burst->list_shown;
+	if (string_set_has(&burst->taken, address.text) &&
+	    !(of_deleted_nodes && string_set_value(&burst->taken, address.text)))
+		return false;
+	string_set_add(&burst->taken, address.text)->value = NULL;
+	return true;
 }
 
-static int reserve_one(const struct search *search, struct record_device *device,
-		       const struct record_device *earlier, struct error *err)
+/* Goes round the pool once. Each claim starts at a place of its own, so that nodes seldom collide and a retry
+ * finds its own. -EEXIST: nothing was to be had. */
+static int walk_pool(struct address_search *search, const char *key, bool of_deleted_nodes, struct ip *ret,
+		     struct error *err)
 {
-	struct ip ip;
-	int rc = earlier && pool_address_of(earlier, &ip) ? try_address(search, &ip, true, err) : -EEXIST;
+	AUTO_FREE char *seed = xasprintf("%s/%s", key, search->record->uid);
+	uint64_t size = pool_size(search->pool), start = (text_hash(seed) >> 8) % size;
 
+	for (uint64_t i = 0; i < size; i++) {
+		unsigned list;
+
+		*ret = ip_add(&search->pool->first, (start + i) % size);
+		if (!may_give(search, ret) ||
+		    !pick(search->claims->address_burst, ret, of_deleted_nodes, &list))
+			continue;
+
+		int rc = reserve(search, ret, false, err);
+		if (rc != -EEXIST)
+			return rc;
+		if (!of_deleted_nodes && ++search->collisions >= (list ? LISTED_TRIES : BLIND_TRIES) &&
+		    (rc = list_taken(search, list, err)) < 0)
+			return rc;
+	}
+	return -EEXIST;
+}
+
+/* Returns the number of lists that were begun before. */
+static unsigned join_burst(struct address_burst *burst)
+{
+	WITH_MUTEX(&burst->mutex);
+	burst->searches++;
+	return burst->lists_begun;
+}
+
+static void leave_burst(struct address_burst *burst)
+{
+	WITH_MUTEX(&burst->mutex);
+	if (--burst->searches > 0)
+		return;
+	string_set_clear(&burst->taken);
+	burst->lists_begun = burst->list_shown = 0;
+}
+
+static int find_address(struct address_search *search, const char *key, struct ip *ret, struct error *err)
+{
+	unsigned earlier_lists = join_burst(search->claims->address_burst);
+	int rc = walk_pool(search, key, false, ret, err);
+
+	/* Only a list that is younger than this search can show that the pool is full. */
+	if (rc == -EEXIST) {
+		rc = list_taken(search, earlier_lists, err);
+		rc = rc ?: walk_pool(search, key, true, ret, err);
+	}
+	leave_burst(search->claims->address_burst);
+	if (rc == -EEXIST)
+		return error_set(err, -EADDRNOTAVAIL,
+				 "it is full: all of %s-%s is taken (see `kubectl get ipaddresses`)",
+				 ip_text(&search->pool->first).text, ip_text(&search->pool->last).text);
+	return rc;
+}
+
+static int reserve_from_pool(struct address_search *search, struct record_device *device,
+			     const struct record_device *earlier, struct error *err)
+{
+	const char *name = device->settings.interface.pool;
+	const char *before =
+		earlier && earlier->settings.interface.pool
+			? json_string_value(json_array_get(earlier->settings.interface.addresses, 0))
+			: NULL;
+	const struct address_pool *pool = search->pool = node_config_pool(search->config, name);
+	struct ip ip;
+
+	if (!pool)
+		return error_set(err, -ENOENT,
+				 "interface.pool: this node's config has no address pool \"%s\"", name);
+
+	int rc = before && ip_parse(before, &ip) == 0 && may_give(search, &ip)
+			 ? reserve(search, &ip, true, err)
+			 : -EEXIST;
 	if (rc == -EEXIST)
 		rc = find_address(search, device->key, &ip, err);
 	if (rc < 0)
-		return error_wrap(err, rc, "address pool \"%s\"", search->pool->name);
+		return error_wrap(err, rc, "address pool \"%s\"", pool->name);
 
-	ip.prefix = search->pool->subnet.prefix;
+	struct address_text gateway = ip_text(&pool->gateway);
+	ip.prefix = pool->subnet.prefix;
 	nic_settings_set_pool_address(&device->settings, ip_cidr(&ip).text,
-				      search->pool->has_gateway ? ip_text(&search->pool->gateway).text
-								: NULL);
+				      pool->has_gateway ? gateway.text : NULL);
 	return 0;
 }
 
-int addresses_reserve(const struct claims *claims, const struct node_config *config, struct record *record,
+static int reserve_given(struct address_search *search, const struct record_address *address,
+			 struct error *err)
+{
+	const struct address_pool *pool = node_config_pool_with_gateway(search->config, &address->ip);
+	const char *field = address->origin == ADDRESS_WRITTEN ? "interface.addresses" : "interface.inherit";
+
+	if (pool && address->origin == ADDRESS_WRITTEN)
+		return error_set(err, -EINVAL, "%s: %s is the gateway of address pool \"%s\"", field,
+				 ip_text(&address->ip).text, pool->name);
+	if (!address_needs_reservation(address, search->config))
+		return 0;
+
+	int rc = reserve(search, &address->ip, false, err);
+	/* Without the API, no pool gives anything out. */
+	if (rc == 0 || rc == -EOPNOTSUPP)
+		return 0;
+	return error_wrap(err, rc == -EEXIST ? -EADDRINUSE : rc, "%s: address pool \"%s\"", field,
+			  node_config_pool_with(search->config, &address->ip)->name);
+}
+
+static int reserve_all_given(struct address_search *search, bool inherited, struct error *err)
+{
+	AUTO_FREE struct record_address *addresses = NULL;
+	size_t count =
+		node_config_has_pools(search->config) ? record_addresses(search->record, &addresses) : 0;
+	int rc = 0;
+
+	for (size_t i = 0; rc == 0 && i < count; i++) {
+		if (addresses[i].origin == (inherited ? ADDRESS_INHERITED : ADDRESS_WRITTEN))
+			rc = reserve_given(search, &addresses[i], err);
+	}
+	return rc;
+}
+
+static void search_clear(struct address_search *search)
+{
+	ip_claimant_clear(&search->claimant);
+}
+
+int addresses_reserve(struct claims *claims, struct node_config *config, struct record *record,
 		      const struct record *earlier, msec_t deadline, struct error *err)
 {
-	int rc = 0;
+	AUTO(search_clear)
+	struct address_search search = { claims, config, record,
+					 .claimant = { record_claim(record), .deadline = deadline } };
+	int rc = reserve_all_given(&search, false, err);
 
 	for (size_t i = 0; rc == 0 && i < record->device_count; i++) {
 		struct record_device *device = &record->devices[i];
-		const struct nic_settings *settings = &device->settings;
-		const char *name = settings->interface.pool;
 
-		if (!name || settings->attach != ATTACH_POD)
-			continue;
-
-		const struct search search = { claims, record, node_config_pool(config, name), deadline };
-		if (!search.pool)
-			return error_set(err, -ENOENT,
-					 "interface.pool: this node's config has no address pool \"%s\"",
-					 name);
-		rc = reserve_one(&search, device,
-				 earlier && i < earlier->device_count ? &earlier->devices[i] : NULL, err);
+		if (device->settings.interface.pool && device->settings.attach == ATTACH_POD)
+			rc = reserve_from_pool(
+				&search, device,
+				earlier && i < earlier->device_count ? &earlier->devices[i] : NULL, err);
 	}
 	return rc;
 }
 
-static bool is_unused(const char *state_dir, const char *uid, const struct ip *ip)
+int addresses_reserve_inherited(struct claims *claims, struct node_config *config, struct record *record,
+				msec_t deadline, struct error *err)
 {
-	AUTO(drop_record) struct record *record = NULL;
-	struct error err;
-	int rc = record_load(state_dir, uid, &record, &err);
+	AUTO(search_clear)
+	struct address_search search = { claims, config, record,
+					 .claimant = { record_claim(record), .deadline = deadline } };
 
-	return rc == -ENOENT || (rc == 0 && !record_has(record, ip));
-}
-
-static int release_if_unused(const struct claims *claims, const json_t *reservation, struct error *err)
-{
-	const char *state_dir = claims->options.state_dir;
-	const char *uid = json_text_at(reservation, "claimUid"),
-		   *address = json_text_at(reservation, "address");
-	struct ip ip;
-
-	if (!uid || !address || !claim_uid_is_valid(uid) || ip_parse(address, &ip) < 0 ||
-	    !is_unused(state_dir, uid, &ip))
-		return 0;
-
-	/* A prepare that is under way has its address before its record. */
-	AUTO_FD int lock = state_lock(state_dir, LOCK_CLAIM, uid, clock_now() + SWEEP_CALL_TIME, err);
-	if (lock < 0 || !is_unused(state_dir, uid, &ip))
-		return lock < 0 ? lock : 0;
-
-	int rc = api_ip_release(claims->options.api, reservation, clock_now() + SWEEP_CALL_TIME, err);
-	if (rc == 0)
-		log_info("gave back address %s of claim %s", address, uid);
-	return rc;
-}
-
-void addresses_give_back(struct claims *claims, const struct record *record)
-{
-	if (addresses_from_pool(record)) {
-		claims->may_owe_addresses = true;
-		background_task_request(claims->addresses, 0);
-	}
-}
-
-/* On such a node, an overlapping daemon or `nicdra release` can leave an address behind at any time. */
-static bool has_pools(const struct claims *claims)
-{
-	AUTO(drop_node_config) struct node_config *config = NULL;
-	AUTO(drop_device_list)
-	struct device_list *devices = inventory_list(claims->options.inventory, &config);
-
-	return devices && node_config_has_pools(config);
-}
-
-int addresses_sweep(void *context, struct error *err)
-{
-	struct claims *claims = context;
-	const struct ip_owner owner = this_node(claims);
-	json_auto_t *reservations = NULL;
-	const json_t *reservation;
-	size_t index;
-
-	bool owed = atomic_exchange(&claims->may_owe_addresses, false);
-	if (claims->has_no_addresses && !owed && !has_pools(claims))
-		return 0;
-
-	int rc = api_ip_list(claims->options.api, &owner, clock_now() + SWEEP_CALL_TIME, &reservations, err);
-
-	claims->has_no_addresses = rc == 0 && json_array_size(reservations) == 0;
-	/* A node that uses no pools needs neither the API nor leave to use it. But an API server that is
-	 * starting refuses everyone for a moment, so the next period asks again. */
-	if (rc == -EOPNOTSUPP || (rc == -EPERM && !owed))
-		return 0;
-	json_array_foreach(reservations, index, reservation)
-		rc = release_if_unused(claims, reservation, err) ?: rc;
-	if (rc == 0)
-		return 0;
-	if (owed)
-		claims->may_owe_addresses = true;
-	return error_wrap(err, rc, "give back unused addresses");
+	return reserve_all_given(&search, true, err);
 }

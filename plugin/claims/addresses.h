@@ -1,21 +1,22 @@
-/* Addresses from the node config's pools, reserved as IPAddress objects.
+/* Prepare's part in addresses: it reserves those that come from a pool of the node config, and those that a
+ * pool could give out. Nothing here gives one back: see address_sweep.h.
  *
- * Nothing gives an address back directly. A sweep deletes this node's reservations that no record has, and
- * that one path serves unprepare, a failed prepare, a crash and an outage alike. */
+ * The claim's lock must be held from the first of these calls until the record is saved. */
 #pragma once
 
 #include "plugin/claims/context.h"
 
+struct address_burst *address_burst_new(void);
+void address_burst_free(struct address_burst *burst);
+
 bool addresses_from_pool(const struct record *record);
 
-/* Reserves an address for each device whose config names a pool, and adds it to that config. The claim's
- * lock must be held from here until the record is saved. earlier is the claim's record of another boot,
- * whose addresses are kept if they can be, or NULL. */
-int addresses_reserve(const struct claims *claims, const struct node_config *config, struct record *record,
+/* Reserves the addresses that the record's settings write, and one for each device whose settings name a
+ * pool, which it adds to them. earlier is the claim's record of another boot, whose addresses are kept if
+ * they can be, or NULL. -EADDRINUSE: another has a written address. -EADDRNOTAVAIL: a pool is full. */
+int addresses_reserve(struct claims *claims, struct node_config *config, struct record *record,
 		      const struct record *earlier, msec_t deadline, struct error *err);
 
-/* The record may have gone, or never been saved: if it has addresses, has them swept soon. */
-void addresses_give_back(struct claims *claims, const struct record *record);
-
-/* A background task, given the claims. */
-int addresses_sweep(void *context, struct error *err);
+/* The same for interface.inherit, whose addresses are known only once the devices have been inspected. */
+int addresses_reserve_inherited(struct claims *claims, struct node_config *config, struct record *record,
+				msec_t deadline, struct error *err);

@@ -5,13 +5,15 @@
 #include "base/background_task.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "plugin/apiserver/ip_address.h"
 #include "plugin/apiserver/status.h"
+#include "plugin/claims/address_sweep.h"
 #include "plugin/claims/addresses.h"
+#include "plugin/claims/device_losses.h"
 #include "plugin/claims/orphans.h"
 #include "plugin/claims/report.h"
 #include "state/owner_index.h"
 
-#define SWEEP_PERIOD ((msec_t)5 * 60 * 1000)
 #define EXCLUSIVE_WAIT 500
 
 /* The index of owners is not synced, so a power cut can lose entries that the records still have. */
@@ -46,12 +48,14 @@ int claims_start(const struct claims_options *options, struct claims **ret, stru
 	struct claims *claims = xcalloc(1, sizeof(*claims));
 
 	claims->options = *options;
+	claims->losses = device_losses_new(&claims->options);
+	claims->ip_client = ip_client_new(options->api, options->host.driver, options->host.node);
+	claims->address_burst = address_burst_new();
 
 	int rc = status_writer_start(options->api, options->host.driver, &claims->status, err);
+
 	rc = rc ?: background_task_start("reports", report_news, claims, SWEEP_PERIOD, &claims->reports, err);
-	rc = rc
-		     ?: background_task_start("addresses", addresses_sweep, claims, SWEEP_PERIOD,
-					      &claims->addresses, err);
+	rc = rc ?: address_sweep_start(claims, err);
 	rc = rc
 		     ?: background_task_start("orphans", orphans_sweep, claims, SWEEP_PERIOD,
 					      &claims->orphans, err);
@@ -69,10 +73,13 @@ void claims_stop(struct claims *claims)
 	if (!claims)
 		return;
 	background_task_stop(claims->orphans);
-	background_task_stop(claims->addresses);
+	address_sweep_stop(claims->address_sweep);
 	background_task_stop(claims->reports);
 	status_writer_stop(claims->status);
-	json_decref(claims->unattached);
+	device_losses_free(claims->losses);
+	address_burst_free(claims->address_burst);
+	ip_client_free(claims->ip_client);
+	free(claims->unattached);
 	free(claims);
 }
 
@@ -84,7 +91,18 @@ void claims_hook_ran(struct claims *claims)
 void claims_sweep_soon(struct claims *claims)
 {
 	background_task_request(claims->orphans, 0);
-	background_task_request(claims->addresses, 0);
+	address_sweep_everything(claims->address_sweep);
+}
+
+void claims_notice_inventory(struct claims *claims)
+{
+	AUTO(drop_node_config) struct node_config *config = NULL;
+	AUTO(drop_device_list)
+	struct device_list *devices = inventory_list(claims->options.inventory, &config);
+
+	device_losses_notice(claims->losses);
+	if (devices)
+		address_sweep_notice_config(claims->address_sweep, config);
 }
 
 bool claims_exclusively(const char *state_dir, void (*change)(void *argument), void *argument)

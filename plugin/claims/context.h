@@ -3,14 +3,28 @@
 
 #include "plugin/claims/claims.h"
 
+#define SWEEP_PERIOD ((msec_t)5 * 60 * 1000)
+
 struct claims {
 	struct claims_options options;
 	struct status_writer *status;
-	struct background_task *reports, *orphans, *addresses;
-	atomic_bool may_owe_addresses;
-	bool has_no_addresses; /* only the addresses task uses this */
-	bool reported_all;     /* only the reports task uses this */
-	json_t *unattached;    /* only the orphans task uses this */
+	struct background_task *reports, *orphans;
+	struct device_losses *losses;
+
+	struct ip_client *ip_client;
+	struct address_burst *address_burst;
+	struct address_sweep *address_sweep;
+	atomic_bool may_have_addresses; /* The node may have reservations. */
+
+	bool reported_all; /* only the reports task uses this */
+	/* Only the orphans task uses these: the claims that no container had at its last run. */
+	struct unattached_claim *unattached;
+	size_t unattached_count;
+};
+
+struct unattached_claim {
+	char uid[64];
+	msec_t report_at; /* NEVER once it has been reported */
 };
 
 static inline struct claim_ref record_claim(const struct record *record)

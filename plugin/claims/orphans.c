@@ -1,20 +1,26 @@
 #include "plugin/claims/orphans.h"
 
-#include "base/json.h"
+#include <stdlib.h>
+
+#include "base/file.h"
 #include "base/log.h"
+#include "base/string_set.h"
+#include "base/text.h"
 #include "nic/nic.h"
 #include "plugin/apiserver/claim.h"
-#include "plugin/claims/addresses.h"
+#include "plugin/claims/address_sweep.h"
 #include "plugin/claims/release.h"
 #include "plugin/claims/report.h"
 #include "plugin/claims/resolve.h"
 
-#define CALL_TIME 5000
+/* Every claim gets the short wait before any gets the long one, so that a hung one holds up no other. */
+#define SHORT_WAIT 1000
+#define LONG_WAIT 5000
 /* Long enough for most images to be pulled. */
 #define ATTACH_PATIENCE ((msec_t)4 * 60 * 1000)
 
 /* Returns 1 if it is, 0 if it is not, and a negative errno if that cannot be told. */
-static int is_orphan(const struct claims *claims, const struct record *record, struct error *err)
+static int is_orphan(const struct claims *claims, const struct record *record, msec_t wait, struct error *err)
 {
 	const struct claim_ref claim = record_claim(record);
 	AUTO(drop_allocation) struct allocation *allocation = NULL;
@@ -22,74 +28,111 @@ static int is_orphan(const struct claims *claims, const struct record *record, s
 
 	if (nic_claim_is_in_use(record))
 		return 0;
-	/* On 1.30 the results are not read, so there only the claim's end counts. */
-	if (api_claim_read(api, record->host.driver, &claim, clock_now() + CALL_TIME, &allocation, err) == 0)
-		return allocation->count > 0 && !record_matches_allocation(record, allocation);
-	return api_claim_is_abandoned(api, &claim, clock_now() + CALL_TIME, err);
+
+	int rc = api_claim_read(api, record->host.driver, &claim, clock_now() + wait, &allocation, err);
+	if (rc == 0 && allocation->count > 0)
+		return !record_matches_allocation(record, allocation);
+	if (rc == -ENOENT || rc == -ESTALE || rc == -ENODATA)
+		return 1;
+	if (rc < 0 && rc != -EPROTO && rc != -EFBIG)
+		return rc;
+
+	/* There are no results: all are another driver's, this is 1.30, or the claim cannot be read whole. */
+	int left = api_claim_has_left(api, record->host.driver, record->host.node, &claim, clock_now() + wait,
+				      err);
+	return left || rc == 0 ? left : api_claim_is_abandoned(api, &claim, clock_now() + wait, err);
 }
 
-static int release_orphan(struct claims *claims, const char *uid, struct error *err)
+static int release_orphan(struct claims *claims, const char *uid, msec_t wait, struct error *err)
 {
 	AUTO(drop_record) struct record *record = NULL;
-	AUTO_FD int lock =
-		state_lock(claims->options.state_dir, LOCK_CLAIM, uid, clock_now() + CALL_TIME, err);
+	AUTO_FD int lock = state_lock(claims->options.state_dir, LOCK_CLAIM, uid, clock_now() + wait, err);
 	int rc = lock < 0 ? lock : record_load(claims->options.state_dir, uid, &record, err);
 
 	if (rc < 0)
 		return rc == -ENOENT ? 0 : rc;
 	/* Asked again under the lock, since the claim may have been allocated and prepared meanwhile. */
-	rc = is_orphan(claims, record, err);
+	rc = is_orphan(claims, record, wait, err);
 	if (rc <= 0)
 		return rc;
 	rc = release_record(record, err);
-	addresses_give_back(claims, record);
+	address_sweep_give_back(claims->address_sweep, record);
 	if (rc == 0)
 		report_to_log(record, "released an orphan, which the kubelet did not unprepare");
 	return rc;
 }
 
-/* With CDI off in the runtime, containers start without their devices and nothing fails. waiting gets the
- * time at which the claim was first seen unattached, or true once that has been reported. */
-static void notice_unattached(const struct claims *claims, const struct record *record, json_t *waiting)
+/* With CDI off in the runtime, containers start without their devices and nothing fails. */
+static struct unattached_claim notice_unattached(const struct claims *claims, const struct record *record)
 {
-	json_t *since = json_object_get(claims->unattached, record->uid);
+	struct unattached_claim seen = { .report_at = clock_now() + ATTACH_PATIENCE };
 
-	if (nic_claim_is_attached(record))
-		return;
-	if (json_is_integer(since) && clock_now() - json_integer_value(since) >= ATTACH_PATIENCE) {
-		log_warn("claim %s/%s is prepared, but no container has its devices; if its pod is running, "
-			 "CDI is "
-			 "off in the runtime (see `nicdra check`), or no container names the claim",
-			 record->namespace, record->name);
-		since = json_true();
+	text_copy(seen.uid, sizeof(seen.uid), record->uid);
+	for (size_t i = 0; i < claims->unattached_count; i++) {
+		if (text_equal(claims->unattached[i].uid, seen.uid))
+			seen = claims->unattached[i];
 	}
-	json_object_set_new(waiting, record->uid, since ? json_incref(since) : json_integer(clock_now()));
+	if (clock_until(seen.report_at) == 0) {
+		log_warn("claim %s/%s is prepared, but no container has its devices; if its pod is running, "
+			 "CDI is off in the runtime (see `nicdra check`), or no container names the claim",
+			 record->namespace, record->name);
+		seen.report_at = NEVER;
+	}
+	return seen;
 }
 
-static int sweep_one(struct claims *claims, const char *uid, json_t *waiting, struct error *err)
+static int sweep_one(struct claims *claims, const struct record *record, msec_t wait, struct error *err)
+{
+	/* First without the lock, so that an API server that hangs holds up no unprepare. */
+	int rc = is_orphan(claims, record, wait, err);
+
+	return rc > 0 ? release_orphan(claims, record->uid, wait, err) : rc;
+}
+
+static int sweep_again(struct claims *claims, const char *uid, struct error *err)
 {
 	AUTO(drop_record) struct record *record = NULL;
-	struct error unreadable; /* which record_watch.c reports */
+	struct error unreadable;
 
-	if (record_load(claims->options.state_dir, uid, &record, &unreadable) < 0)
-		return 0;
-	notice_unattached(claims, record, waiting);
-
-	/* First without the lock, so that an API server that hangs holds up no unprepare. */
-	int rc = is_orphan(claims, record, err);
-	return rc > 0 ? release_orphan(claims, uid, err) : rc;
+	return record_load(claims->options.state_dir, uid, &record, &unreadable) < 0
+		       ? 0
+		       : sweep_one(claims, record, LONG_WAIT, err);
 }
 
 int orphans_sweep(void *context, struct error *err)
 {
 	struct claims *claims = context;
 	AUTO(drop_names) char **uids = NULL;
-	json_t *waiting = json_object();
+	AUTO(string_set_clear) struct string_set slow = { 0 };
+	struct unattached_claim *unattached = NULL;
+	size_t unattached_count = 0;
+	struct error cause;
 	int rc = record_list(claims->options.state_dir, &uids, err);
 
-	for (char **uid = uids; uid && *uid; uid++)
-		rc = sweep_one(claims, *uid, waiting, err) ?: rc;
-	json_decref(claims->unattached);
-	claims->unattached = waiting;
+	for (char **uid = uids; uid && *uid; uid++) {
+		AUTO(drop_record) struct record *record = NULL;
+
+		/* record_watch.c reports one that cannot be read. */
+		if (record_load(claims->options.state_dir, *uid, &record, &cause) < 0)
+			continue;
+		if (!nic_claim_is_attached(record))
+			*APPEND(unattached, unattached_count) = notice_unattached(claims, record);
+
+		int failure = sweep_one(claims, record, SHORT_WAIT, &cause);
+		if (failure == -EAGAIN || failure == -ETIMEDOUT)
+			string_set_add(&slow, *uid);
+		else if (failure < 0)
+			rc = error_set(err, failure, "%s", cause.text);
+	}
+	free(claims->unattached);
+	claims->unattached = unattached;
+	claims->unattached_count = unattached_count;
+
+	STRING_SET_FOREACH(uid, &slow) {
+		int failure = sweep_again(claims, uid->text, &cause);
+
+		if (failure < 0)
+			rc = error_set(err, failure, "%s", cause.text);
+	}
 	return rc < 0 ? error_wrap(err, rc, "look for orphaned claims") : 0;
 }

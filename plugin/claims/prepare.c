@@ -14,8 +14,10 @@
 #include "cdi/spec.h"
 #include "nic/nic.h"
 #include "plugin/apiserver/claim.h"
+#include "plugin/claims/address_sweep.h"
 #include "plugin/claims/addresses.h"
 #include "plugin/claims/context.h"
+#include "plugin/claims/device_losses.h"
 #include "plugin/claims/release.h"
 #include "plugin/claims/report.h"
 #include "plugin/claims/resolve.h"
@@ -31,12 +33,14 @@ struct prepare_call {
 	struct allocation *fetched;          /* from the API server */
 	const struct allocation *allocation; /* that, or what a 1.30 kubelet sent */
 	struct record *record;
+	struct node_config *config; /* of a first prepare */
 };
 
 static void call_clear(struct prepare_call *call)
 {
 	allocation_free(call->fetched);
 	record_free(call->record);
+	node_config_unref(call->config);
 }
 
 static int fetch(struct prepare_call *call, msec_t deadline, struct error *err)
@@ -85,9 +89,8 @@ static int become_owner(const struct prepare_call *call, struct record *record, 
 
 	rc = rc ?: owners_lock(record, call->deadline, &locks, err);
 	rc = rc ?: owners_check(record, err);
-	if (rc == -EBUSY)
-		background_task_request(call->claims->orphans, 0); /* The holder may be one. */
 	rc = rc ?: nic_inspect(record, err);
+	rc = rc ?: addresses_reserve_inherited(call->claims, call->config, record, call->deadline, err);
 	if (rc < 0)
 		return rc;
 	*ret_began = true;
@@ -128,8 +131,7 @@ static struct device_list *await_inventory(const struct prepare_call *call, stru
 static int prepare_anew(struct prepare_call *call, struct error *err)
 {
 	const struct claims_options *options = &call->claims->options;
-	AUTO(drop_node_config) struct node_config *config = NULL;
-	AUTO(drop_device_list) struct device_list *devices = await_inventory(call, &config);
+	AUTO(drop_device_list) struct device_list *devices = await_inventory(call, &call->config);
 	AUTO(drop_record) struct record *record = NULL;
 
 	if (!devices)
@@ -137,17 +139,23 @@ static int prepare_anew(struct prepare_call *call, struct error *err)
 				 "the node config needs the Node's labels, which could not be read yet");
 
 	const struct resolve_input input = { options->state_dir, &options->host, call->claim, call->fetched,
-					     call->allocation,   devices,        config };
+					     call->allocation,   devices,        call->config };
 	int rc = resolve_record(&input, &record, err);
 	if (rc < 0)
 		return rc;
 
-	rc = addresses_reserve(call->claims, config, record, call->record, call->deadline, err);
-	rc = rc ?: take(call, record, err);
-	if (rc < 0 || call->record)
-		addresses_give_back(call->claims, record);
+	rc = device_losses_check(call->claims->losses, record, call->allocation, call->config, call->record,
+				 call->deadline, err);
 	if (rc < 0)
 		return rc;
+
+	rc = addresses_reserve(call->claims, call->config, record, call->record, call->deadline, err);
+	rc = rc ?: take(call, record, err);
+	if (rc < 0 || call->record)
+		address_sweep_soon(call->claims->address_sweep);
+	if (rc < 0)
+		return rc;
+	address_sweep_keep(call->claims->address_sweep, record);
 
 	record_free(call->record);
 	call->record = TAKE(record);
@@ -163,7 +171,7 @@ static int discard(struct prepare_call *call, struct error *err)
 		return error_set(err, -EBUSY, "a container still has the devices of its earlier allocation");
 
 	int rc = release_record(call->record, err);
-	addresses_give_back(call->claims, call->record);
+	address_sweep_give_back(call->claims->address_sweep, call->record);
 	record_free(TAKE(call->record));
 	return rc;
 }
@@ -226,6 +234,9 @@ int claims_prepare(struct claims *claims, const struct claim_ref *claim, const s
 
 	LOG_SCOPE(.claim = label);
 	rc = rc ?: prepare(&call, err);
+	/* Whoever has the device or the address may be an orphan. */
+	if (rc == -EBUSY || rc == -EADDRINUSE || rc == -EADDRNOTAVAIL)
+		background_task_request(claims->orphans, 0);
 	if (rc != 0) {
 		log_warn("cannot prepare: %s", err->text);
 		return rc;

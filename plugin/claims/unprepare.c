@@ -1,7 +1,7 @@
 /* NodeUnprepareResources for one claim. The claim may be deleted and the API server away, so the UID and the
  * record are all that this goes by. */
 #include "base/log.h"
-#include "plugin/claims/addresses.h"
+#include "plugin/claims/address_sweep.h"
 #include "plugin/claims/context.h"
 #include "plugin/claims/release.h"
 #include "plugin/claims/report.h"
@@ -16,9 +16,12 @@ static int unprepare(struct claims *claims, const char *uid, msec_t deadline, st
 		return lock;
 
 	int rc = record_load(options->state_dir, uid, &record, err);
-	if (rc == -ENOENT)
-		return release_leftovers(options->state_dir, options->host.cdi_dir, options->host.driver, uid,
-					 err);
+	if (rc == -ENOENT) {
+		rc = release_leftovers(options->state_dir, options->host.cdi_dir, options->host.driver, uid,
+				       err);
+		address_sweep_soon(claims->address_sweep); /* The record may have been lost. */
+		return rc;
+	}
 	if (rc < 0)
 		return rc;
 	rc = release_record(record, err);
@@ -26,7 +29,7 @@ static int unprepare(struct claims *claims, const char *uid, msec_t deadline, st
 	if (rc < 0 && record_exists(options->state_dir, uid))
 		return rc;
 
-	addresses_give_back(claims, record);
+	address_sweep_give_back(claims->address_sweep, record);
 	report_released(claims, record);
 	report_to_log(record, "released");
 	return rc;

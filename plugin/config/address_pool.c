@@ -4,8 +4,14 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "plugin/config/node_config.h"
 #include "plugin/config/node_schema.h"
 #include "plugin/config/values.h"
+
+bool address_pool_has(const struct address_pool *pool, const struct ip *ip)
+{
+	return ip_compare(&pool->first, ip) <= 0 && ip_compare(ip, &pool->last) <= 0;
+}
 
 static json_t *range_of(const struct ip *first, const struct ip *last)
 {

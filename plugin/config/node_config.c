@@ -237,6 +237,25 @@ bool node_config_has_pools(const struct node_config *config)
 	return config->pool_count > 0;
 }
 
+const struct address_pool *node_config_pool_with(const struct node_config *config, const struct ip *ip)
+{
+	for (size_t i = 0; i < config->pool_count; i++) {
+		if (address_pool_has(&config->pools[i], ip))
+			return &config->pools[i];
+	}
+	return NULL;
+}
+
+const struct address_pool *node_config_pool_with_gateway(const struct node_config *config,
+							 const struct ip *ip)
+{
+	for (size_t i = 0; i < config->pool_count; i++) {
+		if (config->pools[i].has_gateway && ip_compare(&config->pools[i].gateway, ip) == 0)
+			return &config->pools[i];
+	}
+	return NULL;
+}
+
 const struct address_pool *node_config_pool(const struct node_config *config, const char *name)
 {
 	for (size_t i = 0; i < config->pool_count; i++) {

@@ -38,7 +38,7 @@ struct address_pool {
 	struct ip subnet;
 	struct ip first, last; /* both usable */
 	bool has_gateway;
-	struct ip gateway; /* never handed out, even inside the range */
+	struct ip gateway; /* which no pool hands out */
 };
 
 /* A NULL path gives the defaults. Errors read "file:line: cause". */
@@ -80,6 +80,12 @@ json_t *node_config_attributes(const struct node_config *config, const struct se
 const struct group *node_config_group(const struct node_config *config, const char *name);
 const struct address_pool *node_config_pool(const struct node_config *config, const char *name);
 bool node_config_has_pools(const struct node_config *config);
+
+/* The first pool that has the address in its range, and the first that has it as its gateway; or NULL. */
+const struct address_pool *node_config_pool_with(const struct node_config *config, const struct ip *ip);
+const struct address_pool *node_config_pool_with_gateway(const struct node_config *config,
+							 const struct ip *ip);
+bool address_pool_has(const struct address_pool *pool, const struct ip *ip);
 
 /* Every group, in order; NULL past the last. */
 const struct group *node_config_group_at(const struct node_config *config, size_t index);

@@ -248,6 +248,7 @@ static int turn(struct loop *loop, struct error *err)
 		reload_config(loop);
 	if (fds[POSTS].revents || fds[INVENTORY].revents || clock_until(scan_at) == 0)
 		inventory_run(daemon->inventory);
+	claims_notice_inventory(daemon->claims);
 	hand_over(loop);
 	return clock_until(loop->repair_at) == 0 ? repair_state(loop, err) : 0;
 }

@@ -191,19 +191,3 @@ def test_a_reservation_whose_reply_is_lost_takes_one_address(
     proxy.fail(cut, "POST .*/ipaddresses", times=3)
     plugin.prepare(claim)
     assert reservations(kube) == {"192.0.2.7": claim.name}
-
-
-def test_the_addresses_of_a_lost_node_go_with_it(
-    make_daemon, control_plane, node, claims, hardware, kube
-):
-    control_plane.add_node("node-b")
-    lost = make_daemon(hardware, control_plane.plugin_kubeconfig, node_name="node-b")
-    lost.configure(pool())
-    lost.start()
-    claim = claims.allocated(hardware.vfs[0].name, config=FROM_POOL, pool="node-b")
-    Plugin(lost.socket, lost.registration_socket).prepare(claim)
-    lost.kill()
-    wait_reserved_for(kube, claim)
-
-    kube.delete("Node", "node-b")
-    wait_reserved_for(kube)

@@ -222,3 +222,11 @@ def test_policy_confines_a_daemon_to_its_node(chart, control_plane, kube, claims
     assert only in refusal(own.delete, "IPAddress", "192.0.2.2")
     assert only in refusal(own.delete, "IPAddress", "10.96.0.1")  # the API server's Service
     own.delete("IPAddress", "192.0.2.1")
+
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "name": kube.namespace}
+    namespace["uid"] = kube.get("Namespace", kube.namespace)["metadata"]["uid"]
+    left_behind = address("192.0.2.4", "node-c")
+    left_behind["metadata"]["ownerReferences"] = [namespace]  # as when node-c has been deleted
+    assert only in refusal(own.create, left_behind)
+    assert only in refusal(own.replace, other.create(left_behind))
+    own.delete("IPAddress", "192.0.2.4")

@@ -108,9 +108,8 @@ static void lists_are_read_whole_or_not_at_all(void **state)
 		assert_string_equal(page.version, "7");
 		assert_null(page.next);
 		while (size-- > 0)
-			assert_int_equal(
-				list_parse(cases[i].text, size, NULL, note_item, &seen, &page, &err),
-				-EPROTO);
+			assert_int_equal(list_parse(cases[i].text, size, NULL, note_item, &seen, &page, &err),
+					 -EPROTO);
 	}
 }
 

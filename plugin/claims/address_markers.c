@@ -1,0 +1,115 @@
+#include "plugin/claims/address_markers.h"
+
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "netlink/ip.h"
+#include "plugin/model/allocation.h"
+
+size_t record_addresses(const struct record *record, struct record_address **ret)
+{
+	size_t count = 0;
+
+	*ret = NULL;
+	for (size_t i = 0; i < record->device_count; i++) {
+		const struct record_device *device = &record->devices[i];
+		const struct nic_settings *settings = &device->settings;
+		const json_t *inherited = settings->interface.inherit
+						  ? json_object_get(device->original.snapshot, "addresses")
+						  : NULL;
+		struct record_address address = { .device = device };
+
+		address.origin = settings->interface.pool ? ADDRESS_FROM_POOL : ADDRESS_WRITTEN;
+		for (size_t j = 0; j < json_array_size(settings->interface.addresses); j++) {
+			const char *text =
+				json_string_value(json_array_get(settings->interface.addresses, j));
+
+			if (text && ip_parse(text, &address.ip) == 0)
+				*APPEND(*ret, count) = address;
+		}
+		address.origin = ADDRESS_INHERITED;
+		for (size_t j = 0; j < json_array_size(inherited); j++) {
+			if (ip_own_address(json_array_get(inherited, j), &address.ip))
+				*APPEND(*ret, count) = address;
+		}
+	}
+	return count;
+}
+
+bool record_has_address(const struct record *record, const struct ip *ip)
+{
+	AUTO_FREE struct record_address *addresses = NULL;
+
+	for (size_t i = record_addresses(record, &addresses); i-- > 0;) {
+		if (ip_compare(&addresses[i].ip, ip) == 0)
+			return true;
+	}
+	return false;
+}
+
+bool address_needs_reservation(const struct record_address *address, const struct node_config *config)
+{
+	return address->origin == ADDRESS_FROM_POOL ||
+	       (config && node_config_pool_with(config, &address->ip) &&
+		!node_config_pool_with_gateway(config, &address->ip));
+}
+
+char *address_marker_read(const char *state_dir, const struct ip *ip)
+{
+	AUTO_FREE char *path = state_path(state_dir, STATE_ADDRESSES, ip_text(ip).text);
+	char uid[64] = "";
+
+	return readlink(path, uid, sizeof(uid) - 1) > 0 && claim_uid_is_valid(uid) ? xstrdup(uid) : NULL;
+}
+
+bool address_is_held_here(const char *state_dir, const struct ip *ip, const char *uid)
+{
+	AUTO_FREE char *holder = address_marker_read(state_dir, ip);
+	AUTO(drop_record) struct record *record = NULL;
+	struct error unreadable;
+
+	if (!holder || text_equal(holder, uid))
+		return false;
+
+	int rc = record_load(state_dir, holder, &record, &unreadable);
+	return rc == 0 ? record_has_address(record, ip) : rc != -ENOENT;
+}
+
+bool address_marker_write(const char *state_dir, const struct ip *ip, const char *uid)
+{
+	AUTO_FREE char *path = state_path(state_dir, STATE_ADDRESSES, ip_text(ip).text);
+	AUTO_FREE char *holder = address_marker_read(state_dir, ip);
+	AUTO_FREE char *folder = state_path(state_dir, STATE_ADDRESSES, NULL);
+	struct error ignored;
+
+	if (text_equal(holder, uid) || (holder && address_is_held_here(state_dir, ip, uid)))
+		return false;
+	unlink(path);
+	return symlink(uid, path) == 0 ||
+	       (dir_make(folder, 0700, FILE_VOLATILE, &ignored) == 0 && symlink(uid, path) == 0);
+}
+
+size_t address_markers_write(const struct record *record, const struct node_config *config, bool *ret_new)
+{
+	AUTO_FREE struct record_address *addresses = NULL;
+	size_t needed = 0;
+
+	for (size_t i = record_addresses(record, &addresses); i-- > 0;) {
+		if (!address_needs_reservation(&addresses[i], config))
+			continue;
+		needed++;
+		if (address_marker_write(record->state_dir, &addresses[i].ip, record->uid) && ret_new)
+			*ret_new = true;
+	}
+	return needed;
+}
+
+void address_marker_remove(const char *state_dir, const struct ip *ip, const char *uid)
+{
+	AUTO_FREE char *path = state_path(state_dir, STATE_ADDRESSES, ip_text(ip).text);
+	AUTO_FREE char *holder = address_marker_read(state_dir, ip);
+
+	if (text_equal(holder, uid))
+		unlink(path);
+}

@@ -1,0 +1,39 @@
+/* Which addresses a record has, and a marker for each reservation that is known to be this state folder's: a
+ * symbolic link in STATE_ADDRESSES, named by the address, to the claim's UID.
+ *
+ * A marker outlives its record until the address has been given back. So a marker with no record proves that
+ * the claim was released here, where a missing record alone may mean that the folder is new, or another
+ * daemon's. Markers are not synced: without one, an address only waits until its claim has left the node. */
+#pragma once
+
+#include "plugin/config/node_config.h"
+#include "state/record.h"
+
+struct record_address {
+	struct ip ip;
+	const struct record_device *device;
+	enum { ADDRESS_FROM_POOL, ADDRESS_WRITTEN, ADDRESS_INHERITED } origin;
+};
+
+/* All that the record's links get in the pod. Returns their number; the caller frees *ret. */
+size_t record_addresses(const struct record *record, struct record_address **ret);
+bool record_has_address(const struct record *record, const struct ip *ip);
+
+/* Whether it came from a pool, or a pool could give it out. config may be NULL. */
+bool address_needs_reservation(const struct record_address *address, const struct node_config *config);
+
+/* The UID in the address's marker, which the caller frees; or NULL. */
+char *address_marker_read(const char *state_dir, const struct ip *ip);
+
+/* Whether the marker names another claim than uid, whose record has the address or cannot be read. */
+bool address_is_held_here(const char *state_dir, const struct ip *ip, const char *uid);
+
+/* Leaves the marker of a claim that holds the address. Returns whether it made a new one. */
+bool address_marker_write(const char *state_dir, const struct ip *ip, const char *uid);
+
+/* Marks each of the record's addresses that needs a reservation. Returns how many do. *ret_new may be NULL.
+ */
+size_t address_markers_write(const struct record *record, const struct node_config *config, bool *ret_new);
+
+/* Removes the marker if it names that claim. */
+void address_marker_remove(const char *state_dir, const struct ip *ip, const char *uid);

@@ -1,6 +1,7 @@
 #include "base/string_set.h"
 
 #include "base/memory.h"
+#include "base/thread.h"
 
 static struct string_member *find(const struct string_set *set, const char *text)
 {
@@ -72,4 +73,13 @@ void *string_set_value(const struct string_set *set, const char *text)
 size_t string_set_count(const struct string_set *set)
 {
 	return HASH_COUNT(set->members);
+}
+
+const char *string_intern(const char *text)
+{
+	static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+	static struct string_set texts;
+
+	WITH_MUTEX(&mutex);
+	return text ? string_set_add(&texts, text)->text : NULL;
 }

@@ -30,6 +30,10 @@ bool string_set_has(const struct string_set *set, const char *text);
 void *string_set_value(const struct string_set *set, const char *text); /* NULL if it is no member */
 size_t string_set_count(const struct string_set *set);
 
+/* The process's one copy of a text, which is never freed: for the few values that thousands of devices share.
+ * NULL stays NULL. Any thread. */
+const char *string_intern(const char *text);
+
 /* The body may add members, which are then visited too. It must not remove any. */
 #define STRING_SET_FOREACH(member, set)                                                                      \
 	for (struct string_member * (member) = (set)->members; (member); (member) = (member)->hh.next)

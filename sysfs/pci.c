@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/string_set.h"
 #include "base/text.h"
 #include "sysfs/attr.h"
 
@@ -38,14 +39,15 @@ bool pci_is_nic(struct sysfs_dir function)
 }
 
 /* Leaves *id as it was, and returns false, if the file cannot be read. */
-static bool read_id(struct sysfs_dir function, const char *file, char **id)
+static bool read_id(struct sysfs_dir function, const char *file, const char **id)
 {
+	char text[sizeof("ffff")];
 	int number = -1;
 
 	if (!reader_detail_number(function, file, 16, &number))
 		return false;
-	free(*id);
-	*id = number >= 0 && number <= 0xffff ? xasprintf("%04x", number) : NULL;
+	snprintf(text, sizeof(text), "%04x", number & 0xffff);
+	*id = number >= 0 && number <= 0xffff ? string_intern(text) : NULL;
 	return true;
 }
 
@@ -53,8 +55,8 @@ void pci_read_common(struct sysfs_dir function, const char *path, const struct s
 		     struct sysfs_device *device)
 {
 	if (last) {
-		device->vendor = xstrdup(last->vendor);
-		device->device = xstrdup(last->device);
+		device->vendor = last->vendor;
+		device->device = last->device;
 		device->numa_node = last->numa_node;
 	}
 	device->unsure |= !read_id(function, "vendor", &device->vendor) && !device->vendor;
@@ -62,8 +64,11 @@ void pci_read_common(struct sysfs_dir function, const char *path, const struct s
 	if (!device->brief)
 		reader_detail_number(function, "numa_node", 10, &device->numa_node);
 	device->pci_path = xstrdup(pci_path_in(path));
-	if (device->pci_path)
-		device->pcie_root = xstrndup(device->pci_path, strcspn(device->pci_path, "/"));
+	if (device->pci_path) {
+		AUTO_FREE char *root = xstrndup(device->pci_path, strcspn(device->pci_path, "/"));
+
+		device->pcie_root = string_intern(root);
+	}
 }
 
 static int vf_routing_id(struct sysfs_dir pf, int index)
@@ -124,9 +129,10 @@ void pci_read_sriov(struct sysfs_dir function, const struct sysfs_device *last, 
 
 	if (pci_routing_id(pf_address) >= 0) {
 		AUTO_DIR pf = reader_open(function, "physfn");
+		AUTO_FREE char *pf_id = xasprintf(SYSFS_PCI "%s", pf_address);
 
 		device->type = SYSFS_VF;
-		device->pf_id = xasprintf(SYSFS_PCI "%s", pf_address);
+		device->pf_id = string_intern(pf_id);
 		device->index = vf_index(pf, pci_routing_id(device->pci_address));
 		return;
 	}
@@ -163,8 +169,6 @@ static void gpu_clear(struct pci_gpu *gpu)
 {
 	free(gpu->address);
 	free(gpu->path);
-	free(gpu->vendor);
-	free(gpu->device);
 }
 
 /* Moves the GPU at the address out of gpus. Its address is NULL if there is none. */

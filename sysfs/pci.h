@@ -22,7 +22,8 @@ void pci_read_common(struct sysfs_dir function, const char *path, const struct s
 void pci_read_sriov(struct sysfs_dir function, const struct sysfs_device *last, struct sysfs_device *device);
 
 struct pci_gpu {
-	char *address, *path, *vendor, *device; /* as in struct sysfs_device */
+	char *address, *path; /* as in struct sysfs_device */
+	const char *vendor, *device;
 	int numa_node;
 };
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/string_set.h"
 #include "base/text.h"
 #include "sysfs/attr.h"
 #include "sysfs/pci.h"
@@ -64,7 +65,9 @@ static bool read_scalable_function(struct sysfs_dir root, struct sysfs_dir dir,
 	if (device->index < 0 || !path || !path_cut(path))
 		return false;
 	if (pci_routing_id(path_last(path)) >= 0) {
-		device->pf_id = xasprintf(SYSFS_PCI "%s", path_last(path));
+		AUTO_FREE char *pf_id = xasprintf(SYSFS_PCI "%s", path_last(path));
+
+		device->pf_id = string_intern(pf_id);
 		pci_read_common(function, path, last, device);
 	}
 	netdevs_add(dir, NULL, last, device);
@@ -73,7 +76,7 @@ static bool read_scalable_function(struct sysfs_dir root, struct sysfs_dir dir,
 }
 
 /* VFs without functions are set up through a port of their device. The first stands for the PF. */
-static char *first_port_id(struct sysfs_dir dir, const char *folder)
+static const char *first_port_id(struct sysfs_dir dir, const char *folder)
 {
 	AUTO(drop_names) char **names = reader_list(dir, "net", "");
 	AUTO_FREE char *first = NULL;
@@ -87,7 +90,10 @@ static char *first_port_id(struct sysfs_dir dir, const char *folder)
 			first = TAKE(port);
 		}
 	}
-	return first ? xasprintf("%s#%s", folder, first) : NULL;
+
+	AUTO_FREE char *id = first ? xasprintf("%s#%s", folder, first) : NULL;
+
+	return string_intern(id);
 }
 
 static bool read_part(struct sysfs_dir dir, const char *folder, const struct sysfs_device *last,
@@ -139,12 +145,13 @@ static int read_device(const char *root, const char *id, bool brief, const struc
 	AUTO_FREE char *folder = folder_of(id);
 	AUTO_DIR top = reader_start(&reader, "%s", root);
 	AUTO_DIR dir = reader_open(top, "%s", folder);
+	AUTO_FREE char *driver = reader_link_name(dir, "driver");
 	AUTO(drop_sysfs_device) struct sysfs_device *device = xcalloc(1, sizeof(*device));
 
 	device->brief = brief;
 	device->id = xstrdup(id);
 	device->name = sysfs_device_name(id);
-	device->driver = reader_link_name(dir, "driver");
+	device->driver = string_intern(driver);
 	device->iommu_group = device->numa_node = device->index = device->vf_count = device->vf_limit = -1;
 
 	bool found = dir.fd >= 0 && read_kind(top, dir, folder, last, device);
@@ -199,10 +206,8 @@ void sysfs_device_free(struct sysfs_device *device)
 	for (size_t i = 0; i < device->rdma_count; i++)
 		rdma_clear(&device->rdma[i]);
 
-	void *owned[] = { device->id,     device->name,       device->driver,    device->pci_address,
-			  device->vendor, device->device,     device->pcie_root, device->pci_path,
-			  device->pf_id,  device->acpi_index, device->netdevs,   device->rdma,
-			  device->gap };
+	void *owned[] = { device->id,         device->name,    device->pci_address, device->pci_path,
+			  device->acpi_index, device->netdevs, device->rdma,        device->gap };
 
 	for (size_t i = 0; i < ARRAY_SIZE(owned); i++)
 		free(owned[i]);

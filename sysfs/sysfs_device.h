@@ -29,7 +29,7 @@
 enum sysfs_type { SYSFS_PF, SYSFS_VF, SYSFS_SF, SYSFS_VIRTUAL };
 enum sysfs_link_type { SYSFS_LINK_UNKNOWN, SYSFS_LINK_ETHERNET, SYSFS_LINK_INFINIBAND };
 
-/* Throughout, what is unknown or does not apply is NULL or -1. */
+/* Throughout, what is unknown or does not apply is NULL or -1. A const string is shared, and never freed. */
 
 struct sysfs_netdev {
 	char name[IFNAMSIZ];
@@ -63,19 +63,19 @@ struct sysfs_device {
 	char *id;
 	char *name; /* a DNS label that depends on the id alone */
 	enum sysfs_type type;
-	char *driver;
+	const char *driver;
 
 	char *pci_address; /* only of a PCI function itself */
-	char *vendor, *device;
+	const char *vendor, *device;
 	char *acpi_index;
 	int iommu_group;
 
 	int numa_node;
-	char *pcie_root;
+	const char *pcie_root;
 	char *pci_path; /* from the root down: "pci0000:3a/0000:3a:00.0/0000:3b:00.2" */
 
-	char *pf_id; /* of a VF or scalable function; a VF passed into a VM has none */
-	int index;   /* its number on the PF */
+	const char *pf_id; /* of a VF or scalable function; a VF passed into a VM has none */
+	int index;         /* its number on the PF */
 	int vf_count, vf_limit;
 
 	/* In port order, without representors. Both lack what has moved to another namespace. */

@@ -61,9 +61,9 @@ struct host_device *host_pf_of(const struct host *host, const struct host_device
 
 struct host_device *host_add(struct host *host, const char *id)
 {
-	struct host_device *nic = xcalloc(1, sizeof(*nic));
+	struct host_device *nic = xcalloc(1, sizeof(*nic) + strlen(id) + 1);
 
-	nic->id = xstrdup(id);
+	memcpy(nic->id, id, strlen(id) + 1);
 	nic->speed_mbps = nic->odp = -1;
 	HASH_ADD_KEYPTR(hh, host->devices, nic->id, strlen(nic->id), nic);
 	return nic;
@@ -92,7 +92,6 @@ void host_remove(struct host *host, struct host_device *nic)
 	sysfs_device_free(nic->sysfs);
 	device_unref(nic->held);
 	device_unref(nic->listed);
-	free(nic->id);
 	free(nic->failure);
 	free(nic->firmware);
 	free(nic->slots);

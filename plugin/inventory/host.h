@@ -27,7 +27,6 @@ struct health {
 };
 
 struct host_device {
-	char *id;
 	/* The last good read. NULL if it is gone and kept only for its holders, or has never been read. */
 	struct sysfs_device *sysfs;
 	char *failure;    /* why the last read failed, or NULL */
@@ -65,6 +64,7 @@ struct host_device {
 
 	struct device *listed;
 	UT_hash_handle hh;
+	char id[];
 };
 
 /* Why a device counts as held although no record that can be read has it. */

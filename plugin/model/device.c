@@ -1,32 +1,13 @@
 #include "plugin/model/device.h"
 
-#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/json.h"
+#include "base/string_set.h"
 #include "base/text.h"
-#include "base/thread.h"
 
 #define ATTRIBUTE_TEXT_MAX 64
-
-static int compare_texts(const void *a, const void *b)
-{
-	return strcmp(a, b);
-}
-
-/* Thousands of devices share a few dozen names. */
-static const char *intern(const char *name)
-{
-	static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-	static void *names;
-
-	WITH_MUTEX(&mutex);
-	char **found = tfind(name, &names, compare_texts) ?: tsearch(xstrdup(name), &names, compare_texts);
-	if (!found)
-		abort();
-	return *found;
-}
 
 struct device *device_new(const char *name, const char *id)
 {
@@ -210,8 +191,6 @@ const char *device_known_string(const struct device *device, const char *name)
 /* The attribute of that name, with its old value freed; or a new one at the end. */
 static struct attribute *reset_attribute(struct device *device, const char *name, enum attribute_type type)
 {
-	const char *interned = intern(name);
-
 	if (device->compact)
 		replace_attributes(device, copy_attributes(device), false);
 
@@ -224,7 +203,7 @@ static struct attribute *reset_attribute(struct device *device, const char *name
 	} else if (attribute->type == ATTRIBUTE_STRING) {
 		free(attribute->string);
 	}
-	*attribute = (struct attribute){ .name = interned, .type = type };
+	*attribute = (struct attribute){ .name = string_intern(name), .type = type };
 	return attribute;
 }
 

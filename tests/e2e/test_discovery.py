@@ -287,7 +287,7 @@ def test_bonded_uplinks_keep_their_free_vfs_on_offer(hardware):
         (["link add top7 link {0} type macvlan"], "has the link top7 on top"),
         (["address add 2001:db8::1/64 dev {0} valid_lft 900 preferred_lft 900"], None),
         (["address add 169.254.7.7/16 dev {0} scope link"], None),
-        (["route add 198.51.100.0/24 dev {0}"], None),
+        (["route add 198.51.100.0/24 dev {0}"], "has a route"),
     ],
 )
 def test_what_the_host_uses_is_withheld(hardware, commands, reason):

@@ -221,7 +221,7 @@ static int get_link_modes(const struct ethtool_link *link, union link_modes *mod
 /* With autonegotiation the speed is the outcome, and without it nothing is advertised. */
 static json_t *link_modes_chosen(const struct ethtool_link_settings *now)
 {
-	size_t words = now->link_mode_masks_nwords;
+	size_t words = (uint8_t)now->link_mode_masks_nwords;
 
 	if (now->autoneg)
 		return json_pack("{s:o}", "advertised",
@@ -249,7 +249,7 @@ static int restore_link_modes(const struct ethtool_link *link, const json_t *sav
 		return read_failure(rc, "link modes", err);
 
 	json_auto_t *now = link_modes_chosen(settings);
-	size_t words = settings->link_mode_masks_nwords;
+	size_t words = (uint8_t)settings->link_mode_masks_nwords;
 	bool negotiated = from_hex(json_at(saved, "advertised"), settings->link_mode_masks + words,
 				   words * sizeof(uint32_t));
 	int speed = json_int_at(saved, "speed", SPEED_UNKNOWN);

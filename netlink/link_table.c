@@ -12,13 +12,21 @@
 
 #define KEY_BITS 8192
 
+/* The members of struct link that the table keeps. */
+struct link_summary {
+	int index;
+	char name[IFNAMSIZ], kind[16];
+	bool up, carrier;
+	int mtu, max_mtu, master, lower;
+};
+
 /* A link may have a million routes. The table remembers one sign of each kind, its witness, and asks the
  * kernel for another only when that one may be gone. */
 struct row {
-	struct link_state link; /* only the index, while the row merely counts the links on top of it */
-	uint8_t signs;          /* SIGN_BIT() of each kind that has a witness */
-	uint8_t doubted;        /* those of signs whose witness may be gone */
-	bool multipath;         /* It has had a route that other links have too. */
+	struct link_summary link; /* only the index, while the row merely counts the links on top of it */
+	uint8_t signs;            /* SIGN_BIT() of each kind that has a witness */
+	uint8_t doubted;          /* those of signs whose witness may be gone */
+	bool multipath;           /* It has had a route that other links have too. */
 	int uppers;
 	struct {
 		uint32_t key, source;
@@ -132,13 +140,13 @@ static void set_link(struct link_table *table, const struct link *link)
 	if (namesake)
 		drop_name(table, namesake);
 	drop_name(table, row);
-	row->link = (struct link_state){ .index = link->index,
-					 .up = link->up,
-					 .carrier = link->carrier,
-					 .mtu = link->mtu,
-					 .max_mtu = link->max_mtu,
-					 .master = link->master,
-					 .lower = link->lower };
+	row->link = (struct link_summary){ .index = link->index,
+					   .up = link->up,
+					   .carrier = link->carrier,
+					   .mtu = link->mtu,
+					   .max_mtu = link->max_mtu,
+					   .master = link->master,
+					   .lower = link->lower };
 	text_copy(row->link.name, sizeof(row->link.name), link->name);
 	text_copy(row->link.kind, sizeof(row->link.kind), link->kind);
 	doubt_link(table, row, link->up);
@@ -329,13 +337,6 @@ bool link_table_get(const struct link_table *table, const char *name, struct lin
 bool link_table_in_doubt(const struct link_table *table)
 {
 	return string_set_count(&table->unread) > 0;
-}
-
-const struct link_state *link_table_find(const struct link_table *table, const char *name)
-{
-	const struct row *row = row_named(table, name);
-
-	return row ? &row->link : NULL;
 }
 
 /* The first by name, so that the answer does not depend on the order of events. */

@@ -27,9 +27,6 @@ bool link_table_get(const struct link_table *table, const char *name, struct lin
  * answer, or "used" if it has none, and reads again each time: call it again soon. */
 bool link_table_in_doubt(const struct link_table *table);
 
-/* Being replaced by link_table_get(). Valid until the next update. NULL if there is no such link. */
-const struct link_state *link_table_find(const struct link_table *table, const char *name);
-
 /* As link_use_get(), but it asks the kernel only about a link that may have ceased to be used. A link that
  * does not exist is not used. */
 struct link_use link_table_use(struct link_table *table, const char *name);

@@ -18,16 +18,9 @@ int link_find_upper(struct netlink *route, const struct link *link, char ret[IFN
 /* signs is a set of SIGN_BIT() (netlink/link_signs.h). master and upper are names, or NULL. */
 struct link_use link_use_from(unsigned signs, const char *master, const char *upper);
 
-/* Being replaced by struct link. */
+/* Being replaced by link_list(). */
 struct link_state {
-	int index;
-	char name[IFNAMSIZ];
-	char kind[16]; /* "bond", "vlan"; empty for hardware */
-	bool up;       /* administratively */
-	bool carrier;
-	int mtu, max_mtu; /* 0 if unknown */
-	int master;       /* an index, or 0 */
-	int lower;        /* the index of the link that it sits on, or 0 */
+	int index, lower;
 };
 
 typedef void link_state_fn(const struct link_state *link, void *context);

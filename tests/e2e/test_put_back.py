@@ -10,7 +10,7 @@ from lab.netns import HOST
 pytestmark = pytest.mark.hardware(cards=1)
 TAKE = {"groups": [{"name": "r", "select": {"types": ["vf"]}, "takeFromHost": True}]}
 COMPAT = Path("/proc/sys/net/ipv4/nexthop_compat_mode")  # of the lab's namespace
-IN_SYSFS = "mount -t sysfs sysfs /sys && cd /sys/class/net/{} && "  # as a privileged pod has it
+IN_SYSFS = "mount -t sysfs sysfs /mnt && cd /mnt/class/net/{} && "  # as a privileged pod has it
 NET1 = {"interface": {"name": "net1"}}
 
 
@@ -101,7 +101,21 @@ def test_what_cannot_be_put_back_is_not_taken(
     assert refusal in plugin.refusal(claims.allocated(hardware.vfs[0].name))
 
 
-def test_the_next_owner_gets_a_clean_link(daemon, plugin, claims, hardware, sandbox):
+@pytest.fixture(params=["writable", "read-only", "of another namespace"])
+def any_sys(request):
+    """The daemon's /sys, in each state that a node may give it."""
+    mount = {
+        "read-only": ("--bind", "-o", "ro", "/sys/devices", "/sys/devices"),
+        "of another namespace": ("-t", "tmpfs", "tmpfs", "/sys/class/net"),
+    }.get(request.param)
+    if mount:
+        HOST.run("mount", *mount)
+    yield
+    if mount:
+        HOST.run("umount", "--lazy", mount[-1])
+
+
+def test_the_next_owner_gets_a_clean_link(any_sys, daemon, plugin, claims, hardware, sandbox):
     vf = hardware.vfs[0]
     files = "gro_flush_timeout napi_defer_hard_irqs queues/rx-0/rps_cpus queues/rx-0/rps_flow_cnt"
     show = f"grep . {files}; bridge fdb show brport $link | cut -d' ' -f1 | grep :07: | sort"

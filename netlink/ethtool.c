@@ -321,7 +321,7 @@ int ethtool_restore(int index, const json_t *saved, struct error *err)
 			const json_t *old = json_object_get(saved, groups[i].key);
 
 			if (old)
-				rc = group_restore(&session, &groups[i], old, err) ?: rc;
+				rc = last_failure(rc, group_restore(&session, &groups[i], old, err));
 		}
 	}
 	return rc;

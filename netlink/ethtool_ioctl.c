@@ -348,7 +348,7 @@ static int clear_rss(const struct ethtool_link *link, const json_t *saved, struc
 
 		/* One of the host's own contexts keeps its number by staying. */
 		if (!old || present->rss_context == 0)
-			rc = write_failure(call(link, SIOCETHTOOL, &empty), "RSS", err) ?: rc;
+			rc = last_failure(rc, write_failure(call(link, SIOCETHTOOL, &empty), "RSS", err));
 	}
 	return rc;
 }
@@ -389,7 +389,7 @@ static int restore_rss(const struct ethtool_link *link, json_t *saved, struct er
 					      *present = rss_from_hex(json_object_get(now, key));
 
 		if (old && (present || old->rss_context) && !json_equal(hex, json_object_get(now, key)))
-			rc = write_failure(set_rss(link, old, present), "RSS", err) ?: rc;
+			rc = last_failure(rc, write_failure(set_rss(link, old, present), "RSS", err));
 	}
 	return rc;
 }
@@ -438,7 +438,7 @@ static int send_rules(const struct ethtool_link *link, uint32_t command, json_t 
 		if (json_equal(hex, json_object_get(others, key)) || !from_hex(hex, &rule, sizeof(rule)))
 			continue;
 		rule.cmd = command;
-		rc = write_failure(call(link, SIOCETHTOOL, &rule), "flow rules", err) ?: rc;
+		rc = last_failure(rc, write_failure(call(link, SIOCETHTOOL, &rule), "flow rules", err));
 	}
 	return rc;
 }
@@ -487,9 +487,8 @@ int ethtool_ioctl_restore(struct netlink *socket, const char *ifname, const json
 	int rc = restore_link_modes(&link, json_at(saved, "linkModes"), err);
 
 	for (size_t i = 0; i < ARRAY_SIZE(fixed_settings); i++)
-		rc = restore_fixed(&link, &fixed_settings[i], json_object_get(saved, fixed_settings[i].key),
-				   err)
-			     ?: rc;
-	rc = restore_rss(&link, json_at(saved, "rss"), err) ?: rc;
-	return restore_rules(&link, json_at(saved, "rules"), err) ?: rc;
+		rc = last_failure(rc, restore_fixed(&link, &fixed_settings[i],
+						    json_object_get(saved, fixed_settings[i].key), err));
+	rc = last_failure(rc, restore_rss(&link, json_at(saved, "rss"), err));
+	return last_failure(rc, restore_rules(&link, json_at(saved, "rules"), err));
 }

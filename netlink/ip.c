@@ -521,8 +521,7 @@ static int send_entry(struct netlink *route, const struct kind *kind, struct nl_
 		*family_of(nlmsg_hdr(request)) = ip.family;
 	if (rc == 0 && kind->write && kind->write(request, index, entry) < 0)
 		rc = error_set(err, -EMSGSIZE, "it is too large");
-	if (rc == 0)
-		rc = netlink_request(route, TAKE(request), NULL, NULL, err);
+	rc = rc ?: netlink_request(route, TAKE(request), NULL, NULL, err);
 	nlmsg_free(request);
 	return rc;
 }

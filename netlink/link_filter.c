@@ -110,6 +110,6 @@ int link_filter_restore(struct netlink *route, int index, const json_t *saved, s
 
 	/* A refusal does not stop the others. */
 	json_array_foreach(saved, i, item)
-		rc = add(route, index, json_string_value(item), err) ?: rc;
+		rc = last_failure(rc, add(route, index, json_string_value(item), err));
 	return rc;
 }

@@ -104,19 +104,6 @@ int link_json_get(struct netlink *route, int index, json_t **ret, struct error *
 	return netlink_collect_one(route, link_get_message(0, index), link_collect, NULL, ret, err);
 }
 
-int link_json_get_named(struct netlink *route, const char *name, json_t **ret, struct error *err)
-{
-	struct nl_msg *request = link_get_message(0, 0);
-
-	nla_put_string(request, IFLA_IFNAME, name);
-	return netlink_collect_one(route, request, link_collect, NULL, ret, err);
-}
-
-int link_json_list(struct netlink *route, json_t **ret, struct error *err)
-{
-	return netlink_collect(route, link_get_message(NLM_F_DUMP, 0), link_collect, NULL, ret, err);
-}
-
 int link_index(const json_t *link)
 {
 	return json_int_at(link, "index", 0);

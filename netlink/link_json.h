@@ -12,9 +12,6 @@
 #include "netlink/socket.h"
 
 int link_json_get(struct netlink *route, int index, json_t **ret, struct error *err);
-int link_json_get_named(struct netlink *route, const char *name, json_t **ret,
-			struct error *err); /* or altname */
-int link_json_list(struct netlink *route, json_t **ret, struct error *err);
 
 int link_index(const json_t *link);
 const char *link_name(const json_t *link);

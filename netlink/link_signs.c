@@ -32,8 +32,9 @@ uint32_t link_sign_key(struct nlmsghdr *message)
 		return 0;
 
 	const struct nlattr *destination = route_attribute(message, RTA_DST);
-	const uint32_t place[] = { route->rtm_family, route->rtm_dst_len,
-				   attribute_number(route_attribute(message, RTA_TABLE), route->rtm_table) };
+	uint32_t table = attribute_number(route_attribute(message, RTA_TABLE), route->rtm_table);
+	const uint8_t place[] = { route->rtm_family, route->rtm_dst_len, table,
+				  table >> 8,        table >> 16,        table >> 24 };
 	uint32_t hash = hash_more(2166136261, place, sizeof(place));
 
 	return (destination ? hash_more(hash, nla_data(destination), nla_len(destination)) : hash) ?: 1;

@@ -8,17 +8,6 @@
 #include "netlink/link_files.h"
 #include "netlink/link_signs.h"
 
-int link_states_dump(struct netlink *route, link_state_fn *found, void *context, struct error *err)
-{
-	AUTO_FREE struct link *links = NULL;
-	size_t count = 0;
-	int rc = link_list(route, &links, &count, err);
-
-	for (size_t i = 0; i < count; i++)
-		found(&(struct link_state){ .index = links[i].index, .lower = links[i].lower }, context);
-	return rc;
-}
-
 struct link_use link_use_from(unsigned signs, const char *master, const char *upper)
 {
 	static const char *const reasons[SIGN_KIND_COUNT] = {

@@ -17,11 +17,3 @@ int link_find_upper(struct netlink *route, const struct link *link, char ret[IFN
 
 /* signs is a set of SIGN_BIT() (netlink/link_signs.h). master and upper are names, or NULL. */
 struct link_use link_use_from(unsigned signs, const char *master, const char *upper);
-
-/* Being replaced by link_list(). */
-struct link_state {
-	int index, lower;
-};
-
-typedef void link_state_fn(const struct link_state *link, void *context);
-int link_states_dump(struct netlink *route, link_state_fn *found, void *context, struct error *err);

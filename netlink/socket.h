@@ -39,6 +39,12 @@ int netlink_request(struct netlink *netlink, struct nl_msg *request, netlink_rep
 int netlink_read(struct netlink *netlink, struct nl_msg *request, netlink_reply_fn *on_reply,
 		 void (*start_over)(void *context), void *context, struct error *err);
 
+/* For steps that go on after the kernel has refused one: rc = last_failure(rc, step(err)). */
+static inline int last_failure(int so_far, int step)
+{
+	return step < 0 ? step : so_far;
+}
+
 /* Handles one datagram of replies to the request numbered sequence. Returns 1 if it ended the exchange,
  * 0 if more must follow, or a negative errno. */
 int netlink_parse_datagram(void *data, size_t size, unsigned sequence, netlink_reply_fn *on_reply,

@@ -72,8 +72,10 @@ def test_a_bridge_port_returns_with_its_state(daemon, plugin, claims, hardware, 
     shell("""ip link add made7 up type bridge; ip link set $b master made7
         bridge link set dev $b cost 7 priority 9 hairpin on learning off isolated on
         bridge fdb add 02:00:00:00:07:07 dev $b master static""")
-    show = "bridge -d link show dev $b; bridge fdb show brport $b | grep master | sort"
+    show = """bridge -d link show dev $b
+        bridge fdb show brport $b | grep -E 'master made7 (static|permanent)' | sort"""
     before = shell(show)
+    assert "02:00:00:00:07:07" in before
     daemon.start()
     claim = claims.allocated(hardware.vfs[1].name)
     sandbox().start(plugin.prepare(claim).cdi_ids)

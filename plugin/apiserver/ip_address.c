@@ -140,7 +140,7 @@ static int find_owners(struct ip_client *client, struct ip_claimant *claimant, b
 		       struct error *err)
 {
 	const char *namespace = claimant->claim.namespace;
-	char namespace_uid[UID_SIZE] = "", node_uid[UID_SIZE];
+	char namespace_uid[UID_SIZE] = "", node_uid[UID_SIZE] = "";
 	int rc = claimant->namespace_forbidden ? 0
 					       : get_uid(client->api, "namespace", namespace,
 							 claimant->deadline, namespace_uid, err);

@@ -6,6 +6,7 @@
 #include "base/string_set.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "base/workers.h"
 #include "plugin/apiserver/ip_address.h"
 #include "plugin/claims/address_markers.h"
 
@@ -13,6 +14,7 @@
 #define BLIND_TRIES 3
 /* After this many more, other nodes have overtaken the list. */
 #define LISTED_TRIES 8
+#define GIVE_BACK_WAIT 2000
 
 /* What the prepares that overlap in time have learnt. It is forgotten when the last of them ends. */
 struct address_burst {
@@ -285,6 +287,20 @@ static int reserve_from_pool(struct address_search *search, struct record_device
 	return 0;
 }
 
+/* A pod that replaces another may come before the sweep has given the old one's address back. */
+static void await_give_back(const struct record *record, const struct ip *ip)
+{
+	msec_t give_up = clock_now() + GIVE_BACK_WAIT, pause = 0;
+
+	while (clock_until(give_up) > 0) {
+		AUTO_FREE char *holder = address_marker_read(record->state_dir, ip);
+
+		if (!holder || text_equal(holder, record->uid) || record_exists(record->state_dir, holder))
+			return;
+		workers_sleep(clock_backoff(&pause, 5, 100));
+	}
+}
+
 static int reserve_given(struct address_search *search, const struct record_address *address,
 			 struct error *err)
 {
@@ -296,6 +312,8 @@ static int reserve_given(struct address_search *search, const struct record_addr
 				 ip_text(&address->ip).text, pool->name);
 	if (!address_needs_reservation(address, search->config))
 		return 0;
+	if (address->origin == ADDRESS_WRITTEN) /* An inherited one is reserved with devices locked. */
+		await_give_back(search->record, &address->ip);
 
 	int rc = reserve(search, &address->ip, false, err);
 	/* Without the API, no pool gives anything out. */

@@ -212,7 +212,11 @@ def test_a_written_address_in_a_pools_range_is_reserved(
     assert holder(kube, address) == writer.uid
     assert "it is full" in plugin.refusal(drawer)
 
+    heir = claims.allocated(hardware.vfs[2].name, config=written(spelling))
     plugin.unprepare(writer)
+    plugin.prepare(heir)
+    assert holder(kube, address) == heir.uid
+    plugin.unprepare(heir)
     wait_for(lambda: not holder(kube, address), "the address to go back")
     plugin.prepare(drawer)
     named = f"{address} is reserved for claim {drawer.namespace}/{drawer.name}"

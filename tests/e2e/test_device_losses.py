@@ -111,20 +111,24 @@ def test_after_a_reboot_a_claim_waits_for_a_late_module(daemon, plugin, claims, 
     assert f'/{vf.uverbs}"' in json.dumps(daemon.specs())
 
 
-def test_a_lost_link_does_not_make_attach_none(daemon, plugin, claims, hardware, kube):
+def test_a_lost_link_is_waited_for_but_not_with_vfio(daemon, plugin, claims, hardware, kube):
     vf, other = hardware.vfs[:2]
     daemon.configure({"groups": [{"name": "g", "select": {"types": ["vf"]}}]})
     start(daemon, kube, hardware)
     claim = claims.allocated(vf.name)
-    nodes_only = claims.allocated(other.name, config={"attach": "none"})
+    for_vfio = claims.allocated(other.name, class_config={"attach": "vfio"})
     daemon.kill()
     driver = (vf.path / "driver").resolve().name
     for each in (vf, other):
         hardware.hide_netdev(each)
         hardware.bind(each.path, "vfio-pci")
+    hardware.remove_rdma(other)
+    (hardware.dev / "vfio").mkdir(exist_ok=True)
+    for name in ("vfio", (other.path / "iommu_group").resolve().name):
+        (hardware.dev / "vfio" / name).symlink_to("/dev/null")
     daemon.start()
     assert "waiting for its link" in plugin.refusal(claim)
-    assert plugin.prepare(nodes_only).cdi_ids
+    assert plugin.prepare(for_vfio).cdi_ids
 
     hardware.bind(vf.path, driver)
     hardware.show_netdev(vf)

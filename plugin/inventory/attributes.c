@@ -89,8 +89,8 @@ static void set_attributes(struct device *device, const struct attribute_sources
 	const struct {
 		const char *name;
 		enum attribute_type type;
-		const char *text;
 		int number;
+		const char *text;
 	} rows[] = { BUILT_IN_ATTRIBUTES(VALUE_ROW) };
 
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {

@@ -1,4 +1,4 @@
-"""No address has two owners: not when Nodes, reservations or records vanish, nor by being written."""
+"""No address has two owners, whatever vanishes and whatever a claim writes."""
 
 import contextlib
 import ipaddress

@@ -1,4 +1,4 @@
-"""Orphans whose claim lives on with another allocation, and claims about which the server is silent."""
+"""Orphans whose claim has another allocation, and claims about which the server is silent."""
 
 import contextlib
 import json

@@ -29,23 +29,6 @@ int sysfs_driver_read_override(const char *root, const char *id, char **ret, str
 	return reader.rc;
 }
 
-bool sysfs_driver_loaded(const char *root, const char *driver)
-{
-	bool loaded = false;
-	struct error ignored;
-
-	return sysfs_driver_is_loaded(root, driver, &loaded, &ignored) == 0 && loaded;
-}
-
-char *sysfs_driver_override(const char *root, const char *id)
-{
-	char *override = NULL;
-	struct error ignored;
-
-	sysfs_driver_read_override(root, id, &override, &ignored);
-	return override;
-}
-
 static int set_override(const char *root, const char *id, const char *override, struct error *err)
 {
 	AUTO_FREE char *now = NULL;

@@ -3,16 +3,12 @@
 
 #include <stdbool.h>
 
-#include "base/error.h"
+#include "base/file.h"
 
 int sysfs_driver_is_loaded(const char *root, const char *driver, bool *ret, struct error *err);
 
 /* The function's driver_override, which the caller frees, or NULL if it has none. */
 int sysfs_driver_read_override(const char *root, const char *id, char **ret, struct error *err);
-
-/* The same two, but a failed read passes for "no". Nothing may be decided or recorded from these. */
-bool sysfs_driver_loaded(const char *root, const char *driver);
-char *sysfs_driver_override(const char *root, const char *id);
 
 /* Leaves the function with that driver and that override, each of which may be NULL for none. Writes only
  * what differs, so it also finishes what an interrupted call began. */

@@ -1,7 +1,7 @@
 #include "sysfs/scan.h"
 
-#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "sysfs/attr.h"
@@ -89,15 +89,6 @@ int sysfs_find_owner(const char *root, const char *class_path, char **ret, struc
 	return reader.rc;
 }
 
-char *sysfs_owner(const char *root, const char *class_path)
-{
-	char *id = NULL;
-	struct error ignored;
-
-	sysfs_find_owner(root, class_path, &id, &ignored);
-	return id;
-}
-
 int sysfs_scan_vfs(const char *root, const struct sysfs_device *pf, sysfs_found_fn *found, void *context,
 		   struct error *err)
 {
@@ -142,8 +133,7 @@ static int scan_folder(const char *root, const char *folder, sysfs_found_fn *fou
 int sysfs_scan(const char *root, sysfs_found_fn *found_id, sysfs_found_fn *found_class_path, void *context,
 	       struct error *err)
 {
-	AUTO_FD int top = attr_open(AT_FDCWD, "%s", root);
-	int rc = top < 0 ? error_sys(err, top, "open the sysfs root %s", root) : 0;
+	int rc = access(root, X_OK) < 0 ? error_sys(err, -errno, "open the sysfs root %s", root) : 0;
 
 	rc = rc ?: scan_folder(root, SYSFS_PCI, found_id, context, err);
 	rc = rc ?: scan_folder(root, SYSFS_AUXILIARY, found_id, context, err);

@@ -20,6 +20,3 @@ int sysfs_scan_vfs(const char *root, const struct sysfs_device *pf, sysfs_found_
 /* The id of the device that has what is at the class path, or NULL if there is none. The caller frees *ret.
  */
 int sysfs_find_owner(const char *root, const char *class_path, char **ret, struct error *err);
-
-/* The same, but a failed read passes for "none". Nothing may be decided or recorded from it. */
-char *sysfs_owner(const char *root, const char *class_path);

@@ -96,6 +96,7 @@ static int resolve_config(const struct resolve_input *input, const struct alloca
 		.claim_config = result->claim_config,
 		.ambiguous_config = spans_classes(input->allocation) ? result->unscoped_class_config : NULL,
 		.shared = device->share_claims > 0,
+		.admin = result->admin,
 	};
 	json_auto_t *config = NULL;
 	int rc = nic_config_resolve(&sources, &config, err);

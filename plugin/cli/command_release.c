@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "cdi/spec.h"
 #include "plugin/claims/addresses.h"
 #include "plugin/cli/commands.h"
 
@@ -15,18 +16,29 @@ static int release(const struct options *options, const char *uid, struct error 
 	msec_t deadline = clock_now() + LOCK_WAIT;
 	AUTO(drop_record) struct record *record = NULL;
 
-	if (!claim_uid_is_valid(uid) || !record_exists(state_dir, uid))
+	if (!claim_uid_is_valid(uid) || (!record_exists(state_dir, uid) &&
+					 cdi_exists(options->cdi_dir, options->driver_name, uid, err) <= 0))
 		return error_set(err, -ENOENT,
 				 "%s has no record of a claim with UID \"%s\"; see `nicdra claims`",
 				 state_dir, uid);
 
-	AUTO_FD int lock = state_lock(state_dir, LOCK_CLAIM, uid, deadline, err);
+	int rc = state_create(state_dir, err);
+	AUTO_FD int lock = rc ?: state_lock(state_dir, LOCK_CLAIM, uid, deadline, err);
 	if (lock < 0)
 		return lock;
 
-	int rc = record_load(state_dir, uid, &record, err);
+	rc = record_load(state_dir, uid, &record, err);
+	if (rc == -ENOENT) {
+		rc = release_leftovers(state_dir, options->cdi_dir, options->driver_name, uid, err);
+		if (rc == 0)
+			printf("removed the CDI spec of %s, which had no record; its devices are free but "
+			       "were NOT restored\n",
+			       uid);
+		return rc;
+	}
+
 	/* No checksum covers the version, so only the operator can tell a damaged one from a newer one. */
-	bool give_up = rc == -EBADMSG || (options->force && rc < 0 && rc != -ENOENT);
+	bool give_up = rc == -EBADMSG || (options->force && rc < 0);
 
 	/* This frees a device that may still have a tenant's settings, so --all does not go that far. */
 	if (give_up && !options->all) {

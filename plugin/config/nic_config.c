@@ -102,7 +102,8 @@ static void prune(json_t *config)
 }
 
 /* Layers that are each sound may still contradict each other, or leave a gap. */
-static int check_whole(const json_t *config, bool shared, json_t **ret, struct error *err)
+static int check_whole(const json_t *config, const struct nic_config_sources *sources, json_t **ret,
+		       struct error *err)
 {
 	static const char *const need_vlan[] = { "vf.qos", "vf.vlanProto" };
 	struct config_node at = { .value = config };
@@ -112,7 +113,10 @@ static int check_whole(const json_t *config, bool shared, json_t **ret, struct e
 			return error_set(err, -EINVAL, "%s: needs vf.vlan; set that too", need_vlan[i]);
 	}
 
-	int rc = shared ? shared_nic_check_merged(&at, config, err) : 0;
+	/* Admin access attaches nothing, so an attach mode that only pods cannot have does no harm. */
+	int rc = !sources->shared ? 0
+		 : sources->admin ? shared_nic_check_defaults(&at, config, err)
+				  : shared_nic_check_merged(&at, config, err);
 	return rc ?: schema_read(&nic_schema_settings, &at, ret, err);
 }
 
@@ -130,7 +134,7 @@ int nic_config_resolve(const struct nic_config_sources *sources, json_t **ret, s
 	if (rc < 0)
 		return error_wrap(err, rc, "the claim's NicConfig");
 	prune(config);
-	rc = check_whole(config, sources->shared, ret, err);
+	rc = check_whole(config, sources, ret, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "the NicConfig of group, class and claim together");
 	return 0;

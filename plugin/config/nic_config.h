@@ -18,6 +18,7 @@ struct nic_config_sources {
 	/* In a claim that spans several classes, those of class_config that name no request; else NULL. */
 	const json_t *ambiguous_config;
 	bool shared; /* the device is a shared NIC */
+	bool admin;  /* the claim has admin access to it */
 };
 
 /* Checks each source, merges group defaults, class and claim field by field, enforces what a tenant may

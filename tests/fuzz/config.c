@@ -57,9 +57,12 @@ int fuzz_parameters(struct bytes input, struct error *err)
 {
 	json_auto_t *layers = NULL, *config = NULL, *found = json_object();
 	int rc = fuzz_json(input, &layers, err);
-	const struct nic_config_sources sources = { tenant_group(), json_at(layers, "class"),
-						    json_at(layers, "claim"), json_at(layers, "ambiguous"),
-						    json_true_at(layers, "shared") };
+	const struct nic_config_sources sources = { tenant_group(),
+						    json_at(layers, "class"),
+						    json_at(layers, "claim"),
+						    json_at(layers, "ambiguous"),
+						    json_true_at(layers, "shared"),
+						    json_true_at(layers, "admin") };
 
 	if (rc < 0 || (rc = nic_config_resolve(&sources, &config, err)) < 0)
 		return rc;

@@ -1,0 +1,1 @@
+"""The parts of the random test in tests/e2e/test_model.py."""

@@ -147,6 +147,7 @@ lint: ## every linter
 	@scripts/install-deps build test lint
 	@$(SUBMAKE) lint-c
 	scripts/check-includes
+	scripts/check-steps
 	scripts/lint-scripts
 
 lint-c: $(addprefix lint-c/,$(filter %.c,$(FILES))) ## the C linters, on FILES or on everything

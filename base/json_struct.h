@@ -12,8 +12,8 @@ enum json_member_type { MEMBER_TEXT, MEMBER_INT, MEMBER_LONG, MEMBER_BOOL, MEMBE
 struct json_member {
 	const char *path; /* as for json_at() */
 	enum json_member_type type;
-	size_t offset;
 	int absent;
+	size_t offset;
 
 	/* Of a list: the table of its items, their size, and where their count is. */
 	const struct json_member *item;

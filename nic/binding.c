@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "base/path.h"
 #include "base/text.h"
-#include "sysfs/attr.h"
 #include "sysfs/driver.h"
 
 #define VFIO "vfio-pci"

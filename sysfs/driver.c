@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/path.h"
 #include "base/text.h"
-#include "sysfs/attr.h"
 #include "sysfs/reader.h"
 
 #define PCI_CLASS_BRIDGE 0x0604

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/path.h"
 #include "base/text.h"
-#include "sysfs/attr.h"
 #include "sysfs/sysfs_device.h"
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyz0123456789"

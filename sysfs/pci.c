@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/path.h"
 #include "base/string_set.h"
 #include "base/text.h"
-#include "sysfs/attr.h"
 
 #define HEX "[0-9a-f]"
 

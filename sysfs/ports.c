@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "base/address.h"
+#include "base/path.h"
 #include "base/text.h"
-#include "sysfs/attr.h"
 
 int netdev_is_representor(struct sysfs_dir netdev)
 {

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/path.h"
 #include "base/text.h"
-#include "sysfs/attr.h"
 
 #define KERNEL_ENOTSUPP 524 /* not meant to leave the kernel, but drivers return it */
 

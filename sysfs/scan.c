@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/path.h"
 #include "base/text.h"
-#include "sysfs/attr.h"
 #include "sysfs/pci.h"
 #include "sysfs/ports.h"
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/path.h"
 #include "base/text.h"
-#include "sysfs/attr.h"
 #include "sysfs/pci.h"
 
 /* The tree is a JSON object of labels, each with an object of its children. */

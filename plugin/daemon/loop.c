@@ -258,6 +258,10 @@ int daemon_loop(struct daemon *daemon, struct error *err)
 	struct loop loop = { .daemon = daemon, .repair_at = NEVER, .labels_due = clock_now() + LABELS_WAIT };
 	int rc = watch_markers(&loop, err);
 
+	if (rc == -ENOENT) {
+		loop.repair_at = clock_now() + REPAIR_DELAY;
+		rc = 0;
+	}
 	while (rc == 0 && !loop.stopping)
 		rc = turn(&loop, err);
 	device_list_unref(loop.published);

@@ -59,9 +59,9 @@ const char *import_text(const json_t *object, const char *key)
 
 char *import_resource_name(const struct import *import, const json_t *pool, const char *fallback)
 {
-	const char *prefix = import_text(pool, "resourcePrefix") ?: import->options->resource_prefix ?: fallback;
+	const char *prefix = import_text(pool, "resourcePrefix") ?: import->options->resource_prefix;
 
-	return xasprintf("%s/%s", prefix, import_text(pool, "resourceName") ?: "");
+	return xasprintf("%s/%s", prefix ?: fallback, import_text(pool, "resourceName") ?: "");
 }
 
 char *import_label(const char *text)

@@ -1,10 +1,10 @@
 #include "plugin/inventory/attributes.h"
 
 #include "base/json.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "plugin/inventory/probe.h"
 #include "plugin/model/attribute_table.h"
-#include "sysfs/attr.h"
 #include "sysfs/scan.h"
 
 #define ENTRIES_MAX 32 /* the API's limit on a device's attributes and capacities together */

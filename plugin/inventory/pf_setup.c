@@ -116,8 +116,10 @@ static struct plan plan_for(const struct host *host, struct host_device *pf)
 		return nothing;
 
 	struct plan plan = differences(host, pf->sysfs, group);
-	AUTO_FREE char *obstacle = plan_is_empty(&plan) ? NULL : why_unknown(host, pf) ?: why_untouchable(host, pf, &subject, group);
+	AUTO_FREE char *obstacle = NULL;
 
+	if (!plan_is_empty(&plan))
+		obstacle = why_unknown(host, pf) ?: why_untouchable(host, pf, &subject, group);
 	if (obstacle)
 		plan = nothing;
 	else if (plan.vf_count >= 0 || plan.mtu >= 0) /* A new MTU resets some NICs, with all their VFs. */

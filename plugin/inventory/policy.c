@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
+#include "base/path.h"
 #include "base/text.h"
 #include "plugin/inventory/lower_links.h"
-#include "sysfs/attr.h"
 
 /* After this many retries, a file that selectors look at counts as one that the driver does not have. */
 #define UNSURE_RETRIES 2

@@ -18,7 +18,8 @@
 	ROW("type",                            STRING, false, from->subject->type) \
 	ROW("rdma",                            BOOL,   false, from->rdma != NULL) \
 	ROW("group",                           STRING, false, from->group ? from->group->name : NULL) \
-	ROW("k8s.cni.cncf.io/resourceName",    STRING, false, from->group ? from->group->resource_name : NULL) \
+	ROW("k8s.cni.cncf.io/resourceName",    STRING, false, \
+	    from->group ? from->group->resource_name : NULL) \
 	ROW("k8s.cni.cncf.io/deviceID",        STRING, false, multus_id_of(from)) \
 	ROW("pciAddress",                      STRING, false, from->sysfs->pci_address) \
 	ROW("resource.kubernetes.io/pcieRoot", STRING, true,  from->sysfs->pcie_root) \

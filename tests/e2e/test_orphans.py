@@ -68,6 +68,32 @@ def test_a_force_deleted_pod_is_swept_once_its_container_has_ended(
     assert pods.run(claim_for(claims, vf)).sh(HAS_ADDRESS)
 
 
+def test_a_pod_with_no_namespace_of_its_own_is_swept_once_it_has_ended(
+    daemon, node, claims, pods, hardware, kube, full_sweep
+):
+    def claim_it():
+        request = Request(select={"pciAddress": hardware.vfs[0].address})
+        return claims.create(request, config={"attach": "none"})
+
+    daemon.start()
+    claim = claim_it()
+    pod = pods.run(claim, hostNetwork=True, hostIPC=True)
+    uid = pod.uid
+    node.kubelet.stop()
+    kube.delete("Pod", pod.name, gracePeriodSeconds=0)
+    wait_unallocated(claims, claim)
+    full_sweep()
+    assert [each["uid"] for each in daemon.claims()] == [claim.uid]
+
+    for kind in ("container", "sandbox"):
+        node.kill_containers(uid, kind)
+        wait_for(lambda kind=kind: not node.containers(uid, kind), f"the {kind} to end")
+    full_sweep()
+    assert daemon.traces(claim.uid) == []
+    node.start_kubelet()
+    pods.run(claim_it())
+
+
 def test_a_claim_that_the_kubelet_forgot_is_swept_for_the_next_pod(
     daemon, node, claims, pods, hardware, full_sweep
 ):

@@ -7,9 +7,7 @@ import signal
 import pytest
 
 from lab import slices
-from lab.claims import Request
 from lab.netns import HOST
-from lab.node import KUBELET_DIR
 from lab.plugin import Plugin
 from lab.util import NODE, wait_for
 
@@ -27,31 +25,6 @@ def wait_prepared(plugin, claim):
 
     wait_for(prepared, lambda: f"a prepare to work: {answers}")
     return answers[0]
-
-
-def test_a_pod_with_no_namespace_of_its_own_is_an_orphan_once_it_has_ended(
-    daemon, node, claims, pods, hardware, kube
-):
-    def claim_it():
-        request = Request(select={"pciAddress": hardware.vfs[0].address})
-        return claims.create(request, config=NODES_ONLY)
-
-    daemon.start()
-    claim = claim_it()
-    pod = pods.run(claim, hostNetwork=True, hostIPC=True)
-    node.kubelet.stop()
-    kube.patch("ResourceClaim", f"{claim.name}/status", {"status": None})
-    daemon.restart()
-    rival = claims.allocated(hardware.vfs[0].name)
-    plugin = Plugin(daemon.socket, daemon.registration_socket)
-    for _ in range(20):  # Each refusal sets off a sweep, which must see that the pod runs.
-        assert "is held by claim" in plugin.refusal(rival)
-    kube.delete("ResourceClaim", rival.name)
-
-    (KUBELET_DIR / "dra_manager_state").unlink()
-    node.start_kubelet()
-    pod.delete()
-    pods.run(claim_it())
 
 
 def test_a_renamed_driver_gives_a_held_device_only_once_it_is_released(
@@ -139,4 +112,5 @@ def test_the_link_beneath_one_that_is_in_a_pod_is_given_only_afterwards(
     wait_for(lambda: vf.name not in slices.devices(kube), "the lower link to be withdrawn")
     assert "beneath" in plugin.refusal(rival)
     plugin.unprepare(claim)
+    HOST.ip("link", "delete", "upper")  # back on the host, it is a link on top
     wait_prepared(plugin, rival)

@@ -137,9 +137,9 @@ int fuzz_kubeconfig(struct bytes input, struct error *err)
 	while (input.size) {
 		const struct bytes file = fuzz_part(&input);
 		json_auto_t *document = NULL;
-		int rc = yaml_parse("config", file.data, file.size, &document, NULL, err)
-				 ?: kubeconfig_merge(merged, document, "/kube/config", err);
+		int rc = yaml_parse("config", file.data, file.size, &document, NULL, err);
 
+		rc = rc ?: kubeconfig_merge(merged, document, "/kube/config", err);
 		if (rc < 0)
 			return rc;
 	}

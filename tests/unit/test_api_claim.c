@@ -67,7 +67,8 @@ static void results_come_in_request_order_with_their_own_config(void **state)
 	/* clang-format off */
 	AUTO(drop_allocation) struct allocation *got = read_claim("v1",
 		"{'name':'a','exactly':{'deviceClassName':'vf'}},"
-		"{'name':'b','firstAvailable':[{'name':'x','deviceClassName':'fast'},{'name':'y','deviceClassName':'slow'}]}",
+		"{'name':'b','firstAvailable':[{'name':'x','deviceClassName':'fast'},"
+			"{'name':'y','deviceClassName':'slow'}]}",
 		"'results':["
 			RESULT("b/y", "d1", ",'shareID':'s'") ","
 			"{'driver':'gpu','pool':'n','request':'a','device':'g'},"

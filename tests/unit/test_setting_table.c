@@ -164,8 +164,10 @@ static void expect(const struct access_row *row, struct attempt attempt, const c
 	int rc = nic_config_resolve(&sources, &result, &err);
 
 	if (!refusal) {
+		const json_t *winner = attempt.claim ?: attempt.class ?: attempt.group;
+
 		assert_ok(rc, err);
-		assert_true(json_equal(json_at(result, row->path), attempt.claim ?: attempt.class ?: attempt.group));
+		assert_true(json_equal(json_at(result, row->path), winner));
 	} else if (rc == -EPERM) {
 		assert_contains(err.text, row->path);
 		assert_contains(err.text, refusal);

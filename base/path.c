@@ -1,4 +1,4 @@
-#include "sysfs/attr.h"
+#include "base/path.h"
 
 #include <string.h>
 

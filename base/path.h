@@ -1,4 +1,4 @@
-/* The parts of a path in sysfs. */
+/* The parts of a path. */
 #pragma once
 
 #include <stdbool.h>

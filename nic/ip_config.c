@@ -112,8 +112,8 @@ static void inherit_route(struct ip_config *config, const json_t *route)
 	json_array_foreach(json_at(route, "hops"), i, hop) {
 		if (json_at(hop, "index"))
 			continue;
-		json_object_set(copy, "gateway", json_at(hop, "gateway"));
-		json_object_set(copy, "onlink", json_at(hop, "onlink"));
+		json_object_update(copy, (json_t *)hop);
+		json_object_del(copy, "weight");
 		break;
 	}
 	json_object_del(copy, "hops");

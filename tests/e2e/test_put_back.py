@@ -68,6 +68,18 @@ def test_every_route_returns(daemon, plugin, claims, hardware, sandbox, shell, c
     assert routing(shell) == before
 
 
+def test_an_inherited_route_keeps_all_of_its_hop(daemon, plugin, claims, hardware, sandbox, shell):
+    shell("""ip route add 10.5.0.0/16 nexthop via 172.31.0.1 dev $b \\
+        nexthop encap ip id 6 dst 192.0.2.9 via inet6 fe80::1 dev $a realms 5""")
+    daemon.start()
+    config = {"interface": {"name": "net1", "inherit": True}}
+    claim = claims.allocated(*(vf.name for vf in hardware.vfs[:2]), class_config=config)
+    pod = sandbox()
+    pod.start(plugin.prepare(claim).cdi_ids)
+    route = pod.run("ip", "route", "show", "10.5.0.0/16").stdout
+    assert re.search("encap ip id 6 .* via inet6 fe80::1 dev net1 .*realm 5", route)
+
+
 def test_a_bridge_port_returns_with_its_state(daemon, plugin, claims, hardware, sandbox, shell):
     shell("""ip link add made7 up type bridge; ip link set $b master made7
         bridge link set dev $b cost 7 priority 9 hairpin on learning off isolated on

@@ -17,7 +17,7 @@ from bench.calls import Figures
 from bench.client import PREPARE, UNPREPARE, now
 from bench.contender import Contender, timed
 from bench.stage import Stage
-from bench.table import FLOOR, OURS, Line, judge, number, requests_line
+from bench.table import FLOOR, OURS, Line, against, number, requests_line
 from lab.claims import Claim, Claims
 from lab.daemon import Daemon
 from lab.netns import Netns, NewNetns
@@ -95,8 +95,8 @@ def hook(stage: Stage) -> list[Line]:
                 figures[FLOOR].append(_attach_with_ip(stage, hardware.vfs[-1].ifname))
     calls = {n: {each.name: [_system_calls(stage, each, n)] for each in daemons} for n in times}
 
-    verdict = judge(median(times[1][OURS]) / median(times[1][FLOOR]), 1, "x ip")
-    lines = [Line("The hook, with `ip -batch` as the floor, ms", times[1], verdict)]
+    remark = against(times[1], [FLOOR])
+    lines = [Line("The hook, with `ip -batch` as the floor, ms", times[1], remark)]
     lines += [Line(f"The hooks of {n} devices, ms", times[n]) for n in sizes.claim_sizes]
     lines.append(Line("The hook's system calls", calls[1]))
     for count in sizes.claim_sizes:

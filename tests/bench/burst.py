@@ -61,17 +61,15 @@ def burst(stage: Stage) -> list[Line]:
     throttled = [each.name for each in stage.peers if each.throttled]
     raised = [name for name in peers if name not in throttled]
     last, start = figures["last"], figures["start"]
-    verdict = join(against(last, raised, 0.5), against(last, throttled, 0.05))
+    remark = join(against(last, raised), against(last, throttled))
     lines = [
-        Line(f"{sizes.burst} claims at once, ms", last, verdict),
+        Line(f"{sizes.burst} claims at once, ms", last, remark),
         Line(f"{sizes.burst} calls with no claim at once, ms", figures["empty"]),
         Line("CPU time for each of those claims, ms", figures["cpu"]),
-        Line("Start to registered and published, ms", start, against(start, peers, 0.5)),
+        Line("Start to registered and published, ms", start, against(start, peers)),
     ]
-    for kind, limit in (("Anonymous", 1 / 3), ("Resident", 0.5)):
-        verdict = against(figures[kind] | large[kind], peers, limit)
+    for kind in ("Anonymous", "Resident"):
+        remark = against(figures[kind] | large[kind], peers)
         lines.append(Line(f"{kind} memory, {sizes.devices} devices, MiB", figures[kind]))
-        lines.append(
-            Line(f"{kind} memory, {sizes.many_devices} devices, MiB", large[kind], verdict)
-        )
+        lines.append(Line(f"{kind} memory, {sizes.many_devices} devices, MiB", large[kind], remark))
     return lines

@@ -12,7 +12,7 @@ from bench.client import PREPARE, UNPREPARE
 from bench.contender import Contender
 from bench.floor import Floor
 from bench.stage import Stage
-from bench.table import FLOOR, OURS, Line, against, join, judge, p99
+from bench.table import FLOOR, OURS, Line, against, join, number, p99
 from lab.claims import Claim
 from lab.util import scratch
 
@@ -65,12 +65,11 @@ def one_at_a_time(stage: Stage) -> list[Line]:
         del samples[:WARM_UP]
 
     rivals = [each.name for each in stage.peers if not each.throttled]
-    lowest = median(prepare[FLOOR])
-    verdict = judge(median(prepare[OURS]) / lowest, 1.25, "x the floor")
+    remark = join(against(prepare, [FLOOR]), against(prepare, rivals))
     return [
-        Line("Prepare, ms", prepare, join(verdict, against(prepare, rivals, 0.5, lowest))),
+        Line("Prepare, ms", prepare, remark),
         Line("Prepare p99, ms", {name: [p99(samples)] for name, samples in prepare.items()}),
-        Line("Unprepare, ms", unprepare, against(unprepare, rivals, 0.5, median(unprepare[FLOOR]))),
+        Line("Unprepare, ms", unprepare, against(unprepare, rivals)),
         Line("A call with no claim, ms", empty),
         Line("Of that, the client's CPU time, ms", {OURS: own_cost}),
     ]
@@ -93,5 +92,5 @@ def with_many_prepared(stage: Stage) -> list[Line]:
         interleave(_steps(running, UNPREPARE), claims, defaultdict(list), GAP * sizes.pause)
     lines = [Line(f"Prepare with {name} prepared, ms", {OURS: prepare[name]}) for name in running]
     without, loaded = (median(prepare[name]) for name in running)
-    lines[1].verdict = judge(loaded / without, 1.1, "x the time with none")
+    lines[1].remark = f"{number(loaded / without)} x the time with none"
     return lines

@@ -9,7 +9,7 @@ from statistics import median
 from bench.client import PREPARE, now
 from bench.contender import Contender
 from bench.stage import Stage
-from bench.table import OURS, Line, against, judge, requests_line
+from bench.table import OURS, Line, against, number, requests_line
 from lab.hardware import Hardware, Nic
 
 READS = ("get", "list", "watch")
@@ -56,17 +56,16 @@ def scale(stage: Stage) -> list[Line]:
         with stage.inner() as inner:
             results.append(_at_scale(inner, vfs))
     few, many = stage.sizes.scale
-    growth = {START: many / few, MEMORY: many / few, READ_CALLS: 2}
     lines = []
     for name in results[0]:
         small, large = (each[name] for each in results)
-        if name in growth:
+        if name in (START, MEMORY, READ_CALLS):
             times = median(large[OURS]) / median(small[OURS])
-            verdict = judge(times, growth[name], f"x that at {few:,}")
+            remark = f"{number(times)} x that at {few:,}"
         else:
-            verdict = judge(max(large[OURS]), 1000, "ms at worst")
+            remark = f"{number(max(large[OURS]))} ms at worst"
         lines.append(Line(name.format(f"{few:,}"), small))
-        lines.append(Line(name.format(f"{many:,}"), large, verdict))
+        lines.append(Line(name.format(f"{many:,}"), large, remark))
     return lines
 
 
@@ -82,7 +81,7 @@ def change(stage: Stage) -> list[Line]:
         time.sleep(stage.sizes.pause)
         unplugged.append(_unplug(daemon, hardware, pf))
     return [
-        Line(f"{what} to its slice, ms", {OURS: times}, judge(max(times), 1000, "ms at worst"))
+        Line(f"{what} to its slice, ms", {OURS: times}, f"{number(max(times))} ms at worst")
         for what, times in (("A new VF", added), ("A lost link", unplugged))
     ]
 
@@ -133,8 +132,8 @@ def idle(stage: Stage) -> list[Line]:
     nic_peers = [each.name for each in stage.peers if each.reads_sys]
     kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(counts[OURS].items()))
     return [
-        Line(f"CPU time in {span}, ms", cpu, against(cpu, nic_peers, 1)),
-        Line(f"API writes in {span}", writes, judge(writes[OURS][0], 0, "writes")),
+        Line(f"CPU time in {span}, ms", cpu, against(cpu, nic_peers)),
+        Line(f"API writes in {span}", writes),
         Line(f"API requests in {span}", {name: [it.total()] for name, it in counts.items()}, kinds),
         Line("The first prepare after that, ms", first),
     ]

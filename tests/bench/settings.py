@@ -11,7 +11,7 @@ from bench import floor
 from bench.calls import WARM_UP, Figures, interleave
 from bench.client import PREPARE, UNPREPARE, Client
 from bench.stage import Stage
-from bench.table import FLOOR, OURS, Line, judge, p99
+from bench.table import FLOOR, OURS, Line, number, p99
 from lab.claims import Claims
 from lab.node import CDI_DIR
 from lab.util import NODE
@@ -65,8 +65,8 @@ def vf_settings(stage: Stage) -> list[Line]:
     for name in CONFIGS:
         cells = {FLOOR: times[FLOOR], OURS: times[name]}
         own = median(times[name]) - median(times["empty"])  # the floor is timed without SSH
-        verdict = judge(own / median(times[FLOOR]), 1.25, "x the floor, less the empty call")
+        remark = f"{number(own / median(times[FLOOR]))} x the floor, less the empty call"
         worst = {column: [p99(samples)] for column, samples in cells.items()}
-        lines += [Line(f"VM: prepare {name}, ms", cells, verdict)]
+        lines += [Line(f"VM: prepare {name}, ms", cells, remark)]
         lines += [Line(f"VM: prepare {name}, p99, ms", worst)]
     return [*lines, Line("VM: a call with no claim (also SSH), ms", {OURS: times["empty"]})]

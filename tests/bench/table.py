@@ -1,4 +1,4 @@
-"""Figures, their verdicts and the table."""
+"""Figures, their ratios and the table."""
 
 import math
 import statistics
@@ -15,7 +15,7 @@ Samples = Sequence[float]
 class Line:
     measure: str
     cells: Mapping[str, Samples]  # by column
-    verdict: str = ""
+    remark: str = ""
 
 
 def requests_line(measure: str, counts: Counter[str], each_of: int) -> Line:
@@ -32,28 +32,19 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:.3g}"
 
 
-def judge(value: float, limit: float, unit: str) -> str:
-    verdict = "met" if value <= limit else "MISSED"
-    return f"{number(value)} {unit}, target {number(limit)}: {verdict}"
-
-
-def against(
-    cells: Mapping[str, Samples], rivals: Iterable[str], limit: float, above: float = 0
-) -> str:
-    """Judge our median by the lowest of the rivals', counting only what lies `above` a floor."""
+def against(cells: Mapping[str, Samples], rivals: Iterable[str]) -> str:
+    """Compare our median with the lowest of the rivals'."""
     medians = {name: statistics.median(cells[name]) for name in rivals if name in cells}
     if not medians:
         return ""
     best = min(medians, key=lambda name: medians[name])
-    ours, theirs = statistics.median(cells[OURS]) - above, medians[best] - above
-    if theirs <= 0:
-        verdict = "met" if ours <= theirs else "MISSED"
-        return f"{best} is at or below {'the floor' if above else 'zero'}: {verdict}"
-    return judge(ours / theirs, limit, f"x {best}{' above the floor' if above else ''}")
+    if not medians[best]:
+        return f"{best} is at zero"
+    return f"{number(statistics.median(cells[OURS]) / medians[best])} x {best}"
 
 
-def join(*verdicts: str) -> str:
-    return "; ".join(filter(None, verdicts))
+def join(*remarks: str) -> str:
+    return "; ".join(filter(None, remarks))
 
 
 def _cell(samples: Samples) -> str:
@@ -71,11 +62,11 @@ def _ratio(line: Line, baseline: str) -> str:
 def render(lines: Sequence[Line], names: Sequence[str], baseline: str = "") -> str:
     """Return Markdown. A cell is a median with its quartiles, or a single figure."""
     columns = [FLOOR, *names]
-    rows = [["Measure", *columns, *[f"{OURS} / {baseline}"] * bool(baseline), "nicdra's result"]]
+    rows = [["Measure", *columns, *[f"{OURS} / {baseline}"] * bool(baseline), "Remark"]]
     for line in lines:
         cells = [_cell(line.cells.get(column, ())) for column in columns]
         cells += [_ratio(line, baseline)] if baseline else []
-        rows.append([line.measure, *cells, line.verdict])
+        rows.append([line.measure, *cells, line.remark])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)

@@ -1,4 +1,4 @@
-"""The benchmark still runs, and judges rightly. No time is asserted."""
+"""The benchmark still runs, and compares rightly. No time is asserted."""
 
 import json
 import re
@@ -59,7 +59,7 @@ def test_a_baseline_is_measured_too_and_is_no_rival(control_plane, row):
         lines = row(stage)
     lacking = [each.measure for each in lines if not each.cells.get("earlier")]
     assert set(lacking) <= {"A call with no claim, ms", "Of that, the client's CPU time, ms"}
-    assert [each.verdict for each in lines if "earlier" in each.verdict] == []
+    assert [each.remark for each in lines if "earlier" in each.remark] == []
 
 
 def test_the_table_gives_the_ratio_to_a_baseline():
@@ -85,11 +85,10 @@ def test_state_on_a_tmpfs_is_refused(in_lab):
         pass
 
 
-def test_the_best_rival_decides_the_verdict():
+def test_the_comparison_is_with_the_best_rival():
     cells = {"nicdra": [3, 4, 50], "slow": [20], "fast": [7]}
-    assert table.against(cells, ["slow", "fast"], 0.5) == "0.571 x fast, target 0.5: MISSED"
-    assert table.against(cells, ["fast"], 0.5, 2) == "0.4 x fast above the floor, target 0.5: met"
-    assert table.against(cells, ["fast"], 0.5, 8) == "fast is at or below the floor: met"
+    assert table.against(cells, ["slow", "fast"]) == "0.571 x fast"
+    assert table.against(cells | {"idle": [0]}, ["fast", "idle"]) == "idle is at zero"
     assert table.p99(range(1, 201)) == 198
 
 

@@ -148,6 +148,24 @@ def test_a_link_cannot_be_had_where_only_nodes_are_shared(daemon, plugin, claims
 
 
 @one_nic
+def test_admin_access_to_a_shared_nic_ignores_the_attach_mode(
+    daemon, plugin, claims, hardware, kube
+):
+    label = {"metadata": {"labels": {"resource.kubernetes.io/admin-access": "true"}}}
+    kube.patch("Namespace", kube.namespace, label)
+    nic, admin = hardware.pfs[0], {"adminAccess": True}
+    daemon.configure(share(nic))
+    daemon.start()
+    claim = claims.allocated(
+        f"{nic.name}-share-0",
+        requests=[Request(extra=admin)],
+        results=[admin],
+        class_config={"attach": "cni"},
+    )
+    assert plugin.prepare(claim).cdi_ids
+
+
+@one_nic
 def test_a_tenant_cannot_speak_for_the_other_users(daemon, plugin, claims, hardware):
     nic = hardware.pfs[0]
     config = share(nic)

@@ -57,7 +57,7 @@ static const struct flag {
 	{ "dev-root", "DIR", FIELD(dev_root), RUN, "where device nodes are", .fallback = "/dev" },
 	{ "kubelet-dir", "DIR", FIELD(kubelet_dir), EVERY & ~IMPORT, "the kubelet's root",
 	  .fallback = "/var/lib/kubelet" },
-	{ "cdi-dir", "DIR", FIELD(cdi_dir), RUN | RELEASE | CHECK, "where CDI specs go",
+	{ "cdi-dir", "DIR", FIELD(cdi_dir), RUN | LIST | TOPOLOGY | RELEASE | CHECK, "where CDI specs go",
 	  .fallback = "/var/run/cdi" },
 	{ "state-dir", "DIR", FIELD(state_dir), RUN | LIST | TOPOLOGY | CLAIMS | RELEASE,
 	  .help = "claim records (default <kubelet-dir>/plugins/<driver>/state)" },

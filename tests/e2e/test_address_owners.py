@@ -248,13 +248,22 @@ def test_a_new_pool_leaves_out_what_claims_have_written(daemon, plugin, claims, 
 
 @pytest.mark.k8s("1.30", "1.34")
 def test_written_addresses_that_no_pool_can_give_out_stay_free(
-    daemon, plugin, claims, hardware, release
+    daemon, plugin, claims, hardware
 ):
     daemon.configure(ONE_ADDRESS)
     daemon.start()
-    twice = written(f"{ADDRESS}/24" if release == "1.30" else "192.0.2.8/24")
     for vf in hardware.vfs[:2]:
-        assert plugin.prepare(claims.allocated(vf.name, config=twice)).cdi_ids
+        assert plugin.prepare(claims.allocated(vf.name, config=written("192.0.2.8/24"))).cdi_ids
+
+
+@pytest.mark.k8s("1.30")
+def test_a_pools_address_may_be_written_where_none_can_be_reserved(
+    daemon, plugin, claims, hardware
+):
+    daemon.configure(ONE_ADDRESS)
+    daemon.start()
+    claim = claims.allocated(hardware.vfs[0].name, config=written(f"{ADDRESS}/24"))
+    assert plugin.prepare(claim).cdi_ids
 
 
 def test_no_claim_gets_a_pools_gateway(daemon, plugin, claims, hardware, kube):

@@ -14,8 +14,8 @@ BOOT_ID = "00000000-0000-4000-8000-000000000000"
 
 
 def present_version() -> int:
-    header = (ROOT / "state/record.h").read_text()
-    return int(re.findall(r"#define RECORD_VERSION (\d+)", header)[0])
+    source = (ROOT / "state/record_file.c").read_text()
+    return int(re.findall(r"#define RECORD_VERSION (\d+)", source)[0])
 
 
 def versions() -> list[int]:

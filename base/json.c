@@ -79,7 +79,7 @@ bool json_array_has_text(const json_t *array, const char *text)
 	return false;
 }
 
-int json_read_file(const char *path, size_t limit, json_t **ret, struct error *err)
+int json_read_file(const char *path, size_t limit, size_t flags, json_t **ret, struct error *err)
 {
 	AUTO_FREE char *data = NULL;
 	json_error_t problem;
@@ -89,7 +89,7 @@ int json_read_file(const char *path, size_t limit, json_t **ret, struct error *e
 	if (rc < 0)
 		return rc;
 
-	json_t *value = json_loadb(data, size, 0, &problem);
+	json_t *value = json_loadb(data, size, flags, &problem);
 	if (!value)
 		return error_set(err, -EBADMSG, "%s:%d: %s", path, problem.line, problem.text);
 	*ret = value;

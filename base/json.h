@@ -26,7 +26,8 @@ void json_set_text(json_t *object, const char *key, const char *text);
 
 bool json_array_has_text(const json_t *array, const char *text);
 
-int json_read_file(const char *path, size_t limit, json_t **ret, struct error *err);
+/* flags are those of json_loadb(). */
+int json_read_file(const char *path, size_t limit, size_t flags, json_t **ret, struct error *err);
 
 /* file_replace() with the value as indented JSON. */
 int json_write_file(const char *path, const json_t *value, mode_t mode, enum file_sync sync,

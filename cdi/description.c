@@ -14,7 +14,7 @@ static int write_if_different(const char *path, const json_t *content, struct er
 	json_auto_t *old = NULL;
 	struct error ignored;
 
-	if (json_read_file(path, DESCRIPTION_SIZE_MAX, &old, &ignored) == 0 && json_equal(old, content))
+	if (json_read_file(path, DESCRIPTION_SIZE_MAX, 0, &old, &ignored) == 0 && json_equal(old, content))
 		return 0;
 	return json_write_file(path, content, 0644, FILE_VOLATILE, err);
 }

@@ -75,15 +75,46 @@ static json_t *build_spec(const struct record *record, const struct claim_descri
 	return json_pack("{ss ss so}", "cdiVersion", CDI_VERSION, "kind", kind, "devices", devices);
 }
 
+static const json_t *nodes_in(const json_t *spec, size_t position)
+{
+	return json_at(json_array_get(json_at(spec, "devices"), position), "containerEdits.deviceNodes");
+}
+
+static bool has_node_like(const json_t *nodes, const char *name)
+{
+	AUTO_FREE char *start = xasprintf("/dev/infiniband/%s", name);
+	const json_t *node;
+	size_t i;
+
+	json_array_foreach(nodes, i, node)
+		if (text_starts_with(json_text_at(node, "path") ?: "", start))
+			return true;
+	return false;
+}
+
+/* A host need not have these. But a claim that had one is owed it, also while their modules are reloaded. */
+static int check_optional_nodes(const struct record *record, const json_t *spec, const json_t *old,
+				struct error *err)
+{
+	static const char *const names[] = { "rdma_cm", "umad", "issm" };
+
+	for (size_t i = 0; i < record->device_count; i++) {
+		const json_t *now = nodes_in(spec, i), *before = nodes_in(old, i);
+
+		for (size_t j = 0; j < ARRAY_SIZE(names) && has_node_like(now, "uverbs"); j++)
+			if (has_node_like(before, names[j]) && !has_node_like(now, names[j]))
+				return error_set(err, -EAGAIN,
+						 "device %s: its %s node has gone; the pod waits until the "
+						 "kernel has made it again",
+						 record->devices[i].offer, names[j]);
+	}
+	return 0;
+}
+
 static bool same_nodes(const json_t *spec, const json_t *old)
 {
-	const json_t *device;
-	size_t index;
-
-	json_array_foreach(json_at(spec, "devices"), index, device) {
-		const json_t *now = json_at(device, "containerEdits.deviceNodes");
-		const json_t *before =
-			json_at(json_array_get(json_at(old, "devices"), index), "containerEdits.deviceNodes");
+	for (size_t i = 0; i < json_array_size(json_at(spec, "devices")); i++) {
+		const json_t *now = nodes_in(spec, i), *before = nodes_in(old, i);
 
 		if ((now || before) && !json_equal(now, before))
 			return false;
@@ -106,11 +137,12 @@ int cdi_write(const struct record *record, const struct claim_description *descr
 
 	/* Each write makes the runtime read every spec again, so an unchanged one is left alone. */
 	json_auto_t *spec = build_spec(record, description);
-	if (json_read_file(path, SPEC_SIZE_MAX, &old, &ignored) == 0 && json_equal(old, spec))
+	if (json_read_file(path, SPEC_SIZE_MAX, 0, &old, &ignored) == 0 && json_equal(old, spec))
 		return SPEC_UNCHANGED;
 
+	int rc = check_optional_nodes(record, spec, old, err);
 	/* Not durable: after a reboot the kubelet prepares again. */
-	int rc = dir_make(record->host.cdi_dir, 0755, FILE_VOLATILE, err);
+	rc = rc ?: dir_make(record->host.cdi_dir, 0755, FILE_VOLATILE, err);
 	rc = rc ?: json_write_file(path, spec, 0644, FILE_VOLATILE, err);
 	return rc ?: same_nodes(spec, old) ? SPEC_CHANGED : SPEC_NODES_CHANGED;
 }
@@ -178,7 +210,7 @@ int cdi_devices_of_file(const char *path, char ***ret, struct error *err)
 	const json_t *entry;
 	char **names = NULL;
 	size_t count = 0, i;
-	int rc = json_read_file(path, SPEC_SIZE_MAX, &spec, err);
+	int rc = json_read_file(path, SPEC_SIZE_MAX, 0, &spec, err);
 
 	/* What a runtime cannot parse either gives nothing to any container. */
 	if (rc < 0 && rc != -EBADMSG && rc != -EFBIG)

@@ -8,6 +8,8 @@
 
 #define ARGUMENT_COUNT 7
 #define BUNDLE_SIZE_MAX (16 << 20)
+/* A limit of "unlimited" is too large for an integer, and an annotation may hold any character. */
+#define BUNDLE_FLAGS (JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL)
 
 /* containerd and CRI-O each have their own names for these. */
 static const char *annotation(const json_t *state, const char *containerd, const char *crio)
@@ -21,7 +23,7 @@ static const char *annotation(const json_t *state, const char *containerd, const
 int hook_state_parse(const char *data, size_t size, struct hook_state *ret, struct error *err)
 {
 	json_error_t problem;
-	json_auto_t *state = json_loadb(data, size, 0, &problem);
+	json_auto_t *state = json_loadb(data, size, JSON_ALLOW_NUL, &problem);
 
 	if (!state)
 		return error_set(err, -EBADMSG, "standard input is not a container's state: %s",
@@ -68,7 +70,7 @@ bool hook_arguments_parse(const char *const *argv, size_t count, struct hook_arg
 int container_config_read(const char *bundle, struct container_config *ret, struct error *err)
 {
 	AUTO_FREE char *path = bundle ? xasprintf("%s/config.json", bundle) : NULL;
-	int rc = path ? json_read_file(path, BUNDLE_SIZE_MAX, &ret->json, err) : 0;
+	int rc = path ? json_read_file(path, BUNDLE_SIZE_MAX, BUNDLE_FLAGS, &ret->json, err) : 0;
 	const json_t *hook;
 	size_t i;
 
@@ -100,8 +102,8 @@ static bool has_node(const json_t *devices, const struct device_node *node)
 
 	json_array_foreach(devices, i, device)
 		if (text_equal(json_text_at(device, "path"), node->path) &&
-		    json_int_at(device, "major", 0) == node->major &&
-		    json_int_at(device, "minor", 0) == node->minor)
+		    json_number_value(json_at(device, "major")) == (double)node->major &&
+		    json_number_value(json_at(device, "minor")) == (double)node->minor)
 			return true;
 	return false;
 }

@@ -17,7 +17,7 @@ void device_plugins_init(struct device_plugins *known, const char *state_dir)
 	known->devices = json_object();
 	known->missing = json_object();
 
-	int rc = json_read_file(known->file, FILE_SIZE_MAX, &saved, &err);
+	int rc = json_read_file(known->file, FILE_SIZE_MAX, 0, &saved, &err);
 	if (rc < 0 && rc != -ENOENT)
 		log_warn("%s", err.text);
 	json_object_update(known->devices, saved);

@@ -130,3 +130,17 @@ def test_many_attributes_do_not_open_vfio_to_a_tenant(daemon, plugin, claims, ha
     daemon.configure(crowded({"drivers": ["vfio-pci"]}))
     daemon.start()
     assert "allow.vfio" in plugin.refusal(claims.allocated(vf.name, config={"attach": "cni"}))
+
+
+@pytest.mark.parametrize("gone", ["uverbs", "rdma_cm"])
+def test_a_container_waits_for_each_node_that_its_claim_had(
+    daemon, plugin, claims, hardware, sandbox, gone
+):
+    vf, pod = hardware.vfs[0], sandbox()
+    daemon.start()
+    ids = plugin.prepare(claims.allocated(vf.name)).cdi_ids
+    pod.start(ids)
+    manager = hardware.sys / "devices/virtual/misc/rdma_cm"
+    hardware.remove(vf.path / "infiniband_verbs" if gone == "uverbs" else manager)
+    for _ in range(2):
+        assert f"{gone} node" in pod.try_start(ids).error

@@ -49,6 +49,7 @@ class Sandbox(Netns):
         super().__init__((self._netns or HOST).pid)
         self.cdi_dir = cdi_dir
         self.run_hook: HookRunner = _run_hook
+        self.process: Json = {}  # further fields of its containers' "process" in config.json
         self.uid = uid or str(uuid.uuid4())
         self.folder = scratch("pod")
         self._annotations = {
@@ -112,7 +113,8 @@ class Sandbox(Netns):
         return {
             "ociVersion": "1.1.0",
             "root": {"path": "rootfs"},
-            "process": {"args": ["sleep"], "cwd": "/", "env": [f"{k}={v}" for k, v in env.items()]},
+            "process": {"args": ["sleep"], "cwd": "/", "env": [f"{k}={v}" for k, v in env.items()]}
+            | self.process,
             "mounts": mounts,
             "hooks": {"createRuntime": hooks},
             "linux": {

@@ -32,7 +32,7 @@ static bool await_turn(struct background_task *task)
 	return !task->stopping;
 }
 
-static void *chore_main(void *argument)
+static void *task_main(void *argument)
 {
 	struct background_task *task = argument;
 	struct error err, last = { "" };
@@ -67,7 +67,7 @@ int background_task_start(const char *name, background_task_fn *run, void *conte
 		.wake = PTHREAD_COND_INITIALIZER,
 		.due = clock_now() + period,
 	};
-	int rc = thread_start(name, chore_main, task, &task->thread, err);
+	int rc = thread_start(name, task_main, task, &task->thread, err);
 	if (rc < 0)
 		return rc;
 	*ret = TAKE(task);

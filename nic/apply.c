@@ -1,4 +1,6 @@
 /* nic_apply(). Like those of nic_restore(), each step can be repeated. */
+#include "nic/apply.h"
+
 #include "nic/binding.h"
 #include "nic/find_link.h"
 #include "nic/link_snapshot.h"
@@ -44,6 +46,29 @@ static int apply(struct claimed_nic *nic, struct error *err)
 	if (rc != 0)
 		return rc < 0 ? rc : 0;
 	rc = binding_apply(nic, err);
+	return rc ?: apply_link_mac(nic, err);
+}
+
+static bool lacks_guid(const struct claimed_nic *nic)
+{
+	struct error ignored;
+	struct link link;
+
+	return nic->settings->vf.guid && nic_find_link(nic, &link, &ignored) == 0 &&
+	       !nic_gives_address(nic, link.mac);
+}
+
+int nic_apply_again(const struct claimed_nic *nic, bool in_pod, struct error *err)
+{
+	/* By now the settings of a CNI plugin lie over prepare's. */
+	if (!nic->mode->owns || nic->mode->link == LINK_FROM_CNI)
+		return 0;
+	if (in_pod)
+		return nic_vf_mend(nic, err);
+
+	int rc = nic_vf_apply(nic, err);
+	if (rc == 0 && (nic->mode->binds_vfio || lacks_guid(nic)))
+		rc = binding_apply(nic, err);
 	return rc ?: apply_link_mac(nic, err);
 }
 

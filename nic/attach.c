@@ -4,11 +4,12 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "nic/apply.h"
 #include "nic/attach_item.h"
 #include "nic/find_link.h"
 #include "nic/pod_link.h"
 #include "nic/pod_liveness.h"
-#include "nic/pod_setup.h"
+#include "nic/pod_mend.h"
 #include "nic/restore.h"
 
 int attach_pass_open(const struct nic_container *container, struct attach_pass **ret, struct error *err)
@@ -66,7 +67,7 @@ static void replace_text(char **text, const char *value)
 	*text = value && *value ? xstrdup(value) : NULL;
 }
 
-/* Phase 1: what earlier starts have left. */
+/* Phase 1: what prepare and earlier starts have left. */
 static int resume(struct attach_pass *pass, struct attach_item *item, struct error *err)
 {
 	struct claimed_nic *nic = &item->nic;
@@ -77,11 +78,12 @@ static int resume(struct attach_pass *pass, struct attach_item *item, struct err
 				 "use attach: none, or drop hostNetwork");
 
 	int rc = nic_load_state(nic, err);
-	if (rc < 0 || !nic->state.begun)
-		return rc;
-	rc = nic_rdma_find(nic, &item->rdma, err);
-	rc = rc ?: rdma_mover_open(&pass->mover, &item->rdma, err);
-	return rc ?: attach_resume_or_detach(pass, item, err);
+	if (rc == 0 && nic->state.begun) {
+		rc = nic_rdma_find(nic, &item->rdma, err);
+		rc = rc ?: rdma_mover_open(&pass->mover, &item->rdma, err);
+		rc = rc ?: attach_resume_or_detach(pass, item, err);
+	}
+	return rc ?: nic_apply_again(nic, item->task != TASK_ATTACH, err);
 }
 
 static int check_name(const struct attach_pass *pass, const struct attach_item *item, struct error *err)
@@ -158,11 +160,30 @@ static int bring(struct attach_pass *pass, struct attach_item *item, struct erro
 	return rc ?: rdma_enter_pod(&pass->mover, nic, &item->rdma, item->link.name, err);
 }
 
+/* A container may have given the link a name that another of its links is about to get back. */
+static int yield_name(const struct attach_pass *pass, struct attach_item *item, struct error *err)
+{
+	const struct claimed_nic *nic = &item->nic;
+
+	for (const struct attach_item *other = pass->items; other < pass->items + pass->count; other++) {
+		if (other != item && nic_mode_brings_link(nic->mode) &&
+		    nic_mode_brings_link(other->nic.mode) &&
+		    text_equal(other->nic.settings->interface.name, item->link.name) &&
+		    !text_equal(nic->settings->interface.name, item->link.name)) {
+			int rc = pod_setup_rename(nic, item->link.index, nic->tag, err);
+
+			return rc ?: link_get(pass->pod->route, item->link.index, &item->link, err);
+		}
+	}
+	return 0;
+}
+
 static int bring_again(struct attach_pass *pass, struct attach_item *item, struct error *err)
 {
 	struct claimed_nic *nic = &item->nic;
-	int rc = rdma_mend(&pass->mover, nic, &item->rdma, item->link.name, err);
+	int rc = yield_name(pass, item, err);
 
+	rc = rc ?: rdma_mend(&pass->mover, nic, &item->rdma, item->link.name, err);
 	/* One that has been made again has the GUID that goes with the link's present MAC. */
 	for (size_t i = 0; rc == 0 && i < item->rdma.count; i++)
 		if (item->rdma.devices[i].location == RDMA_MISSING && item->link.index && nic->mode->owns)
@@ -219,10 +240,12 @@ static int set_up_link(struct attach_item *item, struct error *err)
 	struct claimed_nic *nic = &item->nic;
 	AUTO(ip_config_clear)
 	struct ip_config config = ip_config_make(nic->settings, nic->original, item->link.index);
-	const struct pod_setup setup = { nic, &config, &item->link, .mending = item->task == TASK_MEND };
-	int rc = 0;
+	struct pod_setup setup = { nic, &config, &item->link, .mending = item->task == TASK_MEND };
+	int rc;
 
-	if (!setup.mending) {
+	if (setup.mending) {
+		rc = pod_mend_clear_way(&setup, &item->link, err);
+	} else {
 		/* Once the link has lost its tag, only the attach state says which it is. */
 		nic->state.index = item->link.index;
 		nic->state.kind = xstrdup(item->link.kind);
@@ -251,8 +274,8 @@ static int configure(struct attach_pass *pass, struct attach_item *item, struct 
 {
 	struct claimed_nic *nic = &item->nic;
 	struct attach_state *state = &nic->state;
-	bool was_down = !item->link.up;
 	int rc = nic_mode_brings_link(nic->mode) ? set_up_link(item, err) : 0;
+	bool was_down = !item->link.up;
 
 	if (rc == 0 && item->link.index)
 		rc = link_get(pass->pod->route, item->link.index, &item->link, err);
@@ -284,13 +307,21 @@ static int reload(struct attach_pass *pass, struct attach_item *item, struct err
 	struct claimed_nic *nic = &item->nic;
 	long long namespace = nic->state.pod.namespace;
 	int index = nic->state.index, rc = nic_load_state(nic, err);
-	bool same = nic->state.finished && nic->state.pod.namespace == namespace && nic->state.index == index;
 
+	item->lost = rc < 0 || !nic->state.finished || nic->state.pod.namespace != namespace ||
+		     nic->state.index != index;
 	/* A container may be running on it by now. */
-	item->touched &= same && nic->state.waiting;
-	if (rc == 0 && !same)
+	item->touched &= !item->lost && nic->state.waiting;
+	for (size_t i = 0; rc < 0 && i < pass->count; i++) /* Nothing is known of the later ones. */
+		pass->items[i].touched = false;
+	return rc;
+}
+
+static int find_again(struct attach_pass *pass, struct attach_item *item, struct error *err)
+{
+	if (item->lost)
 		return error_set(err, -ESTALE, "it was taken from the pod while the container was starting");
-	return rc < 0 || !index ? rc : nic_find_attached(nic, pass->pod, &item->link, err);
+	return item->nic.state.index ? nic_find_attached(&item->nic, pass->pod, &item->link, err) : 0;
 }
 
 static int announce(struct attach_item *item, struct error *err)
@@ -299,7 +330,7 @@ static int announce(struct attach_item *item, struct error *err)
 	AUTO(ip_config_clear)
 	struct ip_config config = ip_config_make(nic->settings, nic->original, item->link.index);
 
-	return pod_setup_announce(&(struct pod_setup){ nic, &config, &item->link, false }, err);
+	return pod_setup_announce(&(struct pod_setup){ nic, &config, .link = &item->link }, err);
 }
 
 /* Phase 5, after the wait. */
@@ -365,5 +396,7 @@ int attach_pass_finish(struct attach_pass *pass, struct error *err)
 {
 	int rc = pass->waited ? for_all(pass, reload, err) : 0;
 
+	if (rc == 0 && pass->waited)
+		rc = for_all(pass, find_again, err);
 	return rc ?: for_all(pass, finish, err);
 }

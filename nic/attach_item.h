@@ -15,6 +15,7 @@ struct attach_item {
 	struct claimed_nic nic;
 	enum attach_task task;
 	bool touched; /* This pass has begun to attach it. */
+	bool lost;    /* Another call took it while the pass waited. */
 	struct nic_rdma rdma;
 	struct link link; /* in the pod; its index is 0 if there is none */
 	int gid_index;    /* or -1 */

@@ -48,5 +48,9 @@ int nic_read_device(const struct claimed_nic *nic, struct sysfs_device **ret, st
 /* Fails if the host uses any of the device's links, unless the claim may take it anyway. */
 int nic_check_unused(const struct claimed_nic *nic, const struct sysfs_device *device, struct error *err);
 
+/* The indexes of the links that the claim takes from the host. Returns their number; the caller frees *ret.
+ */
+size_t nic_leaving_links(const struct record *record, int **ret);
+
 /* The MAC that prepare left its link with, or NULL. */
 const char *nic_prepared_mac(const struct claimed_nic *nic);

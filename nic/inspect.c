@@ -153,16 +153,23 @@ static bool takes_link_away(const struct record_device *device)
 	return nic_mode_of(device)->link_leaves_host && device->original.link.name;
 }
 
+size_t nic_leaving_links(const struct record *record, int **ret)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < record->device_count; i++)
+		if (takes_link_away(&record->devices[i]))
+			*APPEND(*ret, count) = record->devices[i].original.link.index;
+	return count;
+}
+
 /* What several links have in common, such as a multipath route, can be put back only if the claim has them
  * all. */
 static int check_losses(const struct record *record, const struct netns *host, struct error *err)
 {
 	AUTO_FREE int *leaving = NULL;
-	size_t count = 0;
+	size_t count = nic_leaving_links(record, &leaving);
 
-	for (size_t i = 0; i < record->device_count; i++)
-		if (takes_link_away(&record->devices[i]))
-			*APPEND(leaving, count) = record->devices[i].original.link.index;
 	for (size_t i = 0; i < record->device_count; i++) {
 		const struct record_device *device = &record->devices[i];
 		const struct link_snapshot snapshot = { .route = host->route,

@@ -117,6 +117,7 @@ static void inherit_route(struct ip_config *config, const json_t *route)
 		break;
 	}
 	json_object_del(copy, "hops");
+	json_object_del(copy, "expiresSeconds"); /* Nothing in the pod would renew it. */
 	if (is_default(copy) && in_main_table(copy))
 		set_number(copy, "metric", json_int_at(copy, "metric", 0) + IP_CONFIG_DEFAULT_PENALTY);
 }

@@ -1,7 +1,7 @@
 /* Changing a claim's devices, and changing them back.
  *
  *   prepare     nic_find_lowers(), nic_inspect(), record_save(), nic_apply()
- *   the hook    nic/attach.h, for each container
+ *   the hook    nic_inspect_again() and nic/attach.h, for each container
  *   unprepare   nic_restore()
  *
  * The caller holds the claim's lock. A process may die at any point of any of these: each can be repeated,
@@ -18,6 +18,10 @@ int nic_find_lowers(struct record *record, struct error *err);
  * what its config asks, and notes in its original all that a claim or a workload could change. Touches
  * nothing. -EINPROGRESS: a driver has yet to make a link, so try again for up to NIC_LINK_WAIT. */
 int nic_inspect(struct record *record, struct error *err);
+
+/* For a link that the host may use and that is about to move: checks and notes it as it is by now, and saves
+ * the record. Does nothing for any other device. */
+int nic_inspect_again(struct record *record, const struct record_device *device, struct error *err);
 
 /* A driver's probe, and the kernel's clean-up of a dead namespace, both deliver links late. */
 #define NIC_LINK_WAIT 5000

@@ -1,6 +1,6 @@
 #include "nic/pod_setup.h"
 
-#include <linux/rtnetlink.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "base/json.h"
@@ -9,7 +9,10 @@
 #include "netlink/sysctl.h"
 #include "nic/link_snapshot.h"
 #include "nic/pod_link.h"
+#include "nic/pod_mend.h"
 #include "nic/setting_steps.h"
+
+#define IPV6_LEAST_MTU 1280
 
 static struct netlink *route_of(const struct pod_setup *setup)
 {
@@ -20,17 +23,26 @@ static struct netlink *route_of(const struct pod_setup *setup)
  */
 static bool keeps_its_name(const struct pod_setup *setup)
 {
-	return setup->mending && setup->link->up &&
+	return setup->mending && setup->link->up && !text_equal(setup->link->name, setup->nic->tag) &&
 	       json_array_size(setup->config->entries[IP_ADDRESSES]) == 0;
 }
 
-/* The link answers to both names afterwards: one is its own, and the other an alternative name. */
+int pod_setup_rename(const struct claimed_nic *nic, int index, const char *name, struct error *err)
+{
+	int rc = link_rename(nic->pod->route, index, name, err);
+
+	if (rc != -EBUSY) /* Before Linux 6.2, only a link that is down can be renamed. */
+		return rc;
+	rc = link_set_up(nic->pod->route, index, false, err);
+	return rc ?: link_rename(nic->pod->route, index, name, err);
+}
+
+/* A link that keeps the workload's name answers to the claim's as an alternative name. */
 static int mend_name(const struct pod_setup *setup, const char *name, struct error *err)
 {
 	struct netlink *route = route_of(setup);
 	int index = setup->link->index;
 	struct link holder;
-	struct error ignored;
 	int rc = link_get_named(route, name, &holder, err);
 	bool is_alternative = rc == 0;
 
@@ -42,14 +54,7 @@ static int mend_name(const struct pod_setup *setup, const char *name, struct err
 		return is_alternative ? 0 : link_add_alt_name(route, index, name, err);
 
 	rc = is_alternative ? link_remove_alt_name(route, index, name, err) : 0;
-	rc = rc ?: link_rename(route, index, name, err);
-	if (rc == -EBUSY) { /* Before Linux 6.2, only a link that is down can be renamed. */
-		rc = link_set_up(route, index, false, err);
-		rc = rc ?: link_rename(route, index, name, err);
-	}
-	if (rc == 0)
-		link_add_alt_name(route, index, setup->link->name, &ignored);
-	return rc;
+	return rc ?: pod_setup_rename(setup->nic, index, name, err);
 }
 
 static int set_name(const struct pod_setup *setup, struct error *err)
@@ -76,9 +81,30 @@ static int mend_mac(const struct pod_setup *setup, struct error *err)
 	return link_set_mac(route_of(setup), link->index, mac, err);
 }
 
+static bool has_ipv6_address(const struct ip_config *config)
+{
+	const json_t *entry;
+	struct ip address;
+	size_t i;
+
+	json_array_foreach(config->entries[IP_ADDRESSES], i, entry)
+		if (ip_own_address(entry, &address) && address.family == AF_INET6)
+			return true;
+	return false;
+}
+
+/* Where the claim gives no MTU, that is the workload's to choose, unless it leaves no room for IPv6. */
+static int wanted_mtu(const struct pod_setup *setup)
+{
+	if (!setup->config->mtu && setup->mending && setup->link->mtu < IPV6_LEAST_MTU &&
+	    has_ipv6_address(setup->config))
+		return MAX(setup->nic->original->link.mtu, IPV6_LEAST_MTU);
+	return setup->config->mtu;
+}
+
 static int set_mtu(const struct pod_setup *setup, struct error *err)
 {
-	int mtu = setup->config->mtu;
+	int mtu = wanted_mtu(setup);
 	int rc = mtu > 0 && mtu != setup->link->mtu
 			 ? link_set_mtu(route_of(setup), setup->link->index, mtu, err)
 			 : 0;
@@ -117,7 +143,8 @@ int pod_setup_ethtool(const struct pod_setup *setup, struct error *err)
 /* What the kernel takes only from inside the namespace. */
 static int set_from_inside(const struct pod_setup *setup, struct error *err)
 {
-	json_auto_t *sysctls = setup->mending ? json_object() : json_copy(setup->config->default_sysctls);
+	json_auto_t *sysctls =
+		setup->mending && !setup->bare ? json_object() : json_copy(setup->config->default_sysctls);
 	const char *name = keeps_its_name(setup) ? setup->link->name : setup->nic->settings->interface.name;
 	AUTO(netns_leave) int outside = netns_enter(setup->nic->pod, err);
 
@@ -134,66 +161,28 @@ static int set_up(const struct pod_setup *setup, struct error *err)
 	return rc < 0 ? error_wrap(err, rc, "set the link up") : 0;
 }
 
+/* An address that is there may have been given a lifetime, and another route may have taken a route's place.
+ */
+static json_t *insistent_copy(enum ip_kind kind, const json_t *entry)
+{
+	json_t *copy = json_copy((json_t *)entry);
+
+	if (kind == IP_ADDRESSES || kind == IP_ROUTES)
+		json_object_set_new(copy, kind == IP_ROUTES ? "first" : "replace", json_true());
+	return copy;
+}
+
 static int add_all(const struct pod_setup *setup, enum ip_kind kind, struct error *err)
 {
 	json_t *listed = setup->config->entries[kind];
 	json_auto_t *entries = kind == IP_ROUTES ? routes_in_order(listed) : json_incref(listed);
 	int rc = 0;
 
-	for (size_t i = 0; rc == 0 && i < json_array_size(entries); i++)
-		rc = ip_entry_add(route_of(setup), kind, setup->link->index, json_array_get(entries, i), err);
-	return rc;
-}
+	for (size_t i = 0; rc == 0 && i < json_array_size(entries); i++) {
+		json_t *claimed = json_array_get(entries, i);
+		json_auto_t *entry = setup->mending ? insistent_copy(kind, claimed) : json_incref(claimed);
 
-static bool has_route(const json_t *routes, const json_t *wanted)
-{
-	const json_t *route;
-	size_t i;
-
-	json_array_foreach(routes, i, route)
-		if (json_equal(json_at(route, "destination"), json_at(wanted, "destination")) &&
-		    json_int_at(route, "table", RT_TABLE_MAIN) == json_int_at(wanted, "table", 0))
-			return true;
-	return false;
-}
-
-/* The route that the kernel adds with an address, or NULL if it adds none. */
-static json_t *subnet_route(const struct ip_config *config, const json_t *address)
-{
-	struct ip subnet, own;
-
-	if (!ip_at(address, "address", &subnet) || !ip_own_address(address, &own) ||
-	    json_at(address, "scope") || json_int_at(address, "flags", 0) & IFA_F_NOPREFIXROUTE ||
-	    subnet.prefix == 8 * ip_size(&subnet))
-		return NULL;
-	subnet = ip_network(&subnet);
-
-	json_t *route =
-		json_pack("{ss si sI}", "destination", ip_cidr(&subnet).text, "protocol", RTPROT_KERNEL,
-			  "table", (json_int_t)(config->vrf_name ? config->vrf_table : RT_TABLE_MAIN));
-	json_object_update_new(route, subnet.family == AF_INET ? json_pack("{si ss}", "scope", RT_SCOPE_LINK,
-									   "source", ip_text(&own).text)
-							       : json_pack("{si}", "metric", 256));
-	return route;
-}
-
-/* An address that is still there does not bring back its subnet's route, if a container has deleted that. */
-static int mend_subnet_routes(const struct pod_setup *setup, struct error *err)
-{
-	const json_t *addresses = setup->config->entries[IP_ADDRESSES];
-	json_auto_t *routes = NULL;
-
-	if (!setup->mending || json_array_size(addresses) == 0)
-		return 0;
-
-	int rc = ip_list(route_of(setup), IP_ROUTES, setup->link->index, &routes, err);
-	for (size_t i = 0; rc == 0 && i < json_array_size(addresses); i++) {
-		json_auto_t *route = subnet_route(setup->config, json_array_get(addresses, i));
-
-		if (route && !has_route(routes, route)) {
-			rc = ip_entry_add(route_of(setup), IP_ROUTES, setup->link->index, route, err);
-			json_array_append(routes, route);
-		}
+		rc = ip_entry_add(route_of(setup), kind, setup->link->index, entry, err);
 	}
 	return rc;
 }
@@ -208,7 +197,8 @@ int pod_setup_run(const struct pod_setup *setup, struct error *err)
 	rc = rc ?: set_from_inside(setup, err);
 	rc = rc ?: set_up(setup, err);
 	rc = rc ?: add_all(setup, IP_ADDRESSES, err);
-	rc = rc ?: mend_subnet_routes(setup, err);
+	if (rc == 0 && setup->mending)
+		rc = pod_mend_subnet_routes(setup, err);
 	rc = rc ?: add_all(setup, IP_ROUTES, err);
 	rc = rc ?: add_all(setup, IP_RULES, err);
 	return rc ?: add_all(setup, IP_NEIGHBORS, err);

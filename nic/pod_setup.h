@@ -12,7 +12,11 @@ struct pod_setup {
 	const struct ip_config *config;
 	const struct link *link; /* in the NIC's pod, as it was before the first step */
 	bool mending;            /* It has been set up before. */
+	bool bare; /* But it has lost all its addresses, as after a stay in another namespace. */
 };
+
+/* Renames the link in the pod, and takes it down if the kernel insists. */
+int pod_setup_rename(const struct claimed_nic *nic, int index, const char *name, struct error *err);
 
 int pod_setup_run(const struct pod_setup *setup, struct error *err);
 

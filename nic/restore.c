@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "netlink/link_use.h"
 #include "nic/binding.h"
 #include "nic/find_link.h"
 #include "nic/link_snapshot.h"
@@ -39,6 +40,17 @@ static int begin(struct restoration *work, struct error *err)
 	return rc ?: rdma_mover_open(&work->mover, &work->rdma, err);
 }
 
+/* No device leads to a child link, so only its name, kind and address together tell it. */
+static int search_child(const struct claimed_nic *nic, const struct netns *pod, struct link *ret,
+			struct error *err)
+{
+	int rc = link_get_named(pod->route, nic->settings->interface.name, ret, err);
+
+	if (rc == 0 && !(text_equal(ret->kind, nic->state.kind) && text_equal(ret->mac, nic->state.seen.mac)))
+		return error_set(err, -ENODEV, "its link is not in the pod");
+	return rc;
+}
+
 static int take_link_out(struct restoration *work, const struct netns *pod, struct error *err)
 {
 	const struct claimed_nic *nic = work->nic;
@@ -47,8 +59,8 @@ static int take_link_out(struct restoration *work, const struct netns *pod, stru
 
 	rc = rc ?: nic_find_attached(nic, pod, &link, err);
 	/* A link that has been to another namespace and back may have another index. */
-	if (rc == -ENODEV && nic->state.index && nic->mode->link != LINK_CHILD)
-		rc = nic_search_pod(nic, pod, &link, err);
+	if (rc == -ENODEV && nic->state.index)
+		rc = (nic->mode->link == LINK_CHILD ? search_child : nic_search_pod)(nic, pod, &link, err);
 	if (rc < 0)
 		return rc == -ENODEV ? 0 : rc;
 	rc = rdma_end_software(&work->mover, nic, &work->rdma, pod, err);
@@ -79,10 +91,25 @@ static unsigned changed_by_hook(const struct claimed_nic *nic)
 	return nic->state.begun ? nic->mode->undo_attached | (remade ? UNDO_LINK : 0) : 0;
 }
 
+/* The host may have begun to use a link that no container ever had. Then only the MAC is not its own. */
+static int put_back(const struct claimed_nic *nic, const struct link *link, const char *mac,
+		    struct error *err)
+{
+	const struct link_snapshot snapshot = { .route = nic->host->route, .saved = nic->original->snapshot };
+	struct link_use use = { 0 };
+	int rc = nic->state.begun || nic->device->take_from_host || !link->up
+			 ? 0
+			 : link_use_get(snapshot.route, link->name, &use, err);
+
+	if (rc < 0 || !use.used)
+		return rc ?: link_snapshot_restore(&snapshot, link->index, mac, err);
+	log_warn("%s is left as it is, since the host has begun to use it: it %s", link->name, use.reason);
+	return nic->settings->vf.mac ? link_set_mac(snapshot.route, link->index, mac, err) : 0;
+}
+
 static int restore_link(struct restoration *work, const char *mac, struct error *err)
 {
 	const struct claimed_nic *nic = work->nic;
-	const struct link_snapshot snapshot = { .route = nic->host->route, .saved = nic->original->snapshot };
 	const char *name = nic->original->link.name;
 	struct link link;
 
@@ -96,7 +123,7 @@ static int restore_link(struct restoration *work, const char *mac, struct error 
 	}
 	if (rc == -ENODEV)
 		return error_wrap(err, rc, "%s has not come back from the pod's network namespace yet", name);
-	rc = rc ?: link_snapshot_restore(&snapshot, link.index, mac, err);
+	rc = rc ?: put_back(nic, &link, mac, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "restore %s", name);
 	rc = rdma_enter_host(&work->mover, nic, &work->rdma, err);

@@ -144,7 +144,7 @@ static int send_all(const struct claimed_nic *nic, const struct vf *vf, json_t *
 	return 0;
 }
 
-int nic_vf_apply(const struct claimed_nic *nic, struct error *err)
+static int apply(const struct claimed_nic *nic, bool mending, struct error *err)
 {
 	AUTO(vf_clear) struct vf vf = { 0 };
 	json_auto_t *values = json_array();
@@ -160,9 +160,11 @@ int nic_vf_apply(const struct claimed_nic *nic, struct error *err)
 		json_auto_t *wanted =
 			nic_vf_wanted(&vf_settings[i], nic_settings_for_pf(nic->settings), vf.now);
 		json_auto_t *now = part_of(&vf_settings[i], vf.now);
+		bool is_address = is_guid(&vf_settings[i]) || text_equal(vf_settings[i].keys[0], "mac");
+		bool due = wanted && !(mending && (is_address || json_object_size(now) == 0));
 
 		/* Many NICs reset the VF at each setting, also one that changes nothing. */
-		json_array_append(values, wanted && !json_equal(wanted, now) ? wanted : json_null());
+		json_array_append(values, due && !json_equal(wanted, now) ? wanted : json_null());
 	}
 	rc = send_all(nic, &vf, values, &refused, err);
 	if (rc == 0)
@@ -171,6 +173,16 @@ int nic_vf_apply(const struct claimed_nic *nic, struct error *err)
 	json_auto_t *asked = part_of(&vf_settings[refused], nic_settings_for_pf(nic->settings));
 	AUTO_FREE char *words = words_for(json_object_size(asked) ? asked : json_array_get(values, refused));
 	return error_wrap(err, rc, "the NIC refuses %s", words);
+}
+
+int nic_vf_apply(const struct claimed_nic *nic, struct error *err)
+{
+	return apply(nic, false, err);
+}
+
+int nic_vf_mend(const struct claimed_nic *nic, struct error *err)
+{
+	return apply(nic, true, err);
 }
 
 /* only names one setting by its first key, or is NULL for all. */

@@ -10,6 +10,9 @@ int nic_vf_inspect(const struct claimed_nic *nic, const struct sysfs_device *dev
 /* Sends what the config asks for, and nothing else. */
 int nic_vf_apply(const struct claimed_nic *nic, struct error *err);
 
+/* Of that, what the PF reports to be otherwise, less the MAC and the GUID. */
+int nic_vf_mend(const struct claimed_nic *nic, struct error *err);
+
 /* Sends whatever differs from what was found, whoever changed it. */
 int nic_vf_restore(const struct claimed_nic *nic, struct error *err);
 int nic_vf_restore_mac(const struct claimed_nic *nic, struct error *err);

@@ -1,5 +1,6 @@
 /* A claim's record: all that the hook needs to attach its devices, and unprepare to undo that, with no
- * daemon and no API server. Only prepare writes it, and it is durable before the first change to a device. */
+ * daemon and no API server. Prepare writes it, and it is durable before the first change to a device.
+ * The hook writes it again only before it moves a link that the host has been using. */
 #pragma once
 
 #include "base/error.h"

@@ -17,7 +17,7 @@
 /* One of the container's devices. */
 struct wanted_device {
 	struct hook_arguments arguments;
-	const struct record *record;
+	struct record *record;
 	const struct record_device *device;
 };
 
@@ -93,8 +93,7 @@ static int check_whole(const struct record *record, struct error *err)
 	return rc < 0 ? rc : 0;
 }
 
-static int load_claim(struct container_start *start, const char *uid, const struct record **ret,
-		      struct error *err)
+static int load_claim(struct container_start *start, const char *uid, struct record **ret, struct error *err)
 {
 	struct record *record = NULL;
 
@@ -188,6 +187,7 @@ static int check_container(const struct container_start *start, const struct wan
 
 	rc = rc ?: check_lists(start, wanted, err);
 	rc = rc ?: numa_check(wanted->record, wanted->device, start->state->pid, err);
+	rc = rc ?: nic_inspect_again(wanted->record, wanted->device, err);
 	return rc < 0 ? blame(err, rc, wanted) : 0;
 }
 

@@ -247,9 +247,7 @@ def test_a_new_pool_leaves_out_what_claims_have_written(daemon, plugin, claims, 
 
 
 @pytest.mark.k8s("1.30", "1.34")
-def test_written_addresses_that_no_pool_can_give_out_stay_free(
-    daemon, plugin, claims, hardware
-):
+def test_written_addresses_that_no_pool_can_give_out_stay_free(daemon, plugin, claims, hardware):
     daemon.configure(ONE_ADDRESS)
     daemon.start()
     for vf in hardware.vfs[:2]:

@@ -31,6 +31,11 @@ CHANGES = [
     "echo 1 >/proc/sys/net/ipv6/conf/net1/disable_ipv6",
     "echo 0 >/proc/sys/net/ipv4/conf/net1/accept_local; ethtool -K net1 tso on",
     "ip link set net1 down; ip link set net1 name mine up",
+    "ip link set net1 down; ip link set net1 name mine up",  # an entrypoint does so at each start
+    "ip route replace 2001:db8:1::/48 via 2001:db8::9",
+    "ip address del 2001:db8::7/64 dev net1; ip address add 2001:db8::7/128 dev net1 nodad",
+    "ip route flush table all dev net1",
+    "ip -6 route flush table all dev net1",
 ]
 
 
@@ -71,7 +76,32 @@ def test_what_a_container_took_away_is_back_for_the_next(running, daemon):
         pod.run("sh", "-ec", change)
         pod.start(ids, "next")
         assert picture(pod) == claimed, change
-    assert pod.ip("link", "show", "dev", "mine")[0]["ifname"] == "net1"
+
+
+@pytest.mark.parametrize(
+    ("change", "show"),
+    [
+        ("ip route replace 198.51.100.0/24 via 192.0.2.9", "ip route get 198.51.100.1"),
+        ("ip route replace blackhole 198.51.100.0/24", "ip route get 198.51.100.1"),
+        ("ip address change 192.0.2.7/24 dev net1 valid_lft 60 preferred_lft 60", "ip -4 address"),
+        ("ip route flush table all dev net1", "ip route get 192.0.2.7"),
+        ("ip -6 route flush table all dev net1", "ip -6 route show table local type multicast"),
+        ("ip link set net1 mtu 1200", "ip -br -6 address show net1 scope global | grep -o 2001.*"),
+    ],
+)
+def test_what_a_container_put_in_the_claims_place_gives_way(running, change, show):
+    _, pod, ids = running({key: CLAIMED[key] for key in ("name", "addresses", "routes")})
+    before = pod.run("sh", "-ec", show).stdout
+    pod.run("sh", "-ec", change)
+    pod.start(ids, "next")
+    assert pod.run("sh", "-ec", show).stdout == before != ""
+
+
+def test_a_start_leaves_a_sound_link_up(running):
+    _, pod, ids = running(CLAIMED)
+    pod.ip("address", "add", "2001:db8:9::1/64", "dev", "net1", "nodad")  # which going down deletes
+    pod.start(ids, "next")
+    assert "2001:db8:9::1/64" in pod.addresses("net1")
 
 
 def test_what_a_container_added_stays(running):
@@ -134,3 +164,42 @@ def test_a_link_that_is_back_on_the_host_is_brought_again(running, daemon):
     pod.ip("link", "set", "net1", "netns", daemon.process.pid)
     pod.start(ids)
     assert pod.addresses("net1") == CLAIMED["addresses"]
+
+
+def test_two_claimed_links_that_traded_names_are_mended(daemon, plugin, claims, hardware, sandbox):
+    daemon.start()
+    pod, ids = sandbox(), []
+    for n, vf in enumerate(hardware.vfs[:2]):
+        interface = {"name": f"net{n}", "addresses": [f"192.0.2.{n + 1}/24"]}
+        ids += plugin.prepare(claims.allocated(vf.name, config={"interface": interface})).cdi_ids
+    pod.start(ids)
+    pod.batch(["link set net0 name spare", "link set net1 name net0", "link set spare name net1"])
+    pod.start(ids)
+    assert pod.addresses("net0") == ["192.0.2.1/24"]
+
+
+def test_a_shared_link_that_is_back_under_another_index_is_mended(
+    daemon, plugin, claims, hardware, sandbox
+):
+    pf = hardware.pfs[0]
+    group = {"name": "s", "select": {"rdmaDevices": [pf.rdma]}, "share": {"claims": 2}}
+    daemon.configure({"groups": [group]})
+    daemon.start()
+    pod, nested = sandbox(), sandbox()
+    config = {"interface": {"name": "net1", "addresses": ["192.0.2.7/24"]}}
+    ids = plugin.prepare(claims.allocated(f"{pf.name}-share-0", class_config=config)).cdi_ids
+    pod.start(ids)
+    nested.ip("link", "add", "eth0", "index", pod.links()["net1"]["ifindex"], "type", "bridge")
+    pod.ip("link", "set", "net1", "netns", nested.pid)
+    nested.ip("link", "set", "net1", "netns", pod.pid)
+    pod.start(ids)
+    assert pod.addresses("net1") == ["192.0.2.7/24"]
+
+
+def test_a_link_that_was_away_has_its_arp_settings_again(running, sandbox):
+    _, pod, ids = running(CLAIMED)
+    nested = sandbox()
+    pod.ip("link", "set", "net1", "netns", nested.pid)
+    nested.ip("link", "set", "net1", "netns", pod.pid)
+    pod.start(ids)
+    assert pod.sysctl("ipv4/conf/net1/arp_ignore") == "1"

@@ -160,3 +160,45 @@ def test_claims_whose_variables_clash_are_refused(daemon, plugin, claims, hardwa
     assert all(claim.name in error for claim in made)
     for each in ids:  # In containers of their own they do not meet.
         pod.start([each])
+
+
+def test_a_late_hook_takes_nothing_from_the_next_sandbox(daemon, plugin, claims, hardware, sandbox):
+    trace = daemon.folder / "trace"
+    daemon.start()
+    old, ids = sandbox(), []
+    for n, vf in enumerate(hardware.vfs[:2]):
+        hardware.switch.set_carrier(vf.port, False)
+        ids += plugin.prepare(claims.allocated(vf.name, config=addressed(n))).cdi_ids
+    new, plain = sandbox(uid=old.uid), old.run_hook
+    stop = ["-e", "trace=clock_nanosleep", "-e", "inject=clock_nanosleep:signal=STOP:when=1"]
+
+    def stopped_at_its_first_sleep(hook, state, bundle):
+        args = ["strace", "-f", "-o", str(trace), *stop, hook["path"], *hook["args"][1:]]
+        return plain(hook | {"path": shutil.which("strace"), "args": args}, state, bundle)
+
+    old.run_hook = stopped_at_its_first_sleep
+    with ThreadPoolExecutor() as threads:
+        late = threads.submit(old.try_start, ids)
+        wait_for(lambda: trace.exists() and "stopped by" in trace.read_text(), "the hook to wait")
+        try:
+            new.start(ids)
+        finally:
+            os.kill(int(trace.read_text().split()[0]), signal.SIGCONT)
+        assert "taken from the pod" in late.result().error
+    assert sorted(new.links()) == ["lo", "net0", "net1"]
+
+
+@pytest.mark.parametrize(
+    "process",
+    [
+        {"rlimits": [{"type": "RLIMIT_MEMLOCK", "hard": 2**64 - 1, "soft": 2**64 - 1}]},
+        {"args": ["a\0b", "\N{SNOWMAN}"]},
+    ],
+    ids=["memlock-unlimited", "any-character"],
+)
+def test_any_runtime_config_can_be_read(daemon, plugin, claims, hardware, sandbox, process):
+    daemon.start()
+    pod = sandbox()
+    pod.process = process
+    pod.start(plugin.prepare(claims.allocated(hardware.vfs[0].name, config=addressed(1))).cdi_ids)
+    assert "net1" in pod.links()

@@ -46,6 +46,17 @@ def test_each_setting_reaches_an_igb_vf_alone_and_is_undone(daemon, hardware, pr
             assert address == (found | settings)["mac"]
 
 
+def test_each_start_sets_again_what_the_pf_has_lost(daemon, guest, hardware, prepared, sandbox):
+    daemon.start()
+    settings, pod = {"vlan": 100, "spoofCheck": False}, sandbox()
+    wanted = hardware.vf_settings(VF.pf, VF.index) | settings
+    with hardware.unchanged(), prepared(VF.device, class_config={"vf": settings}) as ids:
+        for _ in range(2):
+            guest.ip("link", "set", VF.pf, "vf", VF.index, "vlan", 0, "spoofchk", "on")
+            pod.start(ids, "true")
+            assert hardware.vf_settings(VF.pf, VF.index) == wanted
+
+
 def test_each_setting_reaches_a_netdevsim_vf_alone_and_is_undone(daemon, guest, hardware, prepared):
     hardware.add_netdevsim(vf_count=2)
     guest.ip("link", "set", "sim1", "up")

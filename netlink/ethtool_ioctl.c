@@ -170,6 +170,9 @@ static int save_fixed(const struct ethtool_link *link, json_t *saved, struct err
 			json_object_set_new(saved, setting->key, to_hex(&data, fixed_size(setting)));
 		if (rc == -EOPNOTSUPP && setting->get == ETHTOOL_GRXFH && setting->selector[0] == TCP_V4_FLOW)
 			break;
+		/* Only this one takes CAP_NET_ADMIN to read, which a daemon that moves no links may lack. */
+		if (rc == -EPERM && setting->get == ETHTOOL_GWOL)
+			continue;
 		if (read_failure(rc, setting->key, err) < 0)
 			return rc;
 	}

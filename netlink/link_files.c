@@ -1,9 +1,11 @@
 #include "netlink/link_files.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/statfs.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -58,8 +60,10 @@ int link_folder_in_sys(const struct link *link)
 	AUTO_FREE char *index = xasprintf("%d", link->index);
 	AUTO_FD int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	char value[VALUE_SIZE];
+	struct statfs mount;
 
-	if (folder < 0 || read_value(folder, "ifindex", value) < 0 || !text_equal(value, index) ||
+	if (folder < 0 || fstatfs(folder, &mount) < 0 || mount.f_type != SYSFS_MAGIC ||
+	    read_value(folder, "ifindex", value) < 0 || !text_equal(value, index) ||
 	    read_value(folder, "address", value) < 0 || !text_equal(value, link->mac))
 		return -ENOENT;
 	return TAKE_FD(folder);

@@ -5,7 +5,8 @@
 
 #include "netlink/link.h"
 
-/* Opens the link's folder in /sys. Negative if that is missing, or shows another namespace's link. */
+/* Opens the link's folder in /sys. Negative if that is missing, is no sysfs, or shows another
+ * namespace's link. */
 int link_folder_in_sys(const struct link *link);
 
 /* These two act in the calling thread's network namespace, and mount a sysfs of their own if /sys will not

@@ -156,9 +156,14 @@ def _collect_garbage(driver: Driver, owner: str) -> None:
     kube = driver.plane.kube
     for kind in ("IPAddress", "ResourceSlice"):
         for metadata in (each["metadata"] for each in kube.items(kind)):
-            if [each["uid"] for each in metadata.get("ownerReferences", [])] == [owner]:
-                unchanged = {key: metadata[key] for key in ("uid", "resourceVersion")}
-                with ignoring(404), ignoring(409):
+            owners = metadata.get("ownerReferences", [])
+            others = [each for each in owners if each["uid"] != owner]
+            unchanged = {key: metadata[key] for key in ("uid", "resourceVersion")}
+            with ignoring(404), ignoring(409):
+                if others and others != owners:
+                    change = unchanged | {"ownerReferences": others}
+                    kube.patch(kind, metadata["name"], {"metadata": change})
+                elif others != owners:
                     path = kube.path(kind, metadata["name"])
                     kube.request("DELETE", path, {"preconditions": unchanged})
 

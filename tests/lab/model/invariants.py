@@ -75,7 +75,7 @@ def wait_reserved(driver: Driver) -> None:
         return wanted - {
             (each["metadata"]["name"], each["spec"]["parentRef"]["name"])
             for each in kube.items("IPAddress")
-            if all(owner["uid"] == node for owner in each["metadata"].get("ownerReferences", []))
+            if node in {owner["uid"] for owner in each["metadata"].get("ownerReferences", [])}
         }
 
     wait_for(lambda: not missing(), lambda: f"the reservations {missing()}")

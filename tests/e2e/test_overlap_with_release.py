@@ -75,7 +75,8 @@ def test_prepare_attach_and_unprepare_wait_for_their_locks(
     with ThreadPoolExecutor() as pool:
         for key in (f"claim {claim.uid}", f"device {vf.name}", VF_COUNT):
             for name, (step, outcome) in steps.items():
-                if key == VF_COUNT and name != "prepare":
+                # Once its record is saved, that is what keeps other claims from a device.
+                if name != "prepare" and not key.startswith("claim"):
                     step()
                     continue
                 before = state()

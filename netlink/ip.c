@@ -1,15 +1,17 @@
 #include "netlink/ip.h"
 
-#include <linux/fib_rules.h>
 #include <linux/lwtunnel.h>
 #include <linux/nexthop.h>
 #include <linux/rtnetlink.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "base/json.h"
 #include "base/text.h"
 #include "netlink/fields.h"
+#include "netlink/ip_rule.h"
+#include "netlink/link_signs.h"
 
 #define MEMBER(type, name) 0, offsetof(struct type, name)
 #define FOREVER UINT32_MAX
@@ -71,29 +73,6 @@ static const struct netlink_field resilient_fields[] = {
 };
 static const struct netlink_layout resilient_layout = LAYOUT(struct nhmsg, resilient_fields);
 
-static const struct netlink_field rule_fields[] = {
-	{ "family", FIELD_U8, MEMBER(fib_rule_hdr, family), AF_INET },
-	{ "priority", FIELD_U32, .attribute = FRA_PRIORITY },
-	{ "source", FIELD_CIDR, FRA_SRC, .offset = offsetof(struct fib_rule_hdr, src_len) },
-	{ "destination", FIELD_CIDR, FRA_DST, .offset = offsetof(struct fib_rule_hdr, dst_len) },
-	{ "table", FIELD_U32, .attribute = FRA_TABLE },
-	{ "iif", FIELD_TEXT, .attribute = FRA_IIFNAME },
-	{ "oif", FIELD_TEXT, .attribute = FRA_OIFNAME },
-	{ "mark", FIELD_U32, .attribute = FRA_FWMARK },
-	{ "markMask", FIELD_U32, .attribute = FRA_FWMASK },
-	{ "goto", FIELD_U32, .attribute = FRA_GOTO },
-	{ "suppressPrefixLength", FIELD_U32, FRA_SUPPRESS_PREFIXLEN, .usual = UINT32_MAX },
-	{ "suppressGroup", FIELD_U32, FRA_SUPPRESS_IFGROUP, .usual = UINT32_MAX },
-	{ "ipProtocol", FIELD_U8, .attribute = FRA_IP_PROTO },
-	{ "sourcePorts", FIELD_BYTES, .attribute = FRA_SPORT_RANGE },
-	{ "destinationPorts", FIELD_BYTES, .attribute = FRA_DPORT_RANGE },
-	{ "uids", FIELD_BYTES, .attribute = FRA_UID_RANGE },
-	{ "protocol", FIELD_U8, .attribute = FRA_PROTOCOL },
-	{ "tos", FIELD_U8, MEMBER(fib_rule_hdr, tos), 0 },
-	{ "action", FIELD_U8, MEMBER(fib_rule_hdr, action), FR_ACT_TO_TBL },
-	{ "not", FIELD_FLAG, MEMBER(fib_rule_hdr, flags), FIB_RULE_INVERT },
-};
-
 static const struct netlink_field neighbor_fields[] = {
 	{ "destination", FIELD_IP, .attribute = NDA_DST },
 	{ "hardwareAddr", FIELD_BYTES, .attribute = NDA_LLADDR },
@@ -114,7 +93,7 @@ bool ip_own_address(const json_t *address, struct ip *ret)
 	return ip_at(address, "local", ret) || ip_at(address, "address", ret);
 }
 
-static bool read_address(struct nlmsghdr *reply, int index, json_t *entry)
+static bool read_host_address(struct nlmsghdr *reply, int index, json_t *entry)
 {
 	const struct ifaddrmsg *header = nlmsg_data(reply);
 	const struct nlattr *times = nlmsg_find_attr(reply, sizeof(*header), IFA_CACHEINFO);
@@ -124,14 +103,15 @@ static bool read_address(struct nlmsghdr *reply, int index, json_t *entry)
 						  IFA_F_HOMEADDRESS | IFA_F_MCAUTOJOIN);
 	bool permanent = header->ifa_flags & IFA_F_PERMANENT;
 	const char *label = json_text_at(entry, "label");
+	struct ifa_cacheinfo left = { .ifa_prefered = FOREVER, .ifa_valid = FOREVER };
 	struct ip address, local;
 
 	if ((int)header->ifa_index != index || !ip_at(entry, "address", &address) ||
-	    origin == IFAPROT_KERNEL_LL || origin == IFAPROT_KERNEL_RA)
+	    origin == IFAPROT_KERNEL_LL ||
+	    (address.family == AF_INET6 && header->ifa_flags & IFA_F_TEMPORARY))
 		return false;
-	/* Before Linux 5.18 only its shape tells a SLAAC address from a DHCPv6 lease. */
-	if (address.family == AF_INET6 && !permanent && address.prefix < 128)
-		return false;
+	if (address_is_slaac(reply))
+		json_object_set_new(entry, "slaac", json_true());
 
 	if (ip_at(entry, "local", &local) && ip_compare(&local, &address) == 0)
 		json_object_del(entry, "local");
@@ -140,13 +120,24 @@ static bool read_address(struct nlmsghdr *reply, int index, json_t *entry)
 	json_object_del(entry, "flags");
 	if (flags)
 		json_object_set_new(entry, "flags", json_integer(flags));
-	if (!permanent && times && nla_len(times) >= (int)sizeof(struct ifa_cacheinfo)) {
-		const struct ifa_cacheinfo *left = nla_data(times);
-
-		json_object_set_new(entry, "validSeconds", json_integer(left->ifa_valid ?: 1));
-		json_object_set_new(entry, "preferredSeconds", json_integer(left->ifa_prefered));
+	nla_memcpy(&left, times, sizeof(left));
+	if (!permanent) {
+		/* A router may say "forever", with which the address would return as a permanent one. */
+		left.ifa_valid = MIN(left.ifa_valid ?: 1, FOREVER - 1);
+		left.ifa_prefered = MIN(left.ifa_prefered, left.ifa_valid);
+		json_object_set_new(entry, "validSeconds", json_integer(left.ifa_valid));
 	}
+	/* Of a permanent IPv4 address, only the flag tells. */
+	if (header->ifa_flags & IFA_F_DEPRECATED)
+		left.ifa_prefered = 0;
+	if (left.ifa_prefered != FOREVER)
+		json_object_set_new(entry, "preferredSeconds", json_integer(left.ifa_prefered));
 	return true;
+}
+
+static bool read_address(struct nlmsghdr *reply, int index, json_t *entry)
+{
+	return read_host_address(reply, index, entry) && !json_at(entry, "slaac");
 }
 
 static int write_address(struct nl_msg *request, int index, const json_t *entry)
@@ -401,8 +392,7 @@ static const struct kind {
 			   LAYOUT(struct ifaddrmsg, address_fields), read_address, write_address },
 	[IP_ROUTES] = { "routes", "route", RTM_NEWROUTE, RTM_DELROUTE, RTM_GETROUTE, NLM_F_APPEND, RTA_OIF,
 			LAYOUT(struct rtmsg, route_fields), read_route, write_route },
-	[IP_RULES] = { "rules", "rule", RTM_NEWRULE, RTM_DELRULE, RTM_GETRULE, NLM_F_EXCL, 0,
-		       LAYOUT(struct fib_rule_hdr, rule_fields), NULL, NULL },
+	[IP_RULES] = { .key = "rules", .noun = "rule" }, /* see netlink/ip_rule.h */
 	[IP_NEIGHBORS] = { "neighbors", "neighbour", RTM_NEWNEIGH, RTM_DELNEIGH, RTM_GETNEIGH, NLM_F_REPLACE,
 			   NDA_IFINDEX, LAYOUT(struct ndmsg, neighbor_fields), read_neighbor,
 			   write_neighbor },
@@ -411,6 +401,8 @@ static const struct kind {
 				 LAYOUT(struct ndmsg, neighbor_fields), read_neighbor, write_neighbor },
 	[IP_NEXTHOPS] = { "nexthops", "nexthop", RTM_NEWNEXTHOP, RTM_DELNEXTHOP, RTM_GETNEXTHOP, NLM_F_EXCL,
 			  NHA_OIF, LAYOUT(struct nhmsg, nexthop_fields), read_nexthop, write_nexthop },
+	[IP_HOST_ADDRESSES] = { "addresses", "address", RTM_NEWADDR, RTM_DELADDR, RTM_GETADDR, NLM_F_EXCL, 0,
+				LAYOUT(struct ifaddrmsg, address_fields), read_host_address, write_address },
 	[IP_HOST_ROUTES] = { "routes", "route", RTM_NEWROUTE, RTM_DELROUTE, RTM_GETROUTE, NLM_F_APPEND,
 			     RTA_OIF, LAYOUT(struct rtmsg, route_fields), read_host_route, write_host_route },
 };
@@ -423,7 +415,7 @@ const char *ip_kind_key(enum ip_kind kind)
 struct query {
 	const struct kind *kind;
 	int index;
-	const json_t *addresses; /* for ip_list_sourced_routes() */
+	const json_t *wanted; /* the addresses or destinations by which routes of any link are picked */
 };
 
 /* Every header starts with the address family. */
@@ -443,7 +435,7 @@ static int collect(struct nlmsghdr *reply, const void *context, json_t *list)
 	    query->kind != &kinds[IP_NEXTHOPS] &&
 	    !(*family_of(reply) == AF_MPLS && query->kind == &kinds[IP_HOST_ROUTES]))
 		return 0;
-	if (!query->kind->read || query->kind->read(reply, query->index, entry))
+	if (query->kind->read(reply, query->index, entry))
 		json_array_append(list, entry);
 	return 0;
 }
@@ -461,7 +453,7 @@ static int collect_sourced(struct nlmsghdr *reply, const void *context, json_t *
 
 	const struct nlattr *source = route_attribute(reply, RTA_PREFSRC);
 
-	json_array_foreach(source ? query->addresses : NULL, i, address) {
+	json_array_foreach(source ? query->wanted : NULL, i, address) {
 		if (!ip_own_address(address, &own) || nla_memcmp(source, own.bytes, ip_size(&own)) != 0)
 			continue;
 
@@ -475,6 +467,30 @@ static int collect_sourced(struct nlmsghdr *reply, const void *context, json_t *
 	return 0;
 }
 
+/* Likewise. */
+static int collect_by_destination(struct nlmsghdr *reply, const void *context, json_t *list)
+{
+	const struct query *query = context;
+	const struct rtmsg *header = nlmsg_data(reply);
+
+	if (!nlmsg_valid_hdr(reply, sizeof(*header)))
+		return -EBADMSG;
+
+	struct ip destination = { .family = header->rtm_family, .prefix = header->rtm_dst_len };
+
+	nla_memcpy(destination.bytes, route_attribute(reply, RTA_DST), sizeof(destination.bytes));
+	if ((destination.family != AF_INET && destination.family != AF_INET6) ||
+	    !json_object_get(query->wanted, ip_cidr(&destination).text))
+		return 0;
+
+	json_auto_t *entry = json_object();
+
+	fields_read(&query->kind->layout, reply, entry);
+	if (read_sourced_route(reply, query->index, entry))
+		json_array_append(list, entry);
+	return 0;
+}
+
 static struct nl_msg *empty_message(const struct kind *kind, int type, int flags)
 {
 	static const uint8_t zeros[16];
@@ -484,10 +500,13 @@ static struct nl_msg *empty_message(const struct kind *kind, int type, int flags
 
 int ip_list(struct netlink *route, enum ip_kind kind, int index, json_t **ret, struct error *err)
 {
+	if (kind == IP_RULES)
+		return ip_rule_list(route, ret, err);
+
 	const struct query query = { &kinds[kind], index, NULL };
 	struct nl_msg *request = empty_message(query.kind, query.kind->list, NLM_F_DUMP);
 
-	if (kind == IP_ADDRESSES)
+	if (query.kind->list == RTM_GETADDR)
 		((struct ifaddrmsg *)nlmsg_data(nlmsg_hdr(request)))->ifa_index = index;
 	if (kind == IP_PROXY_NEIGHBORS)
 		((struct ndmsg *)nlmsg_data(nlmsg_hdr(request)))->ndm_flags = NTF_PROXY;
@@ -508,6 +527,15 @@ int ip_list_sourced_routes(struct netlink *route, int index, const json_t *addre
 	return rc < 0 ? error_wrap(err, rc, "list routes") : 0;
 }
 
+int ip_list_routes_to(struct netlink *route, const json_t *destinations, json_t **ret, struct error *err)
+{
+	const struct query query = { &kinds[IP_HOST_ROUTES], -1, destinations };
+	int rc = netlink_collect(route, empty_message(query.kind, RTM_GETROUTE, NLM_F_DUMP),
+				 collect_by_destination, &query, ret, err);
+
+	return rc < 0 ? error_wrap(err, rc, "list routes") : 0;
+}
+
 static int send_entry(struct netlink *route, const struct kind *kind, struct nl_msg *request, int index,
 		      const json_t *entry, struct error *err)
 {
@@ -519,7 +547,7 @@ static int send_entry(struct netlink *route, const struct kind *kind, struct nl_
 
 	if (ip_at(entry, "address", &ip) || ip_at(entry, "destination", &ip) || ip_at(entry, "source", &ip))
 		*family_of(nlmsg_hdr(request)) = ip.family;
-	if (rc == 0 && kind->write && kind->write(request, index, entry) < 0)
+	if (rc == 0 && kind->write(request, index, entry) < 0)
 		rc = error_set(err, -EMSGSIZE, "it is too large");
 	rc = rc ?: netlink_request(route, TAKE(request), NULL, NULL, err);
 	nlmsg_free(request);
@@ -547,7 +575,9 @@ int ip_entry_add(struct netlink *route, enum ip_kind kind, int index, const json
 
 	flags = NLM_F_CREATE | (json_true_at(entry, "first") ? 0 : flags);
 
-	int rc = send_entry(route, how, empty_message(how, how->add, flags), index, entry, err);
+	int rc = kind == IP_RULES
+			 ? ip_rule_add(route, entry, err)
+			 : send_entry(route, how, empty_message(how, how->add, flags), index, entry, err);
 
 	return rc < 0 && rc != -EEXIST ? blame(err, rc, "add", how, entry) : 0;
 }
@@ -556,7 +586,9 @@ int ip_entry_remove(struct netlink *route, enum ip_kind kind, int index, const j
 		    struct error *err)
 {
 	const struct kind *how = &kinds[kind];
-	int rc = send_entry(route, how, empty_message(how, how->remove, 0), index, entry, err);
+	int rc = kind == IP_RULES
+			 ? ip_rule_remove(route, entry, err)
+			 : send_entry(route, how, empty_message(how, how->remove, 0), index, entry, err);
 
 	if (rc == 0 || rc == -ENOENT || rc == -ESRCH || rc == -EADDRNOTAVAIL)
 		return 0;

@@ -19,6 +19,8 @@ enum ip_kind {
 	IP_PROXY_NEIGHBORS = IP_KIND_COUNT,
 	/* Listed for index 0, they are all that have a link, as "index", and all groups, with "members". */
 	IP_NEXTHOPS,
+	/* Unlike IP_ADDRESSES, these include SLAAC's, which have "slaac": true. */
+	IP_HOST_ADDRESSES,
 	/* Unlike IP_ROUTES, these are added through their "nexthop" object, or the link in their "index", if
 	 * they have one. An "index" of 0 says that the route names no link. */
 	IP_HOST_ROUTES,
@@ -34,6 +36,10 @@ int ip_list(struct netlink *route, enum ip_kind kind, int index, json_t **ret, s
 /* The IP_HOST_ROUTES that do not name the link, and have one of its addresses as their preferred source. */
 int ip_list_sourced_routes(struct netlink *route, int index, const json_t *addresses, json_t **ret,
 			   struct error *err);
+
+/* The IP_HOST_ROUTES of all links whose destination is a key of destinations, in the kernel's order. Each,
+ * and each hop, has an "index". */
+int ip_list_routes_to(struct netlink *route, const json_t *destinations, json_t **ret, struct error *err);
 
 /* Succeeds if it is there already, and changes that only if entry has "replace": true. A route goes behind
  * those of equal cost unless it has "first": true. Errors name the entry. */

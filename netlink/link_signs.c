@@ -40,21 +40,30 @@ uint32_t link_sign_key(struct nlmsghdr *message)
 	return (destination ? hash_more(hash, nla_data(destination), nla_len(destination)) : hash) ?: 1;
 }
 
+/* SLAAC's addresses expire, and have a prefix of 64 bits. Only that shape tells them from leases if a daemon
+ * made them, or a kernel before 5.18. */
+bool address_is_slaac(struct nlmsghdr *message)
+{
+	const struct ifaddrmsg *address = nlmsg_data(message);
+
+	return address->ifa_family == AF_INET6 && !(address->ifa_flags & IFA_F_PERMANENT) &&
+	       address->ifa_prefixlen == 64;
+}
+
 static void parse_address(struct nlmsghdr *message, link_sign_fn *found, void *context)
 {
 	const struct ifaddrmsg *address = nlmsg_data(message);
 
 	if (!nlmsg_valid_hdr(message, sizeof(*address)) || address->ifa_scope >= RT_SCOPE_LINK)
 		return;
-
-	/* SLAAC's addresses expire, whether the kernel or a daemon made them. So do DHCPv6's, but those are
-	 * /128. */
-	bool slaac = address->ifa_family == AF_INET6 && !(address->ifa_flags & IFA_F_PERMANENT) &&
-		     address->ifa_prefixlen == 64;
-
-	if (!slaac && (address->ifa_family == AF_INET || address->ifa_family == AF_INET6))
+	if (!address_is_slaac(message) && (address->ifa_family == AF_INET || address->ifa_family == AF_INET6))
 		found(&(struct link_sign){ .index = (int)address->ifa_index, .kind = SIGN_GLOBAL_ADDRESS },
 		      context);
+}
+
+static bool is_ipv4_link_local(const struct nlattr *address)
+{
+	return ntohl(attribute_number(address, 0)) >> 16 == (169 << 8 | 254);
 }
 
 /* Whether a route other than a default one comes by itself: with the link, with an address, which is judged
@@ -63,6 +72,7 @@ static bool comes_by_itself(struct nlmsghdr *message)
 {
 	const struct rtmsg *route = nlmsg_data(message);
 	const struct nlattr *destination = route_attribute(message, RTA_DST);
+	const struct nlattr *source = route_attribute(message, RTA_PREFSRC);
 	const struct nlattr *cache = route_attribute(message, RTA_CACHEINFO);
 	bool marked = route->rtm_protocol == RTPROT_KERNEL;
 	struct rta_cacheinfo times = { 0 };
@@ -73,8 +83,10 @@ static bool comes_by_itself(struct nlmsghdr *message)
 	if (route_attribute(message, RTA_GATEWAY) || route_attribute(message, RTA_VIA) ||
 	    route_attribute(message, RTA_MULTIPATH))
 		return false;
-	if (route->rtm_family != AF_INET6)
-		return marked && route_attribute(message, RTA_PREFSRC);
+	/* The route of an IPv4 address looks like one that borrows its source from another link. Either shows
+	 * use, unless it is link-local. The route of an IPv6 address has no source. */
+	if (route->rtm_family != AF_INET6 || source)
+		return marked && is_ipv4_link_local(source) && is_ipv4_link_local(destination);
 
 	nla_memcpy(&prefix, destination, sizeof(prefix));
 	nla_memcpy(&times, cache, sizeof(times));

@@ -26,6 +26,9 @@ typedef void link_sign_fn(const struct link_sign *sign, void *context);
  * covered by the object, so only a default one is told of. */
 void link_signs_parse(struct nlmsghdr *message, link_sign_fn *found, void *context);
 
+/* Whether an RTM_NEWADDR, whose header must be whole, has an address from SLAAC. */
+bool address_is_slaac(struct nlmsghdr *message);
+
 /* A hash that a route or nexthop object shares with whatever deletes or replaces it; 0 for other messages. */
 uint32_t link_sign_key(struct nlmsghdr *message);
 

@@ -12,6 +12,10 @@ pytestmark = pytest.mark.hardware(cards=1)
 COMPAT = Path("/proc/sys/net/ipv4/nexthop_compat_mode")  # of the lab's namespace
 NEXTHOP = "nexthop add id 7 via fe80::1 dev {0}"
 ROUTE = "route add 10.5.0.0/16 dev {0}"
+ROUTE6 = "route add 2001:db8:5::/48 dev {0}"
+BORROWED, BORROWED6 = "address add 10.5.0.1/32 dev lo", "address add 2001:db8::1/128 dev lo nodad"
+LEASE = "nodad valid_lft 9000 preferred_lft 9000"
+SLAAC = "address add 2001:db8:c::2/64 dev {0} " + LEASE
 
 
 @pytest.fixture
@@ -21,6 +25,7 @@ def run(hardware):
     HOST.batch([f"link set {name} up" for name in names])
     yield lambda *commands: HOST.batch([command.format(*names) for command in commands])
     HOST.run("ip", "nexthop", "flush")
+    HOST.run("ip", "address", "flush", "dev", "lo", "scope", "global")
     COMPAT.write_text("1")
 
 
@@ -37,6 +42,10 @@ def wait_withheld(kube, hardware, *numbers):
         (0, [NEXTHOP, "route add default nhid 7 table 9"], "has a nexthop object"),
         (1, ["route add 10.5.0.0/16 via inet6 fe80::1 dev {0} proto bgp"], "has a route"),
         (1, ["route add 2001:db8:5::/64 dev {0} table 1000 proto kernel"], "has a route"),
+        (1, [BORROWED, ROUTE + " proto kernel scope link src 10.5.0.1"], "has a route"),
+        (1, [BORROWED6, ROUTE6 + " proto kernel metric 256 src 2001:db8::1"], "has a route"),
+        (1, ["address add 2001:db8:c::2/112 dev {0} " + LEASE], "has a global address"),
+        (1, [SLAAC, ROUTE6 + " via 2001:db8:c::1"], "has a route"),
         (1, ["route add local 10.5.0.0/16 dev {0}"], "has a route"),
         (1, ["route add 10.5.0.0/16 nexthop dev {1} nexthop dev {0}"], "has a route"),
     ],
@@ -51,6 +60,12 @@ def test_a_routed_link_is_withheld_and_refused(
     daemon.start()
     wait_withheld(kube, hardware, 0, *([1] if "{1}" in commands[-1] else []))
     plugin.refusal(claims.allocated(vf.name))
+
+
+def test_what_comes_by_itself_is_no_use(daemon, kube, hardware, run):
+    run(SLAAC, "address add 169.254.7.7/16 dev {0} scope link", "route add 10.5.0.0/16 dev {1}")
+    daemon.start()
+    wait_withheld(kube, hardware, 1)
 
 
 def test_the_slice_follows_routes(daemon, kube, hardware, run):

@@ -41,6 +41,7 @@ static const char *const ipv6_names[] = {
 };
 /* clang-format on */
 
+#define IPV6_MTU_POSITION 2 /* DEVCONF_MTU6 */
 #define COUNT_MAX MAX(ARRAY_SIZE(ipv4_names), ARRAY_SIZE(ipv6_names))
 
 static const struct family {
@@ -124,6 +125,16 @@ json_t *devconf_difference(const json_t *saved, const json_t *now)
 		}
 	}
 	return changes;
+}
+
+long devconf_ipv6_mtu(const json_t *saved)
+{
+	const char *numbers = json_text_at(saved, "ipv6");
+	long value = 0;
+
+	for (int i = 0; i <= IPV6_MTU_POSITION; i++)
+		next_number(&numbers, &value);
+	return value;
 }
 
 bool devconf_covers(const char *key, const char *name)

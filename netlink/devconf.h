@@ -16,5 +16,9 @@ json_t *devconf_parse(struct nlmsghdr *reply);
 /* {key: saved value} for the sysctls in which two such results differ. */
 json_t *devconf_difference(const json_t *saved, const json_t *now);
 
+/* The IPv6 MTU in such a result, or 0. devconf_difference() leaves it out, since the kernel resets it to the
+ * link's when that gets its carrier. */
+long devconf_ipv6_mtu(const json_t *saved);
+
 /* Whether devconf_difference() sees to the sysctl of that name in "ipv4" or "ipv6". */
 bool devconf_covers(const char *family, const char *name);

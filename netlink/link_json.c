@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "netlink/fields.h"
 #include "netlink/link.h"
+#include "netlink/link_kind.h"
 
 /* Newer than Debian 12's headers. */
 enum { LINK_GSO_IPV4_MAX_SIZE = 63, LINK_GRO_IPV4_MAX_SIZE = 64 };
@@ -61,6 +62,8 @@ static void read_nested(struct nlmsghdr *reply, json_t *link)
 	int left;
 
 	json_object_set(link, "kind", kind);
+	json_object_set_new(link, "kindSettings",
+			    link_kind_parse(json_string_value(kind), attribute_in(info, IFLA_INFO_DATA)));
 	if (attached != XDP_ATTACHED_NONE)
 		json_object_set_new(link, "xdp", json_integer(attached));
 	if (text_equal(json_string_value(kind), "vrf")) {

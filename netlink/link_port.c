@@ -7,9 +7,13 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "netlink/bridge_mdb.h"
 #include "netlink/fields.h"
 
 #define NONE UINT32_MAX
+
+/* Newer than Debian 12's headers. */
+enum { PORT_MAB = 40, PORT_MAX_GROUPS = 42, PORT_NEIGH_VLAN_SUPPRESS = 43, PORT_BACKUP_NEXTHOP = 44 };
 
 static const struct netlink_field bridge_fields[] = {
 	{ "priority", FIELD_U16, IFLA_BRPORT_PRIORITY, .usual = NONE },
@@ -32,6 +36,11 @@ static const struct netlink_field bridge_fields[] = {
 	{ "isolated", FIELD_U8, .attribute = IFLA_BRPORT_ISOLATED },
 	{ "locked", FIELD_U8, .attribute = IFLA_BRPORT_LOCKED },
 	{ "backupPort", FIELD_U32, .attribute = IFLA_BRPORT_BACKUP_PORT },
+	{ "trackedHosts", FIELD_U32, IFLA_BRPORT_MCAST_EHT_HOSTS_LIMIT, .usual = 512 },
+	{ "mab", FIELD_U8, .attribute = PORT_MAB },
+	{ "maxGroups", FIELD_U32, .attribute = PORT_MAX_GROUPS },
+	{ "neighborVlanSuppress", FIELD_U8, .attribute = PORT_NEIGH_VLAN_SUPPRESS },
+	{ "backupNexthop", FIELD_U32, .attribute = PORT_BACKUP_NEXTHOP },
 };
 
 static const struct netlink_field bond_fields[] = {
@@ -143,6 +152,7 @@ int link_port_save_bridge(struct netlink *route, int index, json_t *port, struct
 		     ?: netlink_collect(route,
 					netlink_message(RTM_GETNEIGH, NLM_F_DUMP, &entries, sizeof(entries)),
 					collect_fdb, &index, &fdb, err);
+	rc = rc ?: bridge_mdb_save(route, index, port, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "read the link's state as a bridge port");
 	json_object_set(port, "fdb", fdb);

@@ -2,10 +2,12 @@
 #include <sys/epoll.h>
 
 #include "base/json.h"
+#include "netlink/bridge_mdb.h"
 #include "netlink/devconf.h"
 #include "netlink/ethtool.h"
 #include "netlink/ip.h"
 #include "netlink/link_json.h"
+#include "netlink/link_kind.h"
 #include "netlink/link_table.h"
 #include "netlink/monitor.h"
 #include "netlink/rdma_device.h"
@@ -92,6 +94,30 @@ static int ask_use(struct netlink *route, struct error *err)
 	return link_use_get(route, "eth0", &(struct link_use){ 0 }, err);
 }
 
+static int ask_kind(struct netlink *route, struct error *err)
+{
+	json_auto_t *found = NULL, *link = NULL;
+	int rc = link_json_get(route, INDEX, &found, err);
+
+	rc = rc ?: link_json_get(route, INDEX, &link, err);
+	return rc ?: link_kind_restore(route, link, found, err);
+}
+
+static int ask_multicast(struct netlink *route, struct error *err)
+{
+	json_auto_t *port = json_object();
+	int rc = bridge_mdb_save(route, INDEX, port, err);
+
+	return rc ?: bridge_mdb_restore(route, 1, INDEX, port, err);
+}
+
+static int ask_equal_routes(struct netlink *route, struct error *err)
+{
+	json_auto_t *destinations = json_pack("{sb sb}", "0.0.0.0/0", true, "::/0", true), *routes = NULL;
+
+	return ip_list_routes_to(route, destinations, &routes, err);
+}
+
 static void on_touched(void *unused, const char *name)
 {
 	(void)unused;
@@ -129,8 +155,8 @@ static int follow_events(struct netlink *route, struct error *err)
 int fuzz_netlink(struct bytes input, struct error *err)
 {
 	static int (*const questions[])(struct netlink *, struct error *) = {
-		ask_link,       ask_entries, ask_vf,        ask_ethtool, ask_rdma,
-		ask_statistics, ask_use,     follow_events, ask_sysctls,
+		ask_link, ask_entries,   ask_vf,      ask_ethtool, ask_rdma,      ask_statistics,
+		ask_use,  follow_events, ask_sysctls, ask_kind,    ask_multicast, ask_equal_routes,
 	};
 	AUTO(drop_netlink) struct netlink *netlink = NULL;
 

@@ -12,6 +12,7 @@
 #include "base/json.h"
 #include "netlink/fields.h"
 #include "netlink/ip.h"
+#include "netlink/link_kind.h"
 #include "netlink/link_table.h"
 #include "netlink/rdma_device.h"
 #include "netlink/vf_settings.h"
@@ -277,6 +278,51 @@ static struct nl_msg *link_reply(void)
 	return reply;
 }
 
+static json_t *vlan_link(uint32_t flags, uint32_t from, uint32_t to)
+{
+	struct nl_msg *reply = link_reply();
+	struct nlattr *info = nla_nest_start(reply, IFLA_LINKINFO);
+
+	nla_put_string(reply, IFLA_INFO_KIND, "vlan");
+
+	struct nlattr *data = nla_nest_start(reply, IFLA_INFO_DATA);
+	struct nlattr *map = nla_nest_start(reply, IFLA_VLAN_EGRESS_QOS);
+
+	PUT(reply, IFLA_VLAN_QOS_MAPPING, ifla_vlan_qos_mapping, from, to);
+	nla_nest_end(reply, map);
+	PUT(reply, IFLA_VLAN_FLAGS, ifla_vlan_flags, flags, UINT32_MAX);
+	nla_nest_end(reply, data);
+	nla_nest_end(reply, info);
+
+	json_t *link = link_json_parse(nlmsg_hdr(reply));
+
+	nlmsg_free(reply);
+	return link;
+}
+
+static void a_vlan_gets_its_flags_and_only_its_own_mappings_back(void **state)
+{
+	json_auto_t *found = vlan_link(1, 2, 3), *changed = vlan_link(4, 5, 6);
+	const uint32_t flags[] = { 1, 5 }, mappings[][2] = { { 5, 0 }, { 2, 3 } };
+	struct kernel *kernel = *state;
+	struct error err;
+
+	assert_ok(link_kind_restore(kernel_start(kernel), found, found, &err), err);
+	assert_ok(link_kind_restore(kernel->netlink, changed, found, &err), err);
+	assert_int_equal(kernel->count, 1);
+
+	const struct nlattr *data =
+		attribute_in(nlmsg_find_attr(request_of(kernel, 0), sizeof(struct ifinfomsg), IFLA_LINKINFO),
+			     IFLA_INFO_DATA);
+	const struct nlattr *map = attribute_in(data, IFLA_VLAN_EGRESS_QOS);
+	int left = nla_len(map);
+
+	assert_int_equal(nla_memcmp(attribute_in(data, IFLA_VLAN_FLAGS), flags, sizeof(flags)), 0);
+	assert_int_equal(left, 2 * nla_total_size(sizeof(mappings[0])));
+	assert_int_equal(nla_memcmp(nla_data(map), mappings[0], sizeof(mappings[0])), 0);
+	assert_int_equal(nla_memcmp(nla_next(nla_data(map), &left), mappings[1], sizeof(mappings[1])), 0);
+}
+
 static void tell(struct link_table *table, struct nl_msg *event)
 {
 	link_table_update(table, nlmsg_hdr(event), NULL, NULL);
@@ -367,6 +413,7 @@ int main(void)
 		kernel_test(a_setting_is_sent_alone),
 		kernel_test(a_route_with_a_damaged_hop_is_read_as_far_as_it_goes),
 		kernel_test(a_route_that_cannot_be_added_again_says_why),
+		kernel_test(a_vlan_gets_its_flags_and_only_its_own_mappings_back),
 		kernel_test(the_link_table_reads_little_and_trusts_no_failed_read),
 		kernel_test(the_rdma_mode_is_shared_unless_the_kernel_says_otherwise),
 		kernel_test(an_rdma_device_moves_by_its_index),

@@ -5,6 +5,8 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/workers.h"
+#include "netlink/bridge_mdb.h"
 #include "netlink/devconf.h"
 #include "netlink/ethtool.h"
 #include "netlink/ethtool_ioctl.h"
@@ -12,22 +14,46 @@
 #include "netlink/link_files.h"
 #include "netlink/link_filter.h"
 #include "netlink/link_json.h"
+#include "netlink/link_kind.h"
 #include "netlink/link_port.h"
 #include "netlink/sysctl.h"
 #include "nic/link_snapshot_parts.h"
+
+#define CARRIER_POLL_MS 50
+#define CARRIER_POLLS 200
 
 void snapshot_keep(const struct link_snapshot *snapshot, const char *key, json_t *value)
 {
 	if (json_array_size(value) || json_object_size(value))
 		json_object_set(snapshot->saved, key, value);
+	else
+		json_object_del(snapshot->saved, key);
+}
+
+bool is_outdated(int rc)
+{
+	return rc == -EEXIST || rc == -EINVAL || rc == -ENOENT || rc == -ENODEV || rc == -ENETUNREACH ||
+	       rc == -EHOSTUNREACH || rc == -ENETDOWN || rc == -EOPNOTSUPP;
 }
 
 int unless_outdated(int rc, const struct error *err)
 {
-	if (rc != -EEXIST && rc != -EINVAL && rc != -ENOENT && rc != -ENODEV && rc != -ENETUNREACH &&
-	    rc != -EHOSTUNREACH && rc != -ENETDOWN && rc != -EOPNOTSUPP)
+	if (!is_outdated(rc))
 		return rc;
 	log_warn("not restored: %s", err->text);
+	return 0;
+}
+
+int await_carrier(struct netlink *route, int index, struct error *err)
+{
+	for (int i = 0; i < CARRIER_POLLS; i++) {
+		struct link link;
+		int rc = link_get(route, index, &link, err);
+
+		if (rc < 0 || !link.up || (link.carrier && link.running))
+			return rc;
+		workers_sleep(CARRIER_POLL_MS);
+	}
 	return 0;
 }
 
@@ -241,15 +267,38 @@ static int restore_driver(const struct link_snapshot *snapshot, int index, struc
 	return rc ?: unless_outdated(link_filter_restore(route, index, filter, err), err);
 }
 
+/* The kernel would undo or refuse these before the link has its carrier. */
+static int restore_with_carrier(const struct link_snapshot *snapshot, const json_t *link, struct error *err)
+{
+	const json_t *saved = snapshot->saved, *port = json_at(saved, "masterPort");
+	long mtu = devconf_ipv6_mtu(json_at(saved, "devconf"));
+	bool own_mtu = mtu && mtu != json_int_at(saved, "link.mtu", 0);
+	int index = link_index(link), master = json_int_at(saved, "link.master", 0);
+
+	if (!own_mtu && !json_at(port, "mdb"))
+		return 0;
+
+	json_auto_t *sysctl = json_pack("{s:o}", "net.ipv6.conf.IFNAME.mtu", json_sprintf("%ld", mtu));
+	int rc = await_carrier(snapshot->route, index, err);
+
+	if (rc == 0 && own_mtu)
+		rc = unless_outdated(sysctl_apply(link_name(link), sysctl, err), err);
+	return rc ?: unless_outdated(bridge_mdb_restore(snapshot->route, master, index, port, err), err);
+}
+
 int link_snapshot_restore(const struct link_snapshot *snapshot, int index, const char *mac, struct error *err)
 {
+	const json_t *found = json_at(snapshot->saved, "link");
 	json_auto_t *link = NULL, *renamed = NULL;
 	int rc = link_json_get(snapshot->route, index, &link, err);
 
 	rc = rc ?: link_set_mac(snapshot->route, index, mac, err);
 	rc = rc ?: restore_names(snapshot, link, err);
+	/* An IPoIB link's mode limits and changes its MTU. */
+	rc = rc ?: unless_unsupported(link_kind_restore(snapshot->route, link, found, err), err);
 	rc = rc ?: link_json_get(snapshot->route, index, &renamed, err);
 	rc = rc ?: restore_settings(snapshot, renamed, err);
 	rc = rc ?: restore_driver(snapshot, index, err);
+	rc = rc ?: restore_with_carrier(snapshot, renamed, err);
 	return rc ?: snapshot_restore_entries(snapshot, index, err);
 }

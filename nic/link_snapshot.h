@@ -13,9 +13,12 @@ struct link_snapshot {
 	 *   addresses, routes, rules, neighbors          ip.h; a pod can inherit these
 	 *   proxyNeighbors, nexthops, nexthopRoutes      ip.h
 	 *   sourcedRoutes                                ip.h; other links' routes from this one's addresses
+	 *   slaacAddresses                               ip.h; only if the host has configured the link
+	 *   routeOrders                                  nic/route_order.h
 	 *   devconf, sysctls, files, filter              devconf.h, sysctl.h, link_files.h, link_filter.h
 	 *   ethtool, ethtoolIoctl                        ethtool.h, ethtool_ioctl.h */
 	json_t *saved;
+	const char *state_dir; /* only for link_snapshot_restore(): see nic/waiting_routes.h */
 };
 
 int link_snapshot_take(const struct link_snapshot *snapshot, int index, struct error *err);

@@ -54,6 +54,24 @@ static int check_routes(const json_t *routes, struct error *err)
 	return 0;
 }
 
+/* All but the first may have to be added again, to get behind a route that returns. */
+static int check_orders(const json_t *orders, struct error *err)
+{
+	const json_t *order, *route;
+	size_t i, k;
+
+	json_array_foreach(orders, i, order)
+		json_array_foreach(order, k, route)
+			if (k > 0 && json_at(route, "unsupported"))
+				return error_set(
+					err, -EBUSY,
+					"the order of the host's routes to %s could not be put back, since "
+					"one has %s; give them different metrics",
+					json_text_at(route, "destination"),
+					json_text_at(route, "unsupported"));
+	return 0;
+}
+
 static int check_nexthops(const json_t *nexthops, const int *leaving, size_t count, struct error *err)
 {
 	const json_t *nexthop;
@@ -124,5 +142,6 @@ int link_snapshot_check(const struct link_snapshot *snapshot, const int *leaving
 	rc = rc ?: check_routes(json_at(saved, "routes"), err);
 	rc = rc ?: check_routes(json_at(saved, "nexthopRoutes"), err);
 	rc = rc ?: check_routes(json_at(saved, "sourcedRoutes"), err);
+	rc = rc ?: check_orders(json_at(saved, "routeOrders"), err);
 	return rc ?: check_link(snapshot, err);
 }

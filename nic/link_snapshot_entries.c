@@ -5,14 +5,12 @@
 
 #include "base/json.h"
 #include "base/log.h"
-#include "base/workers.h"
 #include "netlink/ip.h"
-#include "netlink/link.h"
+#include "nic/host_route.h"
 #include "nic/ip_config.h"
 #include "nic/link_snapshot_parts.h"
-
-#define CARRIER_POLL_MS 50
-#define CARRIER_POLLS 200
+#include "nic/route_order.h"
+#include "nic/waiting_routes.h"
 
 static const json_t *nexthop_by_id(const json_t *nexthops, const json_t *id)
 {
@@ -66,15 +64,55 @@ static int list_nexthops(struct netlink *route, int index, json_t **ret, struct 
 	return 0;
 }
 
+static int take_addresses(const struct link_snapshot *snapshot, int index, struct error *err)
+{
+	json_auto_t *all = NULL, *own = json_array(), *slaac = json_array();
+	int rc = ip_list(snapshot->route, IP_HOST_ADDRESSES, index, &all, err);
+	json_t *address;
+	size_t i;
+
+	json_array_foreach(all, i, address)
+		json_array_append(json_at(address, "slaac") ? slaac : own, address);
+	snapshot_keep(snapshot, "addresses", own);
+	snapshot_keep(snapshot, "slaacAddresses", slaac);
+	return rc;
+}
+
+json_t *snapshot_addresses(const struct link_snapshot *snapshot)
+{
+	json_t *all = json_array();
+
+	json_array_extend(all, json_at(snapshot->saved, "addresses"));
+	json_array_extend(all, json_at(snapshot->saved, "slaacAddresses"));
+	return all;
+}
+
+/* Whether the link has more than a router's next advertisement would bring back. */
+static bool is_configured(const struct link_snapshot *snapshot, const json_t *routes)
+{
+	const json_t *route;
+	size_t i;
+
+	json_array_foreach(routes, i, route)
+		if (json_int_at(route, "protocol", 0) != RTPROT_KERNEL || !json_at(route, "expiresSeconds"))
+			return true;
+	return json_at(snapshot->saved, "addresses");
+}
+
 static int take_routes(const struct link_snapshot *snapshot, int index, struct error *err)
 {
 	json_auto_t *all = NULL, *sourced = NULL, *own = json_array(), *through_objects = json_array();
-	const json_t *addresses = json_at(snapshot->saved, "addresses");
 	int rc = ip_list(snapshot->route, IP_HOST_ROUTES, index, &all, err);
+	bool configured = is_configured(snapshot, all);
 	json_t *route;
 	size_t i;
 
-	if (rc == 0 && addresses)
+	if (!configured)
+		snapshot_keep(snapshot, "slaacAddresses", NULL);
+
+	json_auto_t *addresses = snapshot_addresses(snapshot), *orders = NULL;
+
+	if (rc == 0 && json_array_size(addresses))
 		rc = ip_list_sourced_routes(snapshot->route, index, addresses, &sourced, err);
 	/* A nexthop object's route is in both lists if the kernel spells it out, since a pod can inherit it.
 	 */
@@ -84,6 +122,10 @@ static int take_routes(const struct link_snapshot *snapshot, int index, struct e
 		if (!json_at(route, "index"))
 			json_array_append(own, route);
 	}
+	json_array_extend(all, sourced);
+	if (rc == 0 && configured)
+		rc = route_orders_read(snapshot->route, all, &orders, err);
+	snapshot_keep(snapshot, "routeOrders", orders);
 	snapshot_keep(snapshot, "routes", own);
 	snapshot_keep(snapshot, "nexthopRoutes", through_objects);
 	snapshot_keep(snapshot, "sourcedRoutes", sourced);
@@ -115,7 +157,7 @@ static int take_rules(const struct link_snapshot *snapshot, struct error *err)
 int snapshot_take_entries(const struct link_snapshot *snapshot, int index, struct error *err)
 {
 	json_auto_t *nexthops = NULL;
-	int rc = take_list(snapshot, IP_ADDRESSES, index, err);
+	int rc = take_addresses(snapshot, index, err);
 
 	rc = rc ?: take_routes(snapshot, index, err);
 	rc = rc ?: take_rules(snapshot, err);
@@ -181,7 +223,7 @@ static json_t *addresses_in_order(const json_t *addresses)
 	return steps;
 }
 
-static bool comes_with_address(const json_t *route, const json_t *found)
+static bool comes_with_address(const json_t *route, const json_t *addresses)
 {
 	struct ip destination, address;
 	const json_t *entry;
@@ -189,73 +231,55 @@ static bool comes_with_address(const json_t *route, const json_t *found)
 
 	if (json_int_at(route, "protocol", 0) != RTPROT_KERNEL || !ip_at(route, "destination", &destination))
 		return false;
-	json_array_foreach(json_at(found, "addresses"), i, entry)
+	json_array_foreach(addresses, i, entry)
 		if (ip_at(entry, "address", &address) && ip_contains(&destination, &address))
 			return true;
 	return false;
 }
 
-/* The time that is left does not tell routes apart. */
-static bool has_route(const json_t *routes, const json_t *route)
-{
-	const json_t *item;
-	size_t i;
-
-	json_array_foreach(routes, i, item) {
-		if (!json_equal(json_at(item, "destination"), json_at(route, "destination")))
-			continue;
-
-		json_auto_t *one = json_copy((json_t *)item), *other = json_copy((json_t *)route);
-
-		json_object_del(one, "expiresSeconds");
-		json_object_del(other, "expiresSeconds");
-		if (json_equal(one, other))
-			return true;
-	}
-	return false;
-}
-
-/* Adding an address adds its subnet's route, which a policy-routed host may have deleted. */
+/* Adding an address adds its subnet's route, which the host may have deleted or changed. */
 static int remove_revived_routes(const struct link_snapshot *snapshot, int index, struct error *err)
 {
-	const json_t *found = snapshot->saved, *route;
-	json_auto_t *routes = NULL;
-	int rc = json_at(found, "addresses") ? ip_list(snapshot->route, IP_ROUTES, index, &routes, err) : 0;
+	json_auto_t *addresses = snapshot_addresses(snapshot), *routes = NULL;
+	int rc = json_array_size(addresses) ? ip_list(snapshot->route, IP_ROUTES, index, &routes, err) : 0;
+	const json_t *route;
 	size_t i;
 
 	json_array_foreach(routes, i, route)
-		if (rc == 0 && comes_with_address(route, found) &&
-		    !has_route(json_at(found, "routes"), route))
+		if (rc == 0 && comes_with_address(route, addresses) &&
+		    host_route_find(json_at(snapshot->saved, "routes"), route) < 0)
 			rc = ip_entry_remove(snapshot->route, IP_ROUTES, index, route, err);
 	return rc;
 }
 
-static int restore_own_routes(const struct link_snapshot *snapshot, int index, struct error *err)
+/* Takes the result of adding the route. One with a source may need a link that is in another pod. */
+static int unless_waiting(int rc, json_t *route, json_t *refused, const struct error *err)
+{
+	if (!is_outdated(rc) || !json_at(route, "source"))
+		return unless_outdated(rc, err);
+	json_array_append(refused, route);
+	return 0;
+}
+
+static int add_route(const struct link_snapshot *snapshot, int index, json_t *route, json_t *refused,
+		     struct error *err)
+{
+	return unless_waiting(host_route_add(snapshot->route, IP_HOST_ROUTES, index, route, err), route,
+			      refused, err);
+}
+
+static int restore_own_routes(const struct link_snapshot *snapshot, int index, json_t *refused,
+			      struct error *err)
 {
 	json_auto_t *routes = routes_in_order(json_at(snapshot->saved, "routes"));
-	const json_t *route;
+	json_t *route;
 	size_t i;
 	int rc = 0;
 
 	json_array_foreach(routes, i, route)
 		if (rc == 0 && !json_at(route, "nexthop"))
-			rc = unless_outdated(ip_entry_add(snapshot->route, IP_ROUTES, index, route, err),
-					     err);
+			rc = add_route(snapshot, index, route, refused, err);
 	return rc;
-}
-
-/* The kernel refuses a nexthop object on a link without a carrier, which a NIC takes seconds to find. */
-static int await_carrier(struct netlink *route, int index, struct error *err)
-{
-	for (int i = 0; i < CARRIER_POLLS; i++) {
-		struct link link;
-		int rc = link_get(route, index, &link, err);
-
-		if (rc < 0 || !link.up || (link.carrier && link.running))
-			return rc;
-		workers_sleep(CARRIER_POLL_MS);
-	}
-	return 0;
 }
 
 /* Whether the id is still that of a group with no members but the saved ones. */
@@ -283,29 +307,30 @@ static int add_nexthops(const struct link_snapshot *snapshot, int index, struct 
 		if (is_remnant(nexthop_by_id(before, json_at(nexthop, "id")), nexthop))
 			json_object_set_new(entry, "replace", json_true());
 		rc = rc
-			     ?: unless_outdated(ip_entry_add(snapshot->route, IP_NEXTHOPS, index, entry, err),
-						err);
+			     ?: unless_outdated(
+					host_route_add(snapshot->route, IP_NEXTHOPS, index, entry, err), err);
 	}
 	return rc;
 }
 
-static int restore_nexthops(const struct link_snapshot *snapshot, int index, struct error *err)
+static int restore_nexthops(const struct link_snapshot *snapshot, int index, json_t *refused,
+			    struct error *err)
 {
 	json_auto_t *now = NULL;
-	const json_t *route;
+	json_t *route;
 	size_t i;
 
 	if (!json_at(snapshot->saved, "nexthops"))
 		return 0;
 
+	/* The kernel refuses a nexthop object on a link without a carrier. */
 	int rc = await_carrier(snapshot->route, index, err);
 	rc = rc ?: add_nexthops(snapshot, index, err);
 	rc = rc ?: list_nexthops(snapshot->route, index, &now, err);
 	json_array_foreach(json_at(snapshot->saved, "nexthopRoutes"), i, route) {
 		/* Its id may be another link's by now. */
 		if (rc == 0 && nexthop_by_id(now, json_at(route, "nexthop")))
-			rc = unless_outdated(ip_entry_add(snapshot->route, IP_HOST_ROUTES, index, route, err),
-					     err);
+			rc = add_route(snapshot, index, route, refused, err);
 		else if (rc == 0)
 			log_warn("not restored: the route to %s, whose nexthop %lld is not back",
 				 json_text_at(route, "destination") ?: "?", json_int_at(route, "nexthop", 0));
@@ -313,39 +338,21 @@ static int restore_nexthops(const struct link_snapshot *snapshot, int index, str
 	return rc;
 }
 
-/* When its source goes, an IPv4 route goes too. An IPv6 route only loses the source, and cannot be given one
- * in place without replacing its equals on other links. */
-static int restore_sourced_route(const struct link_snapshot *snapshot, int index, const json_t *route,
-				 struct error *err)
-{
-	json_auto_t *remnant = json_copy((json_t *)route);
-	struct ip source;
-	int rc = 0;
-
-	json_object_del(remnant, "source");
-	if (ip_at(route, "source", &source) && source.family == AF_INET6)
-		rc = ip_entry_remove(snapshot->route, IP_HOST_ROUTES, index, remnant, err);
-	if (rc < 0)
-		return rc;
-	rc = ip_entry_add(snapshot->route, IP_HOST_ROUTES, index, route, err);
-	if (rc < 0 && ip_at(route, "source", &source) && source.family == AF_INET6)
-		ip_entry_add(snapshot->route, IP_HOST_ROUTES, index, remnant, &(struct error){ 0 });
-	return rc;
-}
-
-static int restore_sourced_routes(const struct link_snapshot *snapshot, int index, struct error *err)
+static int restore_sourced_routes(const struct link_snapshot *snapshot, int index, json_t *refused,
+				  struct error *err)
 {
 	json_auto_t *routes = routes_in_order(json_at(snapshot->saved, "sourcedRoutes")), *now = NULL;
-	const json_t *route;
+	json_auto_t *addresses = snapshot_addresses(snapshot);
+	json_t *route;
 	size_t i;
 	int rc = 0;
 
 	if (json_array_size(routes))
-		rc = ip_list_sourced_routes(snapshot->route, index, json_at(snapshot->saved, "addresses"),
-					    &now, err);
+		rc = ip_list_sourced_routes(snapshot->route, index, addresses, &now, err);
 	json_array_foreach(routes, i, route)
-		if (rc == 0 && !has_route(now, route))
-			rc = unless_outdated(restore_sourced_route(snapshot, index, route, err), err);
+		if (rc == 0 && host_route_find(now, route) < 0)
+			rc = unless_waiting(host_route_add_sourced(snapshot->route, index, route, err), route,
+					    refused, err);
 	return rc;
 }
 
@@ -356,14 +363,16 @@ static int restore_list(const struct link_snapshot *snapshot, enum ip_kind kind,
 
 int snapshot_restore_entries(const struct link_snapshot *snapshot, int index, struct error *err)
 {
-	json_auto_t *addresses = addresses_in_order(json_at(snapshot->saved, "addresses"));
+	json_auto_t *saved = snapshot_addresses(snapshot), *addresses = addresses_in_order(saved);
+	json_auto_t *refused = json_array();
 	int rc = add_entries(snapshot, IP_ADDRESSES, index, addresses, err);
 
-	rc = rc ?: restore_own_routes(snapshot, index, err);
-	rc = rc ?: restore_nexthops(snapshot, index, err);
-	rc = rc ?: restore_sourced_routes(snapshot, index, err);
+	rc = rc ?: remove_revived_routes(snapshot, index, err);
+	rc = rc ?: restore_own_routes(snapshot, index, refused, err);
+	rc = rc ?: restore_nexthops(snapshot, index, refused, err);
+	rc = rc ?: restore_sourced_routes(snapshot, index, refused, err);
 	rc = rc ?: restore_list(snapshot, IP_RULES, index, err);
 	rc = rc ?: restore_list(snapshot, IP_NEIGHBORS, index, err);
 	rc = rc ?: restore_list(snapshot, IP_PROXY_NEIGHBORS, index, err);
-	return rc ?: remove_revived_routes(snapshot, index, err);
+	return rc ?: waiting_routes_settle(snapshot, index, refused, err);
 }

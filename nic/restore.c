@@ -95,7 +95,9 @@ static unsigned changed_by_hook(const struct claimed_nic *nic)
 static int put_back(const struct claimed_nic *nic, const struct link *link, const char *mac,
 		    struct error *err)
 {
-	const struct link_snapshot snapshot = { .route = nic->host->route, .saved = nic->original->snapshot };
+	const struct link_snapshot snapshot = { .route = nic->host->route,
+						.saved = nic->original->snapshot,
+						.state_dir = nic->record->state_dir };
 	struct link_use use = { 0 };
 	int rc = nic->state.begun || nic->device->take_from_host || !link->up
 			 ? 0

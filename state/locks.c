@@ -11,9 +11,10 @@
 /* A key's hash is the lock's offset in the file, so a release with another key would not exclude this one.
  * Never change one. */
 static const char *const keys[] = {
-	[LOCK_CLAIM] = "claim ",        [LOCK_VF_COUNT] = "the set of VFs",
-	[LOCK_DEVICE] = "device ",      [LOCK_RDMA_MOVE] = "rdma moves",
-	[LOCK_PUBLISHER] = "publisher", [LOCK_HOOK_FILE] = "the hook's file",
+	[LOCK_CLAIM] = "claim ",          [LOCK_VF_COUNT] = "the set of VFs",
+	[LOCK_DEVICE] = "device ",        [LOCK_RDMA_MOVE] = "rdma moves",
+	[LOCK_PUBLISHER] = "publisher",   [LOCK_HOOK_FILE] = "the hook's file",
+	[LOCK_ROUTES] = "waiting routes",
 };
 
 static int take(__typeof__(lock_take) how, const char *state_dir, enum state_lock kind, const char *name,

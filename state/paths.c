@@ -14,6 +14,7 @@ static const struct {
 	[STATE_ADDRESSES] = { "addresses", .folder = true },
 	[STATE_PUBLISHED] = { .name = "published.json" },
 	[STATE_DEVICE_PLUGINS] = { .name = "device-plugins.json" },
+	[STATE_WAITING_ROUTES] = { .name = "waiting-routes.json" },
 	[STATE_LOCKS] = { .name = "lock" },
 };
 

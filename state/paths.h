@@ -16,6 +16,7 @@ enum state_part {
 	STATE_ADDRESSES,      /* <address>: see plugin/claims/address_markers.h */
 	STATE_PUBLISHED,      /* a file: see plugin/claims/device_losses.h */
 	STATE_DEVICE_PLUGINS, /* a file: see plugin/daemon/device_plugins.h */
+	STATE_WAITING_ROUTES, /* a file: see nic/waiting_routes.h */
 	STATE_LOCKS,          /* a file: see state/locks.h */
 };
 

@@ -1,11 +1,15 @@
 """What a move destroys on the host comes back, or the link is not taken. A pod's settings go."""
 
+import json
 import re
+from itertools import permutations
 from pathlib import Path
 
 import pytest
 
+from lab import slices
 from lab.netns import HOST
+from lab.util import wait_for
 
 pytestmark = pytest.mark.hardware(cards=1)
 TAKE = {"groups": [{"name": "r", "select": {"types": ["vf"]}, "takeFromHost": True}]}
@@ -66,6 +70,157 @@ def test_every_route_returns(daemon, plugin, claims, hardware, sandbox, shell, c
     assert shell("ip nexthop; ip route show 10.1.0.0/16") == ""
     plugin.unprepare(claim)
     assert routing(shell) == before
+
+
+@pytest.fixture
+def take(daemon, plugin, claims, hardware, sandbox):
+    """Puts the VF with that number in a pod of its own, and returns the claim."""
+
+    def go(number):
+        claim = claims.allocated(hardware.vfs[number].name, config=NET1)
+        sandbox().start(plugin.prepare(claim).cdi_ids)
+        return claim
+
+    daemon.start()
+    return go
+
+
+def routes_in_order(shell):
+    text = shell("ip -d -4 route show table all; ip -d -6 route show table all")
+    lines = re.sub(r"\d+sec", "", text).splitlines()
+    return [line for line in lines if not re.search("fe80::.*proto kernel|table local", line)]
+
+
+@pytest.mark.parametrize("links", [2, 3])
+def test_links_that_share_routes_leave_and_return_in_any_order(daemon, plugin, shell, take, links):
+    shell("""ip route add 10.1.0.0/16 dev $b src 172.30.0.2
+        ip route add 10.2.0.0/16 via 172.31.0.1 src 172.30.0.2 table 9
+        ip route add 10.3.0.0/16 dev $a src 172.31.0.2
+        ip route add 2001:db8:1::/48 dev $b src 2001:db8:a::2
+        ip route append 2001:db8:1::/48 dev $a
+        ip address add 172.30.0.3/24 dev $b; ip address add 2001:db8:a::3/64 dev $b nodad
+        ip route add 10.4.0.0/16 via 172.30.0.1 dev $b
+        ip route append 10.4.0.0/16 via 172.30.0.1 dev $a""")
+    if links == 3:
+        shell("""ip address add 172.30.0.4/24 dev $other
+            ip address add 2001:db8:a::4/64 dev $other nodad
+            ip route prepend 10.4.0.0/16 via 172.30.0.1 dev $other
+            ip route append 2001:db8:1::/48 dev $other src 2001:db8:a::3
+            ip route append 10.1.0.0/16 dev $other""")
+    before = routes_in_order(shell)
+    for leaving in permutations(range(links)):
+        for returning in permutations(range(links)):
+            held = {number: take(number) for number in leaving}
+            for number in returning:
+                plugin.unprepare(held[number])
+            assert routes_in_order(shell) == before, (leaving, returning)
+            assert not (daemon.state_dir / "waiting-routes.json").exists()
+
+
+def test_a_route_returns_to_its_place_among_equals(plugin, shell, take):
+    shell("""ip address add 172.30.0.3/24 dev $other
+        ip address add 2001:db8:a::3/64 dev $other nodad
+        ip nexthop add id 1 dev $other
+        ip route add 10.5.0.0/16 dev $b
+        ip route append 10.5.0.0/16 via 172.30.0.1 dev $a
+        ip route append 10.5.0.0/16 nhid 1
+        ip route append 10.5.0.0/16 dev $other mtu 1400
+        ip route append 10.5.0.0/16 dev $other
+        ip route add 10.6.0.0/16 dev $b src 172.30.0.2
+        ip route append 10.6.0.0/16 dev $other
+        ip route add default dev $a table 9; ip route append default dev $other table 9""")
+    before = routes_in_order(shell)
+    plugin.unprepare(take(0))
+    assert routes_in_order(shell) == before
+
+
+@pytest.mark.parametrize("same_boot", [True, False])
+def test_a_route_that_a_crash_deleted_returns(daemon, plugin, hardware, shell, take, same_boot):
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip() if same_boot else "another"
+    index = HOST.links()[hardware.vfs[2].ifname]["ifindex"]
+    steps = [{"destination": "10.5.0.0/16", "index": index}]
+    claim, waiting = take(0), daemon.state_dir / "waiting-routes.json"
+    waiting.write_text(json.dumps({"bootId": boot, "steps": steps}))
+    plugin.unprepare(claim)
+    assert bool(shell("ip route show 10.5.0.0/16")) == same_boot
+    assert not waiting.exists()
+
+
+LEASE = "nodad valid_lft 9000 preferred_lft 9000"
+HOST_STATES = {
+    "deprecated": """ip address add 2001:db8:b::2/64 dev $a nodad preferred_lft 0
+        ip address add 2001:db8:c::2/64 dev $a nodad preferred_lft 900
+        ip address add 172.29.0.2/24 dev $a preferred_lft 0""",
+    "lease6": f"""ip address add 2001:db8:c::2/112 dev $a {LEASE}
+        ip route add 2001:db8:5::/48 via 2001:db8:c::1""",
+    "slaac": f"""ip address add 2001:db8:c::2/64 dev $a {LEASE}
+        ip route add 2001:db8:5::/48 via 2001:db8:c::1 src 2001:db8:c::2
+        ip route add 2001:db8:1::/48 dev $other src 2001:db8:c::2""",
+    "gateway-by-ra": """ip route add 2001:db8:c::/64 dev $a proto ra
+        ip route add 2001:db8:5::/48 via 2001:db8:c::1 proto static
+        ip route add 10.5.0.0/16 via inet6 2001:db8:c::1
+        ip nexthop add id 1 via 2001:db8:c::1 dev $a""",
+    "gateway-unrouted": """ip route add 10.9.9.0/24 dev $a; ip route add 10.5.0.0/16 via 10.9.9.1
+        ip route add 10.6.0.0/16 table 9 nexthop via 10.9.9.1 nexthop via 10.9.9.2
+        ip nexthop add id 1 via 10.9.9.1 dev $a; ip route add 10.7.0.0/16 nhid 1
+        ip route del 10.9.9.0/24""",
+    "gateway-by-object": """ip nexthop add id 1 dev $a; ip route add 10.9.9.0/24 nhid 1 scope link
+        ip route add 10.5.0.0/16 via 10.9.9.1""",
+    "subnet-routes-changed": """ip route add 10.5.0.0/16 via 172.30.0.1; ip route del 172.30.0.0/24
+        ip route replace 2001:db8:a::/64 dev $a proto kernel metric 256 mtu 1400""",
+    "ipv6-mtu": "echo 1400 >/proc/sys/net/ipv6/conf/$a/mtu",
+}
+
+
+@pytest.mark.parametrize("state", HOST_STATES)
+def test_addresses_and_routes_return(plugin, shell, take, state):
+    def kept():
+        text = shell("ip -o address show dev $a scope global; cat /proc/sys/net/ipv6/conf/$a/mtu")
+        addresses = sorted(re.sub(r"[1-9]\d*sec", "", text).splitlines())
+        return addresses + [line for line in routing(shell) if "proto ra" not in line]
+
+    shell(HOST_STATES[state])
+    before = kept()
+    plugin.unprepare(take(0))
+    assert kept() == before
+
+
+def test_a_bridge_ports_multicast_entries_return(plugin, shell, take):
+    shell("""ip link add made7 up type bridge mcast_igmp_version 3; ip link set $a master made7
+        for group in 239.1.1.1 "239.1.1.2 src 192.0.2.1" ff0e::7 01:02:03:04:05:06; do
+            bridge mdb add dev made7 port $a grp $group permanent
+        done""")
+    show = "bridge -d mdb show | grep permanent | sort"
+    before = shell(show)
+    plugin.unprepare(take(0))
+    assert shell(show) == before
+
+
+@pytest.mark.parametrize(
+    ("made", "changed"),
+    [
+        ("macvlan", "macvlan mode private bcqueuelen 7"),
+        ("macvlan mode bridge", "macvlan mode source macaddr add 02:00:00:00:07:02"),
+        ("macvlan mode source macaddr add 02:00:00:00:07:01", "macvlan mode bridge"),
+        ("macvlan mode source", "macvlan macaddr add 02:00:00:00:07:02"),
+        ("vxlan id 7 dstport 4789 ttl 9", "vxlan ttl 3 tos 4 remote 192.0.2.9 nolearning"),
+    ],
+)
+def test_a_virtual_link_returns_with_the_settings_of_its_kind(
+    daemon, plugin, claims, hardware, sandbox, kube, made, changed
+):
+    lower = [] if "vxlan" in made else ["link", hardware.vfs[0].ifname]
+    HOST.ip("link", "add", "upper", *lower, "type", *made.split())
+    hardware.add_class_device(hardware.sys / "devices/virtual", "net", "upper", {"type": 1})
+    before = HOST.links()["upper"]["linkinfo"]
+    daemon.configure({"groups": [{"name": "u", "select": {"ifNames": ["upper"]}}]})
+    daemon.start()
+    [name] = wait_for(lambda: [n for n in slices.devices(kube) if "upper" in n], "the link")
+    claim, pod = claims.allocated(name, config=NET1), sandbox()
+    pod.start(plugin.prepare(claim).cdi_ids)
+    pod.ip("link", "set", "net1", "type", *changed.split())
+    plugin.unprepare(claim)
+    assert HOST.links()["upper"]["linkinfo"] == before
 
 
 def test_an_inherited_route_keeps_all_of_its_hop(daemon, plugin, claims, hardware, sandbox, shell):

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "netlink/ip.h"
+#include "nic/modes.h"
 #include "plugin/model/allocation.h"
 
 size_t record_addresses(const struct record *record, struct record_address **ret)
@@ -15,9 +16,9 @@ size_t record_addresses(const struct record *record, struct record_address **ret
 	for (size_t i = 0; i < record->device_count; i++) {
 		const struct record_device *device = &record->devices[i];
 		const struct nic_settings *settings = &device->settings;
-		const json_t *inherited = settings->interface.inherit
-						  ? json_object_get(device->original.snapshot, "addresses")
-						  : NULL;
+		const json_t *saved = settings->interface.inherit || nic_mode_of(device)->link_leaves_host
+					      ? json_object_get(device->original.snapshot, "addresses")
+					      : NULL;
 		struct record_address address = { .device = device };
 
 		address.origin = settings->interface.pool ? ADDRESS_FROM_POOL : ADDRESS_WRITTEN;
@@ -28,9 +29,9 @@ size_t record_addresses(const struct record *record, struct record_address **ret
 			if (text && ip_parse(text, &address.ip) == 0)
 				*APPEND(*ret, count) = address;
 		}
-		address.origin = ADDRESS_INHERITED;
-		for (size_t j = 0; j < json_array_size(inherited); j++) {
-			if (ip_own_address(json_array_get(inherited, j), &address.ip))
+		address.origin = settings->interface.inherit ? ADDRESS_INHERITED : ADDRESS_OWED_TO_HOST;
+		for (size_t j = 0; j < json_array_size(saved); j++) {
+			if (ip_own_address(json_array_get(saved, j), &address.ip))
 				*APPEND(*ret, count) = address;
 		}
 	}

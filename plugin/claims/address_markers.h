@@ -12,10 +12,11 @@
 struct record_address {
 	struct ip ip;
 	const struct record_device *device;
-	enum { ADDRESS_FROM_POOL, ADDRESS_WRITTEN, ADDRESS_INHERITED } origin;
+	enum { ADDRESS_FROM_POOL, ADDRESS_WRITTEN, ADDRESS_INHERITED, ADDRESS_OWED_TO_HOST } origin;
 };
 
-/* All that the record's links get in the pod. Returns their number; the caller frees *ret. */
+/* All that the record's links get in the pod, or get again when they return to the host. Returns their
+ * number; the caller frees *ret. */
 size_t record_addresses(const struct record *record, struct record_address **ret);
 bool record_has_address(const struct record *record, const struct ip *ip);
 

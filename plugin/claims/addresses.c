@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "base/workers.h"
+#include "netlink/local_addresses.h"
 #include "plugin/apiserver/ip_address.h"
 #include "plugin/claims/address_markers.h"
 
@@ -116,6 +117,14 @@ static int reserve(struct address_search *search, const struct ip *ip, bool reco
 	return rc < 0 ? rc : 0;
 }
 
+/* The host is asked anew for each address, since a link may have brought one back a moment ago. */
+static int draw(struct address_search *search, const struct ip *ip, bool recorded, struct error *err)
+{
+	int rc = local_address_exists(ip, err);
+
+	return rc > 0 ? -EEXIST : rc ?: reserve(search, ip, recorded, err);
+}
+
 static bool may_give(const struct address_search *search, const struct ip *ip)
 {
 	return address_pool_has(search->pool, ip) && !node_config_pool_with_gateway(search->config, ip) &&
@@ -212,7 +221,7 @@ static int walk_pool(struct address_search *search, const char *key, bool of_del
 		    !pick(search->claims->address_burst, ret, of_deleted_nodes, &list))
 			continue;
 
-		int rc = reserve(search, ret, false, err);
+		int rc = draw(search, ret, false, err);
 		if (rc != -EEXIST)
 			return rc;
 		if (!of_deleted_nodes && ++search->collisions >= (list ? LISTED_TRIES : BLIND_TRIES) &&
@@ -272,9 +281,8 @@ static int reserve_from_pool(struct address_search *search, struct record_device
 		return error_set(err, -ENOENT,
 				 "interface.pool: this node's config has no address pool \"%s\"", name);
 
-	int rc = before && ip_parse(before, &ip) == 0 && may_give(search, &ip)
-			 ? reserve(search, &ip, true, err)
-			 : -EEXIST;
+	int rc = before && ip_parse(before, &ip) == 0 && may_give(search, &ip) ? draw(search, &ip, true, err)
+									       : -EEXIST;
 	if (rc == -EEXIST)
 		rc = find_address(search, device->key, &ip, err);
 	if (rc < 0)
@@ -316,14 +324,14 @@ static int reserve_given(struct address_search *search, const struct record_addr
 		await_give_back(search->record, &address->ip);
 
 	int rc = reserve(search, &address->ip, false, err);
-	/* Without the API, no pool gives anything out. */
-	if (rc == 0 || rc == -EOPNOTSUPP)
+	/* Without the API, no pool gives anything out. What the pod does not get is left to the sweep. */
+	if (rc == 0 || rc == -EOPNOTSUPP || address->origin == ADDRESS_OWED_TO_HOST)
 		return 0;
 	return error_wrap(err, rc == -EEXIST ? -EADDRINUSE : rc, "%s: address pool \"%s\"", field,
 			  node_config_pool_with(search->config, &address->ip)->name);
 }
 
-static int reserve_all_given(struct address_search *search, bool inherited, struct error *err)
+static int reserve_all_given(struct address_search *search, bool inspected, struct error *err)
 {
 	AUTO_FREE struct record_address *addresses = NULL;
 	size_t count =
@@ -331,7 +339,8 @@ static int reserve_all_given(struct address_search *search, bool inherited, stru
 	int rc = 0;
 
 	for (size_t i = 0; rc == 0 && i < count; i++) {
-		if (addresses[i].origin == (inherited ? ADDRESS_INHERITED : ADDRESS_WRITTEN))
+		if (addresses[i].origin != ADDRESS_FROM_POOL &&
+		    inspected == (addresses[i].origin != ADDRESS_WRITTEN))
 			rc = reserve_given(search, &addresses[i], err);
 	}
 	return rc;

@@ -17,6 +17,7 @@ bool addresses_from_pool(const struct record *record);
 int addresses_reserve(struct claims *claims, struct node_config *config, struct record *record,
 		      const struct record *earlier, msec_t deadline, struct error *err);
 
-/* The same for interface.inherit, whose addresses are known only once the devices have been inspected. */
+/* The same for the addresses that the links have on the host, which are known only once the devices have been
+ * inspected. Only one that the pod inherits can make it fail. */
 int addresses_reserve_inherited(struct claims *claims, struct node_config *config, struct record *record,
 				msec_t deadline, struct error *err);

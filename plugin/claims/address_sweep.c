@@ -28,7 +28,7 @@ struct address_sweep {
 	struct claims *claims;
 	struct background_task *task;
 	int wake_fd; /* ends the wait on the watch */
-	atomic_bool stopping, watching, asked, asked_for_other_nodes, kept_more;
+	atomic_bool stopping, watching, asked, asked_for_other_nodes, kept_more, pool_was_full;
 	struct node_config *noticed_config;
 
 	/* The task's own. */
@@ -36,7 +36,7 @@ struct address_sweep {
 	struct ip_observer observer;
 	bool disturbed; /* The watch has shown something to mend. */
 	bool has_none;
-	msec_t watch_at, owners_at, other_nodes_at, doubt_backoff, watch_backoff;
+	msec_t watch_at, owners_at, other_nodes_at, other_nodes_seen_at, doubt_backoff, watch_backoff;
 	struct string_set reported; /* the problems of the last round */
 };
 
@@ -296,8 +296,11 @@ static void sweep_other_nodes(struct sweep_round *round)
 	struct ip_observer observer = { sweep->claims->ip_client, release_if_lost, round };
 	struct error err;
 
+	if (atomic_exchange(&sweep->pool_was_full, false))
+		sweep->other_nodes_at = MIN(sweep->other_nodes_at, sweep->other_nodes_seen_at + DOUBT_LIMIT);
 	if (!atomic_exchange(&sweep->asked_for_other_nodes, false) && clock_until(sweep->other_nodes_at) > 0)
 		return;
+	sweep->other_nodes_seen_at = clock_now();
 	sweep->other_nodes_at = clock_now() + OTHER_NODES_PERIOD;
 	report(round, LOG_LEVEL_WARN,
 	       api_ip_list(&observer, IP_SCOPE_OTHER_NODES, clock_now() + CLUSTER_LIST_TIME, &err), &err);
@@ -482,6 +485,11 @@ void address_sweep_soon(struct address_sweep *sweep)
 {
 	if (sweep->claims->may_have_addresses)
 		request(sweep);
+}
+
+void address_sweep_note_full_pool(struct address_sweep *sweep)
+{
+	sweep->pool_was_full = true;
 }
 
 void address_sweep_keep(struct address_sweep *sweep, const struct record *record)

@@ -20,6 +20,9 @@ void address_sweep_everything(struct address_sweep *sweep);
 /* Sweeps now, if the node may have reservations. */
 void address_sweep_soon(struct address_sweep *sweep);
 
+/* Deleted nodes may hold more of a full pool: sweeps look at other nodes sooner than they would. */
+void address_sweep_note_full_pool(struct address_sweep *sweep);
+
 /* The record has been saved: its reservations are to be kept. */
 void address_sweep_keep(struct address_sweep *sweep, const struct record *record);
 

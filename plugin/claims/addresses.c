@@ -10,11 +10,14 @@
 #include "netlink/local_addresses.h"
 #include "plugin/apiserver/ip_address.h"
 #include "plugin/claims/address_markers.h"
+#include "plugin/claims/address_sweep.h"
 
 /* After this many collisions the pool is crowded, and one list costs less than more guesses. */
 #define BLIND_TRIES 3
 /* After this many more, other nodes have overtaken the list. */
 #define LISTED_TRIES 8
+/* Each try at what a deleted node has left costs three requests, and is in vain while its claim is there. */
+#define LEFT_BEHIND_TRIES 4
 #define GIVE_BACK_WAIT 2000
 
 /* What the prepares that overlap in time have learnt. It is forgotten when the last of them ends. */
@@ -36,7 +39,8 @@ struct address_search {
 	struct record *record;
 	struct ip_claimant claimant;
 	const struct address_pool *pool;
-	unsigned collisions; /* since the last list */
+	unsigned collisions;        /* since the last list */
+	unsigned left_behind_tries; /* that remain */
 };
 
 struct address_burst *address_burst_new(void)
@@ -192,42 +196,49 @@ static int list_taken(struct address_search *search, unsigned past, struct error
 }
 
 /* Whether the address is worth a request, which no other search of the burst will then make. */
-static bool pick(struct address_burst *burst, const struct ip *ip, bool of_deleted_nodes, unsigned *ret_list)
+static bool pick(struct address_search *search, const struct ip *ip, unsigned *ret_list)
 {
+	struct address_burst *burst = search->claims->address_burst;
 	struct address_text address = ip_text(ip);
 	WITH_MUTEX(&burst->mutex);
 
 	*ret_list = burst->list_shown;
-	if (string_set_has(&burst->taken, address.text) &&
-	    !(of_deleted_nodes && string_set_value(&burst->taken, address.text)))
-		return false;
+	if (string_set_has(&burst->taken, address.text)) {
+		if (search->left_behind_tries == 0 || !string_set_value(&burst->taken, address.text))
+			return false;
+		search->left_behind_tries--;
+	}
 	string_set_add(&burst->taken, address.text)->value = NULL;
 	return true;
 }
 
 /* Goes round the pool once. Each claim starts at a place of its own, so that nodes seldom collide and a retry
- * finds its own. -EEXIST: nothing was to be had. */
-static int walk_pool(struct address_search *search, const char *key, bool of_deleted_nodes, struct ip *ret,
+ * finds its own. The last walk also tries a few addresses that were left behind, and starts anywhere, so that
+ * a retry tries others. -EEXIST: nothing was to be had. */
+static int walk_pool(struct address_search *search, const char *key, bool last, struct ip *ret,
 		     struct error *err)
 {
-	AUTO_FREE char *seed = xasprintf("%s/%s", key, search->record->uid);
+	AUTO_FREE char *seed = last ? xasprintf("%lld/%s", (long long)clock_now(), search->record->uid)
+				    : xasprintf("%s/%s", key, search->record->uid);
 	uint64_t size = pool_size(search->pool), start = (text_hash(seed) >> 8) % size;
 
+	search->left_behind_tries = last ? LEFT_BEHIND_TRIES : 0;
 	for (uint64_t i = 0; i < size; i++) {
 		unsigned list;
 
 		*ret = ip_add(&search->pool->first, (start + i) % size);
-		if (!may_give(search, ret) ||
-		    !pick(search->claims->address_burst, ret, of_deleted_nodes, &list))
+		if (!may_give(search, ret) || !pick(search, ret, &list))
 			continue;
 
 		int rc = draw(search, ret, false, err);
 		if (rc != -EEXIST)
 			return rc;
-		if (!of_deleted_nodes && ++search->collisions >= (list ? LISTED_TRIES : BLIND_TRIES) &&
+		if (!last && ++search->collisions >= (list ? LISTED_TRIES : BLIND_TRIES) &&
 		    (rc = list_taken(search, list, err)) < 0)
 			return rc;
 	}
+	if (last && search->left_behind_tries == 0)
+		address_sweep_note_full_pool(search->claims->address_sweep);
 	return -EEXIST;
 }
 

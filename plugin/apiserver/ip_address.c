@@ -224,8 +224,8 @@ int api_ip_release_lost(struct ip_client *client, const struct ip_reservation *r
 	rc = api_ip_release(client, reservation, deadline, err);
 	if (rc < 0)
 		return rc == -EEXIST ? 0 : rc;
-	log_info("gave back address %s, which claim %s/%s had on the deleted node %s",
-		 ip_text(&reservation->ip).text, claim.namespace, claim.name, reservation->node_label);
+	log_info("gave back address %s, which claim %s/%s had on node %s", ip_text(&reservation->ip).text,
+		 claim.namespace, claim.name, reservation->node_label);
 	return 1;
 }
 
@@ -258,6 +258,21 @@ static int say_taken(const json_t *object, const struct ip_reservation *found, s
 			 found->claim_namespace, found->claim_name, found->node_label);
 }
 
+/* The admission policy cannot see that a claim has moved, so it lets no node touch what another Node owns. */
+static int take_over(struct ip_client *client, const struct ip_claimant *claimant,
+		     const struct ip_reservation *found, struct error *err)
+{
+	struct address_text address = ip_text(&found->ip);
+	int rc = api_ip_release_lost(client, found, claimant->deadline, err);
+
+	if (rc != -EPERM)
+		return rc;
+	return error_set(err, -EEXIST,
+			 "%s is still reserved for this claim on node %s, which it has left; if that node is "
+			 "down, run `kubectl delete ipaddress %s`",
+			 address.text, found->node_label, address.text);
+}
+
 /* -ESTALE: the object that was in the way has changed or gone. */
 static int reserve_once(struct ip_client *client, struct ip_claimant *claimant, const struct ip *ip,
 			bool recorded, struct error *err)
@@ -279,8 +294,11 @@ static int reserve_once(struct ip_client *client, struct ip_claimant *claimant, 
 		rc = recorded ? 0 : renew(client, claimant, object, &found, err);
 		return rc ?: IP_FOUND;
 	}
-	rc = found.keeper == IP_OF_DELETED_NODE ? api_ip_release_lost(client, &found, claimant->deadline, err)
-						: 0;
+	if (found.keeper == IP_OF_DELETED_NODE)
+		rc = api_ip_release_lost(client, &found, claimant->deadline, err);
+	else if (found.keeper == IP_OF_OTHER_NODE && claimant->takes_over &&
+		 text_equal(found.claim_uid, claimant->claim.uid))
+		rc = take_over(client, claimant, &found, err);
 	return rc > 0 ? -ESTALE : rc ?: say_taken(object, &found, err);
 }
 

@@ -48,6 +48,7 @@ struct ip_claimant {
 	msec_t deadline;
 	json_t *owners; /* once they have been looked up */
 	bool namespace_forbidden;
+	bool takes_over; /* Set it to take what the same claim had on a node that it has left. */
 };
 
 void ip_claimant_clear(struct ip_claimant *claimant);
@@ -70,7 +71,7 @@ int api_ip_set_owners(struct ip_client *client, const struct ip_reservation *res
 int api_ip_release(struct ip_client *client, const struct ip_reservation *reservation, msec_t deadline,
 		   struct error *err);
 
-/* Releases a deleted node's reservation if its claim has left that node. Returns 1 if so, and 0 if not. */
+/* Releases another node's reservation if its claim has left that node. Returns 1 if so, and 0 if not. */
 int api_ip_release_lost(struct ip_client *client, const struct ip_reservation *reservation, msec_t deadline,
 			struct error *err);
 

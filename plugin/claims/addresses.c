@@ -27,11 +27,11 @@ struct address_burst {
 	unsigned searches;
 	bool listing;
 	unsigned lists_begun, list_shown; /* The second is the number of the list that taken comes from. */
-	struct string_set taken;          /* with &on_deleted_node as the value, if that is where it is */
+	struct string_set taken;          /* with &left_behind as the value, if it may yet be had */
 	struct node_config *marked_for;   /* every record's addresses have their markers under this config */
 };
 
-static char on_deleted_node;
+static char left_behind;
 
 struct address_search {
 	struct claims *claims;
@@ -154,12 +154,12 @@ struct address_listing {
 static void note_taken(void *context, const struct ip_reservation *reservation, bool deleted)
 {
 	struct address_listing *listing = context;
-	bool own = reservation->keeper == IP_OF_THIS_NODE &&
-		   text_equal(reservation->claim_uid, listing->search->record->uid);
+	bool same_claim = text_equal(reservation->claim_uid, listing->search->record->uid);
+	bool own = same_claim && reservation->keeper == IP_OF_THIS_NODE;
 
 	if (!deleted && !own && node_config_pool_with(listing->search->config, &reservation->ip))
 		string_set_add(&listing->taken, ip_text(&reservation->ip).text)->value =
-			reservation->keeper == IP_OF_DELETED_NODE ? &on_deleted_node : NULL;
+			same_claim || reservation->keeper == IP_OF_DELETED_NODE ? &left_behind : NULL;
 }
 
 /* Makes the burst know of a list with a number past that one. Whoever comes first asks, and the rest wait. */
@@ -222,6 +222,7 @@ static int walk_pool(struct address_search *search, const char *key, bool last, 
 				    : xasprintf("%s/%s", key, search->record->uid);
 	uint64_t size = pool_size(search->pool), start = (text_hash(seed) >> 8) % size;
 
+	search->claimant.takes_over = last;
 	search->left_behind_tries = last ? LEFT_BEHIND_TRIES : 0;
 	for (uint64_t i = 0; i < size; i++) {
 		unsigned list;
@@ -333,6 +334,8 @@ static int reserve_given(struct address_search *search, const struct record_addr
 		return 0;
 	if (address->origin == ADDRESS_WRITTEN) /* An inherited one is reserved with devices locked. */
 		await_give_back(search->record, &address->ip);
+
+	search->claimant.takes_over = true;
 
 	int rc = reserve(search, &address->ip, false, err);
 	/* Without the API, no pool gives anything out. What the pod does not get is left to the sweep. */

@@ -1,12 +1,15 @@
 #include "plugin/claims/address_markers.h"
 
+#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/text.h"
 #include "netlink/ip.h"
 #include "nic/modes.h"
-#include "plugin/model/allocation.h"
+
+#define HOLDER_SIZE 320 /* a namespace, a slash and a name */
 
 size_t record_addresses(const struct record *record, struct record_address **ret)
 {
@@ -74,21 +77,29 @@ bool address_is_held_here(const char *state_dir, const struct ip *ip, const char
 		return false;
 
 	int rc = record_load(state_dir, holder, &record, &unreadable);
-	return rc == 0 ? record_has_address(record, ip) : rc != -ENOENT;
+	return rc == 0 ? record_has_address(record, ip)
+		       : rc != -ENOENT || address_holder_exists(state_dir, holder);
+}
+
+static bool make_link(const char *state_dir, const char *name, const char *target)
+{
+	AUTO_FREE char *path = state_path(state_dir, STATE_ADDRESSES, name);
+	AUTO_FREE char *folder = state_path(state_dir, STATE_ADDRESSES, NULL);
+	struct error ignored;
+
+	return symlink(target, path) == 0 ||
+	       (dir_make(folder, 0700, FILE_VOLATILE, &ignored) == 0 && symlink(target, path) == 0);
 }
 
 bool address_marker_write(const char *state_dir, const struct ip *ip, const char *uid)
 {
 	AUTO_FREE char *path = state_path(state_dir, STATE_ADDRESSES, ip_text(ip).text);
 	AUTO_FREE char *holder = address_marker_read(state_dir, ip);
-	AUTO_FREE char *folder = state_path(state_dir, STATE_ADDRESSES, NULL);
-	struct error ignored;
 
 	if (text_equal(holder, uid) || (holder && address_is_held_here(state_dir, ip, uid)))
 		return false;
 	unlink(path);
-	return symlink(uid, path) == 0 ||
-	       (dir_make(folder, 0700, FILE_VOLATILE, &ignored) == 0 && symlink(uid, path) == 0);
+	return make_link(state_dir, ip_text(ip).text, uid);
 }
 
 size_t address_markers_write(const struct record *record, const struct node_config *config, bool *ret_new)
@@ -113,4 +124,56 @@ void address_marker_remove(const char *state_dir, const struct ip *ip, const cha
 
 	if (text_equal(holder, uid))
 		unlink(path);
+}
+
+int address_markers_exist(const char *state_dir, const char *uid, struct error *err)
+{
+	AUTO_FREE char *folder = state_path(state_dir, STATE_ADDRESSES, NULL);
+	AUTO(drop_names) char **names = NULL;
+	int rc = dir_list(folder, &names, err);
+
+	for (char **name = names; rc == 0 && *name; name++) {
+		struct ip ip;
+		AUTO_FREE char *holder =
+			ip_parse(*name, &ip) == 0 ? address_marker_read(state_dir, &ip) : NULL;
+
+		rc = text_equal(holder, uid);
+	}
+	return rc;
+}
+
+void address_holder_write(const char *state_dir, const struct claim_ref *claim)
+{
+	AUTO_FREE char *names = xasprintf("%s/%s", claim->namespace, claim->name);
+
+	make_link(state_dir, claim->uid, names);
+}
+
+void address_holder_remove(const char *state_dir, const char *uid)
+{
+	AUTO_FREE char *path = state_path(state_dir, STATE_ADDRESSES, uid);
+
+	unlink(path);
+}
+
+bool address_holder_exists(const char *state_dir, const char *uid)
+{
+	AUTO_FREE char *path = state_path(state_dir, STATE_ADDRESSES, uid);
+	struct stat status;
+
+	return lstat(path, &status) == 0 || errno != ENOENT;
+}
+
+char *address_holder_read(const char *state_dir, const char *uid, struct claim_ref *ret)
+{
+	AUTO_FREE char *path = state_path(state_dir, STATE_ADDRESSES, uid);
+	AUTO_FREE char *names = xcalloc(1, HOLDER_SIZE);
+	char *slash = readlink(path, names, HOLDER_SIZE - 1) > 0 ? strchr(names, '/') : NULL;
+	struct error ignored;
+
+	if (!slash)
+		return NULL;
+	*slash = '\0';
+	*ret = (struct claim_ref){ names, slash + 1, uid };
+	return claim_ref_check(ret, &ignored) == 0 ? TAKE(names) : NULL;
 }

@@ -1,12 +1,15 @@
 /* Which addresses a record has, and a marker for each reservation that is known to be this state folder's: a
  * symbolic link in STATE_ADDRESSES, named by the address, to the claim's UID.
  *
- * A marker outlives its record until the address has been given back. So a marker with no record proves that
- * the claim was released here, where a missing record alone may mean that the folder is new, or another
- * daemon's. Markers are not synced: without one, an address only waits until its claim has left the node. */
+ * A marker outlives its record until the address has been given back. Beside the markers, a claim has a
+ * holder link from the saving of its record until its release: it is named by the UID, and leads to
+ * "<namespace>/<name>". So a marker with neither record nor holder link proves that the claim was released
+ * here, where a missing record alone may mean that it is lost, or that the folder is new, or another
+ * daemon's. Neither is synced: without a marker, an address only waits until its claim has left the node. */
 #pragma once
 
 #include "plugin/config/node_config.h"
+#include "plugin/model/allocation.h"
 #include "state/record.h"
 
 struct record_address {
@@ -26,7 +29,8 @@ bool address_needs_reservation(const struct record_address *address, const struc
 /* The UID in the address's marker, which the caller frees; or NULL. */
 char *address_marker_read(const char *state_dir, const struct ip *ip);
 
-/* Whether the marker names another claim than uid, whose record has the address or cannot be read. */
+/* Whether the marker names another claim than uid, whose record has the address, cannot be read, or is
+ * lost. */
 bool address_is_held_here(const char *state_dir, const struct ip *ip, const char *uid);
 
 /* Leaves the marker of a claim that holds the address. Returns whether it made a new one. */
@@ -38,3 +42,16 @@ size_t address_markers_write(const struct record *record, const struct node_conf
 
 /* Removes the marker if it names that claim. */
 void address_marker_remove(const char *state_dir, const struct ip *ip, const char *uid);
+
+/* Returns 1 if any marker names that claim, 0 if none does, or a negative errno. */
+int address_markers_exist(const char *state_dir, const char *uid, struct error *err);
+
+/* The caller holds the claim's lock. */
+void address_holder_write(const char *state_dir, const struct claim_ref *claim);
+void address_holder_remove(const char *state_dir, const char *uid);
+
+/* Also true if that cannot be told. */
+bool address_holder_exists(const char *state_dir, const char *uid);
+
+/* Returns the text that ret's names point into, which the caller frees; or NULL. */
+char *address_holder_read(const char *state_dir, const char *uid, struct claim_ref *ret);

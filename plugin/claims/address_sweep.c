@@ -47,7 +47,8 @@ struct sweep_round {
 	struct ip_reservation *reservations;
 	size_t count;
 	struct string_set recorded, reserved; /* "<address> <claim's UID>" */
-	struct string_set incomplete;         /* the claims that lack a reservation */
+	struct string_set readable;           /* the claims whose records were read */
+	struct string_set incomplete;         /* those that lack a reservation or a holder link */
 	struct string_set problems;
 	size_t needed;
 	bool in_doubt;
@@ -59,6 +60,7 @@ static void round_clear(struct sweep_round *round)
 	free(round->reservations);
 	string_set_clear(&round->recorded);
 	string_set_clear(&round->reserved);
+	string_set_clear(&round->readable);
 	string_set_clear(&round->incomplete);
 	string_set_clear(&round->problems);
 }
@@ -107,7 +109,10 @@ static void read_record(struct sweep_round *round, const char *uid)
 	int rc = record_load(round->state_dir, uid, &record, &unreadable);
 
 	round->in_doubt |= rc < 0 && rc != -ENOENT && round->config && node_config_has_pools(round->config);
-	for (size_t i = rc < 0 ? 0 : record_addresses(record, &addresses); i-- > 0;) {
+	if (rc < 0)
+		return;
+	string_set_add(&round->readable, uid);
+	for (size_t i = record_addresses(record, &addresses); i-- > 0;) {
 		AUTO_FREE char *key = pair_key(&addresses[i].ip, uid);
 		bool reserved = string_set_has(&round->reserved, key);
 
@@ -116,7 +121,7 @@ static void read_record(struct sweep_round *round, const char *uid)
 		round->needed++;
 		string_set_add(&round->recorded, key);
 		address_marker_write(round->state_dir, &addresses[i].ip, uid);
-		if (!reserved)
+		if (!reserved || !address_holder_exists(round->state_dir, uid))
 			string_set_add(&round->incomplete, uid);
 	}
 }
@@ -136,11 +141,40 @@ static enum reservation_use local_use(const struct sweep_round *round,
 
 	if (rc == 0 ? record_has_address(record, &reservation->ip) : rc != -ENOENT)
 		return RESERVATION_IN_USE;
-	/* A release removes the spec before the record. If the spec is there, the record was lost. */
+	/* A release removes the spec and the holder link before the record. If either is there, it was lost.
+	 */
 	if (!text_equal(marker, uid) ||
-	    (!record && cdi_exists(host->cdi_dir, host->driver, uid, &ignored) != 0))
+	    (!record && (address_holder_exists(round->state_dir, uid) ||
+			 cdi_exists(host->cdi_dir, host->driver, uid, &ignored) != 0)))
 		return RESERVATION_UNKNOWN;
 	return RESERVATION_RELEASED;
+}
+
+/* Returns 1 or 0, or a negative errno. The container of a pod that was force-deleted outlives its claim. */
+static int has_left(const struct sweep_round *round, const struct claim_ref *claim, struct error *err)
+{
+	const struct claims_options *options = &round->sweep->claims->options;
+	int rc = api_claim_has_left(options->api, options->host.driver, options->host.node, claim,
+				    clock_now() + CALL_TIME, err);
+
+	return rc > 0 ? !nic_claim_is_mounted(claim->uid) : rc;
+}
+
+/* Where only the spec shows that a claim is prepared here, its reservation tells what the links would. */
+static void adopt(struct sweep_round *round, const struct ip_reservation *reservation)
+{
+	const struct record_host *host = &round->sweep->claims->options.host;
+	const struct claim_ref claim = ip_reservation_claim(reservation);
+	AUTO(drop_record) struct record *record = NULL;
+	struct error ignored;
+	AUTO_FD int lock = state_lock(round->state_dir, LOCK_CLAIM, claim.uid, 0, &ignored);
+
+	if (lock < 0 || record_load(round->state_dir, claim.uid, &record, &ignored) == 0 ||
+	    cdi_exists(host->cdi_dir, host->driver, claim.uid, &ignored) <= 0)
+		return;
+	address_holder_write(round->state_dir, &claim);
+	address_marker_write(round->state_dir, &reservation->ip, claim.uid);
+	round->needed++;
 }
 
 static int release_if_unused(struct sweep_round *round, const struct ip_reservation *reservation,
@@ -151,17 +185,11 @@ static int release_if_unused(struct sweep_round *round, const struct ip_reservat
 	enum reservation_use use = local_use(round, reservation);
 	/* Asked without the lock, so that an API server that hangs holds up no prepare. One that comes in
 	 * between renews the reservation, which the release then fails to match. */
-	int left =
-		use != RESERVATION_UNKNOWN
-			? 0
-			: api_claim_has_left(claims->options.api, claims->options.host.driver,
-					     claims->options.host.node, &claim, clock_now() + CALL_TIME, err);
+	int left = use == RESERVATION_UNKNOWN ? has_left(round, &claim, err) : 0;
 
-	/* The container of a pod that was force-deleted outlives its claim. */
-	if (left > 0 && nic_claim_is_mounted(claim.uid))
-		left = 0;
 	if (left < 0 || (!left && use != RESERVATION_RELEASED)) {
 		round->in_doubt |= use == RESERVATION_UNKNOWN;
+		adopt(round, reservation);
 		return left;
 	}
 
@@ -219,6 +247,29 @@ static void sweep_reservation(struct sweep_round *round, const struct ip_reserva
 		set_owners(round, reservation);
 }
 
+/* in_use: a pod may have the address now. */
+static void restore(struct sweep_round *round, struct ip_claimant *claimant, const struct ip *ip, bool in_use)
+{
+	const struct claim_ref *claim = &claimant->claim;
+	struct error err;
+
+	claimant->deadline = clock_now() + CALL_TIME;
+
+	int rc = api_ip_reserve(round->sweep->claims->ip_client, claimant, ip, true, &err);
+	bool clash = rc == -EEXIST && in_use;
+
+	if (rc == IP_CREATED)
+		log_warn("address %s of claim %s/%s had no reservation, and has one now", ip_text(ip).text,
+			 claim->namespace, claim->name);
+	else if (clash)
+		error_prefix(&err, "address clash: claim %s/%s uses %s too, so delete one of their pods",
+			     claim->namespace, claim->name, ip_text(ip).text);
+	else if (rc < 0)
+		error_prefix(&err, "cannot reserve the address of claim %s/%s again", claim->namespace,
+			     claim->name);
+	report(round, clash ? LOG_LEVEL_ERROR : LOG_LEVEL_WARN, rc, &err);
+}
+
 static void reserve_again(struct sweep_round *round, const char *uid)
 {
 	AUTO(drop_record) struct record *record = NULL;
@@ -231,44 +282,75 @@ static void reserve_again(struct sweep_round *round, const char *uid)
 		return;
 
 	AUTO(ip_claimant_clear) struct ip_claimant claimant = { .claim = record_claim(record) };
+	address_holder_write(round->state_dir, &claimant.claim);
 	for (size_t i = record_addresses(record, &addresses); i-- > 0;) {
-		const struct ip *ip = &addresses[i].ip;
-		AUTO_FREE char *key = pair_key(ip, uid);
+		AUTO_FREE char *key = pair_key(&addresses[i].ip, uid);
 
-		if (string_set_has(&round->reserved, key) ||
-		    !address_needs_reservation(&addresses[i], round->config))
-			continue;
-		claimant.deadline = clock_now() + CALL_TIME;
-
-		int rc = api_ip_reserve(round->sweep->claims->ip_client, &claimant, ip, true, &err);
-		bool clash = rc == -EEXIST && record_is_of_this_boot(record);
-
-		if (rc == IP_CREATED)
-			log_warn("address %s of claim %s/%s had no reservation, and has one now",
-				 ip_text(ip).text, record->namespace, record->name);
-		else if (clash)
-			error_prefix(&err,
-				     "address clash: claim %s/%s uses %s too, so delete one of their pods",
-				     record->namespace, record->name, ip_text(ip).text);
-		else if (rc < 0)
-			error_prefix(&err, "cannot reserve the address of claim %s/%s again",
-				     record->namespace, record->name);
-		report(round, clash ? LOG_LEVEL_ERROR : LOG_LEVEL_WARN, rc, &err);
+		if (!string_set_has(&round->reserved, key) &&
+		    address_needs_reservation(&addresses[i], round->config))
+			restore(round, &claimant, &addresses[i].ip,
+				record_is_of_this_boot(record) &&
+					addresses[i].origin != ADDRESS_OWED_TO_HOST);
 	}
 }
 
-/* names are older than the round's list, so each reservation that they stand for is in it, unless it is gone.
- */
-static void remove_stale_markers(const struct sweep_round *round, char **names)
+/* For a claim that was never released, and whose record is lost or cannot be read. */
+static void reserve_without_record(struct sweep_round *round, const struct ip *ip, const char *uid)
 {
-	for (; *names; names++) {
-		struct ip ip;
-		AUTO_FREE char *uid =
-			ip_parse(*names, &ip) == 0 ? address_marker_read(round->state_dir, &ip) : NULL;
-		AUTO_FREE char *key = uid ? pair_key(&ip, uid) : NULL;
+	AUTO(ip_claimant_clear) struct ip_claimant claimant = { 0 };
+	AUTO_FREE char *names = address_holder_read(round->state_dir, uid, &claimant.claim);
+	struct error err;
 
-		if (key && !string_set_has(&round->reserved, key) && !record_exists(round->state_dir, uid))
-			address_marker_remove(round->state_dir, &ip, uid);
+	if (!names)
+		return;
+
+	int left = record_exists(round->state_dir, uid) ? 0 : has_left(round, &claimant.claim, &err);
+	AUTO_FD int lock =
+		left < 0 ? left
+			 : state_lock(round->state_dir, LOCK_CLAIM, uid, clock_now() + CALL_TIME, &err);
+
+	report(round, LOG_LEVEL_WARN, lock, &err);
+	if (lock < 0 || !address_holder_exists(round->state_dir, uid))
+		return;
+	if (!left)
+		restore(round, &claimant, ip, true);
+	else if (!record_exists(round->state_dir, uid))
+		address_marker_remove(round->state_dir, ip, uid);
+}
+
+/* The marker is older than the round's list, so its reservation is in that, unless it is gone. */
+static void sweep_marker(struct sweep_round *round, const struct ip *ip)
+{
+	AUTO_FREE char *uid = address_marker_read(round->state_dir, ip);
+
+	if (!uid || string_set_has(&round->readable, uid))
+		return;
+
+	AUTO_FREE char *key = pair_key(ip, uid);
+	bool held = address_holder_exists(round->state_dir, uid);
+
+	round->needed += held;
+	if (string_set_has(&round->reserved, key))
+		return;
+	if (held)
+		reserve_without_record(round, ip, uid);
+	else if (!record_exists(round->state_dir, uid))
+		address_marker_remove(round->state_dir, ip, uid);
+}
+
+static void sweep_links(struct sweep_round *round, char **names)
+{
+	struct error ignored;
+	struct ip ip;
+
+	for (char **name = names; *name; name++) {
+		if (ip_parse(*name, &ip) == 0)
+			sweep_marker(round, &ip);
+	}
+	for (char **uid = names; *uid; uid++) {
+		if (claim_uid_is_valid(*uid) && !record_exists(round->state_dir, *uid) &&
+		    address_markers_exist(round->state_dir, *uid, &ignored) == 0)
+			address_holder_remove(round->state_dir, *uid);
 	}
 }
 
@@ -335,7 +417,7 @@ static int run_round(struct sweep_round *round, struct error *err)
 		reserve_again(round, uid->text);
 	for (size_t i = 0; i < round->count; i++)
 		sweep_reservation(round, &round->reservations[i]);
-	remove_stale_markers(round, markers);
+	sweep_links(round, markers);
 	if (has_pools)
 		sweep_other_nodes(round);
 
@@ -496,10 +578,12 @@ void address_sweep_keep(struct address_sweep *sweep, const struct record *record
 {
 	/* The config may have got a pool since the prepare began. */
 	AUTO(drop_node_config) struct node_config *config = present_config(sweep->claims);
+	const struct claim_ref claim = record_claim(record);
 	bool unmarked = false;
 
 	if (address_markers_write(record, config, &unmarked) == 0)
 		return;
+	address_holder_write(record->state_dir, &claim);
 	sweep->kept_more = true;
 	if (unmarked)
 		request(sweep);

@@ -1,9 +1,10 @@
 /* Keeps this node's reservations equal to the addresses that its records have, on a thread of its own. The
  * one path serves unprepare, a failed prepare, a crash and an outage alike.
  *
- * A reservation that has vanished is made again. One is deleted only on proof that its claim has done with
- * it: either a marker (address_markers.h) with no record or CDI spec left, or the API server's word that the
- * claim has left the node. A node with pools also gives back what deleted nodes have left behind. */
+ * A reservation that has vanished is made again, also for a claim whose record is lost or cannot be read. One
+ * is deleted only on proof that its claim has done with it: either a marker (address_markers.h) with no
+ * record, holder link or CDI spec left, or the API server's word that the claim has left the node. A node
+ * with pools also gives back what deleted nodes have left behind. */
 #pragma once
 
 #include "plugin/claims/context.h"
@@ -23,7 +24,7 @@ void address_sweep_soon(struct address_sweep *sweep);
 /* Deleted nodes may hold more of a full pool: sweeps look at other nodes sooner than they would. */
 void address_sweep_note_full_pool(struct address_sweep *sweep);
 
-/* The record has been saved: its reservations are to be kept. */
+/* The record has been saved: its reservations are to be kept. The caller holds the claim's lock. */
 void address_sweep_keep(struct address_sweep *sweep, const struct record *record);
 
 /* The record was saved once, and has been released since. */

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cdi/spec.h"
 #include "nic/nic.h"
+#include "plugin/claims/address_markers.h"
 #include "state/owner_index.h"
 
 /* For this long after its spec is written, a container may be starting that no process shows yet. */
@@ -36,6 +37,8 @@ int release_record(const struct record *record, struct error *err)
 {
 	int rc = release_devices(record, err);
 
+	if (rc == 0)
+		address_holder_remove(record->state_dir, record->uid);
 	rc = rc ?: record_delete(record->state_dir, record->uid, err);
 	return rc ?: owners_remove(record, err);
 }
@@ -55,6 +58,8 @@ int release_leftovers(const char *state_dir, const char *cdi_dir, const char *dr
 		umount2(path, MNT_DETACH | UMOUNT_NOFOLLOW);
 	}
 	rc = rc ?: remove_run_files(state_dir, uid, err);
+	if (rc == 0)
+		address_holder_remove(state_dir, uid);
 	rc = rc ?: record_delete(state_dir, uid, err);
 	return rc ?: owners_forget(state_dir, uid, err);
 }
@@ -81,6 +86,10 @@ int release_recordless(const char *state_dir, const char *cdi_dir, const char *d
 
 		AUTO_FD int lock = state_lock(state_dir, LOCK_CLAIM, uid, 0, err);
 		if (lock < 0 || record_exists(state_dir, uid) || nic_claim_is_mounted(uid))
+			continue;
+		/* A sandbox keeps its addresses between two containers. The address sweep removes the
+		 * markers once the claim has left the node. */
+		if (address_markers_exist(state_dir, uid, err) != 0)
 			continue;
 		rc = release_leftovers(state_dir, cdi_dir, driver, uid, err);
 		if (rc == 0)

@@ -14,8 +14,8 @@ int release_devices(const struct record *record, struct error *err);
 int release_leftovers(const char *state_dir, const char *cdi_dir, const char *driver, const char *uid,
 		      struct error *err);
 
-/* The same, with their locks, for this driver's specs that have lost their records and that no running
- * container was given. No container could start with one. */
+/* The same, with their locks, for this driver's specs that have lost their records, that no running
+ * container was given, and whose claims have no address reserved. No container could start with one. */
 int release_recordless(const char *state_dir, const char *cdi_dir, const char *driver, struct error *err);
 
 /* Sets a damaged record aside and frees its devices as they are. Only an administrator may ask for this. */

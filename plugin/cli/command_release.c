@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "cdi/spec.h"
+#include "plugin/claims/address_markers.h"
 #include "plugin/claims/addresses.h"
 #include "plugin/cli/commands.h"
 
@@ -16,8 +17,9 @@ static int release(const struct options *options, const char *uid, struct error 
 	msec_t deadline = clock_now() + LOCK_WAIT;
 	AUTO(drop_record) struct record *record = NULL;
 
-	if (!claim_uid_is_valid(uid) || (!record_exists(state_dir, uid) &&
-					 cdi_exists(options->cdi_dir, options->driver_name, uid, err) <= 0))
+	if (!claim_uid_is_valid(uid) ||
+	    (!record_exists(state_dir, uid) && !address_holder_exists(state_dir, uid) &&
+	     cdi_exists(options->cdi_dir, options->driver_name, uid, err) <= 0))
 		return error_set(err, -ENOENT,
 				 "%s has no record of a claim with UID \"%s\"; see `nicdra claims`",
 				 state_dir, uid);
@@ -27,13 +29,21 @@ static int release(const struct options *options, const char *uid, struct error 
 	if (lock < 0)
 		return lock;
 
+	bool marked = address_markers_exist(state_dir, uid, err) > 0;
+
 	rc = record_load(state_dir, uid, &record, err);
+
+	/* An earlier release's claim has no markers until a daemon has seen it. */
+	const char *reserved =
+		marked || (record && addresses_from_pool(record))
+			? "; its pool addresses stay reserved until a daemon on this node frees them"
+			: "";
 	if (rc == -ENOENT) {
 		rc = release_leftovers(state_dir, options->cdi_dir, options->driver_name, uid, err);
 		if (rc == 0)
 			printf("removed the CDI spec of %s, which had no record; its devices are free but "
-			       "were NOT restored\n",
-			       uid);
+			       "were NOT restored%s\n",
+			       uid, reserved);
 		return rc;
 	}
 
@@ -45,8 +55,8 @@ static int release(const struct options *options, const char *uid, struct error 
 		rc = release_damaged(state_dir, options->cdi_dir, options->driver_name, uid, err);
 		if (rc == 0)
 			printf("set the damaged record of %s aside; its devices are free but were NOT "
-			       "restored\n",
-			       uid);
+			       "restored%s\n",
+			       uid, reserved);
 		return rc;
 	}
 	if (rc < 0)
@@ -54,10 +64,7 @@ static int release(const struct options *options, const char *uid, struct error 
 	rc = release_record(record, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "claim %s/%s", record->namespace, record->name);
-	printf("released %s/%s (%s)%s\n", record->namespace, record->name, uid,
-	       addresses_from_pool(record)
-		       ? "; its pool addresses stay reserved until a daemon on this node frees them"
-		       : "");
+	printf("released %s/%s (%s)%s\n", record->namespace, record->name, uid, reserved);
 	return 0;
 }
 

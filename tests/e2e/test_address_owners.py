@@ -2,6 +2,7 @@
 
 import contextlib
 import ipaddress
+import os
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ import pytest
 from lab import manifests
 from lab.netns import HOST
 from lab.plugin import Plugin
-from lab.proxy import Proxy
+from lab.proxy import Proxy, status
 from lab.util import NODE, wait_for
 
 pytestmark = pytest.mark.hardware(cards=1)
@@ -326,3 +327,198 @@ def test_the_first_releases_cluster_role_is_enough(
     wait_for(lambda: holder(kube) == claim.uid, "the reservation")
     plugin.unprepare(claim)
     wait_for(lambda: not holder(kube), "the address to go back")
+
+
+@pytest.mark.parametrize(
+    ("subnet", "address", "words"),
+    [
+        ("192.0.2.0/24", ADDRESS, f"{ADDRESS}/24"),
+        ("192.0.2.0/24", ADDRESS, f"{ADDRESS} peer 198.51.100.1"),
+        ("2001:db8::/64", "2001:db8::a", "2001:db8::a/64 valid_lft 900 preferred_lft 900"),
+    ],
+)
+def test_a_pool_does_not_give_out_the_hosts_own_address(
+    daemon, plugin, claims, hardware, subnet, address, words
+):
+    daemon.configure(pool(subnet, range=f"{address}-{address}"))
+    daemon.start()
+    claim = claims.allocated(hardware.vfs[0].name, config=FROM_POOL)
+    HOST.ip("address", "add", *words.split(), "dev", hardware.pfs[0].ifname)
+    assert "it is full" in plugin.refusal(claim)
+    HOST.ip("address", "flush", "dev", hardware.pfs[0].ifname)
+    plugin.prepare(claim)
+
+
+@pytest.mark.parametrize("inherit", [True, False])
+def test_the_address_of_a_link_that_is_taken_from_the_host_is_never_given_out(
+    daemon, plugin, claims, hardware, sandbox, kube, inherit
+):
+    vf = hardware.vfs[0]
+    HOST.ip("address", "add", f"{ADDRESS}/24", "dev", vf.ifname)
+    group = {"name": "g", "select": {"pciAddresses": [vf.address]}, "takeFromHost": True}
+    daemon.configure(ONE_ADDRESS | {"groups": [group]})
+    daemon.start()
+    claim = claims.allocated(vf.name, class_config={"interface": {"inherit": inherit}})
+    rival = claims.allocated(hardware.vfs[1].name, config=FROM_POOL)
+    sandbox().start(plugin.prepare(claim).cdi_ids)
+    assert "it is full" in plugin.refusal(rival)
+    plugin.unprepare(claim)
+    assert HOST.addresses(vf.ifname) == [f"{ADDRESS}/24"]
+    wait_for(lambda: not holder(kube), "the reservation to end")
+    assert "it is full" in plugin.refusal(rival)
+
+
+def harm(daemon, how):
+    [record], [spec] = daemon.records(), daemon.cdi_dir.glob("*.json")
+    if how == "damage":
+        record.write_text("{")
+    elif how == "folder":
+        shutil.rmtree(daemon.state_dir)
+    else:
+        record.unlink()
+    if how == "record and spec":
+        spec.unlink()
+
+
+@pytest.mark.parametrize("how", ["damage", "record", "record and spec", "folder"])
+def test_a_reservation_comes_back_without_its_record(
+    prepared, daemon, plugin, claims, hardware, kube, control_plane, how
+):
+    daemon.kill()
+    harm(daemon, how)
+    daemon.start()
+    sweep(daemon, control_plane)
+    rival = claims.allocated(hardware.vfs[1].name, config=FROM_POOL)
+    kube.delete("IPAddress", ADDRESS)
+    assert "it is full" in plugin.refusal(rival)
+    wait_for(lambda: holder(kube) == prepared.uid, "the reservation")
+    assert kube.get("IPAddress", ADDRESS)["spec"]["parentRef"]["name"] == prepared.name
+
+    assert "stay reserved" in daemon.command("release", prepared.uid).stdout
+    sweep(daemon, control_plane)
+    plugin.prepare(rival)
+
+
+def test_no_reservation_comes_back_for_a_lost_record_whose_claim_has_gone(
+    prepared, daemon, kube, control_plane
+):
+    daemon.kill()
+    harm(daemon, "record")
+    kube.delete("IPAddress", ADDRESS)
+    kube.delete("ResourceClaim", prepared.name)
+    daemon.start()
+    sweep(daemon, control_plane)
+    assert holder(kube) is None
+    assert not list((daemon.state_dir / "addresses").iterdir())
+
+
+@pytest.mark.parametrize("way_out", ["unprepare", "deletion"])
+def test_a_lost_record_frees_no_address_between_two_containers(
+    daemon, plugin, claims, hardware, sandbox, kube, control_plane, way_out
+):
+    """As in CrashLoopBackOff: the sandbox has the link and its address, and no container runs."""
+    daemon.configure(ONE_ADDRESS)
+    daemon.start()
+    claim, rival = (claims.allocated(vf.name, config=FROM_POOL) for vf in hardware.vfs[:2])
+    sandbox().start(plugin.prepare(claim).cdi_ids)
+    [spec] = daemon.cdi_dir.glob("*.json")
+    harm(daemon, "record")
+    os.utime(spec, (0, 0))
+    sweep(daemon, control_plane)
+    assert "it is full" in plugin.refusal(rival)
+    assert spec.exists()
+
+    if way_out == "unprepare":
+        plugin.unprepare(claim)
+    else:
+        kube.delete("ResourceClaim", claim.name)
+    sweep(daemon, control_plane)
+    wait_for(lambda: not daemon.traces(claim.uid), "the claim's files to go")
+    plugin.prepare(rival)
+
+
+@pytest.mark.parametrize(("address", "reserved"), [(ADDRESS, True), ("192.0.2.8", False)])
+def test_release_says_whether_a_written_address_stays_reserved(
+    daemon, plugin, claims, hardware, address, reserved
+):
+    daemon.configure(ONE_ADDRESS)
+    daemon.start()
+    claim = claims.allocated(hardware.vfs[0].name, config=written(f"{address}/24"))
+    plugin.prepare(claim)
+    assert ("stay reserved" in daemon.command("release", claim.uid).stdout) == reserved
+
+
+@pytest.fixture
+def move(daemon, make_daemon, control_plane, claims, hardware, kube):
+    """Return a maker of a claim that was prepared on a node that has died, and is now here."""
+
+    def moved(config):
+        control_plane.add_node("node-b")
+        dead = make_daemon(hardware, control_plane.plugin_kubeconfig, node_name="node-b")
+        dead.configure(ONE_ADDRESS)
+        dead.start()
+        claim = claims.allocated(hardware.vfs[0].name, config=config, pool="node-b")
+        Plugin(dead.socket, dead.registration_socket).prepare(claim)
+        dead.kill()
+        allocation = claims.status(claim.name)["allocation"]
+        allocation["devices"]["results"][0] |= {"pool": NODE, "device": hardware.vfs[1].name}
+        kube.patch("ResourceClaim", f"{claim.name}/status", {"status": None})
+        kube.patch("ResourceClaim", f"{claim.name}/status", {"status": {"allocation": allocation}})
+        return claim
+
+    daemon.configure(ONE_ADDRESS)
+    return moved
+
+
+@pytest.mark.parametrize("config", [written(f"{ADDRESS}/24"), FROM_POOL], ids=["written", "pool"])
+def test_an_address_follows_its_claim_from_a_dead_node(
+    move, daemon, plugin, claims, hardware, kube, config
+):
+    claim = move(config)
+    daemon.start()
+    assert plugin.refusal(claims.allocated(hardware.vfs[2].name, config=config))
+    plugin.prepare(claim)
+    assert metadata(kube)["labels"]["nic.dra/node"] == NODE
+
+
+def test_a_claim_that_may_not_take_its_address_along_names_the_way_out(
+    move, daemon, plugin, kube, control_plane
+):
+    claim = move(written(f"{ADDRESS}/24"))
+    with contextlib.closing(Proxy(control_plane)) as proxy:
+        proxy.fail(status(403), "DELETE .*/ipaddresses/")  # as the admission policy answers
+        daemon.flags["kubeconfig"] = proxy.kubeconfig
+        daemon.start()
+        assert f"kubectl delete ipaddress {ADDRESS}" in plugin.refusal(claim)
+        kube.delete("IPAddress", ADDRESS)
+        plugin.prepare(claim)
+        daemon.stop()
+
+
+def test_a_pool_that_a_deleted_node_fills_costs_few_requests(
+    daemon, plugin, claims, hardware, kube, control_plane
+):
+    hosts = list(ipaddress.ip_network("192.0.2.0/24").hosts())[:60]
+    stays, goes = (claims.allocated(name, pool="node-b") for name in ("one", "other"))
+    daemon.configure(pool(range=f"{hosts[0]}-{hosts[-1]}"))
+    daemon.start()
+    sweep(daemon, control_plane)
+    for each in hosts:
+        away = goes if each == hosts[30] else stays
+        labels = {MANAGER: "nic.dra", "nic.dra/node": "node-b", "nic.dra/claim-uid": away.uid}
+        parent = {"group": "resource.k8s.io", "resource": "resourceclaims"}
+        parent |= {"namespace": away.namespace, "name": away.name}
+        meta = {"name": str(each), "labels": labels}
+        kube.create({"kind": "IPAddress", "metadata": meta, "spec": {"parentRef": parent}})
+
+    def asked():
+        kinds = ("ipaddresses", "resourceclaims")
+        return sum(len(control_plane.plugin_requests(resource=each)) for each in kinds)
+
+    claim, before = claims.allocated(hardware.vfs[0].name, config=FROM_POOL), asked()
+    assert "it is full" in plugin.refusal(claim)
+    assert asked() - before <= 30
+
+    kube.delete("ResourceClaim", goes.name)
+    wait_for(lambda: not plugin.prepare_all(claim)[0].error, "a retry to find the free address")
+    assert holder(kube, str(hosts[30])) == claim.uid

@@ -29,8 +29,10 @@ int local_address_exists(const struct ip *ip, struct error *err)
 	json_auto_t *found = NULL;
 	int rc = netlink_open(NETLINK_ROUTE, &route, err);
 
-	if (rc == 0)
-		rc = netlink_collect(route, netlink_message(RTM_GETADDR, NLM_F_DUMP, &header, sizeof(header)),
-				     collect, ip, &found, err);
+	if (rc < 0)
+		return rc;
+
+	struct nl_msg *request = netlink_message(RTM_GETADDR, NLM_F_DUMP, &header, sizeof(header));
+	rc = netlink_collect(route, request, collect, ip, &found, err);
 	return rc < 0 ? error_wrap(err, rc, "list the host's addresses") : json_array_size(found) > 0;
 }

@@ -35,7 +35,7 @@ static int release(const struct options *options, const char *uid, struct error 
 
 	/* An earlier release's claim has no markers until a daemon has seen it. */
 	const char *reserved =
-		marked || (record && addresses_from_pool(record))
+		marked || (rc == 0 && addresses_from_pool(record))
 			? "; its pool addresses stay reserved until a daemon on this node frees them"
 			: "";
 	if (rc == -ENOENT) {

@@ -81,10 +81,8 @@ bool address_is_held_here(const char *state_dir, const struct ip *ip, const char
 		       : rc != -ENOENT || address_holder_exists(state_dir, holder);
 }
 
-static bool make_link(const char *state_dir, const char *name, const char *target)
+static bool make_link(const char *folder, const char *path, const char *target)
 {
-	AUTO_FREE char *path = state_path(state_dir, STATE_ADDRESSES, name);
-	AUTO_FREE char *folder = state_path(state_dir, STATE_ADDRESSES, NULL);
 	struct error ignored;
 
 	return symlink(target, path) == 0 ||
@@ -95,11 +93,12 @@ bool address_marker_write(const char *state_dir, const struct ip *ip, const char
 {
 	AUTO_FREE char *path = state_path(state_dir, STATE_ADDRESSES, ip_text(ip).text);
 	AUTO_FREE char *holder = address_marker_read(state_dir, ip);
+	AUTO_FREE char *folder = state_path(state_dir, STATE_ADDRESSES, NULL);
 
 	if (text_equal(holder, uid) || (holder && address_is_held_here(state_dir, ip, uid)))
 		return false;
 	unlink(path);
-	return make_link(state_dir, ip_text(ip).text, uid);
+	return make_link(folder, path, uid);
 }
 
 size_t address_markers_write(const struct record *record, const struct node_config *config, bool *ret_new)
@@ -142,23 +141,25 @@ int address_markers_exist(const char *state_dir, const char *uid, struct error *
 	return rc;
 }
 
-void address_holder_write(const char *state_dir, const struct claim_ref *claim)
+static char *holder_path(const char *state_dir, const char *uid)
 {
-	AUTO_FREE char *names = xasprintf("%s/%s", claim->namespace, claim->name);
+	AUTO_FREE char *folder = state_path(state_dir, STATE_RUN, uid);
 
-	make_link(state_dir, claim->uid, names);
+	return xasprintf("%s/holder", folder);
 }
 
-void address_holder_remove(const char *state_dir, const char *uid)
+void address_holder_write(const char *state_dir, const struct claim_ref *claim)
 {
-	AUTO_FREE char *path = state_path(state_dir, STATE_ADDRESSES, uid);
+	AUTO_FREE char *folder = state_path(state_dir, STATE_RUN, claim->uid);
+	AUTO_FREE char *path = holder_path(state_dir, claim->uid);
+	AUTO_FREE char *names = xasprintf("%s/%s", claim->namespace, claim->name);
 
-	unlink(path);
+	make_link(folder, path, names);
 }
 
 bool address_holder_exists(const char *state_dir, const char *uid)
 {
-	AUTO_FREE char *path = state_path(state_dir, STATE_ADDRESSES, uid);
+	AUTO_FREE char *path = holder_path(state_dir, uid);
 	struct stat status;
 
 	return lstat(path, &status) == 0 || errno != ENOENT;
@@ -166,7 +167,7 @@ bool address_holder_exists(const char *state_dir, const char *uid)
 
 char *address_holder_read(const char *state_dir, const char *uid, struct claim_ref *ret)
 {
-	AUTO_FREE char *path = state_path(state_dir, STATE_ADDRESSES, uid);
+	AUTO_FREE char *path = holder_path(state_dir, uid);
 	AUTO_FREE char *names = xcalloc(1, HOLDER_SIZE);
 	char *slash = readlink(path, names, HOLDER_SIZE - 1) > 0 ? strchr(names, '/') : NULL;
 	struct error ignored;

@@ -1,11 +1,11 @@
 /* Which addresses a record has, and a marker for each reservation that is known to be this state folder's: a
  * symbolic link in STATE_ADDRESSES, named by the address, to the claim's UID.
  *
- * A marker outlives its record until the address has been given back. Beside the markers, a claim has a
- * holder link from the saving of its record until its release: it is named by the UID, and leads to
- * "<namespace>/<name>". So a marker with neither record nor holder link proves that the claim was released
- * here, where a missing record alone may mean that it is lost, or that the folder is new, or another
- * daemon's. Neither is synced: without a marker, an address only waits until its claim has left the node. */
+ * A marker outlives its record until the address has been given back. A claim with markers also has a holder
+ * link, to "<namespace>/<name>", in its run folder, which every release removes. So a marker with neither
+ * record nor holder link proves that the claim was released here, where a missing record alone may mean that
+ * it is lost, or that the folder is new, or another daemon's. Neither is synced: without a marker, an address
+ * only waits until its claim has left the node. */
 #pragma once
 
 #include "plugin/config/node_config.h"
@@ -48,7 +48,6 @@ int address_markers_exist(const char *state_dir, const char *uid, struct error *
 
 /* The caller holds the claim's lock. */
 void address_holder_write(const char *state_dir, const struct claim_ref *claim);
-void address_holder_remove(const char *state_dir, const char *uid);
 
 /* Also true if that cannot be told. */
 bool address_holder_exists(const char *state_dir, const char *uid);

@@ -338,19 +338,11 @@ static void sweep_marker(struct sweep_round *round, const struct ip *ip)
 		address_marker_remove(round->state_dir, ip, uid);
 }
 
-static void sweep_links(struct sweep_round *round, char **names)
+static void sweep_markers(struct sweep_round *round, char **names)
 {
-	struct error ignored;
-	struct ip ip;
-
-	for (char **name = names; *name; name++) {
-		if (ip_parse(*name, &ip) == 0)
+	for (struct ip ip; *names; names++) {
+		if (ip_parse(*names, &ip) == 0)
 			sweep_marker(round, &ip);
-	}
-	for (char **uid = names; *uid; uid++) {
-		if (claim_uid_is_valid(*uid) && !record_exists(round->state_dir, *uid) &&
-		    address_markers_exist(round->state_dir, *uid, &ignored) == 0)
-			address_holder_remove(round->state_dir, *uid);
 	}
 }
 
@@ -417,7 +409,7 @@ static int run_round(struct sweep_round *round, struct error *err)
 		reserve_again(round, uid->text);
 	for (size_t i = 0; i < round->count; i++)
 		sweep_reservation(round, &round->reservations[i]);
-	sweep_links(round, markers);
+	sweep_markers(round, markers);
 	if (has_pools)
 		sweep_other_nodes(round);
 

@@ -37,8 +37,6 @@ int release_record(const struct record *record, struct error *err)
 {
 	int rc = release_devices(record, err);
 
-	if (rc == 0)
-		address_holder_remove(record->state_dir, record->uid);
 	rc = rc ?: record_delete(record->state_dir, record->uid, err);
 	return rc ?: owners_remove(record, err);
 }
@@ -58,8 +56,6 @@ int release_leftovers(const char *state_dir, const char *cdi_dir, const char *dr
 		umount2(path, MNT_DETACH | UMOUNT_NOFOLLOW);
 	}
 	rc = rc ?: remove_run_files(state_dir, uid, err);
-	if (rc == 0)
-		address_holder_remove(state_dir, uid);
 	rc = rc ?: record_delete(state_dir, uid, err);
 	return rc ?: owners_forget(state_dir, uid, err);
 }

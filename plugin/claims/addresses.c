@@ -111,11 +111,20 @@ static int reserve(struct address_search *search, const struct ip *ip, bool reco
 		return error_set(err, -EEXIST, "%s is reserved for another claim on this node",
 				 ip_text(ip).text);
 	}
-	rc = rc ?: api_ip_reserve(search->claims->ip_client, &search->claimant, ip, recorded, err);
+	if (rc < 0)
+		return rc;
+
+	/* The marker goes first, so that a crash leaves no reservation without one. */
+	AUTO_FREE char *marked = address_marker_read(record->state_dir, ip);
+	if (!marked)
+		address_marker_write(record->state_dir, ip, record->uid);
+	rc = api_ip_reserve(search->claims->ip_client, &search->claimant, ip, recorded, err);
 	/* One that was found may serve a pod whose record is lost, so a failure of this prepare must not free
 	 * it. */
 	if (rc == IP_CREATED)
 		address_marker_write(record->state_dir, ip, record->uid);
+	else if (!marked)
+		address_marker_remove(record->state_dir, ip, record->uid);
 	if (rc != -EOPNOTSUPP)
 		search->claims->may_have_addresses = true;
 	return rc < 0 ? rc : 0;

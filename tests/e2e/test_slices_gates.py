@@ -106,9 +106,7 @@ def test_a_taint_keeps_its_time(daemon, kube, hardware):
 def scheduled(control_plane):
     """Makes pods that the real scheduler places, and that no kubelet runs."""
     control_plane.start_scheduling()
-    yield Pods(control_plane)
-    control_plane.controllers.kill()
-    control_plane.scheduler.kill()
+    return Pods(control_plane)
 
 
 @pytest.mark.hardware(vfs=3)

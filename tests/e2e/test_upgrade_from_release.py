@@ -106,6 +106,8 @@ def test_nothing_is_disturbed_and_all_goes_back_as_found(
 
 def key_paths(value, path=""):
     """Leave out what lies in a link's snapshots, since that depends on the kernel."""
+    if value is False or (path.endswith(".slot") and value == -1):
+        return set()  # what every release reads where the key is missing
     if isinstance(value, dict) and not path.endswith((".ethtool", ".devconf", ".link")):
         parts = value.items()
     elif isinstance(value, list) and not path.endswith((".routes", ".rules")):

@@ -56,6 +56,9 @@ class Cluster:
         kube = plane.kube
         if node := self.node:  # until then it would write or wipe slices in the next test
             wait_for(lambda: not node.plugins(), "the kubelet to unregister its plugins")
+        else:  # they would edit the claims that the next test allocates by itself
+            plane.controllers.kill()
+            plane.scheduler.kill()
         for kind in ("Pod", "ResourceClaim"):
             for item in kube.items(kind, ""):
                 metadata = item["metadata"]

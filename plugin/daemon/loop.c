@@ -21,6 +21,7 @@
 #define SETTLE_TIME 100        /* for an editor, or the kubelet, to finish changing the config's files */
 #define PLUGIN_START_TIME 1000 /* for a device plugin to list its devices once its socket is there */
 #define REPAIR_DELAY 1000
+#define REREAD_DELAY 1000
 #define LABELS_WAIT 2000
 
 struct loop {
@@ -30,6 +31,7 @@ struct loop {
 	int markers_watch, plugins_watch; /* any other is the config's */
 	msec_t reload_at, recheck_at, repair_at;
 	struct error config_error; /* the last one reported */
+	bool config_unwatched;
 
 	bool have_labels;
 	msec_t labels_due;
@@ -100,14 +102,16 @@ static void take_posts(struct loop *loop)
 
 /* A ConfigMap swaps a link in the folder, an editor renames or rewrites, and the path may be a link to
  * somewhere else. Watching both the folder and the file covers them all. */
-static void watch_config(const struct daemon *daemon)
+static void watch_config(struct loop *loop)
 {
+	const struct daemon *daemon = loop->daemon;
 	AUTO_FREE char *copy = xstrdup(daemon->options->config);
 	struct error err;
+	bool failed = file_watch_add(daemon->files, dirname(copy), &err) < 0;
 
-	if (file_watch_add(daemon->files, dirname(copy), &err) < 0)
-		log_warn("%s; send SIGHUP after changing the config", err.text);
-	file_watch_add(daemon->files, daemon->options->config, &err);
+	if (failed && !loop->config_unwatched)
+		log_warn("%s; reading the config every second instead", err.text);
+	loop->config_unwatched = file_watch_add(daemon->files, daemon->options->config, &err) < 0 || failed;
 }
 
 static void reload_config(struct loop *loop)
@@ -119,8 +123,15 @@ static void reload_config(struct loop *loop)
 	loop->reload_at = NEVER;
 	if (!daemon->options->config)
 		return;
-	watch_config(daemon);
-	if (node_config_load(daemon->options->config, &config, &err) < 0) {
+	watch_config(loop);
+
+	int rc = node_config_load(daemon->options->config, &config, &err);
+	bool unread = rc < 0 && rc != -EINVAL && rc != -EBADMSG && rc != -EFBIG;
+
+	/* Bad content ends with a change to the file, but no event tells that a read would work again. */
+	if (unread || loop->config_unwatched)
+		loop->reload_at = clock_now() + REREAD_DELAY;
+	if (rc < 0) {
 		if (!text_equal(err.text, loop->config_error.text))
 			log_error("keeping the last good config: %s", err.text);
 		loop->config_error = err;

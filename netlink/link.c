@@ -6,6 +6,7 @@
 #include "base/address.h"
 #include "base/text.h"
 #include "netlink/fields.h"
+#include "netlink/guest_links.h"
 #include "netlink/link_json.h"
 
 #define FLAG_LOWER_UP 0x10000 /* IFF_LOWER_UP, whose header clashes with <net/if.h> */
@@ -92,7 +93,9 @@ bool link_parse(struct nlmsghdr *message, struct link *ret)
 
 	int lower = lower_of(attributes, ret->kind);
 
-	if (!attributes[IFLA_LINK_NETNSID] && lower != ret->index)
+	if (attributes[IFLA_LINK_NETNSID])
+		ret->outside_lower = lower;
+	else if (lower != ret->index)
 		ret->lower = lower;
 	return ret->index > 0 && *ret->name;
 }
@@ -300,6 +303,7 @@ int link_create_child(struct netlink *route, const struct link_child *child, str
 {
 	struct nl_msg *request = link_message(RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL, 0);
 
+	guest_links_expect(route, child->netns_fd);
 	nla_put_string(request, IFLA_IFNAME, child->name);
 	nla_put_u32(request, IFLA_LINK, child->parent);
 	nla_put_u32(request, IFLA_NET_NS_FD, child->netns_fd);

@@ -23,6 +23,7 @@ struct link {
 	int mtu, max_mtu;    /* 0 if unknown */
 	int master;          /* an index, or 0 */
 	int lower;           /* the index of the link that it sits on, if that is in this namespace; or 0 */
+	int outside_lower;   /* the same, if that is in another namespace */
 	long long vrf_table; /* -1 unless it is a VRF */
 };
 

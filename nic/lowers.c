@@ -1,5 +1,5 @@
-/* nic_find_lowers(). Once a link is in a pod, the host shows nothing on the links beneath it, so only the
- * record can keep another claim from taking those, and with them the first pod's traffic. */
+/* nic_find_lowers(). The index of owners gets these, so that of two prepares at once only one has a link or
+ * what lies beneath it. From then on plugin/inventory/lower_links.c follows the links as they change. */
 #include "base/text.h"
 #include "nic/find_link.h"
 #include "sysfs/scan.h"
@@ -36,12 +36,9 @@ static int add_owner(const struct lower_search *search, const struct link *link,
 	return rc;
 }
 
-/* A bridge's ports come and go with the host's pods, and it sends through none of them in particular. */
 static bool is_beneath(const struct link *link, const struct link *upper)
 {
-	bool aggregates = text_equal(upper->kind, "bond") || text_equal(upper->kind, "team");
-
-	return link->index == upper->lower || (aggregates && link->master == upper->index);
+	return link->index == upper->lower || link->master == upper->index;
 }
 
 static int descend(const struct lower_search *search, const struct link *link, int depth, struct error *err)

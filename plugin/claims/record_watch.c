@@ -17,7 +17,7 @@ struct claim_holds {
 	char *key; /* the UID of a record, or the file name of a spec */
 	bool stale, unreadable;
 	bool in_doubt;      /* The last read failed, and says nothing of what the file holds. */
-	struct hold *holds; /* each owns its name and a reference to its device */
+	struct hold *holds; /* each owns its texts and a reference to its device */
 	size_t count;
 	UT_hash_handle hh;
 };
@@ -36,6 +36,7 @@ static void clear(struct claim_holds *claim)
 	for (size_t i = 0; i < claim->count; i++) {
 		free((char *)claim->holds[i].name);
 		free((char *)claim->holds[i].upper);
+		free((char *)claim->holds[i].parent);
 		device_unref(claim->holds[i].device);
 	}
 	free(TAKE(claim->holds));
@@ -138,15 +139,19 @@ static bool reload_record(struct record_watch *records, struct claim_holds *clai
 	claim->unreadable = false;
 	for (size_t i = 0; i < record->device_count; i++) {
 		const struct record_device *device = &record->devices[i];
+		bool this_boot = record_is_of_this_boot(record),
+		     is_virtual = device->facts.type == SYSFS_VIRTUAL;
 
 		if (!device->admin)
 			*APPEND(claim->holds, claim->count) = (struct hold){
 				.name = xstrdup(device->name),
 				.device = device_from_json(device->published),
 				.slot = device->slot,
-				.earlier_boot = !record_is_of_this_boot(record),
+				.earlier_boot = !this_boot,
+				.link_index = this_boot && is_virtual ? device->original.link.index : 0,
+				.parent = this_boot ? xstrdup(device->share_parent) : NULL,
 			};
-		for (size_t j = 0; j < device->lower_count && record_is_of_this_boot(record); j++)
+		for (size_t j = 0; j < device->lower_count && this_boot; j++)
 			*APPEND(claim->holds, claim->count) =
 				(struct hold){ .name = xstrdup(device->lowers[j].name),
 					       .slot = -1,

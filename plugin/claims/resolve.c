@@ -32,6 +32,8 @@ static int find_device(const struct resolve_input *input, const struct allocatio
 				 "it has gone from this node; delete the pod to have it rescheduled");
 	if (device->withheld)
 		return error_set(err, -EBUSY, "it is no longer offered: %s", device->withheld);
+	if (device->contested && !result->admin)
+		return error_set(err, -EBUSY, "it is no longer offered: %s", device->contested);
 	if (device->retired)
 		return error_set(err, -EBUSY, "the node config no longer shares it");
 	*ret = device;

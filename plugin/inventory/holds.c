@@ -49,16 +49,45 @@ static void add_upper_hold(struct string_set *set, const struct hold *hold)
 	struct string_member *member = string_set_add(set, hold->name);
 	AUTO_FREE struct upper_hold *old = member->value;
 	const char *upper = old && strcmp(old->upper, hold->upper) < 0 ? old->upper : hold->upper;
-	struct upper_hold *now = xcalloc(1, sizeof(*now) + strlen(upper) + 1);
+	struct upper_hold *now = xcalloc(1, sizeof(*now));
 
-	now->in_this_boot = !hold->earlier_boot || (old && old->in_this_boot);
-	memcpy(now->upper, upper, strlen(upper) + 1);
+	text_copy(now->upper, sizeof(now->upper), upper);
 	member->value = now;
 }
 
 static bool upper_holds_equal(const struct upper_hold *a, const struct upper_hold *b)
 {
-	return a && b ? a->in_this_boot == b->in_this_boot && text_equal(a->upper, b->upper) : a == b;
+	return a && b ? text_equal(a->upper, b->upper) : a == b;
+}
+
+/* A function's own link has nothing beneath it, but what a record that cannot be read holds may have. */
+static bool is_stacked(const struct hold *hold)
+{
+	return !hold->upper && !hold->earlier_boot &&
+	       (!hold->device || hold->parent || hold->device->facts.type == SYSFS_VIRTUAL);
+}
+
+static void set_stacked_holds(struct host *host, const struct hold *holds, size_t count)
+{
+	struct string_set stacked = { 0 };
+	bool same = true;
+
+	for (const struct hold *hold = holds; hold < holds + count; hold++) {
+		if (!is_stacked(hold) || string_set_has(&stacked, hold->name))
+			continue;
+
+		const struct stacked_hold *old = string_set_value(&host->stacked_holds, hold->name);
+		struct stacked_hold *now = string_set_add(&stacked, hold->name)->value =
+			xcalloc(1, sizeof(*now));
+
+		now->link_index = hold->link_index;
+		text_copy(now->parent, sizeof(now->parent), hold->parent ?: "");
+		same &= old && old->link_index == now->link_index && text_equal(old->parent, now->parent);
+	}
+	if (!same || string_set_count(&stacked) != string_set_count(&host->stacked_holds))
+		host->lower_links_stale = host->dirty = true;
+	string_set_free_values(&host->stacked_holds);
+	host->stacked_holds = stacked;
 }
 
 void holds_apply(struct host *host, const struct hold *holds, size_t count)
@@ -102,4 +131,5 @@ void holds_apply(struct host *host, const struct hold *holds, size_t count)
 	string_set_free_values(&host->upper_holds);
 	host->unreadable_holds = unreadable;
 	host->upper_holds = uppers;
+	set_stacked_holds(host, holds, count);
 }

@@ -33,6 +33,8 @@ void host_close(struct host *host)
 	for (size_t i = 0; i < ARRAY_SIZE(sets); i++)
 		string_set_clear(sets[i]);
 	string_set_free_values(&host->upper_holds);
+	string_set_free_values(&host->stacked_holds);
+	string_set_free_values(&host->claimed_links);
 	string_set_free_values(&host->shared_links);
 	string_set_free_values(&host->lower_links);
 	json_decref(host->labels);

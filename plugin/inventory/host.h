@@ -69,8 +69,13 @@ struct host_device {
 
 /* Why a device counts as held although no record that can be read has it. */
 struct upper_hold {
-	bool in_this_boot;
-	char upper[]; /* the claimed device whose link sends through it */
+	char upper[SYSFS_NAME_MAX + 1]; /* the claimed device whose link sends through it */
+};
+
+/* A hold of this boot whose pod may be sending through other links than the device's own. */
+struct stacked_hold {
+	int link_index; /* these two as in struct hold */
+	char parent[IFNAMSIZ];
 };
 
 struct host {
@@ -92,9 +97,10 @@ struct host {
 	struct string_set via_names;
 	struct string_set unreadable_holds; /* the names of devices held by records that cannot be read */
 	struct string_set upper_holds;      /* device names, each with a struct upper_hold */
+	struct string_set stacked_holds;    /* device names, each with a struct stacked_hold */
 
 	/* See lower_links.h. */
-	struct string_set shared_links, lower_links;
+	struct string_set shared_links, lower_links, claimed_links;
 	bool lower_links_stale;
 
 	struct string_set touched; /* class paths that events have named */

@@ -18,6 +18,10 @@ struct hold {
 	/* Not NULL: the claim has the device of this name, whose link sends through this one. device is then
 	 * NULL. */
 	const char *upper;
+
+	/* These two are of this boot, and say where else than under the device's name its holder sends. */
+	int link_index;     /* of a virtual link that the claim has to itself, or 0 */
+	const char *parent; /* the group's share.parent, or NULL */
 };
 
 struct inventory_options {

@@ -4,12 +4,15 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "netlink/guest_links.h"
 
-/* The value of each member of shared_links and lower_links. */
+/* The value of each member of shared_links, lower_links and claimed_links. */
 struct lower_link {
 	int index;             /* 0 if netlink does not know it */
 	char shared[IFNAMSIZ]; /* the shared link at the top, which may be this one */
 	char group[64];
+	char holder[SYSFS_NAME_MAX +
+		    1]; /* in claimed_links instead: the device at the top, if that is known */
 };
 
 static void add(struct string_set *set, const char *name, struct lower_link link)
@@ -97,6 +100,63 @@ static int add_beneath(const struct host *host, struct string_set *set, struct e
 	return 0;
 }
 
+static void add_claimed(struct string_set *set, const struct link *link, const char *holder)
+{
+	struct lower_link lower = { .index = link->index };
+
+	text_copy(lower.holder, sizeof(lower.holder), holder);
+	add(set, link->name, lower);
+}
+
+/* The name of the device as which a claim has that virtual link to itself, or NULL. */
+static const char *holder_of(const struct host *host, int index)
+{
+	STRING_SET_FOREACH(member, &host->stacked_holds) {
+		if (index && ((const struct stacked_hold *)member->value)->link_index == index)
+			return member->text;
+	}
+	return NULL;
+}
+
+static void add_if_held(const struct host *host, struct string_set *set, const struct link *link)
+{
+	AUTO_FREE char *id = xasprintf(SYSFS_NET "%s", link->name);
+	AUTO_FREE char *name = sysfs_device_name(id);
+
+	STRING_SET_FOREACH(member, &host->stacked_holds) {
+		const struct stacked_hold *hold = member->value;
+
+		if (hold->link_index ? hold->link_index == link->index
+				     : text_equal(member->text, name) || text_equal(hold->parent, link->name))
+			add_claimed(set, link, member->text);
+	}
+}
+
+/* The held links that are on the host, and the links that those in pods sit on. Without its record nothing
+ * says which pod a claim has, so the links of every pod count. */
+static int find_claimed(const struct host *host, struct string_set *set, struct error *err)
+{
+	AUTO_FREE struct link *links = NULL;
+	AUTO_FREE int *lowers = NULL;
+	size_t count = 0, lower_count = 0;
+
+	if (!string_set_count(&host->stacked_holds))
+		return 0;
+
+	/* In this order, a link that leaves meanwhile is seen on one side at least. */
+	int rc = link_list(host->route, &links, &count, err);
+
+	rc = rc ?: guest_links_lowers(host->route, &lowers, &lower_count, err);
+	for (size_t i = 0; i < count; i++) {
+		add_if_held(host, set, &links[i]);
+		for (size_t j = 0; j < lower_count; j++) {
+			if (lowers[j] == links[i].index)
+				add_claimed(set, &links[i], "");
+		}
+	}
+	return rc ?: add_beneath(host, set, err);
+}
+
 /* The link of the device that is in the set, or that sysfs shows right beneath one that is. */
 static const struct lower_link *find(const struct string_set *set, const struct host_device *nic,
 				     const char **ret_name)
@@ -117,50 +177,64 @@ static const struct lower_link *find(const struct string_set *set, const struct 
 	return NULL;
 }
 
+/* Moves the members of now to kept. After a failure, the earlier ones stay too. */
+static void replace(struct host *host, struct string_set *kept, struct string_set *now, bool failed)
+{
+	const char *name;
+
+	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
+		if (failed != host->lower_links_failed || find(now, nic, &name) || find(kept, nic, &name))
+			host_make_dirty(host, nic);
+	}
+	STRING_SET_FOREACH(member, kept) {
+		if (failed)
+			add(now, member->text, *(struct lower_link *)member->value);
+	}
+	string_set_free_values(kept);
+	*kept = string_set_take(now);
+}
+
 void lower_links_update(struct host *host)
 {
 	AUTO(string_set_free_values) struct string_set shared = find_shared(host);
-	AUTO(string_set_free_values) struct string_set lower = { 0 };
+	struct string_set lower = { 0 }, claimed = { 0 };
 	struct error err;
-	const char *name;
 
 	if (!host->lower_links_stale && same_links(&shared, &host->shared_links))
 		return;
 	STRING_SET_FOREACH(member, &shared)
 		add(&lower, member->text, *(struct lower_link *)member->value);
 
-	bool failed = add_beneath(host, &lower, &err) < 0;
+	bool failed = add_beneath(host, &lower, &err) < 0 || find_claimed(host, &claimed, &err) < 0;
 
 	if (failed && !host->lower_links_failed)
-		log_warn("cannot tell which links lie beneath the shared ones, and will keep trying: %s",
+		log_warn("cannot tell which links lie beneath the shared and claimed ones, and will keep "
+			 "trying: %s",
 			 err.text);
-	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
-		if (failed != host->lower_links_failed || find(&lower, nic, &name) ||
-		    find(&host->lower_links, nic, &name))
-			host_make_dirty(host, nic);
-	}
-	STRING_SET_FOREACH(member, &host->lower_links) {
-		if (failed)
-			add(&lower, member->text, *(struct lower_link *)member->value);
-	}
+	replace(host, &host->lower_links, &lower, failed);
+	replace(host, &host->claimed_links, &claimed, failed);
 	string_set_free_values(&host->shared_links);
-	string_set_free_values(&host->lower_links);
 	host->shared_links = string_set_take(&shared);
-	host->lower_links = string_set_take(&lower);
 	host->lower_links_stale = false;
 	host->lower_links_failed = failed;
 }
 
+static bool concerns(const struct string_set *set, const char *name, int master)
+{
+	STRING_SET_FOREACH(member, set) {
+		if (master && ((const struct lower_link *)member->value)->index == master)
+			return true;
+	}
+	return string_set_has(set, name);
+}
+
 void lower_links_touch(struct host *host, const char *name)
 {
-	bool concerned = string_set_has(&host->lower_links, name);
-	struct link link;
+	struct link link = { 0 };
 
-	if (!concerned && link_table_get(host->links, name, &link) && link.master) {
-		STRING_SET_FOREACH(member, &host->lower_links)
-			concerned |= ((const struct lower_link *)member->value)->index == link.master;
-	}
-	if (concerned)
+	link_table_get(host->links, name, &link);
+	if (concerns(&host->lower_links, name, link.master) ||
+	    concerns(&host->claimed_links, name, link.master) || holder_of(host, link.index))
 		host->lower_links_stale = host->dirty = true;
 }
 
@@ -177,4 +251,32 @@ char *lower_links_reason(const struct host *host, const struct host_device *nic)
 	if (text_equal(sharing_group(nic), link->group))
 		return NULL;
 	return xasprintf("carries the shared NICs of group %s: %s is their parent", link->group, name);
+}
+
+char *lower_links_claim_reason(const struct host *host, const struct host_device *nic)
+{
+	const struct upper_hold *recorded = string_set_value(&host->upper_holds, nic->sysfs->name);
+	const char *name = NULL;
+	const struct lower_link *link = find(&host->claimed_links, nic, &name);
+	const char *upper = recorded ? recorded->upper : link ? link->holder : NULL;
+
+	if (!upper && host->lower_links_failed && string_set_count(&host->stacked_holds) &&
+	    !string_set_count(&host->claimed_links))
+		return xstrdup("may lie beneath a claimed link, which could not be examined");
+	if (!upper || text_equal(upper, nic->sysfs->name))
+		return NULL;
+	return *upper ? xasprintf("lies beneath the link of %s, which a claim holds", upper)
+		      : xstrdup("lies beneath a link in a pod");
+}
+
+char *lower_links_renamed_reason(const struct host *host, const struct host_device *nic)
+{
+	const struct sysfs_device *sysfs = nic->sysfs;
+	const char *holder = sysfs->type == SYSFS_VIRTUAL && sysfs->netdev_count
+				     ? holder_of(host, host_link(host, sysfs->netdevs).index)
+				     : NULL;
+
+	return holder && !text_equal(holder, sysfs->name)
+		       ? xasprintf("is held by a claim under its earlier name, as %s", holder)
+		       : NULL;
 }

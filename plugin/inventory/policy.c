@@ -83,44 +83,57 @@ static bool lacks_netdev(const struct sysfs_device *sysfs)
 	return !sysfs->rdma_count || text_equal(sysfs->rdma[0].protocol, "roce");
 }
 
+static char *other_owner(const struct host *host, const struct host_device *nic)
+{
+	const json_t *resource = json_object_get(host->foreign, path_last(nic->id));
+
+	if (string_set_has(&host->unreadable_holds, nic->sysfs->name))
+		return xstrdup("is held by a claim whose record cannot be read");
+	if (resource)
+		return xasprintf("belongs to a device plugin, as %s",
+				 json_string_value(resource) ?: "a resource");
+	return lower_links_renamed_reason(host, nic);
+}
+
+static char *other_program(const struct sysfs_device *sysfs, const struct group *group)
+{
+	return sysfs_device_in_userspace(sysfs) && !group
+		       ? xasprintf("is bound to %s, and no group selects it", sysfs->driver)
+		       : NULL;
+}
+
 char *policy_other_use(const struct host *host, const struct host_device *nic,
 		       const struct selector_subject *subject, const struct group *group)
 {
 	const struct sysfs_device *sysfs = nic->sysfs;
-	const json_t *resource = json_object_get(host->foreign, path_last(sysfs->id));
 
-	if (string_set_has(&host->unreadable_holds, sysfs->name))
-		return xstrdup("is held by a claim whose record cannot be read");
 	if (node_config_excludes(host->config, subject, host->labels))
 		return xstrdup("is excluded by the node config");
+
+	char *reason = other_owner(host, nic);
+
+	if (reason)
+		return reason;
 	/* An exclusion may go by what is missing. */
 	if (sysfs->unsure && host->live && nic->retries < UNSURE_RETRIES)
 		return xasprintf("cannot be read: %s", sysfs->gap);
 	if (sysfs->pf_id && !host_pf_of(host, nic) && host_failed_to_read(host, sysfs->pf_id))
 		return xstrdup("has a PF that cannot be read");
-	if (resource)
-		return xasprintf("belongs to a device plugin, as %s",
-				 json_string_value(resource) ?: "a resource");
-	if (sysfs_device_in_userspace(sysfs) && !group)
-		return xasprintf("is bound to %s, and no group selects it", sysfs->driver);
 	if (lacks_netdev(sysfs))
 		return xstrdup("has no netdev: it is not made yet, or is in another namespace");
-	return NULL;
+	return other_program(sysfs, group);
 }
 
 char *policy_use_from_above(const struct host *host, const struct host_device *nic)
 {
-	const struct upper_hold *hold = string_set_value(&host->upper_holds, nic->sysfs->name);
-
-	return hold ? xasprintf("lies beneath the link of %s, which a claim holds", hold->upper)
-		    : lower_links_reason(host, nic);
+	return lower_links_claim_reason(host, nic) ?: lower_links_reason(host, nic);
 }
 
 bool policy_carries_a_claim(const struct host *host, const struct host_device *nic)
 {
-	const struct upper_hold *hold = string_set_value(&host->upper_holds, nic->sysfs->name);
+	AUTO_FREE char *reason = lower_links_claim_reason(host, nic);
 
-	return hold && hold->in_this_boot;
+	return reason != NULL;
 }
 
 static const char *unfit_to_share(struct host *host, const struct sysfs_device *sysfs,
@@ -194,4 +207,22 @@ char *policy_withholds(struct host *host, const struct host_device *nic,
 	if (sysfs->type != SYSFS_VF && sysfs->type != SYSFS_SF && !sysfs->rdma_count)
 		return xstrdup("is neither a VF nor an RDMA device, and no group selects it");
 	return NULL;
+}
+
+char *policy_contests(const struct host *host, const struct host_device *nic,
+		      const struct selector_subject *subject)
+{
+	const struct host_device *pf = host_pf_of(host, nic);
+	char *reason = other_owner(host, nic) ?: xstrdup(unfit_to_give(host, nic, subject));
+
+	if (!reason && pf && pf->held && !pf->held->share_claims && pf->held_in_this_boot)
+		reason = xstrdup("has a PF that a claim holds");
+	/* Within a boot, its holder may have bound it. */
+	if (!reason && !nic->held_in_this_boot && !text_equal(nic->sysfs->driver, nic->held->facts.driver))
+		reason = other_program(nic->sysfs, nic->group);
+	/* Likewise, the link above it may be its holder's. */
+	if (!reason)
+		reason = nic->held_in_this_boot ? lower_links_reason(host, nic)
+						: policy_use_from_above(host, nic);
+	return reason;
 }

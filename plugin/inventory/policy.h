@@ -32,3 +32,8 @@ bool policy_carries_a_claim(const struct host *host, const struct host_device *n
 /* Why it is not published. group may be NULL. */
 char *policy_withholds(struct host *host, const struct host_device *nic,
 		       const struct selector_subject *subject, const struct group *group);
+
+/* Who else has come to depend on a device that one claim holds. That leaves out the host's use of its links,
+ * which prepare examines itself, and what the config merely no longer offers. */
+char *policy_contests(const struct host *host, const struct host_device *nic,
+		      const struct selector_subject *subject);

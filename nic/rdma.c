@@ -72,6 +72,10 @@ static int add_listed(const struct claimed_nic *nic, const struct sysfs_device *
 
 		if (on_link != (listed->parent != NULL))
 			continue;
+		/* It was offered for its link alone. */
+		if (!*nic->device->facts.rdma_device && nic->mode->link != LINK_NOT_GIVEN &&
+		    sysfs_rdma_lacks_uverbs(root, listed->name))
+			continue;
 
 		struct found_rdma *found = APPEND(rdma->devices, rdma->count);
 		*found = (struct found_rdma){ .location = location, .sysfs_root = root };

@@ -8,7 +8,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/text.h"
-#include "sysfs/reader.h"
+#include "sysfs/ports.h"
 
 void device_nodes_clear(struct device_nodes *nodes)
 {
@@ -121,6 +121,15 @@ int sysfs_rdma_nodes(const struct node_search *search, const char *rdma, bool um
 		return error_wrap(err, rc, "RDMA device %s", rdma);
 	rc = add_node(search, "infiniband/", "rdma_cm", "misc", err);
 	return rc == -ENOENT ? 0 : rc;
+}
+
+bool sysfs_rdma_lacks_uverbs(const char *root, const char *rdma)
+{
+	struct error ignored;
+	struct sysfs_reader reader = { .err = &ignored };
+	AUTO_DIR top = reader_start(&reader, "%s", root);
+
+	return rdma_lacks_uverbs(top, rdma) && reader.rc == 0;
 }
 
 int sysfs_vfio_nodes(const struct node_search *search, int iommu_group, struct error *err)

@@ -37,3 +37,6 @@ int sysfs_rdma_node_guid(const char *root, const char *rdma, char **ret, struct 
 /* Gives the index of the address's RoCE v2 entry in the port's GID table, or -1 if it has none. */
 int sysfs_gid_index(const char *root, const char *rdma, int port, const struct ip *address, int *ret,
 		    struct error *err);
+
+/* Whether the RDMA device has no uverbs node. False when in doubt. */
+bool sysfs_rdma_lacks_uverbs(const char *root, const char *rdma);

@@ -291,3 +291,27 @@ void rdmas_add_software(struct sysfs_dir root, const struct sysfs_device *last, 
 	}
 	sort_rdma_from(device, first);
 }
+
+bool rdma_lacks_uverbs(struct sysfs_dir root, const char *name)
+{
+	AUTO_DIR rdma = reader_open(root, SYSFS_RDMA "%s", name);
+	bool has_function = reader_exists(rdma, "device");
+	/* A function lists its own nodes. Only a software device's must be sought among all the host's. */
+	AUTO_DIR nodes = reader_exists(rdma, "device/infiniband_verbs")
+				 ? reader_open(rdma, "device/infiniband_verbs")
+				 : reader_open(root, "class/infiniband_verbs");
+	AUTO(drop_names) char **names = reader_list(nodes, ".", "uverbs");
+
+	for (char **node = names; *node; node++) {
+		AUTO_FREE char *path = xasprintf("%s/ibdev", *node);
+		AUTO_FREE char *owner = reader_text(nodes, path);
+
+		if (text_equal(owner, name))
+			return false;
+	}
+
+	AUTO_FREE char *parent = rdma_parent(rdma);
+
+	/* A copy of the class alone, which no kernel shows, says nothing of nodes. */
+	return nodes.fd >= 0 || has_function || parent;
+}

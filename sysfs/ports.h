@@ -35,3 +35,6 @@ void rdmas_add(struct sysfs_dir dir, const struct sysfs_device *last, struct sys
 
 /* Adds the software RDMA devices that sit on the device's netdevs. */
 void rdmas_add_software(struct sysfs_dir root, const struct sysfs_device *last, struct sysfs_device *device);
+
+/* Whether the RDMA device of that name has no uverbs node, as before ib_uverbs is loaded. */
+bool rdma_lacks_uverbs(struct sysfs_dir root, const char *name);

@@ -158,6 +158,8 @@ static int read_device(const char *root, const char *id, bool brief, const struc
 
 	if (found && device->netdev_count)
 		rdmas_add_software(top, last, device);
+	for (size_t i = 0; !brief && i < device->rdma_count; i++)
+		device->rdma[i].lacks_uverbs = rdma_lacks_uverbs(top, device->rdma[i].name);
 	if (reader.rc < 0)
 		return error_set(err, reader.rc, "%s", cause.text);
 	if (!found)
@@ -214,6 +216,15 @@ void sysfs_device_free(struct sysfs_device *device)
 	free(device);
 }
 
+const struct sysfs_rdma *sysfs_device_usable_rdma(const struct sysfs_device *device)
+{
+	for (size_t i = 0; i < device->rdma_count; i++) {
+		if (device->rdma[i].lacks_uverbs)
+			return NULL;
+	}
+	return device->rdma;
+}
+
 bool sysfs_device_in_userspace(const struct sysfs_device *device)
 {
 	/* vfio-pci and its variants such as mlx5_vfio_pci; uio_pci_generic, igb_uio. */
@@ -238,6 +249,11 @@ bool sysfs_device_poll(const char *root, struct sysfs_device *device)
 		/* Below its function, where no other device can come to have its name. */
 		const char *above = rdma->parent || device->type == SYSFS_VIRTUAL ? "class" : device->id;
 
+		if (rdma->lacks_uverbs) {
+			AUTO_DIR top = reader_start(&reader, "%s", root);
+
+			changed |= !rdma_lacks_uverbs(top, rdma->name);
+		}
 		for (size_t p = 0; p < rdma->port_count; p++) {
 			struct sysfs_rdma_port *port = &rdma->ports[p];
 			AUTO_DIR dir = reader_start(&reader, "%s/%s/infiniband/%s/ports/%d", root, above,

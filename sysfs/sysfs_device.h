@@ -57,6 +57,7 @@ struct sysfs_rdma {
 	char *parent; /* The netdev beneath a software device, which dies when that changes namespace. */
 	struct sysfs_rdma_port *ports;
 	size_t port_count;
+	bool lacks_uverbs; /* No process can use it. A brief read does not look. */
 };
 
 struct sysfs_device {
@@ -105,6 +106,9 @@ int sysfs_device_read_brief(const char *root, const char *id, struct sysfs_devic
 void sysfs_device_free(struct sysfs_device *device);
 DEFINE_DROP(sysfs_device, struct sysfs_device, sysfs_device_free)
 
+/* Its first RDMA device; NULL if it has none, or one that lacks its uverbs node. */
+const struct sysfs_rdma *sysfs_device_usable_rdma(const struct sysfs_device *device);
+
 /* Bound to vfio or uio. */
 bool sysfs_device_in_userspace(const struct sysfs_device *device);
 
@@ -115,8 +119,8 @@ bool sysfs_device_is_part(const struct sysfs_device *device);
 char *sysfs_device_name(const char *id);
 
 /* Looks, much more cheaply than a read, at what the kernel sends no event for: the state of RDMA ports, which
- * it brings up to date, and the number of VFs that have no functions. Returns whether to read the device
- * again. */
+ * it brings up to date, the number of VFs that have no functions, and a uverbs node that was lacking. Returns
+ * whether to read the device again. */
 bool sysfs_device_poll(const char *root, struct sysfs_device *device);
 
 /* Replaces all of a PF's VFs with count new ones. */

@@ -13,7 +13,7 @@ struct attribute_sources {
 	const struct host *host;
 	const struct host_device *nic, *pf; /* pf may be NULL */
 	const struct sysfs_device *sysfs;
-	const struct sysfs_rdma *rdma; /* the first, or NULL */
+	const struct sysfs_rdma *rdma; /* the first; NULL if a pod could use none */
 	const struct selector_subject *subject;
 	const struct group *group; /* or NULL */
 	bool shared;
@@ -118,7 +118,7 @@ static void set_facts(struct device_facts *facts, const struct attribute_sources
 	text_copy(facts->pf_pci_address, sizeof(facts->pf_pci_address), subject->pf_pci_address ?: "");
 	text_copy(facts->driver, sizeof(facts->driver), subject->driver ?: "");
 	text_copy(facts->ifname, sizeof(facts->ifname), subject->if_names[0] ?: "");
-	text_copy(facts->rdma_device, sizeof(facts->rdma_device), subject->rdma_devices[0] ?: "");
+	text_copy(facts->rdma_device, sizeof(facts->rdma_device), from->rdma ? from->rdma->name : "");
 }
 
 /* Returns how many of the API's entries they take. */
@@ -172,7 +172,7 @@ struct device *attributes_make_device(struct host *host, struct host_device *nic
 		.nic = nic,
 		.pf = host_pf_of(host, nic),
 		.sysfs = sysfs,
-		.rdma = sysfs->rdma,
+		.rdma = sysfs_device_usable_rdma(sysfs),
 		.subject = subject,
 		.group = nic->group,
 		.shared = nic->group && nic->group->share_claims,
@@ -184,7 +184,7 @@ struct device *attributes_make_device(struct host *host, struct host_device *nic
 	device->group = nic->group ? xstrdup(nic->group->name) : NULL;
 	device->withheld = policy_withholds(host, nic, subject, nic->group);
 	/* What is not ours to give is not ours to open either. */
-	if (!device->withheld && sysfs->rdma_count && nic->odp_due)
+	if (!device->withheld && from.rdma && nic->odp_due)
 		ask_odp(host, nic);
 	if (!device->withheld && json_object_size(own) > room - ATTRIBUTES_BEFORE_OWN)
 		device->withheld = xasprintf("gets %zu attributes from the node config, but has room for %zu",

@@ -165,7 +165,7 @@ static bool has_lost_rdma(struct host *host, const struct host_device *nic)
 	const struct sysfs_device *sysfs = nic->sysfs;
 	const struct host_device *pf = host_pf_of(host, nic);
 
-	if (!nic->held || !*nic->held->facts.rdma_device || !sysfs || sysfs->rdma_count ||
+	if (!nic->held || !*nic->held->facts.rdma_device || !sysfs || sysfs_device_usable_rdma(sysfs) ||
 	    sysfs_device_in_userspace(sysfs))
 		return false;
 	return (sysfs->netdev_count || nic->had_hardware_rdma || (pf && pf->had_hardware_rdma)) &&
@@ -205,6 +205,9 @@ static char *find_fault(struct host *host, struct host_device *nic, bool shared,
 /* The kernel tells of a port only through its netdev, and never of VFs that have no functions. */
 static bool needs_polling(const struct sysfs_device *sysfs)
 {
+	/* The event for a uverbs node does not say whose it is. */
+	if (sysfs && sysfs->rdma_count && !sysfs_device_usable_rdma(sysfs))
+		return true;
 	if (!sysfs || sysfs->pf_id)
 		return false;
 	return (sysfs_device_is_part(sysfs) && sysfs->vf_count >= 0) || is_infiniband(sysfs) ||

@@ -26,7 +26,7 @@
 	ROW("numaNode",                        INT,    true,  from->sysfs->numa_node) \
 	ROW("pfName",                          STRING, false, from->subject->pf_name) \
 	ROW("ifName",                          STRING, false, from->subject->if_names[0]) \
-	ROW("rdmaDevice",                      STRING, false, from->subject->rdma_devices[0]) \
+	ROW("rdmaDevice",                      STRING, false, from->rdma ? from->rdma->name : NULL) \
 	ROW("linkType",                        STRING, false, from->subject->link_type) \
 	ROW("rdmaProtocol",                    STRING, false, from->rdma ? from->rdma->protocol : NULL) \
 	ROW("speedMbps",                       INT,    true,  speed_of(from)) \

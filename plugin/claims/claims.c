@@ -105,12 +105,9 @@ void claims_notice_inventory(struct claims *claims)
 		address_sweep_notice_config(claims->address_sweep, config);
 }
 
-bool claims_exclusively(const char *state_dir, void (*change)(void *argument), void *argument)
+int claims_exclude_prepares(const char *state_dir)
 {
-	struct error err;
-	AUTO_FD int lock = state_lock(state_dir, LOCK_VF_COUNT, NULL, clock_now() + EXCLUSIVE_WAIT, &err);
+	struct error ignored;
 
-	if (lock >= 0)
-		change(argument);
-	return lock >= 0;
+	return state_lock(state_dir, LOCK_VF_COUNT, NULL, clock_now() + EXCLUSIVE_WAIT, &ignored);
 }

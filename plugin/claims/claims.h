@@ -44,6 +44,6 @@ void claims_sweep_soon(struct claims *claims);
 /* The inventory may have a new list or config. Call this from its thread, before the list is published. */
 void claims_notice_inventory(struct claims *claims);
 
-/* Runs change() while no device is being chosen or surveyed, in this daemon or another. Returns false if
- * that could not be arranged. */
-bool claims_exclusively(const char *state_dir, void (*change)(void *argument), void *argument);
+/* As inventory_options.exclude_prepares: while the descriptor is open, no device is being chosen or surveyed.
+ */
+int claims_exclude_prepares(const char *state_dir);

@@ -25,6 +25,7 @@
 
 /* How long a claim that is already prepared waits for the API server before its record answers instead. */
 #define RECHECK_TIME 3000
+#define VF_COUNT_SLICE 50
 
 struct prepare_call {
 	struct claims *claims;
@@ -78,13 +79,40 @@ static int apply_record(const struct record *record, struct error *err)
 	return MIN(rc, 0);
 }
 
+static int share_exclusion(const struct prepare_call *call, const struct record *record)
+{
+	AUTO(string_set_clear) struct string_set names = { 0 };
+
+	for (size_t i = 0; i < record->device_count; i++) {
+		string_set_add(&names, record->devices[i].name);
+		for (size_t j = 0; j < record->devices[i].lower_count; j++)
+			string_set_add(&names, record->devices[i].lowers[j].name);
+	}
+	return inventory_share_exclusion(call->claims->options.inventory, &names);
+}
+
+/* The lock is one for the whole node. While this daemon has it for PFs that do not concern the claim, a
+ * duplicate of that descriptor keeps any other change out just as well. */
+static int lock_vf_count(const struct prepare_call *call, const struct record *record, struct error *err)
+{
+	for (;;) {
+		msec_t until = MIN(call->deadline, clock_now() + VF_COUNT_SLICE);
+		int fd = state_lock_shared(record->state_dir, LOCK_VF_COUNT, NULL, until, err);
+
+		if (fd != -ETIMEDOUT || clock_until(call->deadline) == 0)
+			return fd;
+		fd = share_exclusion(call, record);
+		if (fd >= 0)
+			return fd;
+	}
+}
+
 /* Makes the claim its devices' owner. Only this step holds locks that other claims need. */
 static int become_owner(const struct prepare_call *call, struct record *record, bool *ret_began,
 			struct error *err)
 {
 	AUTO(lock_set_clear) struct lock_set locks = { 0 };
-	AUTO_FD int vf_count_lock =
-		state_lock_shared(record->state_dir, LOCK_VF_COUNT, NULL, call->deadline, err);
+	AUTO_FD int vf_count_lock = lock_vf_count(call, record, err);
 	int rc = MIN(vf_count_lock, 0);
 
 	rc = rc ?: owners_lock(record, call->deadline, &locks, err);

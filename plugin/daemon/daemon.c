@@ -94,9 +94,9 @@ static ssize_t get_holds(void *context, const struct hold **ret)
 	return record_watch_holds(((struct daemon *)context)->records, ret);
 }
 
-static bool exclusively(void *context, void (*change)(void *argument), void *argument)
+static int exclude_prepares(void *context)
 {
-	return claims_exclusively(((struct daemon *)context)->options->state_dir, change, argument);
+	return claims_exclude_prepares(((struct daemon *)context)->options->state_dir);
 }
 
 static int ask_for_device_plugins(void *context, struct error *err)
@@ -181,7 +181,7 @@ static int start_inventory(struct daemon *daemon, struct error *err)
 		.live = true,
 		.context = daemon,
 		.holds = get_holds,
-		.exclusively = exclusively,
+		.exclude_prepares = exclude_prepares,
 		.foreign = daemon->foreign.devices,
 	};
 	int rc = record_watch_open(daemon->options->state_dir, daemon->options->cdi_dir,

@@ -2,7 +2,7 @@
  * would not help, and it can still unprepare. */
 #include "plugin/daemon/daemon.h"
 
-/* Far longer than creating VFs takes, which is the slowest thing that the main thread does. */
+/* Far longer than a driver keeps the kernel's locks, for which the main thread may have to wait. */
 #define STUCK_AFTER ((msec_t)3 * 60 * 1000)
 
 const char *daemon_why_unhealthy(const struct daemon *daemon)

@@ -365,6 +365,10 @@ static void read_device(struct host *host, const char *id)
 
 	if (nic && nic->round == host->round)
 		return;
+	if (nic && nic->changing) { /* Its links' state still follows netlink. */
+		host_make_dirty(host, nic);
+		return;
+	}
 
 	int rc = read_sysfs(host, id, nic ? nic->sysfs : NULL, &sysfs, &err);
 

@@ -55,6 +55,7 @@ struct host_device {
 
 	bool occupied; /* A pod, the host or someone else is using it. */
 	bool setup_due;
+	bool changing; /* The pf-setup thread borrows sysfs, and a read would wait for the driver too. */
 	char *setup_complaint; /* the last one logged */
 
 	const struct group *group; /* or NULL; out of date while it is dirty */

@@ -33,7 +33,8 @@ struct inventory {
 	msec_t burst_start, burst_end; /* 0 and NEVER outside one. Only this end is ever put off. */
 	msec_t work_at, rescan_at, poll_at, wake_at, retry_at;
 
-	pthread_mutex_t mutex; /* guards these two */
+	pthread_mutex_t mutex;  /* guards these three, which only the inventory's thread changes */
+	struct pf_setup *setup; /* NULL unless PFs are being changed */
 	struct device_list *list;
 	struct node_config *list_config;
 };
@@ -84,6 +85,8 @@ static void on_device(void *context, const char *subsystem, const char *name)
 
 		host_mark(&inventory->host, id);
 		note_event(inventory);
+	} else if (text_equal(subsystem, "module") && text_equal(name, "ib_uverbs")) {
+		inventory_rescan(inventory);
 	}
 }
 
@@ -186,36 +189,39 @@ static bool knows_every_use(const struct inventory *inventory)
 	       !link_table_in_doubt(host->links);
 }
 
-static void set_up_pfs_now(void *argument)
+static struct pf_setup *swap_setup(struct inventory *inventory, struct pf_setup *setup)
 {
-	struct inventory *inventory = argument;
+	WITH_MUTEX(&inventory->mutex);
+	struct pf_setup *old = inventory->setup;
 
-	drain_events(inventory);
-	inventory->holds_stale = true;
-	refresh(inventory);
-	if (knows_every_use(inventory))
-		pf_setup_apply(&inventory->host);
+	inventory->setup = setup;
+	return old;
 }
 
 static void set_up_pfs(struct inventory *inventory)
 {
 	const struct inventory_options *options = &inventory->options;
 
-	if (!options->live || !inventory->setup_stale || !knows_every_use(inventory))
+	if (!options->live || inventory->setup || !inventory->setup_stale || !knows_every_use(inventory))
 		return;
 	inventory->setup_stale = false;
 	if (!pf_setup_wanted(&inventory->host))
 		return;
-	if (!options->exclusively) {
-		set_up_pfs_now(inventory);
-	} else if (!options->exclusively(options->context, set_up_pfs_now, inventory)) {
+
+	AUTO_FD int exclusion = options->exclude_prepares ? options->exclude_prepares(options->context) : -1;
+
+	if (options->exclude_prepares && exclusion < 0) {
 		inventory->setup_stale = true;
 		work_within(inventory, RETRY_MS);
 		return;
 	}
+	/* A prepare may have ended just now. */
 	drain_events(inventory);
+	inventory->holds_stale = true;
 	refresh(inventory);
 	publish(inventory);
+	if (knows_every_use(inventory))
+		swap_setup(inventory, pf_setup_start(&inventory->host, TAKE_FD(exclusion), inventory->wake));
 }
 
 static void mark_due(struct inventory *inventory, msec_t now)
@@ -269,6 +275,8 @@ static int update(struct inventory *inventory, struct error *err)
 	} else if (!inventory->list) {
 		return 0;
 	}
+	if (inventory->setup && pf_setup_is_done(inventory->setup))
+		pf_setup_finish(host, swap_setup(inventory, NULL));
 	mark_due(inventory, now);
 	refresh(inventory);
 	/* With no last answer to keep, the first list would withdraw devices that are there. */
@@ -341,6 +349,7 @@ void inventory_close(struct inventory *inventory)
 {
 	if (!inventory)
 		return;
+	pf_setup_finish(&inventory->host, inventory->setup);
 	host_close(&inventory->host);
 	monitor_close(inventory->monitor);
 	drop_fd(&inventory->epoll);
@@ -410,6 +419,12 @@ void inventory_rescan(struct inventory *inventory)
 void inventory_holds_changed(struct inventory *inventory)
 {
 	eventfd_write(inventory->wake, 1);
+}
+
+int inventory_share_exclusion(struct inventory *inventory, const struct string_set *names)
+{
+	WITH_MUTEX(&inventory->mutex);
+	return inventory->setup ? pf_setup_share_exclusion(inventory->setup, names) : -1;
 }
 
 struct device_list *inventory_list(struct inventory *inventory, struct node_config **ret_config)

@@ -1,9 +1,11 @@
 /* The live inventory: what the host has, what the config makes of it, and how healthy it is.
  *
- * It has no thread. One thread makes every call, but for the two marked "any thread". */
+ * One thread makes every call, but for those marked "any thread". It has a thread of its own only while it
+ * changes PFs. */
 #pragma once
 
 #include "base/clock.h"
+#include "base/string_set.h"
 #include "plugin/config/node_config.h"
 #include "plugin/model/device.h"
 
@@ -34,9 +36,9 @@ struct inventory_options {
 	void *context;
 	/* The present holds, borrowed until the next call. A failure (negative) keeps the last ones. */
 	ssize_t (*holds)(void *context, const struct hold **ret);
-	/* Runs change() while no prepare is under way, in this daemon or another. Returns false if it
-	 * could not. change() must ask for the holds again. */
-	bool (*exclusively)(void *context, void (*change)(void *argument), void *argument);
+	/* A descriptor that keeps prepares out, in this daemon and any other, until it and its duplicates are
+	 * closed. Negative if that could not be arranged soon. */
+	int (*exclude_prepares)(void *context);
 	/* For the first list, what inventory_set_foreign() is for later ones. Copied. */
 	const json_t *foreign;
 };
@@ -62,6 +64,10 @@ void inventory_rescan(struct inventory *inventory);
 
 /* Any thread: the holds may have changed. */
 void inventory_holds_changed(struct inventory *inventory);
+
+/* Any thread: while PFs are being changed, and none of the named devices is one of them or belongs to one, a
+ * duplicate of the descriptor from exclude_prepares(), for a prepare to hold instead of waiting; else -1. */
+int inventory_share_exclusion(struct inventory *inventory, const struct string_set *names);
 
 /* Any thread: a reference to the present list, withheld devices included, and if ret_config is not NULL, to
  * the config that it was made with. Returns NULL, and no config, while there is no list. */

@@ -1,10 +1,13 @@
 #include "plugin/inventory/pf_setup.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 
 #include "base/log.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "netlink/link.h"
 #include "plugin/inventory/policy.h"
 #include "sysfs/scan.h"
@@ -13,6 +16,24 @@ struct plan {
 	int vf_count, mtu; /* -1: leave it */
 	bool up;
 	bool waits; /* for a use to end, before the rest can be done */
+};
+
+struct pf_change {
+	struct host_device *pf; /* The thread only reads its sysfs. */
+	struct plan plan;
+	char *failures;
+	bool shortage;
+};
+
+struct pf_setup {
+	const char *root;
+	struct pf_change *changes;
+	size_t count;
+	struct string_set unaffected; /* the names of the devices that a prepare may take meanwhile */
+	int exclusion, wake;
+	pthread_t thread;
+	bool threaded;
+	atomic_bool done;
 };
 
 static bool plan_is_empty(const struct plan *plan)
@@ -148,59 +169,134 @@ bool pf_setup_wanted(struct host *host)
 	return wanted;
 }
 
-static int set_link(const struct host *host, const char *name, const struct plan *plan, struct error *err)
+static int set_link(const char *name, const struct plan *plan, struct error *err)
 {
+	AUTO(drop_netlink) struct netlink *route = NULL;
 	struct link link;
+	int rc = netlink_open(NETLINK_ROUTE, &route, err);
 
-	if (!link_table_get(host->links, name, &link))
-		return error_set(err, -ENODEV, "there is no link %s", name);
-
-	int rc = plan->mtu < 0 ? 0 : link_set_mtu(host->route, link.index, plan->mtu, err);
-
+	rc = rc ?: link_get_named(route, name, &link, err);
+	if (rc < 0)
+		return rc == -ENODEV ? error_set(err, rc, "there is no link %s", name) : rc;
+	rc = plan->mtu < 0 ? 0 : link_set_mtu(route, link.index, plan->mtu, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "set the MTU of %s to %d", name, plan->mtu);
-	rc = link.up ? 0 : link_set_up(host->route, link.index, true, err);
+	rc = link.up ? 0 : link_set_up(route, link.index, true, err);
 	return rc < 0 ? error_wrap(err, rc, "bring %s up", name) : 0;
 }
 
-/* The links first, since some drivers make VFs only for a PF that is up, and give them its MTU. Returns
- * the result of setting the number of VFs. */
-static int apply(struct host *host, struct host_device *pf, const struct plan *plan)
+static void note_result(struct pf_change *change, int rc, const struct error *err)
 {
-	AUTO_FREE char *failures = NULL;
-	struct error err;
-
-	for (size_t i = 0; (plan->up || plan->mtu >= 0) && i < pf->sysfs->netdev_count; i++) {
-		if (set_link(host, pf->sysfs->netdevs[i].name, plan, &err) < 0)
-			text_append(&failures, "; ", "%s", err.text);
-	}
-
-	int rc = plan->vf_count < 0 ? 0
-				    : sysfs_device_set_vf_count(host->root, pf->sysfs, plan->vf_count, &err);
-
 	if (rc < 0)
-		text_append(&failures, "; ", "%s", err.text);
-
-	if (failures) {
-		complain(pf, failures);
-	} else if (!plan->waits) {
-		log_info("set up the PF %s", pf->sysfs->name);
-		free(TAKE(pf->setup_complaint));
-	}
-	host_mark(host, pf->id);
-	return rc;
+		text_append(&change->failures, "; ", "%s", err->text);
+	change->shortage |= errno_is_shortage(rc);
 }
 
-void pf_setup_apply(struct host *host)
+/* The links first, since some drivers make VFs only for a PF that is up, and give them its MTU. */
+static void apply(const char *root, struct pf_change *change)
 {
+	const struct sysfs_device *pf = change->pf->sysfs;
+	const struct plan *plan = &change->plan;
+	struct error err;
+
+	for (size_t i = 0; (plan->up || plan->mtu >= 0) && i < pf->netdev_count; i++)
+		note_result(change, set_link(pf->netdevs[i].name, plan, &err), &err);
+	if (plan->vf_count >= 0)
+		note_result(change, sysfs_device_set_vf_count(root, pf, plan->vf_count, &err), &err);
+}
+
+static void *apply_all(void *argument)
+{
+	struct pf_setup *setup = argument;
+
+	for (size_t i = 0; i < setup->count; i++)
+		apply(setup->root, &setup->changes[i]);
+	setup->done = true;
+	eventfd_write(setup->wake, 1);
+	return NULL;
+}
+
+static bool is_affected(const struct pf_setup *setup, const struct sysfs_device *device)
+{
+	for (size_t i = 0; i < setup->count; i++) {
+		const struct sysfs_device *pf = setup->changes[i].pf->sysfs;
+
+		if (device == pf || is_vf_of(device, pf))
+			return true;
+	}
+	return false;
+}
+
+struct pf_setup *pf_setup_start(struct host *host, int exclusion, int wake)
+{
+	struct pf_setup *setup = xcalloc(1, sizeof(*setup));
+	struct error ignored;
+
+	*setup = (struct pf_setup){ .root = host->root, .exclusion = exclusion, .wake = wake };
 	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
 		if (!nic->setup_due)
 			continue;
 
 		struct plan plan = plan_for(host, nic);
-		bool shortage = !plan_is_empty(&plan) && errno_is_shortage(apply(host, nic, &plan));
 
-		/* What has failed is left until the next rescan, since trying makes events of its own. */
-		nic->setup_due = shortage || (plan.waits && !plan.up);
+		/* What fails is left until the next rescan, since trying makes events of its own. */
+		nic->setup_due = plan.waits && !plan.up;
+		nic->changing = !plan_is_empty(&plan);
+		if (nic->changing)
+			*APPEND(setup->changes, setup->count) = (struct pf_change){ .pf = nic, .plan = plan };
 	}
+	if (!setup->count) {
+		pf_setup_finish(host, setup);
+		return NULL;
+	}
+	for (const struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
+		if (nic->sysfs && !is_affected(setup, nic->sysfs))
+			string_set_add(&setup->unaffected, nic->sysfs->name);
+	}
+	setup->threaded = thread_start("pf-setup", apply_all, setup, &setup->thread, &ignored) == 0;
+	if (!setup->threaded)
+		apply_all(setup);
+	return setup;
+}
+
+bool pf_setup_is_done(const struct pf_setup *setup)
+{
+	return setup->done;
+}
+
+void pf_setup_finish(struct host *host, struct pf_setup *setup)
+{
+	if (!setup)
+		return;
+	if (setup->threaded)
+		pthread_join(setup->thread, NULL);
+	for (size_t i = 0; i < setup->count; i++) {
+		struct pf_change *change = &setup->changes[i];
+		struct host_device *pf = change->pf;
+
+		if (change->failures) {
+			complain(pf, change->failures);
+		} else if (!change->plan.waits) {
+			log_info("set up the PF %s", pf->sysfs->name);
+			free(TAKE(pf->setup_complaint));
+		}
+		free(change->failures);
+		pf->setup_due |= change->shortage;
+		pf->changing = false;
+		host_mark(host, pf->id);
+	}
+	drop_fd(&setup->exclusion);
+	string_set_clear(&setup->unaffected);
+	free(setup->changes);
+	free(setup);
+}
+
+int pf_setup_share_exclusion(const struct pf_setup *setup, const struct string_set *names)
+{
+	STRING_SET_FOREACH(name, names) {
+		/* Not every virtual link is followed, and none is a PF or a VF. */
+		if (!string_set_has(&setup->unaffected, name->text) && !text_starts_with(name->text, "net-"))
+			return -1;
+	}
+	return fcntl(setup->exclusion, F_DUPFD_CLOEXEC, 0);
 }

@@ -1,5 +1,7 @@
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/json.h"
 #include "base/text.h"
@@ -25,7 +27,7 @@ struct rig {
 	struct hold holds[4];
 	ssize_t hold_count;
 	bool holds_fail, preparing;
-	int changes;
+	int changes, exclusion;
 };
 
 static ssize_t get_holds(void *context, const struct hold **ret)
@@ -36,13 +38,18 @@ static ssize_t get_holds(void *context, const struct hold **ret)
 	return rig->holds_fail ? -EIO : rig->hold_count;
 }
 
-static bool exclusively(void *context, void (*change)(void *), void *argument)
+/* The other end of a pipe tells when the inventory has let go of it. */
+static int exclude_prepares(void *context)
 {
-	const struct rig *rig = context;
+	struct rig *rig = context;
+	int ends[2];
 
-	if (!rig->preparing)
-		change(argument);
-	return !rig->preparing;
+	if (rig->preparing)
+		return -ETIMEDOUT;
+	assert_int_equal(pipe2(ends, O_NONBLOCK), 0);
+	drop_fd(&rig->exclusion);
+	rig->exclusion = ends[0];
+	return ends[1];
 }
 
 static void note_list(struct rig *rig)
@@ -56,7 +63,12 @@ static void note_list(struct rig *rig)
 
 static void run(struct rig *rig)
 {
+	char byte;
+
 	inventory_run(rig->inventory);
+	for (; rig->exclusion >= 0 && read(rig->exclusion, &byte, 1) < 0; clock_sleep(5))
+		inventory_run(rig->inventory);
+	drop_fd(&rig->exclusion);
 	note_list(rig);
 }
 
@@ -66,6 +78,7 @@ static int setup(void **state)
 
 	tree_setup(state);
 	rig->root = *state;
+	rig->exclusion = -1;
 	*state = rig;
 	tree_function(rig->root, TREE_PF, PF_LINK, "sriov_numvfs=2;sriov_totalvfs=8");
 	tree_vf(rig->root, 0, "0000:3b:00.2", "madeup-vf0");
@@ -104,7 +117,7 @@ static struct node_config *load(const struct rig *rig, const char *body)
 
 static void start(struct rig *rig, const char *body)
 {
-	const struct inventory_options options = { rig->root, true, rig, get_holds, exclusively, NULL };
+	const struct inventory_options options = { rig->root, true, rig, get_holds, exclude_prepares, NULL };
 	AUTO(drop_node_config) struct node_config *config = load(rig, body);
 	struct error err;
 
@@ -156,7 +169,7 @@ static void hold(struct rig *rig, const char *name, int slot)
 {
 	json_auto_t *record = device_to_json(get(rig, name));
 
-	rig->holds[rig->hold_count++] = (struct hold){ name, device_from_json(record), slot, false, NULL };
+	rig->holds[rig->hold_count++] = (struct hold){ name, device_from_json(record), .slot = slot };
 }
 
 static int64_t number(const struct rig *rig, const char *name, const char *attribute)
@@ -252,7 +265,7 @@ static void unreadable_record_withholds_its_device(void **state)
 	struct rig *rig = *state;
 
 	start(rig, "");
-	rig->holds[rig->hold_count++] = (struct hold){ VF0, NULL, -1, false, NULL };
+	rig->holds[rig->hold_count++] = (struct hold){ VF0, .slot = -1 };
 	holds_changed(rig);
 	assert_contains(get(rig, VF0)->withheld, "record cannot be read");
 	assert_null(get(rig, VF1)->withheld);

@@ -312,6 +312,6 @@ bool rdma_lacks_uverbs(struct sysfs_dir root, const char *name)
 
 	AUTO_FREE char *parent = rdma_parent(rdma);
 
-	/* A copy of the class alone, which no kernel shows, says nothing of nodes. */
-	return nodes.fd >= 0 || has_function || parent;
+	/* A partial copy of sysfs, with no ports or with this class alone, says nothing of nodes. */
+	return reader_exists(rdma, "ports") && (nodes.fd >= 0 || has_function || parent);
 }

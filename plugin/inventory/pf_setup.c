@@ -172,7 +172,7 @@ bool pf_setup_wanted(struct host *host)
 static int set_link(const char *name, const struct plan *plan, struct error *err)
 {
 	AUTO(drop_netlink) struct netlink *route = NULL;
-	struct link link;
+	struct link link = { 0 };
 	int rc = netlink_open(NETLINK_ROUTE, &route, err);
 
 	rc = rc ?: link_get_named(route, name, &link, err);

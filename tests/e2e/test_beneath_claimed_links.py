@@ -85,7 +85,9 @@ def test_a_shares_parent_stays_held_without_its_record_and_group(
     pf, parent = hardware.pfs[0], hardware.vfs[0]
     HOST.ip("link", "set", parent.ifname, "up")
     share = {"claims": 1, "parent": parent.ifname}
-    daemon.configure({"groups": [{"name": "s", "select": {"rdmaDevices": [pf.rdma]}, "share": share}]})
+    daemon.configure(
+        {"groups": [{"name": "s", "select": {"rdmaDevices": [pf.rdma]}, "share": share}]}
+    )
     daemon.start()
     sandbox().start(plugin.prepare(claims.allocated(f"{pf.name}-share-0")).cdi_ids)
     daemon.stop()

@@ -20,7 +20,9 @@ def test_a_config_that_could_not_be_read_is_read_again_soon(daemon, hardware, ku
     slices.wait_published(kube, [vf.name for vf in hardware.vfs])
     pid = daemon.process.pid
     usual = resource.prlimit(pid, resource.RLIMIT_NOFILE)
-    resource.prlimit(pid, resource.RLIMIT_NOFILE, (len(os.listdir(f"/proc/{pid}/fd")) // 2, usual[1]))
+    resource.prlimit(
+        pid, resource.RLIMIT_NOFILE, (len(os.listdir(f"/proc/{pid}/fd")) // 2, usual[1])
+    )
     try:
         daemon.configure({"exclude": [{"pciAddresses": [gone.address]}]})
         daemon.wait_log("keeping the last good config")
@@ -66,7 +68,9 @@ def test_an_rdma_device_counts_only_with_its_uverbs_node(
     daemon.start()
     wait_for(lambda: rdma(bare) == rdma(late) == (False, None), "the VFs without RDMA")
     pod = sandbox()
-    pod.start(plugin.prepare(claims.allocated(bare.name, config={"interface": {"name": "n"}})).cdi_ids)
+    pod.start(
+        plugin.prepare(claims.allocated(bare.name, config={"interface": {"name": "n"}})).cdi_ids
+    )
     assert "n" in pod.links()
 
     hardware.add_char_device(late.path, "infiniband_verbs", "uverbs40", (231, 232), ibdev=late.rdma)

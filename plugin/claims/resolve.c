@@ -1,7 +1,9 @@
 #include "plugin/claims/resolve.h"
 
 #include <string.h>
+#include <sys/socket.h>
 
+#include "base/address.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "plugin/claims/interface_names.h"
@@ -48,7 +50,8 @@ static int find_group(const struct resolve_input *input, const struct device *de
 	/* A device in use keeps the group that it had, whatever the config says now. */
 	if (device->group && (!group || (device->share_claims > 0) != (group->share_claims > 0)))
 		return error_set(err, -EBUSY,
-				 "its group \"%s\" has changed in the node config since it was taken",
+				 "its group \"%s\" has changed in the node config since it was taken; "
+				 "put the group back, or delete the pod to have it rescheduled",
 				 device->group);
 	if (group && !group_admits(group, input->claim->namespace))
 		return error_set(err, -EPERM, "its group \"%s\" is not open to namespace %s", group->name,
@@ -201,12 +204,37 @@ static int add_device(const struct resolve_input *input, const struct allocation
 	return 0;
 }
 
+static bool is_link_local(const struct ip *ip)
+{
+	return ip->family == AF_INET ? ip->bytes[0] == 169 && ip->bytes[1] == 254
+				     : ip->bytes[0] == 0xfe && (ip->bytes[1] & 0xc0) == 0x80;
+}
+
+/* Whatever the prefix lengths. A link-local address is its link's own, and any other its VRF's. */
+static bool share_an_address(const struct nic_settings *a, const struct nic_settings *b)
+{
+	const json_t *one, *other;
+	struct ip first, second;
+	size_t i, j;
+
+	if (!text_equal(json_text_at(a->interface.vrf, "name"), json_text_at(b->interface.vrf, "name")))
+		return false;
+	json_array_foreach(a->interface.addresses, i, one) {
+		if (ip_parse(json_string_value(one), &first) < 0 || is_link_local(&first))
+			continue;
+		json_array_foreach(b->interface.addresses, j, other)
+			if (ip_parse(json_string_value(other), &second) == 0 &&
+			    ip_compare(&first, &second) == 0)
+				return true;
+	}
+	return false;
+}
+
 /* One config covers all the devices of a request, but these values can be only one device's. */
 static const char *shared_value(const struct nic_settings *a, const struct nic_settings *b)
 {
-	if (json_array_size(a->interface.addresses) &&
-	    json_equal(a->interface.addresses, b->interface.addresses))
-		return "interface.addresses";
+	if (share_an_address(a, b))
+		return "one of interface.addresses";
 	if (a->vf.mac && text_equal(a->vf.mac, b->vf.mac))
 		return "vf.mac";
 	return a->vf.guid && text_equal(a->vf.guid, b->vf.guid) ? "vf.guid" : NULL;

@@ -42,6 +42,10 @@ int nic_restore(const struct record *record, struct error *err);
 bool nic_is_attached(const struct record *record, const struct record_device *device);
 bool nic_claim_is_attached(const struct record *record);
 
+/* 1 if the hook has finished for a device and nothing has been left half done or half undone, 0 if not, or a
+ * negative errno. */
+int nic_claim_is_intact(const struct record *record, struct error *err);
+
 /* A pod that has one of its devices still runs, or a CNI plugin has taken a link. Costly; true when in doubt.
  */
 bool nic_claim_is_in_use(const struct record *record);

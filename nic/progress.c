@@ -11,6 +11,21 @@ bool nic_is_attached(const struct record *record, const struct record_device *de
 	       !nic.state.waiting;
 }
 
+int nic_claim_is_intact(const struct record *record, struct error *err)
+{
+	bool finished = false;
+
+	for (size_t i = 0; record_is_of_this_boot(record) && i < record->device_count; i++) {
+		AUTO(nic_close) struct claimed_nic nic = nic_of(record, &record->devices[i], NULL);
+		int rc = nic_load_state(&nic, err);
+
+		if (rc < 0 || (nic.state.begun && !nic.state.finished))
+			return rc;
+		finished |= nic.state.finished;
+	}
+	return finished;
+}
+
 static bool is_in_use(const struct record *record, const struct record_device *device)
 {
 	AUTO(nic_close) struct claimed_nic nic = nic_of(record, device, NULL);

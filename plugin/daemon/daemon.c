@@ -11,6 +11,7 @@
 #include "base/metrics.h"
 #include "base/text.h"
 #include "plugin/apiserver/publisher.h"
+#include "plugin/claims/lost_specs.h"
 #include "plugin/claims/record_watch.h"
 #include "plugin/claims/release.h"
 #include "plugin/daemon/daemon.h"
@@ -86,7 +87,12 @@ static int keep_up(void *context, struct error *err)
 	const struct daemon_options *options = daemon->options;
 	int rc = restore_hook(daemon->hook, options->state_dir, err);
 
-	return rc ?: release_recordless(options->state_dir, options->cdi_dir, options->driver_name, err);
+	rc = rc ?: release_recordless(options->state_dir, options->cdi_dir, options->driver_name, err);
+
+	struct error later; /* Pods wait for their specs, whatever else has failed. */
+	int specs = lost_specs_rewrite(options->state_dir, rc < 0 ? &later : err);
+
+	return rc ?: specs;
 }
 
 static ssize_t get_holds(void *context, const struct hold **ret)
@@ -223,6 +229,7 @@ static int start_services(struct daemon *daemon, struct error *err)
 
 	int rc = background_task_start("upkeep", keep_up, daemon, RECHECK_PERIOD, &daemon->upkeep, err);
 
+	background_task_request(daemon->upkeep, 0);
 	rc = rc ?: publisher_start(daemon->api, &publisher, &daemon->publisher, err);
 	rc = rc ?: claims_start(&claims, &daemon->claims, err);
 	return rc ?: kubelet_plugin_start(&kubelet, &daemon->kubelet, err);

@@ -103,16 +103,28 @@ static int look_up(struct claimed_nic *nic, struct sysfs_device **ret_device, st
 	return nic_rdma_find_in(nic, *ret_device, rdma, err);
 }
 
-struct nic_description nic_describe(const struct record *record, const struct record_device *device)
+int nic_describe_surely(const struct record *record, const struct record_device *device,
+			struct nic_description *ret, struct error *err)
 {
 	AUTO(nic_close) struct claimed_nic nic = nic_of(record, device, NULL);
 	AUTO(drop_sysfs_device) struct sysfs_device *now = NULL;
 	AUTO(nic_rdma_clear) struct nic_rdma rdma = NIC_RDMA_EMPTY;
+	int rc = look_up(&nic, &now, &rdma, err);
+
+	describe(&nic, now, &rdma, ret);
+	if (rc < 0 && rc != -ENOENT)
+		return error_wrap(err, rc, "device %s", device->offer);
+	if (!nic.state.finished || nic.state.waiting)
+		return NIC_PREPARED;
+	return nic_rdma_require(&nic, &rdma, err) < 0 ? NIC_LACKS_RDMA : NIC_ATTACHED;
+}
+
+struct nic_description nic_describe(const struct record *record, const struct record_device *device)
+{
 	struct nic_description description;
 	struct error ignored;
 
-	look_up(&nic, &now, &rdma, &ignored);
-	describe(&nic, now, &rdma, &description);
+	nic_describe_surely(record, device, &description, &ignored);
 	return description;
 }
 

@@ -16,8 +16,19 @@ struct nic_description {
 	struct device_nodes nodes; /* only from nic_describe_claim() */
 };
 
-/* What is known so far. What cannot be read is left out. */
+/* What is known so far. What cannot be read is left out, so nothing that lasts may be made from it. */
 struct nic_description nic_describe(const struct record *record, const struct record_device *device);
+
+enum nic_readiness {
+	NIC_PREPARED,
+	NIC_ATTACHED,
+	NIC_LACKS_RDMA /* attached, but no container could start */
+};
+
+/* The same for a record of this boot, but a failed read is an error. Otherwise it returns an enum
+ * nic_readiness. Call nic_description_clear() whatever this returns. */
+int nic_describe_surely(const struct record *record, const struct record_device *device,
+			struct nic_description *ret, struct error *err);
 void nic_description_clear(struct nic_description *description);
 
 /* All but the nodes, in a new object, under the keys of device.json. */

@@ -18,14 +18,16 @@
 #define WRITE_TIMEOUT_MS 15000
 /* After this much quiet a burst of claims is over, and its connections and pages are given back. */
 #define TRIM_DELAY 250
-#define REFUSALS_MAX 4 /* An API server that is starting refuses everyone for a moment. */
+/* A refusal may last a moment, as from an API server that is starting, or until an administrator acts. */
+#define REFUSED_FIRST 200
+#define REFUSED_LIMIT 60000
 
 struct status_write {
 	char *namespace, *name, *uid;
 	json_t *devices;
 	bool only_if_different;
 	msec_t due;
-	int refusals;
+	msec_t backoff; /* 0 until it has been refused */
 	UT_hash_handle hh;
 };
 
@@ -186,6 +188,21 @@ static int apply(struct status_writer *writer, const struct claim_ref *claim, js
 	return rc;
 }
 
+/* Whether the entries are about the claim's present allocation, which may be on another node by now. */
+static bool is_allocated(const json_t *claim, const json_t *entries)
+{
+	const json_t *results = json_at(claim, "status.allocation.devices.results"), *result;
+	const json_t *entry = json_array_get(entries, 0);
+	size_t i;
+
+	json_array_foreach(results, i, result) {
+		if (json_equal(json_at(result, "pool"), json_at(entry, "pool")) &&
+		    json_equal(json_at(result, "device"), json_at(entry, "device")))
+			return true;
+	}
+	return false;
+}
+
 static int write_status(struct status_writer *writer, const struct status_write *job, struct error *err)
 {
 	struct claim_ref claim = { job->namespace, job->name, job->uid };
@@ -205,20 +222,24 @@ static int write_status(struct status_writer *writer, const struct status_write 
 		if (rc < 0 || !text_equal(json_text_at(current, "metadata.uid"), claim.uid) ||
 		    status_devices_equal(json_at(current, "status.devices"), devices, writer->driver))
 			return rc;
-		/* While it is reserved, the entries may be those of its next node. Deallocation clears them.
-		 */
-		if (json_array_size(devices) == 0 &&
-		    json_array_size(json_at(current, "status.reservedFor")) > 0)
+		/* While it is reserved, the entries may be its next node's. Deallocation clears them. */
+		if (json_array_size(devices) ? !is_allocated(current, devices)
+					     : json_array_size(json_at(current, "status.reservedFor")) > 0)
 			return 0;
 	}
 	return apply(writer, &claim, devices, request, err);
 }
 
+/* These only say that the claim has been deleted or replaced meanwhile, or that the daemon is stopping. */
+static bool is_harmless(int rc)
+{
+	return rc == -ENOENT || rc == -EEXIST || rc == -ECANCELED;
+}
+
 static void report(struct status_writer *writer, const struct status_write *job, int rc,
 		   const struct error *err)
 {
-	/* These only say that the claim has been deleted or replaced meanwhile. */
-	bool harmless = rc == -ENOENT || rc == -EEXIST || rc == -ECANCELED;
+	bool harmless = is_harmless(rc);
 
 	if (rc < 0)
 		log_write(harmless || rc == writer->reported ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN,
@@ -291,9 +312,13 @@ static void *run(void *argument)
 		int rc = write_status(writer, job, &err);
 
 		report(writer, job, rc, &err);
-		job->refusals += rc == -EPERM;
-		if (rc == -EAGAIN || (rc == -EPERM && job->refusals < REFUSALS_MAX)) {
+		if (rc == -EAGAIN) {
 			not_before = api_retry_time(writer->api, &backoff);
+			requeue(writer, job);
+		} else if (rc < 0 && !is_harmless(rc)) {
+			/* It holds up no other claim's, and the read ends it once its claim has moved on. */
+			job->due = clock_now() + clock_backoff(&job->backoff, REFUSED_FIRST, REFUSED_LIMIT);
+			job->only_if_different = true;
 			requeue(writer, job);
 		} else {
 			backoff = 0;
@@ -366,6 +391,16 @@ void status_writer_submit(struct status_writer *writer, const struct claim_ref *
 	job->devices = copy;
 	job->only_if_different = only_if_different;
 	job->due = due;
-	job->refusals = 0;
+	job->backoff = 0;
+	pthread_cond_signal(&writer->changed);
+}
+
+void status_writer_retry(struct status_writer *writer)
+{
+	WITH_MUTEX(&writer->mutex);
+	for (struct status_write *job = writer->queue; job; job = job->hh.next) {
+		if (job->backoff)
+			job->due = job->backoff = 0;
+	}
 	pthread_cond_signal(&writer->changed);
 }

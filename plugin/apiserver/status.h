@@ -1,5 +1,6 @@
-/* Writes status.devices of claims by server-side apply, on a thread of its own. It is best effort: passing
- * faults are retried with back-off, and a cluster without the field is noticed and left alone. */
+/* Writes status.devices of claims by server-side apply, on a thread of its own. A write that fails is
+ * repeated with back-off for as long as its claim has the devices. A cluster without the field is left alone.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -19,6 +20,9 @@ void status_writer_stop(struct status_writer *writer);
  * is read first and left alone if it says the same but for the times. It is not written before due. */
 void status_writer_submit(struct status_writer *writer, const struct claim_ref *claim, json_t *devices,
 			  bool only_if_different, msec_t due);
+
+/* Any thread: the writes that were refused are due now. */
+void status_writer_retry(struct status_writer *writer);
 
 /* Whether two values of status.devices say the same about the driver's devices, but for order and times. */
 bool status_devices_equal(const json_t *a, const json_t *b, const char *driver);

@@ -6,7 +6,6 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "plugin/apiserver/ip_address.h"
-#include "plugin/apiserver/status.h"
 #include "plugin/claims/address_sweep.h"
 #include "plugin/claims/addresses.h"
 #include "plugin/claims/device_losses.h"
@@ -52,9 +51,8 @@ int claims_start(const struct claims_options *options, struct claims **ret, stru
 	claims->ip_client = ip_client_new(options->api, options->host.driver, options->host.node);
 	claims->address_burst = address_burst_new();
 
-	int rc = status_writer_start(options->api, options->host.driver, &claims->status, err);
+	int rc = reports_start(&claims->options, &claims->reports, err);
 
-	rc = rc ?: background_task_start("reports", report_news, claims, SWEEP_PERIOD, &claims->reports, err);
 	rc = rc ?: address_sweep_start(claims, err);
 	rc = rc
 		     ?: background_task_start("orphans", orphans_sweep, claims, SWEEP_PERIOD,
@@ -74,8 +72,7 @@ void claims_stop(struct claims *claims)
 		return;
 	background_task_stop(claims->orphans);
 	address_sweep_stop(claims->address_sweep);
-	background_task_stop(claims->reports);
-	status_writer_stop(claims->status);
+	reports_stop(claims->reports);
 	device_losses_free(claims->losses);
 	address_burst_free(claims->address_burst);
 	ip_client_free(claims->ip_client);
@@ -85,12 +82,13 @@ void claims_stop(struct claims *claims)
 
 void claims_hook_ran(struct claims *claims)
 {
-	background_task_request(claims->reports, 0);
+	reports_notice_markers(claims->reports);
 }
 
 void claims_sweep_soon(struct claims *claims)
 {
 	background_task_request(claims->orphans, 0);
+	reports_check_all(claims->reports);
 	address_sweep_everything(claims->address_sweep);
 }
 
@@ -101,6 +99,7 @@ void claims_notice_inventory(struct claims *claims)
 	struct device_list *devices = inventory_list(claims->options.inventory, &config);
 
 	device_losses_notice(claims->losses);
+	reports_notice_devices(claims->reports, devices);
 	if (devices)
 		address_sweep_notice_config(claims->address_sweep, config);
 }

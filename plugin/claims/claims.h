@@ -38,7 +38,7 @@ int claims_unprepare(struct claims *claims, const struct claim_ref *claim, msec_
 /* The hook has left a status marker. */
 void claims_hook_ran(struct claims *claims);
 
-/* Looks for orphans and unused addresses now, rather than when they are next due. */
+/* Looks for orphans, unused addresses and outdated statuses now, rather than when they are next due. */
 void claims_sweep_soon(struct claims *claims);
 
 /* The inventory may have a new list or config. Call this from its thread, before the list is published. */

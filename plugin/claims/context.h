@@ -7,8 +7,8 @@
 
 struct claims {
 	struct claims_options options;
-	struct status_writer *status;
-	struct background_task *reports, *orphans;
+	struct reports *reports;
+	struct background_task *orphans;
 	struct device_losses *losses;
 
 	struct ip_client *ip_client;
@@ -16,7 +16,6 @@ struct claims {
 	struct address_sweep *address_sweep;
 	atomic_bool may_have_addresses; /* The node may have reservations. */
 
-	bool reported_all; /* only the reports task uses this */
 	/* Only the orphans task uses these: the claims that no container had at its last run. */
 	struct unattached_claim *unattached;
 	size_t unattached_count;

@@ -187,7 +187,7 @@ static int prepare_anew(struct prepare_call *call, struct error *err)
 
 	record_free(call->record);
 	call->record = TAKE(record);
-	report_claim(call->claims, call->record, false);
+	report_claim(call->claims, call->record);
 	return 0;
 }
 

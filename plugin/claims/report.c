@@ -1,12 +1,16 @@
 #include "plugin/claims/report.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
+#include "base/background_task.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "base/string_set.h"
+#include "base/text.h"
+#include "base/thread.h"
 #include "cdi/numa.h"
 #include "nic/describe.h"
-#include "nic/nic.h"
 #include "plugin/apiserver/status.h"
 
 #define LOCK_WAIT 5000
@@ -14,7 +18,20 @@
 /* "Prepared" waits this long. The hook's news mostly replaces it by then, which saves the API server a write,
  * and the prepares of a burst do not compete with their own statuses. */
 #define HOOK_WAIT 1000
-#define ANSWER_WAIT 5 /* lets the answer to an unprepare go first */
+#define ANSWER_WAIT 5  /* lets the answer to an unprepare go first */
+#define RDMA_POLL 1000 /* No event need tell that a missing RDMA device is back. */
+
+struct reports {
+	const char *state_dir;
+	struct status_writer *writer;
+	struct background_task *task;
+	struct device_list *devices; /* the last that were noticed */
+	_Atomic msec_t all_due_at;   /* when to look at every claim */
+
+	pthread_mutex_t mutex;
+	struct string_set told; /* by UID; a value is the digest of what the writer was last given */
+	struct string_set due;  /* the UIDs to look at in the next run */
+};
 
 void report_to_log(const struct record *record, const char *event)
 {
@@ -27,13 +44,14 @@ void report_to_log(const struct record *record, const char *event)
 	}
 }
 
-/* The writer adds the time. */
-static json_t *ready_condition(bool attached, const char *warning)
+/* An entry with only its condition, to which the writer adds the time. */
+static json_t *new_entry(const struct record *record, const struct record_device *device, bool ready,
+			 const char *reason, const char *message)
 {
-	const char *message = attached ? warning ?: "" : "waiting for a container that names the claim";
-
-	return json_pack("{ss ss ss so}", "type", "Ready", "status", attached ? "True" : "False", "reason",
-			 attached ? "Attached" : "Prepared", "message", json_text(message));
+	return json_pack("{ss ss ss ss* s[{ss ss ss so}]}", "driver", record->host.driver, "pool",
+			 record->host.node, "device", device->offer, "shareID", device->share_id,
+			 "conditions", "type", "Ready", "status", ready ? "True" : "False", "reason", reason,
+			 "message", json_text(message));
 }
 
 /* Moves what the API has fields for out of the description. NULL if the pod has no interface. */
@@ -52,36 +70,109 @@ static json_t *take_network_data(struct nic_description *description)
 			 mac);
 }
 
-static json_t *device_status(const struct record *record, const struct record_device *device)
+/* Returns an enum nic_readiness, or a negative errno. */
+static int add_entry(const struct record *record, const struct record_device *device, json_t *entries,
+		     struct error *err)
 {
-	AUTO(nic_description_clear) struct nic_description description = nic_describe(record, device);
+	static const char *const reasons[] = { [NIC_PREPARED] = "Prepared",
+					       [NIC_ATTACHED] = "Attached",
+					       [NIC_LACKS_RDMA] = "RdmaDeviceMissing" };
+
+	if (!record_is_of_this_boot(record)) {
+		json_array_append_new(entries,
+				      new_entry(record, device, false, "NodeRebooted",
+						"waiting to be prepared again after the node's reboot"));
+		return NIC_PREPARED;
+	}
+
+	AUTO(nic_description_clear) struct nic_description description = { 0 };
+	int readiness = nic_describe_surely(record, device, &description, err);
+
+	if (readiness < 0)
+		return readiness;
+
+	AUTO_FREE char *warning = numa_warning(record, device);
+	const char *const messages[] = { [NIC_PREPARED] = "waiting for a container that names the claim",
+					 [NIC_ATTACHED] = warning ?: "",
+					 [NIC_LACKS_RDMA] = "its RDMA device is missing" };
+	json_t *entry =
+		new_entry(record, device, readiness == NIC_ATTACHED, reasons[readiness], messages[readiness]);
 	json_t *network = take_network_data(&description);
 	json_t *data = nic_description_to_json(&description);
-	AUTO_FREE char *warning = numa_warning(record, device);
 
 	json_set_text(data, "attach", attach_name(device->settings.attach));
-	return json_pack("{ss ss ss ss* s[o] so so*}", "driver", record->host.driver, "pool",
-			 record->host.node, "device", device->offer, "shareID", device->share_id,
-			 "conditions", ready_condition(nic_is_attached(record, device), warning), "data",
-			 data, "networkData", network);
+	json_object_update_new(entry, json_pack("{so so*}", "data", data, "networkData", network));
+	json_array_append_new(entries, entry);
+	return readiness;
 }
 
-void report_claim(struct claims *claims, const struct record *record, bool only_if_different)
+static void look_again(struct reports *reports, const char *uid)
+{
+	WITH_MUTEX(&reports->mutex);
+	string_set_add(&reports->due, uid);
+}
+
+/* Returns whether they differ from those that were noted last. */
+static bool note_told(struct reports *reports, const char *uid, const json_t *entries)
+{
+	AUTO_FREE char *text = json_dumps(entries, JSON_COMPACT);
+	void *digest = (void *)(uintptr_t)(text_hash(text ?: "") | 1); // NOLINT(performance-no-int-to-ptr)
+
+	WITH_MUTEX(&reports->mutex);
+	struct string_member *told = string_set_add(&reports->told, uid);
+	bool differs = told->value != digest;
+
+	told->value = digest;
+	return differs;
+}
+
+static void forget(struct reports *reports, const char *uid)
+{
+	WITH_MUTEX(&reports->mutex);
+	string_set_remove(&reports->told, uid);
+}
+
+/* After the first two, what was told last does not count, since another daemon may have written. */
+enum report_cause { AFTER_PREPARE, AFTER_HOOK, AFTER_ANYTHING };
+
+static int report(struct reports *reports, const struct record *record, enum report_cause cause,
+		  struct error *err)
 {
 	const struct claim_ref claim = record_claim(record);
-	json_t *devices = json_array();
+	json_auto_t *entries = json_array();
 
-	for (size_t i = 0; i < record->device_count; i++)
-		json_array_append_new(devices, device_status(record, &record->devices[i]));
-	status_writer_submit(claims->status, &claim, devices, only_if_different,
-			     only_if_different ? 0 : clock_now() + HOOK_WAIT);
+	for (size_t i = 0; i < record->device_count; i++) {
+		int rc = add_entry(record, &record->devices[i], entries, err);
+
+		if (rc < 0)
+			return rc;
+		if (rc == NIC_LACKS_RDMA) {
+			look_again(reports, record->uid);
+			background_task_request(reports->task, RDMA_POLL);
+		}
+	}
+	if (note_told(reports, record->uid, entries) || cause != AFTER_ANYTHING)
+		status_writer_submit(reports->writer, &claim, TAKE(entries), cause != AFTER_PREPARE,
+				     cause == AFTER_PREPARE ? clock_now() + HOOK_WAIT : 0);
+	return 0;
+}
+
+void report_claim(struct claims *claims, const struct record *record)
+{
+	struct error again; /* The task meets it too, if it lasts. */
+
+	if (report(claims->reports, record, AFTER_PREPARE, &again) < 0) {
+		look_again(claims->reports, record->uid);
+		background_task_request(claims->reports->task, HOOK_WAIT);
+	}
 }
 
 void report_released(struct claims *claims, const struct record *record)
 {
 	const struct claim_ref claim = record_claim(record);
 
-	status_writer_submit(claims->status, &claim, json_array(), true, clock_now() + ANSWER_WAIT);
+	forget(claims->reports, record->uid);
+	status_writer_submit(claims->reports->writer, &claim, json_array(), true, clock_now() + ANSWER_WAIT);
 }
 
 static void log_warnings(const struct record *record)
@@ -97,37 +188,143 @@ static void log_warnings(const struct record *record)
 	}
 }
 
-static int report_one(struct claims *claims, const char *uid, struct error *err)
+/* The marker stays until its news has been taken. */
+static int report_one(struct reports *reports, const char *uid, bool marked, struct error *err)
 {
-	const char *state_dir = claims->options.state_dir;
-	AUTO_FREE char *marker = state_path(state_dir, STATE_STATUS_MARKERS, uid);
+	AUTO_FREE char *marker = state_path(reports->state_dir, STATE_STATUS_MARKERS, uid);
 	AUTO(drop_record) struct record *record = NULL;
-	AUTO_FD int lock = state_lock(state_dir, LOCK_CLAIM, uid, clock_now() + LOCK_WAIT, err);
-	struct error unreadable; /* which record_watch.c reports */
+	AUTO_FD int lock = state_lock(reports->state_dir, LOCK_CLAIM, uid, clock_now() + LOCK_WAIT, err);
+	int rc = lock < 0 ? lock : record_load(reports->state_dir, uid, &record, err);
 
-	if (lock < 0)
-		return error_wrap(err, lock, "update a claim's status");
-	unlink(marker);
-	if (record_load(state_dir, uid, &record, &unreadable) == 0 && record_is_of_this_boot(record)) {
-		log_warnings(record);
-		report_claim(claims, record, true);
+	/* No later read would go better, and record_watch.c reports the last two. */
+	if (lock >= 0 && (rc == -ENOENT || rc == -EBADMSG || rc == -EPROTONOSUPPORT)) {
+		forget(reports, uid);
+		rc = 0;
 	}
-	return 0;
+	if (record)
+		rc = report(reports, record, marked ? AFTER_HOOK : AFTER_ANYTHING, err);
+	if (rc == 0 && marked && record)
+		log_warnings(record);
+	if (rc == 0 && marked)
+		unlink(marker);
+	return rc;
 }
 
-int report_news(void *context, struct error *err)
+/* Those that were told of are among all, so that one whose record has gone is forgotten. */
+static struct string_set take_due(struct reports *reports, bool all)
 {
-	struct claims *claims = context;
-	AUTO_FREE char *markers = state_path(claims->options.state_dir, STATE_STATUS_MARKERS, NULL);
-	AUTO(drop_names) char **uids = NULL;
-	int rc = claims->reported_all ? dir_list(markers, &uids, err)
-				      : record_list(claims->options.state_dir, &uids, err);
-
-	for (char **uid = uids; uid && *uid; uid++) {
-		int failure = report_one(claims, *uid, err);
-
-		rc = failure ?: rc;
+	WITH_MUTEX(&reports->mutex);
+	if (all) {
+		STRING_SET_FOREACH(told, &reports->told)
+			string_set_add(&reports->due, told->text);
 	}
-	claims->reported_all |= rc == 0;
+	return string_set_take(&reports->due);
+}
+
+static int report_news(void *context, struct error *err)
+{
+	struct reports *reports = context;
+	AUTO_FREE char *folder = state_path(reports->state_dir, STATE_STATUS_MARKERS, NULL);
+	AUTO(drop_names) char **markers = NULL;
+	AUTO(drop_names) char **records = NULL;
+	bool all = clock_until(reports->all_due_at) == 0;
+
+	if (all)
+		reports->all_due_at = clock_now() + SWEEP_PERIOD;
+	else
+		background_task_request(reports->task, clock_until(reports->all_due_at));
+
+	int rc = dir_list(folder, &markers, err);
+	if (rc == 0 && all)
+		rc = record_list(reports->state_dir, &records, err);
+	if (rc < 0) {
+		reports->all_due_at = 0;
+		return error_wrap(err, rc, "update the claims' status");
+	}
+
+	AUTO(string_set_clear) struct string_set uids = take_due(reports, all);
+	struct error cause;
+
+	for (char **uid = markers; *uid; uid++)
+		string_set_add(&uids, *uid)->value = *uid;
+	for (char **uid = records; uid && *uid; uid++)
+		string_set_add(&uids, *uid);
+	STRING_SET_FOREACH(uid, &uids) {
+		int failure = report_one(reports, uid->text, uid->value != NULL, &cause);
+
+		if (failure < 0) {
+			look_again(reports, uid->text);
+			rc = error_set(err, failure, "update a claim's status: %s", cause.text);
+		}
+	}
 	return rc;
+}
+
+void reports_notice_markers(struct reports *reports)
+{
+	background_task_request(reports->task, 0);
+}
+
+static void look_at_all(struct reports *reports)
+{
+	reports->all_due_at = 0;
+	background_task_request(reports->task, 0);
+}
+
+void reports_check_all(struct reports *reports)
+{
+	look_at_all(reports);
+	status_writer_retry(reports->writer);
+}
+
+/* Each prepare and unprepare brings a new list, and must not cost a look at every claim. */
+static bool same_hardware(const struct device_list *a, const struct device_list *b)
+{
+	for (size_t i = 0; a->count == b->count && i < a->count; i++) {
+		const struct device *one = a->devices[i], *other = b->devices[i];
+
+		if (one != other && !(device_facts_equal(&one->facts, &other->facts) &&
+				      text_equal(one->unhealthy, other->unhealthy)))
+			return false;
+	}
+	return a->count == b->count;
+}
+
+void reports_notice_devices(struct reports *reports, struct device_list *devices)
+{
+	if (!devices || devices == reports->devices)
+		return;
+	if (!reports->devices || !same_hardware(reports->devices, devices))
+		look_at_all(reports);
+	device_list_unref(reports->devices);
+	reports->devices = device_list_ref(devices);
+}
+
+int reports_start(const struct claims_options *options, struct reports **ret, struct error *err)
+{
+	struct reports *reports = xcalloc(1, sizeof(*reports));
+
+	reports->state_dir = options->state_dir;
+	pthread_mutex_init(&reports->mutex, NULL);
+
+	int rc = status_writer_start(options->api, options->host.driver, &reports->writer, err);
+
+	rc = rc ?: background_task_start("reports", report_news, reports, SWEEP_PERIOD, &reports->task, err);
+	if (rc < 0)
+		reports_stop(reports);
+	else
+		*ret = reports;
+	return rc;
+}
+
+void reports_stop(struct reports *reports)
+{
+	if (!reports)
+		return;
+	background_task_stop(reports->task);
+	status_writer_stop(reports->writer);
+	device_list_unref(reports->devices);
+	string_set_clear(&reports->told);
+	string_set_clear(&reports->due);
+	free(reports);
 }

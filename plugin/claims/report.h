@@ -3,13 +3,21 @@
 
 #include "plugin/claims/context.h"
 
-/* Queues the status as the record and the attach states have it. The caller holds the claim's lock. */
-void report_claim(struct claims *claims, const struct record *record, bool only_if_different);
-void report_released(struct claims *claims, const struct record *record);
+/* Keeps each status equal to what the record, the attach states and the devices say. Looking at a claim whose
+ * status is the same as before costs no request. */
+int reports_start(const struct claims_options *options, struct reports **ret, struct error *err);
+void reports_stop(struct reports *reports); /* Accepts NULL. */
 
-/* A background task, given the claims: reports those that the hook has left a status marker for, and at first
- * all of them. */
-int report_news(void *context, struct error *err);
+/* The hook may have left status markers. */
+void reports_notice_markers(struct reports *reports);
+/* The inventory's list, or NULL. For one thread. */
+void reports_notice_devices(struct reports *reports, struct device_list *devices);
+/* Looks at every claim, and repeats the writes that were refused. */
+void reports_check_all(struct reports *reports);
+
+/* For prepare and unprepare, which hold the claim's lock. */
+void report_claim(struct claims *claims, const struct record *record);
+void report_released(struct claims *claims, const struct record *record);
 
 /* One line for each device, with the claim and the pod. */
 void report_to_log(const struct record *record, const char *event);

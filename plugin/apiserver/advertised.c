@@ -12,13 +12,15 @@ struct advertised_reader {
 	struct api_moment latest;
 };
 
-/* 1.30 has a list of attributes where later releases have a map. */
-static const json_t *listed_attribute(const json_t *instance, const char *name)
+/* 1.30 has a list of attributes, with names of its own, where later releases have a map. */
+static const json_t *attribute(const json_t *entry, const char *name, const char *listed_name)
 {
-	const json_t *attributes = json_at(instance, "attributes");
+	const json_t *attributes = json_at(entry, "attributes");
 
+	if (!json_is_array(attributes))
+		return json_at(json_at(resource_device_fields(entry), "attributes"), name);
 	for (size_t i = 0; i < json_array_size(attributes); i++) {
-		if (text_equal(json_text_at(json_array_get(attributes, i), "name"), name))
+		if (text_equal(json_text_at(json_array_get(attributes, i), "name"), listed_name))
 			return json_array_get(attributes, i);
 	}
 	return NULL;
@@ -35,13 +37,13 @@ static void read_slice(void *context, const json_t *slice)
 	if (api_moment_before(reader->latest, written))
 		reader->latest = written;
 	json_array_foreach(entries, i, entry) {
-		const json_t *fields = resource_device_fields(entry);
-		const json_t *rdma =
-			instances ? listed_attribute(entry, "rdma") : json_at(fields, "attributes.rdma");
-		const json_t *link =
-			instances ? listed_attribute(entry, "if-name") : json_at(fields, "attributes.ifName");
-		const struct advertised_device device = { json_text_at(entry, "name"),
-							  json_true_at(rdma, "bool"), link != NULL, written };
+		const struct advertised_device device = {
+			.name = json_text_at(entry, "name"),
+			.has_rdma = json_true_at(attribute(entry, "rdma", "rdma"), "bool"),
+			.has_link = attribute(entry, "ifName", "if-name") != NULL,
+			.group = json_text_at(attribute(entry, "group", "group"), "string"),
+			.written = written,
+		};
 
 		if (device.name)
 			reader->found(reader->context, &device);
@@ -49,7 +51,7 @@ static void read_slice(void *context, const json_t *slice)
 }
 
 int api_advertised_list(struct api *api, const char *driver, const char *node, msec_t deadline,
-			advertised_fn *found, void *context, struct api_moment *ret_latest, struct error *err)
+			advertised_fn *found, void *context, struct advertised_times *ret, struct error *err)
 {
 	struct advertised_reader reader = { .found = found, .context = context };
 	struct api_request request = { .deadline = deadline };
@@ -64,10 +66,17 @@ int api_advertised_list(struct api *api, const char *driver, const char *node, m
 			  version->name, version->kubelet_publishes ? "nodeName" : "spec.nodeName", node,
 			  version->kubelet_publishes ? "driverName" : "spec.driver", driver);
 
+	AUTO_FREE char *list_version = NULL;
+	long long revision = 0;
+	time_t date = 0;
+
 	request.path = path;
-	rc = api_list(api, &request, read_slice, &reader, NULL, err);
+	request.ret_date = &date;
+	rc = api_list(api, &request, read_slice, &reader, &list_version, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "list ResourceSlices");
-	*ret_latest = reader.latest.second ? reader.latest : (struct api_moment){ .second = time(NULL) };
+	text_to_int(list_version ?: "", 10, 0, INT64_MAX, &revision);
+	ret->listed = (struct api_moment){ date, revision };
+	ret->latest = reader.latest.second ? reader.latest : ret->listed;
 	return 0;
 }

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "plugin/apiserver/moment.h"
 #include "plugin/apiserver/node.h"
 #include "plugin/apiserver/versions.h"
 
@@ -163,6 +164,10 @@ int api_claim_parse(const json_t *object, const char *driver, const char *uid, s
 	if (rc < 0)
 		return rc;
 
+	const struct api_moment made = api_moment_of_field(object, "f:status.f:allocation");
+
+	allocation->second = made.second;
+	allocation->revision = made.revision;
 	allocation->pod_claim_name = xstrdup(
 		json_string_value(json_object_get(annotations, "resource.kubernetes.io/pod-claim-name")));
 	allocation->class_name = xstrdup(json_text_at(object, "spec.resourceClassName"));
@@ -248,15 +253,4 @@ int api_claim_has_left(struct api *api, const char *driver, const char *node, co
 			       "structuredData.nodeName", node);
 
 	return !here || !text_equal(json_text_at(object, "metadata.uid"), claim->uid);
-}
-
-int api_claim_allocated_at(struct api *api, const struct claim_ref *claim, msec_t deadline,
-			   struct api_moment *ret, struct error *err)
-{
-	json_auto_t *object = NULL;
-	int rc = api_claim_get(api, claim, deadline, &object, err);
-
-	if (rc == 0)
-		*ret = api_moment_of_field(object, "f:status.f:allocation");
-	return rc;
 }

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "plugin/apiserver/client.h"
-#include "plugin/apiserver/moment.h"
 #include "plugin/model/allocation.h"
 
 /* One GET. -ENOENT: the claim is gone. -ESTALE: it has another UID. -ENODATA: it has no allocation.
@@ -21,10 +20,6 @@ int api_claim_is_abandoned(struct api *api, const struct claim_ref *claim, msec_
  * is gone, has another UID, has no allocation, or has one elsewhere. node may be in the form of a label. */
 int api_claim_has_left(struct api *api, const char *driver, const char *node, const struct claim_ref *claim,
 		       msec_t deadline, struct error *err);
-
-/* When the claim was allocated, or if the scheduler has since reserved it for a further pod, that. */
-int api_claim_allocated_at(struct api *api, const struct claim_ref *claim, msec_t deadline,
-			   struct api_moment *ret, struct error *err);
 
 /* What api_claim_read() makes of a ResourceClaim object. */
 int api_claim_parse(const json_t *object, const char *driver, const char *uid, struct allocation **ret,

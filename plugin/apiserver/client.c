@@ -216,6 +216,8 @@ static int attempt(struct api *api, const struct api_request *request, msec_t pa
 
 	count_request(request->method, transfer_status(transfer));
 	reply->retry_after = transfer->retry_after;
+	if (request->ret_date)
+		*request->ret_date = transfer_date(transfer);
 	if (rc == 0) {
 		reply->text = TAKE(transfer->reply);
 		reply->size = transfer->size;

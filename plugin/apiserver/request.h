@@ -32,6 +32,7 @@ struct api_request {
 	const char *const *keys;
 	/* If set, it gets the server's Status when the result is -EINVAL. The caller releases that. */
 	json_t **ret_invalid;
+	time_t *ret_date; /* If not NULL, it gets the time of the answer by the server's clock. */
 };
 
 /* ret may be NULL. */

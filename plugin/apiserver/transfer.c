@@ -209,6 +209,15 @@ void transfer_begin(struct transfer *transfer, const struct api_request *request
 	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, transfer->headers);
 }
 
+time_t transfer_date(const struct transfer *transfer)
+{
+	struct curl_header *header;
+	bool found = curl_easy_header(transfer->curl, "Date", 0, CURLH_HEADER, -1, &header) == CURLHE_OK;
+	time_t date = found ? curl_getdate(header->value, NULL) : -1;
+
+	return date > 0 ? date : time(NULL);
+}
+
 long transfer_status(const struct transfer *transfer)
 {
 	long code = 0;

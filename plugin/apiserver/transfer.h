@@ -43,6 +43,7 @@ void transfer_free(struct transfer *transfer);
 /* Sets up transfer->curl, which the caller then runs in a multi handle. */
 void transfer_begin(struct transfer *transfer, const struct api_request *request);
 long transfer_status(const struct transfer *transfer); /* 0 until the server has answered */
+time_t transfer_date(const struct transfer *transfer); /* its Date header, or else the node's time */
 /* Judges a transfer that libcurl ended with that result. object is the request's. */
 int transfer_result(struct transfer *transfer, CURLcode result, const char *object, struct error *err);
 /* Frees all that belongs to the last exchange. */

@@ -172,8 +172,7 @@ static int prepare_anew(struct prepare_call *call, struct error *err)
 	if (rc < 0)
 		return rc;
 
-	rc = device_losses_check(call->claims->losses, record, call->allocation, call->config, call->record,
-				 call->deadline, err);
+	rc = device_losses_check(call->claims->losses, record, &input, call->record, call->deadline, err);
 	if (rc < 0)
 		return rc;
 

@@ -38,6 +38,8 @@ struct allocation {
 	char *class_name;     /* on 1.30, where the whole claim has one class; else NULL */
 	bool extended;        /* the scheduler made it, for a pod's extended resources */
 	json_t *pods;         /* [{"name", "uid"}]: those that it is reserved for */
+	/* When it was made, or since reserved for a further pod: see plugin/apiserver/moment.h. */
+	int64_t second, revision;
 };
 
 struct allocation *allocation_new(void);

@@ -1,4 +1,4 @@
-"""A claim waits for an RDMA device or a link that its device had when it was allocated."""
+"""A claim waits for an RDMA device, a link or a group that its device had when it was allocated."""
 
 import json
 import signal
@@ -21,10 +21,11 @@ def start(daemon, kube, hardware):
 
 
 def wait_slices_name(kube, text, named):
-    def names():
-        return json.dumps(text) in json.dumps(kube.items("ResourceSlice"))
+    def agree():  # On 1.30 the kubelet deletes them while the daemon is away.
+        found = kube.items("ResourceSlice")
+        return found and (json.dumps(text) in json.dumps(found)) == named
 
-    wait_for(lambda: names() == named, f"the slices to {'show' if named else 'drop'} {text}")
+    wait_for(agree, f"the slices to {'show' if named else 'drop'} {text}")
 
 
 @pytest.mark.k8s("1.30", "1.34")
@@ -137,3 +138,97 @@ def test_a_lost_link_is_waited_for_but_not_with_vfio(daemon, plugin, claims, har
     wait_for(lambda: not plugin.prepare_all(claim)[0].error, "the claim to be served")
     [record] = [each for each in daemon.claims() if each["uid"] == claim.uid]
     assert record["devices"][0]["config"]["attach"] == "pod"
+
+
+def crowding(select, count):
+    own = {f"a{n}": n for n in range(count)}
+    return {"attributes": [{"select": select, "set": own}]} if count else {}
+
+
+def wait_dated(daemon, key, times=1):
+    notes = daemon.state_dir / "published.json"
+    wait_for(lambda: notes.read_text().count(f'"{key}"') >= times, f"{key} to be noted")
+
+
+@pytest.mark.parametrize("attributes", [0, 26])
+def test_the_number_of_attributes_does_not_decide_who_waits_for_a_link(
+    daemon, plugin, claims, hardware, kube, attributes
+):
+    pf = hardware.pfs[0]
+    hardware.set_vfs(pf, 0)
+    select = {"pciAddresses": [pf.address]}
+    daemon.configure({"groups": [{"name": "g", "select": select}]} | crowding(select, attributes))
+    daemon.start()
+    wait_for(lambda: pf.name in slices.devices(kube), "the PF")
+    early = claims.allocated(pf.name)
+    hardware.hide_netdev(pf)
+    daemon.signal(signal.SIGHUP)
+    wait_dated(daemon, "linkLostAt")
+    assert "waiting for its link" in plugin.refusal(early)
+    plugin.prepare(claims.allocated(pf.name))
+
+
+def group(name, pf):
+    defaults = {"interface": {"name": name}}
+    return {"name": name, "select": {"pfNames": [pf.ifname]}, "defaults": defaults}
+
+
+def interface_of(daemon, claim):
+    [record] = [each for each in daemon.claims() if each["uid"] == claim.uid]
+    return record["devices"][0]["config"]["interface"]["name"]
+
+
+@pytest.mark.k8s("1.30", "1.34")
+def test_a_device_that_has_left_its_group_is_not_given_bare(
+    daemon, node, plugin, claims, hardware, kube
+):
+    pf, name = hardware.pfs[0], hardware.pfs[0].ifname
+    daemon.configure({"groups": [group("rail", pf)]})
+    start(daemon, kube, hardware)
+    early = claims.allocated(pf.vfs[0].name)
+    hardware.rename(pf, "renamed")
+    wait_dated(daemon, "leftAt", 2)
+    late = claims.allocated(pf.vfs[1].name)
+    assert 'it has left group "rail"' in plugin.refusal(early)
+    daemon.restart()
+    assert "delete the pod" in plugin.refusal(early)
+    plugin.prepare(late)
+
+    hardware.rename(pf, name)
+    wait_for(lambda: not plugin.prepare_all(early)[0].error, "the claim to be served")
+    assert interface_of(daemon, early) == "rail"
+
+
+def test_each_claim_waits_for_the_group_of_its_own_time(daemon, plugin, claims, hardware, kube):
+    pf, allocated = hardware.pfs[0], {}
+    daemon.configure({})
+    start(daemon, kube, hardware)
+    allocated[None] = claims.allocated(pf.vfs[0].name)
+    for count, name in enumerate(("one", "two", "one"), 1):
+        daemon.configure({"groups": [group(name, pf)]})
+        wait_dated(daemon, "leftAt", 2 * count)
+        if name not in allocated:
+            allocated[name] = claims.allocated(pf.vfs[1].name)
+    assert 'it has left group "two"' in plugin.refusal(allocated["two"])
+    for name in (None, "one"):
+        plugin.prepare(allocated[name])
+        assert interface_of(daemon, allocated[name]) == "one"
+
+
+def test_a_renamed_group_that_the_slices_have_no_room_for(daemon, plugin, claims, hardware, kube):
+    select = {"rdmaDevices": [hardware.pfs[0].rdma]}
+
+    def configure(name):
+        shared = {"name": name, "select": select, "share": {"claims": 2}}
+        daemon.configure({"groups": [shared]} | crowding(select, 28))
+
+    configure("old")
+    daemon.start()
+    offers = [f"{hardware.pfs[0].name}-share-{n}" for n in range(2)]
+    wait_for(lambda: offers[0] in slices.devices(kube), "the shares")
+    assert "group" not in slices.devices(kube)[offers[0]]["attributes"]
+    early = claims.allocated(offers[0])
+    configure("new")
+    wait_dated(daemon, "leftAt")
+    assert 'it has left group "old"' in plugin.refusal(early)
+    plugin.prepare(claims.allocated(offers[1]))

@@ -79,6 +79,7 @@ static int repair_state(struct loop *loop, struct error *err)
 	record_watch_reload_all(daemon->records);
 	inventory_holds_changed(daemon->inventory);
 	background_task_request(daemon->upkeep, 0);
+	claims_sweep_soon(daemon->claims); /* A hook that ran meanwhile could leave no marker. */
 	return rc < 0 ? error_wrap(err, rc, "make the state folder again") : 0;
 }
 

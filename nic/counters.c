@@ -26,7 +26,7 @@ static int read_link(const struct claimed_nic *nic, struct rtnl_link_stats64 *re
 
 static json_t *link_counters(const struct claimed_nic *nic)
 {
-	struct rtnl_link_stats64 now;
+	struct rtnl_link_stats64 now = { 0 };
 	struct error ignored;
 
 	if (read_link(nic, &now, &ignored) < 0)

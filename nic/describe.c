@@ -64,6 +64,15 @@ static void describe_expected_link(const struct claimed_nic *nic, const struct s
 	}
 }
 
+static enum nic_readiness readiness_of(const struct claimed_nic *nic, const struct nic_rdma *rdma)
+{
+	struct error ignored;
+
+	if (!nic->state.finished || nic->state.waiting)
+		return NIC_PREPARED;
+	return nic_rdma_require(nic, rdma, &ignored) < 0 ? NIC_LACKS_RDMA : NIC_ATTACHED;
+}
+
 static void describe(const struct claimed_nic *nic, const struct sysfs_device *device,
 		     const struct nic_rdma *rdma, struct nic_description *ret)
 {
@@ -72,6 +81,7 @@ static void describe(const struct claimed_nic *nic, const struct sysfs_device *d
 	int vlan = nic->settings->vf.vlan;
 
 	*ret = (struct nic_description){
+		.readiness = readiness_of(nic, rdma),
 		.pci_address = *pci_address ? xstrdup(pci_address) : NULL,
 		.guid = xstrdup(nic->settings->vf.guid),
 		.vlan = vlan >= 0 ? vlan : (int)json_int_at(nic->original->vf, "vlan", 0),
@@ -112,11 +122,7 @@ int nic_describe_surely(const struct record *record, const struct record_device 
 	int rc = look_up(&nic, &now, &rdma, err);
 
 	describe(&nic, now, &rdma, ret);
-	if (rc < 0 && rc != -ENOENT)
-		return error_wrap(err, rc, "device %s", device->offer);
-	if (!nic.state.finished || nic.state.waiting)
-		return NIC_PREPARED;
-	return nic_rdma_require(&nic, &rdma, err) < 0 ? NIC_LACKS_RDMA : NIC_ATTACHED;
+	return rc < 0 && rc != -ENOENT ? error_wrap(err, rc, "device %s", device->offer) : 0;
 }
 
 struct nic_description nic_describe(const struct record *record, const struct record_device *device)

@@ -4,8 +4,15 @@
 #include "state/record.h"
 #include "sysfs/nodes.h"
 
+enum nic_readiness {
+	NIC_PREPARED,
+	NIC_ATTACHED,
+	NIC_LACKS_RDMA /* attached, but no container could start */
+};
+
 /* What is not known is NULL or 0. */
 struct nic_description {
+	enum nic_readiness readiness;
 	char *pci_address, *guid, *mac, *ifname;
 	int mtu, vlan;
 	json_t *addresses; /* with their prefix lengths */
@@ -19,19 +26,13 @@ struct nic_description {
 /* What is known so far. What cannot be read is left out, so nothing that lasts may be made from it. */
 struct nic_description nic_describe(const struct record *record, const struct record_device *device);
 
-enum nic_readiness {
-	NIC_PREPARED,
-	NIC_ATTACHED,
-	NIC_LACKS_RDMA /* attached, but no container could start */
-};
-
-/* The same for a record of this boot, but a failed read is an error. Otherwise it returns an enum
- * nic_readiness. Call nic_description_clear() whatever this returns. */
+/* The same for a record of this boot, but a failed read is an error. Call nic_description_clear() whatever
+ * this returns. */
 int nic_describe_surely(const struct record *record, const struct record_device *device,
 			struct nic_description *ret, struct error *err);
 void nic_description_clear(struct nic_description *description);
 
-/* All but the nodes, in a new object, under the keys of device.json. */
+/* All but the readiness and the nodes, in a new object, under the keys of device.json. */
 json_t *nic_description_to_json(const struct nic_description *description);
 
 /* Of each of a record's devices, in its order. */

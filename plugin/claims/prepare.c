@@ -35,6 +35,7 @@ struct prepare_call {
 	const struct allocation *allocation; /* that, or what a 1.30 kubelet sent */
 	struct record *record;
 	struct node_config *config; /* of a first prepare */
+	struct claim_description description;
 };
 
 static void call_clear(struct prepare_call *call)
@@ -42,6 +43,7 @@ static void call_clear(struct prepare_call *call)
 	allocation_free(call->fetched);
 	record_free(call->record);
 	node_config_unref(call->config);
+	claim_description_clear(&call->description);
 }
 
 static int fetch(struct prepare_call *call, msec_t deadline, struct error *err)
@@ -65,7 +67,7 @@ static int was_completed(const struct record *record, struct error *err)
 }
 
 /* The steps after the record. Each can be repeated, and none disturbs a device that a pod has. */
-static int apply_record(const struct record *record, struct error *err)
+static int apply_record(const struct record *record, struct claim_description *ret, struct error *err)
 {
 	int rc = 0;
 
@@ -75,7 +77,8 @@ static int apply_record(const struct record *record, struct error *err)
 		rc = dir_make(folder, 0755, FILE_VOLATILE, err);
 	}
 	rc = rc ?: nic_apply(record, err);
-	rc = rc ?: cdi_refresh(record, err);
+	rc = rc ?: nic_describe_claim(record, ret, err);
+	rc = rc ?: cdi_write(record, ret, err);
 	return MIN(rc, 0);
 }
 
@@ -127,7 +130,7 @@ static int become_owner(const struct prepare_call *call, struct record *record, 
 }
 
 /* Takes the devices and changes them, or leaves them as they were. */
-static int take(const struct prepare_call *call, struct record *record, struct error *err)
+static int take(struct prepare_call *call, struct record *record, struct error *err)
 {
 	msec_t give_up = clock_now() + NIC_LINK_WAIT, pause = 0;
 	bool began = false;
@@ -138,7 +141,7 @@ static int take(const struct prepare_call *call, struct record *record, struct e
 		return rc;
 	while ((rc = become_owner(call, record, &began, err)) == -EINPROGRESS && clock_now() < give_up)
 		workers_sleep(clock_backoff(&pause, 5, 100));
-	rc = rc ?: apply_record(record, err);
+	rc = rc ?: apply_record(record, &call->description, err);
 	/* A kubelet does not always unprepare what failed, so that cannot be left to it. */
 	if (rc < 0 && began && release_record(record, &undo) < 0)
 		log_error("cannot roll back: %s", undo.text);
@@ -186,7 +189,7 @@ static int prepare_anew(struct prepare_call *call, struct error *err)
 
 	record_free(call->record);
 	call->record = TAKE(record);
-	report_claim(call->claims, call->record);
+	report_claim(call->claims, call->record, &call->description);
 	return 0;
 }
 
@@ -224,7 +227,7 @@ static int prepare(struct prepare_call *call, struct error *err)
 	if (rc == -ENOENT || rc == -ESTALE || rc == -ENODATA)
 		return rc;
 	if (completed && (!call->allocation || record_matches_allocation(call->record, call->allocation)))
-		return apply_record(call->record, err);
+		return apply_record(call->record, &call->description, err);
 	if (rc < 0)
 		return rc;
 

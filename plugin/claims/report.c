@@ -10,7 +10,6 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "cdi/numa.h"
-#include "nic/describe.h"
 #include "plugin/apiserver/status.h"
 
 #define LOCK_WAIT 5000
@@ -70,40 +69,30 @@ static json_t *take_network_data(struct nic_description *description)
 			 mac);
 }
 
-/* Returns an enum nic_readiness, or a negative errno. */
-static int add_entry(const struct record *record, const struct record_device *device, json_t *entries,
-		     struct error *err)
+static json_t *entry_of(const struct record *record, const struct record_device *device,
+			struct nic_description *description)
 {
 	static const char *const reasons[] = { [NIC_PREPARED] = "Prepared",
 					       [NIC_ATTACHED] = "Attached",
 					       [NIC_LACKS_RDMA] = "RdmaDeviceMissing" };
 
-	if (!record_is_of_this_boot(record)) {
-		json_array_append_new(entries,
-				      new_entry(record, device, false, "NodeRebooted",
-						"waiting to be prepared again after the node's reboot"));
-		return NIC_PREPARED;
-	}
+	if (!record_is_of_this_boot(record))
+		return new_entry(record, device, false, "NodeRebooted",
+				 "waiting to be prepared again after the node's reboot");
 
-	AUTO(nic_description_clear) struct nic_description description = { 0 };
-	int readiness = nic_describe_surely(record, device, &description, err);
-
-	if (readiness < 0)
-		return readiness;
-
+	enum nic_readiness readiness = description->readiness;
 	AUTO_FREE char *warning = numa_warning(record, device);
 	const char *const messages[] = { [NIC_PREPARED] = "waiting for a container that names the claim",
 					 [NIC_ATTACHED] = warning ?: "",
 					 [NIC_LACKS_RDMA] = "its RDMA device is missing" };
 	json_t *entry =
 		new_entry(record, device, readiness == NIC_ATTACHED, reasons[readiness], messages[readiness]);
-	json_t *network = take_network_data(&description);
-	json_t *data = nic_description_to_json(&description);
+	json_t *network = take_network_data(description);
+	json_t *data = nic_description_to_json(description);
 
 	json_set_text(data, "attach", attach_name(device->settings.attach));
 	json_object_update_new(entry, json_pack("{so so*}", "data", data, "networkData", network));
-	json_array_append_new(entries, entry);
-	return readiness;
+	return entry;
 }
 
 static void look_again(struct reports *reports, const char *uid)
@@ -135,18 +124,16 @@ static void forget(struct reports *reports, const char *uid)
 /* After the first two, what was told last does not count, since another daemon may have written. */
 enum report_cause { AFTER_PREPARE, AFTER_HOOK, AFTER_ANYTHING };
 
-static int report(struct reports *reports, const struct record *record, enum report_cause cause,
-		  struct error *err)
+static void report(struct reports *reports, const struct record *record,
+		   struct claim_description *description, enum report_cause cause)
 {
 	const struct claim_ref claim = record_claim(record);
 	json_auto_t *entries = json_array();
 
 	for (size_t i = 0; i < record->device_count; i++) {
-		int rc = add_entry(record, &record->devices[i], entries, err);
-
-		if (rc < 0)
-			return rc;
-		if (rc == NIC_LACKS_RDMA) {
+		json_array_append_new(entries,
+				      entry_of(record, &record->devices[i], &description->devices[i]));
+		if (description->devices[i].readiness == NIC_LACKS_RDMA) {
 			look_again(reports, record->uid);
 			background_task_request(reports->task, RDMA_POLL);
 		}
@@ -154,17 +141,29 @@ static int report(struct reports *reports, const struct record *record, enum rep
 	if (note_told(reports, record->uid, entries) || cause != AFTER_ANYTHING)
 		status_writer_submit(reports->writer, &claim, TAKE(entries), cause != AFTER_PREPARE,
 				     cause == AFTER_PREPARE ? clock_now() + HOOK_WAIT : 0);
+}
+
+static int describe_and_report(struct reports *reports, const struct record *record, enum report_cause cause,
+			       struct error *err)
+{
+	AUTO(claim_description_clear) struct claim_description description = { 0 };
+
+	for (size_t i = 0; i < record->device_count; i++) {
+		struct nic_description *one = APPEND(description.devices, description.count);
+		int rc = record_is_of_this_boot(record)
+				 ? nic_describe_surely(record, &record->devices[i], one, err)
+				 : 0;
+
+		if (rc < 0)
+			return rc;
+	}
+	report(reports, record, &description, cause);
 	return 0;
 }
 
-void report_claim(struct claims *claims, const struct record *record)
+void report_claim(struct claims *claims, const struct record *record, struct claim_description *description)
 {
-	struct error again; /* The task meets it too, if it lasts. */
-
-	if (report(claims->reports, record, AFTER_PREPARE, &again) < 0) {
-		look_again(claims->reports, record->uid);
-		background_task_request(claims->reports->task, HOOK_WAIT);
-	}
+	report(claims->reports, record, description, AFTER_PREPARE);
 }
 
 void report_released(struct claims *claims, const struct record *record)
@@ -202,7 +201,7 @@ static int report_one(struct reports *reports, const char *uid, bool marked, str
 		rc = 0;
 	}
 	if (record)
-		rc = report(reports, record, marked ? AFTER_HOOK : AFTER_ANYTHING, err);
+		rc = describe_and_report(reports, record, marked ? AFTER_HOOK : AFTER_ANYTHING, err);
 	if (rc == 0 && marked && record)
 		log_warnings(record);
 	if (rc == 0 && marked)

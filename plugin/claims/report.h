@@ -1,6 +1,7 @@
 /* Telling of a claim: in its status.devices, which never holds up or fails a pod, and in the log. */
 #pragma once
 
+#include "nic/describe.h"
 #include "plugin/claims/context.h"
 
 /* Keeps each status equal to what the record, the attach states and the devices say. Looking at a claim whose
@@ -15,8 +16,8 @@ void reports_notice_devices(struct reports *reports, struct device_list *devices
 /* Looks at every claim, and repeats the writes that were refused. */
 void reports_check_all(struct reports *reports);
 
-/* For prepare and unprepare, which hold the claim's lock. */
-void report_claim(struct claims *claims, const struct record *record);
+/* For prepare and unprepare, which hold the claim's lock. The first takes parts out of the description. */
+void report_claim(struct claims *claims, const struct record *record, struct claim_description *description);
 void report_released(struct claims *claims, const struct record *record);
 
 /* One line for each device, with the claim and the pod. */

@@ -12,8 +12,8 @@ enum link_delivery {
 };
 
 struct nic_mode {
-	bool owns; /* The claim has the device to itself, and may change it. */
 	enum link_delivery link;
+	bool owns; /* The claim has the device to itself, and may change it. */
 	bool link_leaves_host;
 	bool binds_vfio;
 	bool moves_rdma; /* where RDMA devices belong to one namespace only */

@@ -8,9 +8,11 @@
 #define LOCK_PATIENCE 30000
 #define NAME_PATIENCE 2000
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): found is the name of a new variable. */
 #define FOR_EACH_FOUND(found, rdma)                                                                          \
 	for (const struct found_rdma *found = (rdma)->devices;                                               \
 	     found && found < (rdma)->devices + (rdma)->count; found++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 int rdma_mover_open(struct rdma_mover *mover, const struct nic_rdma *rdma, struct error *err)
 {

@@ -173,7 +173,8 @@ static int check_losses(const struct record *record, const struct netns *host, s
 	for (size_t i = 0; i < record->device_count; i++) {
 		const struct record_device *device = &record->devices[i];
 		const struct link_snapshot snapshot = { .route = host->route,
-							.saved = device->original.snapshot };
+							.saved = device->original.snapshot,
+							.found_unused = !device->take_from_host };
 		int rc = takes_link_away(device) ? link_snapshot_check(&snapshot, leaving, count, err) : 0;
 
 		if (rc < 0)

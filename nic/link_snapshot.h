@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 
 #include "netlink/socket.h"
 
@@ -19,6 +20,7 @@ struct link_snapshot {
 	 *   ethtool, ethtoolIoctl                        ethtool.h, ethtool_ioctl.h */
 	json_t *saved;
 	const char *state_dir; /* only for link_snapshot_restore(): see nic/waiting_routes.h */
+	bool found_unused;     /* only for link_snapshot_check(), which then looks for no link on top */
 };
 
 int link_snapshot_take(const struct link_snapshot *snapshot, int index, struct error *err);

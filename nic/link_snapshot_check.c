@@ -104,7 +104,8 @@ static int check_link(const struct link_snapshot *snapshot, struct error *err)
 	text_copy(link.mac, sizeof(link.mac), json_text_at(snapshot->saved, "link.mac") ?: "");
 
 	int rc = qdisc_find_configured(snapshot->route, link.index, qdisc, err);
-	rc = rc ?: link_find_upper(snapshot->route, &link, upper, err);
+	if (rc == 0 && !snapshot->found_unused)
+		rc = link_find_upper(snapshot->route, &link, upper, err);
 	if (rc < 0)
 		return rc;
 	/* It would be deleted, or lose its routes and stay on the NIC, where it would hear the pod's traffic.

@@ -167,6 +167,8 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 
 int dir_remove(const char *path, struct error *err)
 {
+	if (rmdir(path) == 0 || errno == ENOENT)
+		return 0;
 	if (nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 && errno != ENOENT &&
 	    errno != ENOTDIR)
 		return error_sys(err, -errno, "remove folder %s", path);

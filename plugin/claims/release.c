@@ -3,6 +3,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -24,13 +25,29 @@ static int remove_run_files(const char *state_dir, const char *uid, struct error
 	return rc ?: dir_remove(folder, err);
 }
 
+/* A shortcut for remove_run_files(), since listing a folder costs more than removing it. That function takes
+ * whatever this leaves, and reports why if it cannot. */
+static void remove_descriptions(const struct record *record)
+{
+	for (size_t i = 0; i < record->device_count; i++) {
+		AUTO_FREE char *file = record_run_path(record, &record->devices[i], RUN_DESCRIPTION);
+		AUTO_FREE char *folder = record_run_path(record, &record->devices[i], RUN_FOLDER);
+
+		unlink(file);
+		rmdir(folder);
+	}
+}
+
 int release_devices(const struct record *record, struct error *err)
 {
 	/* The spec goes first, so that no container starts on a device that is half restored. */
 	int rc = cdi_remove(record, err);
 
 	rc = rc ?: nic_restore(record, err);
-	return rc ?: remove_run_files(record->state_dir, record->uid, err);
+	if (rc < 0)
+		return rc;
+	remove_descriptions(record);
+	return remove_run_files(record->state_dir, record->uid, err);
 }
 
 int release_record(const struct record *record, struct error *err)

@@ -54,8 +54,11 @@ static void try(struct example example)
 	assert_ok(node_config_parse("node", file, strlen(file), &config, &err), err);
 
 	const struct group *group = example.group ? node_config_group(config, "g") : NULL;
-	const struct nic_config_sources sources = { group, class, claim, example.ambiguous ? class : NULL,
-						    group && group->share_claims };
+	const struct nic_config_sources sources = { .group = group,
+						    .class_config = class,
+						    .claim_config = claim,
+						    .ambiguous_config = example.ambiguous ? class : NULL,
+						    .shared = group && group->share_claims };
 	int rc = nic_config_resolve(&sources, &result, &err);
 
 	if (rc < 0 && example.fails)

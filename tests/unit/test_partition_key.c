@@ -15,6 +15,7 @@ struct listener {
 	uint32_t request[256];
 };
 
+/* Acknowledges every request, and keeps the last one. */
 static void *acknowledge(void *argument)
 {
 	struct listener *listener = argument;
@@ -23,7 +24,7 @@ static void *acknowledge(void *argument)
 		struct nlmsgerr body;
 	} reply = { .header = { .nlmsg_len = sizeof(reply), .nlmsg_type = NLMSG_ERROR } };
 
-	if (recv(listener->fd, listener->request, sizeof(listener->request), 0) > 0) {
+	while (recv(listener->fd, listener->request, sizeof(listener->request), 0) > 0) {
 		reply.header.nlmsg_seq = ((struct nlmsghdr *)listener->request)->nlmsg_seq;
 		send(listener->fd, &reply, sizeof(reply), MSG_NOSIGNAL);
 	}
@@ -54,6 +55,7 @@ static int key_sent_for(int pkey)
 	assert_int_equal(dup2(pair[0], next), next);
 	assert_int_equal(pthread_create(&thread, NULL, acknowledge, &listener), 0);
 	assert_ok(link_create_child(route, &child, &err), err);
+	shutdown(pair[0], SHUT_WR);
 	pthread_join(thread, NULL);
 	close(pair[0]);
 	close(pair[1]);

@@ -37,6 +37,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch]
+  # Tell a pod's owner why its NICs could not be attached, and count the repeats.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, create, patch]
   # Reserve addresses from a pool, and reserve them again if that is undone while they are in use.
   - apiGroups: [networking.k8s.io]
     resources: [ipaddresses]

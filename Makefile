@@ -2,8 +2,9 @@
 VERSION := 0.1.0
 BUILD   ?= build
 PREFIX  ?= /usr/local
-K8S     ?= 1.34
 export BUILD
+# The release of the tests, the demo and the lab; tests/lab/tools.py has the defaults.
+export NICDRA_K8S := $(or $(K8S),$(NICDRA_K8S))
 
 CFLAGS ?= -g
 # A builder's CFLAGS add to these. FORTIFY needs optimisation, and would hide faults from a sanitizer.
@@ -131,7 +132,7 @@ test-vm: ## tests on real SR-IOV and RDMA drivers in a VM (ARGS=--quick for the 
 	@$(SUBMAKE) all
 	@tests/run-vm $(ARGS)
 
-demo: ## watch pods get NICs on a throw-away cluster (K8S=1.30 to 1.34)
+demo: ## watch pods get NICs on a throw-away cluster (K8S=1.30 to 1.37)
 	@scripts/install-deps build lab
 	@$(SUBMAKE) all
 	@tests/lab/demo $(K8S)

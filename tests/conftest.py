@@ -10,6 +10,7 @@ os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # its handlers can stall subproces
 from lab import cdi, isolation, tools
 from lab.claims import Claims
 from lab.cluster import Cluster
+from lab.control_plane import not_default
 from lab.daemon import Daemon
 from lab.hardware import Hardware
 from lab.netns import HOST
@@ -29,7 +30,7 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     marker = metafunc.definition.get_closest_marker("k8s")
     if marker and marker.args and "release" in metafunc.fixturenames:
-        metafunc.parametrize("release", marker.args)
+        metafunc.parametrize("release", dict.fromkeys(marker.args))
 
 
 def gates_of(item):
@@ -44,7 +45,8 @@ def pytest_collection_modifyitems(items):
         if "control_plane" not in item.fixturenames:
             return ("", (), False)
         params = item.callspec.params if hasattr(item, "callspec") else {}
-        return (params.get("release", tools.LATEST), gates_of(item), "node" in item.fixturenames)
+        release = params.get("release", tools.MAIN)
+        return (release, not_default(release, gates_of(item)), "node" in item.fixturenames)
 
     items.sort(key=cluster_of)
 
@@ -78,7 +80,7 @@ def in_lab():
 @pytest.fixture
 def release():
     """The Kubernetes release; the k8s marker overrides it."""
-    return tools.LATEST
+    return tools.MAIN
 
 
 @pytest.fixture(scope="session")

@@ -21,11 +21,11 @@ def by_name(objects):
     return {(each["kind"], each["metadata"]["name"]): each for each in objects if each}
 
 
-def render(release=tools.LATEST, **values):
+def render(release=tools.MAIN, **values):
     return by_name(yaml.safe_load_all(template(release, values).stdout))
 
 
-def daemon_set(release=tools.LATEST, **values):
+def daemon_set(release=tools.MAIN, **values):
     return render(release, **values)["DaemonSet", "nicdra"]["spec"]
 
 

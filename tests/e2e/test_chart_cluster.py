@@ -135,7 +135,7 @@ def test_looking_at_a_node_and_cleaning_up_as_documented(on_node, control_plane,
     kubectl = f'kubectl() {{ "$0" --cache-dir={control_plane.folder}/kubectl "$@"; }}\n'
     steps = kubectl + manifests.code_block("docs/troubleshooting.md", "nicdra claims")
     env = os.environ | {"KUBECONFIG": str(control_plane.admin_kubeconfig)}
-    shown = run("bash", "-ec", steps, tools.kubernetes(tools.LATEST, "kubectl"), env=env).stdout
+    shown = run("bash", "-ec", steps, tools.kubernetes(tools.MAIN, "kubectl"), env=env).stdout
     assert "has VFs" in shown
     assert any({claim.name, vf.name} <= set(re.split(r"[ /]", line)) for line in shown.splitlines())
 

@@ -130,7 +130,7 @@ def test_alerts_fire_when_they_should():
 def test_the_documented_job_finds_the_charts_daemons(tmp_path):
     config = yaml.safe_load(manifests.code_block("docs/metrics.md", "scrape_configs"))
     (job,) = config["scrape_configs"]
-    shipped = manifests.load("install/nicdra.yaml", tools.LATEST)
+    shipped = manifests.load("install/nicdra.yaml", tools.MAIN)
     (daemons,) = (each for each in shipped if each["kind"] == "DaemonSet")
     pod = daemons["spec"]["template"]
     port = pod["spec"]["containers"][0]["readinessProbe"]["httpGet"]["port"]

@@ -1,12 +1,16 @@
 """The one cluster that tests share, and its tidying between them."""
 
-from lab.control_plane import ControlPlane
+from lab.control_plane import STAND_IN, ControlPlane, not_default
 from lab.kube import ignoring
 from lab.node import Node
 from lab.pods import use_new_namespace
 from lab.util import NODE, Json, wait_for
 
 Gates = tuple[str, ...]
+
+
+def _left(plane: ControlPlane, kind: str) -> list[Json]:
+    return plane.kube.items(kind, "", labelSelector=f"!{STAND_IN}")
 
 
 class Cluster:
@@ -19,7 +23,7 @@ class Cluster:
 
     def begin(self, release: str, gates: Gates, with_node: bool) -> ControlPlane:
         """Get a cluster ready for one test."""
-        plane = self.control_plane
+        plane, gates = self.control_plane, not_default(release, gates)
         if not plane or (plane.release, plane.gates) != (release, gates):
             self.stop()
             plane = self.control_plane = ControlPlane(release, gates)
@@ -43,7 +47,7 @@ class Cluster:
         plane, node = self.control_plane, self.node
         assert plane
         services = [plane.etcd, plane.apiserver, *([node.kubelet, node.containerd] if node else [])]
-        if not all(each.running for each in services) or (node and plane.kube.items("Pod", "")):
+        if not all(each.running for each in services) or (node and _left(plane, "Pod")):
             self.stop()
             return
         try:
@@ -60,7 +64,7 @@ class Cluster:
             plane.controllers.kill()
             plane.scheduler.kill()
         for kind in ("Pod", "ResourceClaim"):
-            for item in kube.items(kind, ""):
+            for item in _left(plane, kind):
                 metadata = item["metadata"]
                 name, namespace = metadata["name"], metadata["namespace"]
                 if metadata.get("finalizers"):

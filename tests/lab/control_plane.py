@@ -5,6 +5,7 @@ import json
 import secrets
 import shutil
 import subprocess
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -17,7 +18,24 @@ from lab.util import NODE, NODE_ADDRESS, Arg, Json, Service, free_ports, run, sc
 
 CONTROLLERS = "resource-claim-controller,garbagecollector,serviceaccount,root-ca-cert-publisher"
 CONTROLLERS += ",namespace,daemonset"
+STAND_IN = "lab/stand-in"  # the label of the pods to which daemons' tokens are bound
+# The first release on which each gate is on by default.
+DEFAULT_FROM = {
+    "DRAConsumableCapacity": "1.36",
+    "DRADeviceTaints": "1.36",
+    "DRAExtendedResource": "1.36",
+    "DRAPartitionableDevices": "1.36",
+    "DRAResourceClaimDeviceStatus": "1.33",
+    "DynamicResourceAllocation": "1.34",
+    "KubeletPodResourcesDynamicResources": "1.34",
+    "ResourceHealthStatus": "1.36",
+}
 KEY_TYPE = ("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes")
+
+
+def not_default(release: str, gates: Iterable[str]) -> tuple[str, ...]:
+    """Return those of the gates that a release must be told about."""
+    return tuple(gate for gate in gates if gate not in DEFAULT_FROM or release < DEFAULT_FROM[gate])
 
 
 class ControlPlane:
@@ -28,7 +46,7 @@ class ControlPlane:
     """
 
     def __init__(
-        self, release: str = tools.LATEST, gates: Iterable[str] = (), addresses: Iterable[str] = ()
+        self, release: str = tools.MAIN, gates: Iterable[str] = (), addresses: Iterable[str] = ()
     ) -> None:
         self.release = release
         self.gates = tuple(gates)
@@ -60,7 +78,8 @@ class ControlPlane:
     def feature_gates(self) -> str:
         """The value of every component's --feature-gates."""
         gates = ["DynamicResourceAllocation", "KubeletPodResourcesDynamicResources", *self.gates]
-        return ",".join(gate if "=" in gate else f"{gate}=true" for gate in gates)
+        needed = not_default(self.release, gates)
+        return ",".join(gate if "=" in gate else f"{gate}=true" for gate in needed)
 
     def certificate(self, name: str, subject: str, *extensions: str) -> tuple[Path, Path]:
         """Issue a certificate and key from the cluster's CA; clients can log in with them."""
@@ -100,12 +119,32 @@ class ControlPlane:
         }
         return self._write(f"{name}.kubeconfig", config)
 
-    def plugin_token(self) -> str:
-        """Return a new token of the shipped service account."""
+    def _stand_in(self, node: str) -> Json:
+        """Return a pod that stands for a node's daemon. It has ended, so no kubelet runs it."""
+        name, namespace = f"stand-in-{zlib.crc32(node.encode()):08x}", manifests.NAMESPACE
+        if found := self.kube.find("Pod", name, namespace):
+            return found
+        spec = {
+            "automountServiceAccountToken": False,
+            "containers": [{"name": "nicdra", "image": "none", "imagePullPolicy": "Never"}],
+            "nodeName": node,
+            "restartPolicy": "Never",
+            "serviceAccountName": manifests.SERVICE_ACCOUNT,
+        }
+        metadata = {"name": name, "namespace": namespace, "labels": {STAND_IN: ""}}
+        self.kube.create({"kind": "Pod", "metadata": metadata, "spec": spec})
+        ended = {"status": {"phase": "Succeeded"}}
+        return self.kube.patch("Pod", f"{name}/status", ended, namespace)
+
+    def plugin_token(self, node: str | None = NODE) -> str:
+        """Return a token of the shipped service account, bound to a pod on `node`, or to none."""
+        spec: Json = {"expirationSeconds": 86400}
+        if node:
+            pod = self._stand_in(node)["metadata"]
+            spec["boundObjectRef"] = {"apiVersion": "v1", "kind": "Pod", "name": pod["name"]}
         name = f"{manifests.SERVICE_ACCOUNT}/token"
         path = self.kube.path("ServiceAccount", name, manifests.NAMESPACE)
-        reply = self.kube.request("POST", path, {"spec": {"expirationSeconds": 86400}})
-        return reply["status"]["token"]
+        return self.kube.request("POST", path, {"spec": spec})["status"]["token"]
 
     def start(self) -> "ControlPlane":
         """Start etcd and the API server, and apply the shipped RBAC and classes."""
@@ -126,7 +165,7 @@ class ControlPlane:
         versions = {RESOURCE_VERSIONS[self.release]}
         if self.release == "1.33":
             versions.add("v1beta1")  # its own components use that
-        if "DRADeviceTaints" in self.gates:
+        if "DRADeviceTaints" in not_default(self.release, self.gates):
             versions.add("v1alpha3")  # the scheduler waits for its DeviceTaintRules
         rules = [
             {"level": "Metadata", "userGroups": ["system:serviceaccounts"]},

@@ -16,8 +16,7 @@ RESOURCE_VERSIONS = {
     "1.31": "v1alpha3",
     "1.32": "v1beta1",
     "1.33": "v1beta2",
-    "1.34": "v1",
-}
+} | dict.fromkeys(("1.34", "1.35", "1.36", "1.37"), "v1")
 GROUPS = {
     "ClusterRole": "rbac.authorization.k8s.io/v1",
     "ClusterRoleBinding": "rbac.authorization.k8s.io/v1",

@@ -70,7 +70,8 @@ class Node:
         """Start everything and wait until the node is Ready."""
         (self.folder / "cni").mkdir()
         (self.folder / "cni/lab.conflist").write_text(json.dumps(POD_NETWORK))
-        (self.folder / "kubelet.yaml").write_text(yaml.safe_dump(KUBELET_CONFIG))
+        old_hosts = {"failCgroupV1": False} if self.control_plane.release >= "1.35" else {}
+        (self.folder / "kubelet.yaml").write_text(yaml.safe_dump(KUBELET_CONFIG | old_hosts))
         paths = {"cdi": CDI_DIR, "debian": tools.debian(), "folder": self.folder}
         (self.folder / "containerd.toml").write_text(CONTAINERD_CONFIG.format(image=IMAGE, **paths))
         CDI_DIR.mkdir(exist_ok=True)
@@ -82,11 +83,10 @@ class Node:
         return self
 
     def start_containerd(self) -> None:
-        root = tools.debian()
-        argv: list[Arg] = [root / "usr/bin/containerd", "--config", self.folder / "containerd.toml"]
-        self.containerd.spawn(
-            argv, {"PATH": f"{root}/usr/bin:{root}/usr/sbin:{os.environ['PATH']}"}
-        )
+        programs = tools.containerd(self.control_plane.release)
+        argv: list[Arg] = [programs / "containerd", "--config", self.folder / "containerd.toml"]
+        path = f"{programs}:{tools.debian()}/usr/sbin:{os.environ['PATH']}"
+        self.containerd.spawn(argv, {"PATH": path})
         self.containerd.wait_until(lambda: accepts(RUNTIME_SOCKET), "its socket was open")
 
     def start_kubelet(self) -> None:
@@ -118,7 +118,8 @@ class Node:
 
     def ctr(self, *argv: Arg, check: bool = True) -> str:
         """Run containerd's client on the kubelet's containers, and return its output."""
-        return run(tools.debian() / "usr/bin/ctr", "-n", "k8s.io", *argv, check=check).stdout
+        ctr = tools.containerd(self.control_plane.release) / "ctr"
+        return run(ctr, "-n", "k8s.io", *argv, check=check).stdout
 
     def containers(self, pod_uid: str, kind: str = "container") -> list[str]:
         """Return the IDs of a pod's running containers, or with kind "sandbox" its sandbox."""

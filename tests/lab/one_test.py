@@ -54,11 +54,11 @@ class Needs:
             source = item.path.read_text()
             if "control_plane" in item.fixturenames:
                 params = item.callspec.params if hasattr(item, "callspec") else {}
-                self.releases.add(params.get("release", tools.LATEST))
+                self.releases.add(params.get("release", tools.MAIN))
             # A file that starts clusters itself may start any release that it names.
             if re.search(r"ControlPlane\(|start_apiserver\([^)]|lab/demo|lab/shell", source):
                 named = {each for each in tools.RELEASES if f'"{each}"' in source}
-                self.releases |= {tools.LATEST, *named}
+                self.releases |= {tools.MAIN, *named}
             self.debian |= "tools.debian(" in source
             self.prometheus |= "tools.prometheus(" in source
             self.example |= 'BUILD / "minimal-driver"' in source

@@ -22,8 +22,7 @@ API_OF_RELEASE = {
     "1.31": "v1alpha4",
     "1.32": "v1beta1",
     "1.33": "v1beta1",
-    "1.34": "v1",
-}
+} | dict.fromkeys(("1.34", "1.35", "1.36", "1.37"), "v1")
 REGISTRATION = "/pluginregistration.Registration/"
 HEALTH = {0: "Unknown", 1: "Healthy", 2: "Unhealthy"}
 

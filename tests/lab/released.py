@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from lab import tools
+from lab import cache
 from lab.util import CACHE, ROOT, LabError, run
 
 # Every released commit, oldest first. Each needs a sample: see tests/samples/make_sample.py.
@@ -46,7 +46,7 @@ def programs(revision: str) -> Path:
     commit = find(revision)
     if not commit:
         raise LabError(f"this clone has no commit {revision}; try `git fetch --unshallow`")
-    return tools.cached(f"nicdra-{commit}", lambda folder: _build(commit, folder))
+    return cache.cached(f"nicdra-{commit}", lambda folder: _build(commit, folder))
 
 
 def daemon_or_skip(commit: str) -> Path:

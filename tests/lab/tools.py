@@ -1,21 +1,22 @@
-"""Finds or fetches the programs of a cluster.
+"""Finds, fetches or builds the programs of a cluster.
 
 A lab has no network, so call `fetch` before entering it; inside, `kubernetes` and `debian`
 then answer from the cache.
 """
 
-import fcntl
 import functools
 import hashlib
 import os
 import platform
+import re
 import shutil
-import sys
 import urllib.request
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
-from lab.util import CACHE, LabError, run
+from lab import cache, golang
+from lab.cache import cached, unpack_debs
+from lab.util import LabError, run
 
 VERSIONS = {
     "1.30": "1.30.3",
@@ -23,54 +24,42 @@ VERSIONS = {
     "1.32": "1.32.3",
     "1.33": "1.33.4",
     "1.34": "1.34.3",
+    "1.35": "1.35.4",
+    "1.36": "1.36.3",
+    "1.37": "1.37.2",
 }
-RELEASES = tuple(VERSIONS)
-LATEST = RELEASES[-1]
+PACKAGED = "1.34"  # the newest release that conda-forge has; later ones are compiled
+MAIN = os.environ.get("NICDRA_K8S") or max(VERSIONS)  # where a test runs that names no release
+RELEASES = tuple(each for each in VERSIONS if each <= PACKAGED or each == MAIN)  # those of one run
+FIRST_ON_CONTAINERD_2 = "1.34"
 PROGRAMS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "kubelet")
 OFFICIAL_DOWNLOADS = "https://dl.k8s.io/release"
 
-# Debian 12's containerd has no CDI. Debian 13's programs run on both, unpacked.
+# Debian 12's containerd has no CDI. Later suites' programs run on it, unpacked.
 NEWER_SUITE = "trixie"
 NEWER_PACKAGES = ("busybox-static", "containerd", "containernetworking-plugins", "etcd-server")
+CONTAINERD_2_SUITE = "forky"
 
 
-def cached(name: str, make: Callable[[Path], None]) -> Path:
-    """Return the cache's folder `name`, first calling `make` to fill it if need be.
-
-    One process makes it while others wait. The stamp is written last, so a folder that was
-    left half made is made again.
-    """
-    folder, stamp = CACHE / name, CACHE / name / ".complete"
-    if stamp.exists():
-        return folder
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with (CACHE / f"{name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not stamp.exists():
-            print(f"Fetching {name} into {CACHE} (once)", file=sys.stderr, flush=True)
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            make(folder)
-            stamp.touch()
-    return folder
+@functools.cache
+def _release_of(program: Path) -> str:
+    flags = ["version", "--client"] if program.name == "kubectl" else ["--version"]
+    found = re.search(r" v(\d+\.\d+)\.\d", run(program, *flags).stdout)
+    return found[1] if found else ""
 
 
-def _on_path(program: str, version: str) -> Path | None:
-    found = shutil.which(program)
-    if not found:
-        return None
-    flags = ["version", "--client"] if program == "kubectl" else ["--version"]
-    return Path(found) if f"v{version}" in run(found, *flags, check=False).stdout.split() else None
-
-
-def _from_conda_forge(folder: Path, version: str) -> None:
-    packages = [f"kubernetes-{part}={version}" for part in ("server", "node", "client")]
-    downloads = folder / "downloads"
-    create = ["micromamba", "create", "--quiet", "--yes", "--channel", "conda-forge"]
-    env = {**os.environ, "MAMBA_ROOT_PREFIX": str(downloads), "CONDA_PKGS_DIRS": str(downloads)}
-    run(*create, "--prefix", folder / "env", *packages, env=env, timeout=3600)
-    shutil.rmtree(downloads, ignore_errors=True)
-    (folder / "bin").symlink_to("env/bin")
+def _named_folder(release: str) -> Path | None:
+    """Return the folder in NICDRA_PROGRAMS that has the release, at whatever patch version."""
+    for name in filter(None, os.environ.get("NICDRA_PROGRAMS", "").split(":")):
+        places = (Path(name, each) for each in ("", "bin", "server/bin", "kubernetes/server/bin"))
+        folder = next((each for each in places if (each / "kube-apiserver").is_file()), None)
+        if not folder:
+            raise LabError(f"NICDRA_PROGRAMS names {name}, which has no kube-apiserver")
+        if _release_of(folder / "kube-apiserver") == release:
+            if missing := [each for each in PROGRAMS if not (folder / each).is_file()]:
+                raise LabError(f"{folder} in NICDRA_PROGRAMS lacks {', '.join(missing)}")
+            return folder.absolute()
+    return None
 
 
 def download_release(folder: Path, version: str, base: str = OFFICIAL_DOWNLOADS) -> None:
@@ -86,7 +75,7 @@ def download_release(folder: Path, version: str, base: str = OFFICIAL_DOWNLOADS)
                 content = reply.read()
         except OSError as error:
             raise LabError(
-                f"cannot download {url}: {error}; put Kubernetes {version} on PATH or try again"
+                f"cannot download {url}: {error}; name its folder in NICDRA_PROGRAMS or try again"
             ) from None
         if [hashlib.sha256(content).hexdigest()] != expected:
             raise LabError(f"{url} does not match its checksum; try again")
@@ -94,52 +83,34 @@ def download_release(folder: Path, version: str, base: str = OFFICIAL_DOWNLOADS)
         (folder / "bin" / program).chmod(0o755)
 
 
+def _make_release(folder: Path, release: str) -> None:
+    version = VERSIONS[release]
+    if release > PACKAGED:
+        golang.build_kubernetes(folder, version, PROGRAMS)
+    elif shutil.which("micromamba"):
+        parts = ("server", "node", "client")
+        cache.from_conda_forge(folder, [f"kubernetes-{part}={version}" for part in parts])
+    else:
+        download_release(folder, version)
+
+
 @functools.cache
 def kubernetes(release: str, program: str) -> Path:
-    """Return one of PROGRAMS at a release such as "1.34"."""
+    """Return one of PROGRAMS at a release such as "1.37"."""
     if release not in VERSIONS:
-        raise LabError(f"no Kubernetes {release!r} in the lab: use one of {', '.join(RELEASES)}")
-    version = VERSIONS[release]
-    source = _from_conda_forge if shutil.which("micromamba") else download_release
-    return _on_path(program, version) or (
-        cached(f"kubernetes-{version}", lambda folder: source(folder, version)) / "bin" / program
+        raise LabError(f"no Kubernetes {release!r} in the lab: use one of {', '.join(VERSIONS)}")
+    name = f"kubernetes-{VERSIONS[release]}"
+    folder = _named_folder(release) or cached(name, lambda to: _make_release(to, release)) / "bin"
+    return folder / program
+
+
+def newest_at_hand() -> str:
+    """Return the newest release that needs no compiling on this machine."""
+    return max(
+        release
+        for release, version in VERSIONS.items()
+        if release <= PACKAGED or cache.has(f"kubernetes-{version}") or _named_folder(release)
     )
-
-
-def debian_mirror() -> str:
-    """Return the Debian archive that this machine's apt uses."""
-    listing = ["apt-get", "indextargets", "--no-release-info", "--format", "$(RELEASE) $(REPO_URI)"]
-    suites = {platform.freedesktop_os_release().get("VERSION_CODENAME"), "stable", "oldstable"}
-    for line in run(*listing, "Component: main").stdout.splitlines():
-        suite, uri = line.split(maxsplit=1)
-        if suite in suites and "debian" in uri:
-            return uri
-    raise LabError("apt's sources name no Debian archive; the lab needs Debian 12 or 13")
-
-
-def unpack_debs(folder: Path, suite: str, packages: Iterable[str]) -> None:
-    """Unpack a suite's packages into `folder`, leaving the machine's apt state alone."""
-    apt = folder / "apt"
-    for part in ("lists/partial", "archives/partial", "debs", "empty"):
-        (apt / part).mkdir(parents=True)
-    keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
-    (apt / "sources.list").write_text(f"deb [signed-by={keyring}] {debian_mirror()} {suite} main\n")
-    settings = {
-        "Dir::Etc::SourceList": apt / "sources.list",
-        "Dir::Etc::SourceParts": apt / "empty",
-        "Dir::State::Lists": apt / "lists",
-        "Dir::State::Status": os.devnull,
-        "Dir::Cache": apt,
-        "Acquire::Languages": "none",
-        "Acquire::Retries": 3,
-        "APT::Sandbox::User": "root",
-    }
-    apt_get = ["apt-get", "-qq", *(f"-o{key}={value}" for key, value in settings.items())]
-    run(*apt_get, "update", "--error-on=any", timeout=3600)
-    run(*apt_get, "download", *packages, cwd=apt / "debs", timeout=3600)
-    for deb in (apt / "debs").iterdir():
-        run("dpkg-deb", "--extract", deb, folder)
-    shutil.rmtree(apt)
 
 
 def debian() -> Path:
@@ -160,9 +131,17 @@ def prometheus(program: str) -> Path:
     return cached("prometheus", lambda to: unpack_debs(to, suite, packages)) / "usr/bin" / program
 
 
+def containerd(release: str) -> Path:
+    """Return the folder of the containerd, its shim and ctr that run under a release."""
+    if release < FIRST_ON_CONTAINERD_2:
+        return debian() / "usr/bin"
+    root = cached("containerd-2", lambda to: unpack_debs(to, CONTAINERD_2_SUITE, ["containerd"]))
+    return root / "usr/bin"
+
+
 def fetch(releases: Iterable[str]) -> None:
     """Make sure that clusters of these releases can start without a network."""
-    for release in releases:
-        for program in PROGRAMS:
-            kubernetes(release, program)
     debian()
+    for release in releases:
+        kubernetes(release, "kubelet")
+        containerd(release)

@@ -25,7 +25,7 @@ def main(arguments: list[str]) -> int:
         os.environ.setdefault("NICDRA_PATIENCE", "900" if in_vm else "240")
         if os.geteuid() == 0:  # building takes root, which `isolation.main` gets by starting over
             fetch(in_vm)
-        isolation.main([isolation.PYTHON, "-m", "lab.kind", *arguments], [tools.LATEST])
+        isolation.main([isolation.PYTHON, "-m", "lab.kind", *arguments], [tools.PACKAGED])
     tests = "tests/kind/test_netdevsim.py" if in_vm else "tests/kind/test_two_nodes.py"
     others = [each for each in arguments if each != "--vm"]
     counts = suite.run_pytest(["-o", f"testpaths={tests}", "--verbose", *others])

@@ -85,7 +85,7 @@ class KindCluster(ControlPlane):
     def __init__(self, engine: Engine, workers: int) -> None:
         self.engine = engine
         self.folder = scratch("kind")
-        self.release = tools.LATEST
+        self.release = tools.PACKAGED
         self.admin_kubeconfig = self.folder / "admin.kubeconfig"
         self._workers = workers
 

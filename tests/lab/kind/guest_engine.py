@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from lab import tools
+from lab import cache
 from lab.kind import engine
 from lab.kind.image import HERE, STOCK, cache_key, engine_programs, node_archive
 from lab.netns import HOST
@@ -34,7 +34,7 @@ def _disk() -> Path:
 
     image = f"{STOCK} {node_archive()} {node_archive().stat().st_mtime}"
     key = cache_key(image, HERE / "confine", HERE / "engine.py", Path(__file__))
-    return tools.cached(f"kind-disk-{key}", fill) / "disk.img"
+    return cache.cached(f"kind-disk-{key}", fill) / "disk.img"
 
 
 class _LargerQemu(Qemu):

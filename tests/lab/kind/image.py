@@ -6,7 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
-from lab import tools
+from lab import cache, tools
 from lab.image import write_image
 from lab.util import ROOT, LabError, run
 
@@ -31,20 +31,20 @@ def engine_programs() -> Path:
     """Return a root that holds dockerd, docker and kind."""
 
     def unpack(folder: Path) -> None:
-        tools.unpack_debs(folder, tools.NEWER_SUITE, ("docker.io", "docker-cli", "kind"))
+        cache.unpack_debs(folder, tools.NEWER_SUITE, ("docker.io", "docker-cli", "kind"))
 
-    return tools.cached("kind-engine", unpack)
+    return cache.cached("kind-engine", unpack)
 
 
 def _build(folder: Path) -> None:
-    programs = [tools.kubernetes(tools.LATEST, name) for name in {*tools.PROGRAMS, "kubeadm"}]
+    programs = [tools.kubernetes(tools.PACKAGED, name) for name in {*tools.PROGRAMS, "kubeadm"}]
     if missing := [path for path in programs if not path.exists()]:
         raise LabError(f"{missing[0]} is missing: install micromamba, or set NICDRA_NODE_IMAGE")
     write_image(folder / "pod.tar")
     # In namespaces of its own, an interrupted build leaves no mount and no process behind.
     private = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
-    sources = (tools.debian_mirror(), tools.debian(), folder / "pod.tar")
-    version = tools.VERSIONS[tools.LATEST]
+    sources = (cache.debian_mirror(), tools.debian(), folder / "pod.tar")
+    version = tools.VERSIONS[tools.PACKAGED]
     run(*private, RECIPE[0], folder, *sources, version, *programs, timeout=3600)
 
 
@@ -61,5 +61,5 @@ def node_archive() -> Path:
     """Return the node image: with STOCK as `docker save` writes it, otherwise its root folder."""
     if STOCK and Path(STOCK).is_file():
         return Path(STOCK).absolute()
-    key = cache_key(STOCK) if STOCK else cache_key(*RECIPE, tools.VERSIONS[tools.LATEST])
-    return tools.cached(f"kind-node-{key}", _pull if STOCK else _build) / "node.tar"
+    key = cache_key(STOCK) if STOCK else cache_key(*RECIPE, tools.VERSIONS[tools.PACKAGED])
+    return cache.cached(f"kind-node-{key}", _pull if STOCK else _build) / "node.tar"

@@ -42,7 +42,7 @@ def main(arguments: list[str]) -> int:
         image()
         if arguments == ["--fetch"]:
             return 0
-    isolation.main([isolation.PYTHON, "-m", "lab.vm", *arguments], [tools.LATEST])
+    isolation.main([isolation.PYTHON, "-m", "lab.vm", *arguments], [tools.MAIN])
 
 
 isolation.exit_with(lambda: main(sys.argv[1:]))

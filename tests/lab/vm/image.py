@@ -5,7 +5,7 @@ import hashlib
 import platform
 from pathlib import Path
 
-from lab import tools
+from lab import cache
 from lab.image import IMAGE
 from lab.util import LabError, run
 
@@ -21,7 +21,7 @@ def image() -> Path:
     def build(folder: Path) -> None:
         # In namespaces of its own, an interrupted build leaves no mount and no process behind.
         private = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
-        run(*private, RECIPE, folder, tools.debian_mirror(), IMAGE, timeout=3600)
+        run(*private, RECIPE, folder, cache.debian_mirror(), IMAGE, timeout=3600)
 
     key = hashlib.sha256(RECIPE.read_bytes() + IMAGE.encode()).hexdigest()
-    return tools.cached(f"vm-{key[:12]}", build)
+    return cache.cached(f"vm-{key[:12]}", build)

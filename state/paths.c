@@ -15,6 +15,7 @@ static const struct {
 	[STATE_PUBLISHED] = { .name = "published.json" },
 	[STATE_DEVICE_PLUGINS] = { .name = "device-plugins.json" },
 	[STATE_WAITING_ROUTES] = { .name = "waiting-routes.json" },
+	[STATE_PF_ORIGINALS] = { .name = "pf-originals.json" },
 	[STATE_LOCKS] = { .name = "lock" },
 };
 

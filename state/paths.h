@@ -17,7 +17,8 @@ enum state_part {
 	STATE_PUBLISHED,      /* a file: see plugin/claims/device_losses.h */
 	STATE_DEVICE_PLUGINS, /* a file: see plugin/daemon/device_plugins.h */
 	STATE_WAITING_ROUTES, /* a file: see nic/waiting_routes.h */
-	STATE_LOCKS,          /* a file: see state/locks.h */
+	STATE_PF_ORIGINALS,   /* a file: see plugin/inventory/pf_originals.h */
+	STATE_LOCKS,          /* a file: see state/locks.h. It stays the last of these. */
 };
 
 /* The path of the part, or of name inside it unless that is NULL. The caller frees it. */

@@ -185,6 +185,7 @@ static int start_inventory(struct daemon *daemon, struct error *err)
 	const struct inventory_options options = {
 		.sysfs_root = daemon->options->sysfs_root,
 		.live = true,
+		.state_dir = daemon->options->state_dir,
 		.context = daemon,
 		.holds = get_holds,
 		.exclude_prepares = exclude_prepares,

@@ -80,7 +80,7 @@ struct stacked_hold {
 };
 
 struct host {
-	const char *root;
+	const char *root, *state_dir;
 	bool live;
 	struct node_config *config;
 	json_t *labels, *foreign;

@@ -323,6 +323,7 @@ int inventory_open(const struct inventory_options *options, struct node_config *
 	*inventory = (struct inventory){
 		.options = *options,
 		.host = { .root = options->sysfs_root,
+			  .state_dir = options->state_dir,
 			  .live = options->live,
 			  .labels = json_deep_copy(labels),
 			  .foreign = json_deep_copy(options->foreign) },

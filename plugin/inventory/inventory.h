@@ -33,6 +33,7 @@ struct inventory_options {
 	bool live;
 
 	/* Each of these may be NULL. */
+	const char *state_dir; /* for noting how a PF was before it is set up */
 	void *context;
 	/* The present holds, borrowed until the next call. A failure (negative) keeps the last ones. */
 	ssize_t (*holds)(void *context, const struct hold **ret);

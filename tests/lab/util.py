@@ -16,6 +16,7 @@ BUILD = ROOT / os.environ.get("BUILD", "build")
 CACHE = Path(os.environ.get("NICDRA_CACHE") or Path.home() / ".cache/nicdra").absolute()
 SHARED = ROOT.parent / "shared"  # optional test data that is not part of the project
 WORK = Path("/run/lab")  # a tmpfs that ends with the lab
+COMMON = Path("/run/lab-common")  # if a lab makes this, the labs inside it see it too
 
 DRIVER = "nic.dra"
 NODE = "node-a"

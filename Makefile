@@ -118,8 +118,9 @@ endif
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 SUBMAKE = $(MAKE) --no-print-directory $(JOBS)
 
-test: ## unit tests, and end-to-end tests on real clusters (ARGS go to pytest)
+test: ## unit tests, and end-to-end tests on real clusters (K8S=1.34 compiles no Kubernetes; ARGS go to pytest)
 	@scripts/install-deps build lab test
+	@tests/lab/fetch all >/dev/null
 	@$(SUBMAKE) all example unit-programs
 	@tests/run $(ARGS)
 
@@ -134,13 +135,15 @@ test-vm: ## tests on real SR-IOV and RDMA drivers in a VM (ARGS=--quick for the 
 
 demo: ## watch pods get NICs on a throw-away cluster (K8S=1.30 to 1.37)
 	@scripts/install-deps build lab
+	@tests/lab/fetch >/dev/null
 	@$(SUBMAKE) all
-	@tests/lab/demo $(K8S)
+	@tests/lab/demo
 
 lab: ## a shell in such a cluster
 	@scripts/install-deps build lab
+	@tests/lab/fetch >/dev/null
 	@$(SUBMAKE) all
-	@tests/lab/shell $(K8S)
+	@tests/lab/shell
 
 FILES ?= $(C_FILES)
 

@@ -4,5 +4,5 @@ bench: ## measure the daemon, beside BASELINE=COMMIT or the plugins in PEERS=FIL
 	@scripts/install-deps build lab test
 	@$(SUBMAKE) all
 	@$(if $(filter settings,$(ROWS)),tests/run-vm --fetch)
-	@tests/lab/enter 1.34 /usr/bin/python3 -m bench $(if $(BASELINE),--baseline '$(BASELINE)') \
+	@tests/lab/enter main /usr/bin/python3 -m bench $(if $(BASELINE),--baseline '$(BASELINE)') \
 		$(if $(PEERS),--peers '$(PEERS)') $(ROWS)

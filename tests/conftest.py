@@ -1,13 +1,14 @@
 """The fixtures of the end-to-end tests. docs/testing.md describes them."""
 
 import contextlib
+import itertools
 import os
 
 import pytest
 
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # its handlers can stall subprocess; before import
 
-from lab import cdi, isolation, tools
+from lab import cdi, isolation, tools, turns
 from lab.claims import Claims
 from lab.cluster import Cluster
 from lab.control_plane import not_default
@@ -21,6 +22,14 @@ from lab.runtime import Sandbox
 LOGS = pytest.StashKey[list]()  # the services whose logs a failed test shows
 FAILED = pytest.StashKey[bool]()
 SPECS = pytest.StashKey[list]()  # one entry for each CDI spec seen in the run
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--main-only",
+        action="store_true",
+        help="keep only the tests that run on the release that K8S names",
+    )
 
 
 def pytest_configure(config):
@@ -38,17 +47,57 @@ def gates_of(item):
     return tuple(sorted(marker.kwargs.get("gates", ()))) if marker else ()
 
 
-def pytest_collection_modifyitems(items):
+def release_of(item):
+    """Return the release that a test runs on, or "" if it asks for none."""
+    params = item.callspec.params if hasattr(item, "callspec") else {}
+    return params.get("release", tools.MAIN) if "release" in item.fixturenames else ""
+
+
+def cluster_of(item):
+    if "control_plane" not in item.fixturenames:
+        return ("", (), False)
+    release = release_of(item)
+    return (release, not_default(release, gates_of(item)), "node" in item.fixturenames)
+
+
+def skip_if_out_of_reach(item):
+    marker, release = item.get_closest_marker("k8s"), release_of(item) or tools.MAIN
+    since = marker.kwargs.get("since", "") if marker else ""
+    if release < since:
+        item.add_marker(pytest.mark.skip(f"needs Kubernetes {since} or later, not {release}"))
+    elif "control_plane" in item.fixturenames and release not in tools.RELEASES:
+        item.add_marker(pytest.mark.skip(f"needs Kubernetes {release}: run it with K8S={release}"))
+
+
+def pytest_collection_modifyitems(config, items):
     """Put the tests of one cluster together, with those that need its kubelet last."""
-
-    def cluster_of(item):
-        if "control_plane" not in item.fixturenames:
-            return ("", (), False)
-        params = item.callspec.params if hasattr(item, "callspec") else {}
-        release = params.get("release", tools.MAIN)
-        return (release, not_default(release, gates_of(item)), "node" in item.fixturenames)
-
+    if config.getoption("main_only"):
+        config.hook.pytest_deselected(items=[it for it in items if release_of(it) != tools.MAIN])
+        items[:] = [it for it in items if release_of(it) == tools.MAIN]
+    for item in items:
+        skip_if_out_of_reach(item)
     items.sort(key=cluster_of)
+
+
+def batch_of(item):
+    """Name the tests that stay in one lab: an older release's cluster, or else a file's part."""
+    release, gates, with_node = cluster_of(item)
+    if release in ("", tools.MAIN):
+        return f"{release} {gates} {with_node} {item.path.name}"
+    return f"{release} {gates}"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtestloop(session):
+    """In one of several labs, run only what no other has taken."""
+    if not turns.wanted() or session.testsfailed or session.config.getoption("collectonly"):
+        return None
+    mine = itertools.chain(turns.take(session.items, batch_of), [None])
+    for item, following in itertools.pairwise(mine):
+        session.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        if session.shouldfail or session.shouldstop:
+            raise session.Failed(session.shouldfail or session.shouldstop)
+    return True
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -14,7 +14,7 @@ import requests
 
 from bench.client import Client, now
 from bench.programs import Program
-from lab.claims import Claim, Claims, Request, opaque
+from lab.claims import Claim, Claims, Request, on_node, opaque
 from lab.control_plane import ControlPlane
 from lab.hardware import Hardware
 from lab.netns import Netns
@@ -138,7 +138,7 @@ class Contender(Service):
             "config": [opaque(config, source="FromClaim")] if config else [],
         }
         pod = {"resource": "pods", "name": claim.name, "uid": str(uuid.uuid4())}
-        status = {"allocation": {"devices": devices}, "reservedFor": [pod]}
+        status = {"allocation": on_node(self.node, devices), "reservedFor": [pod]}
         kube.patch("ResourceClaim", f"{claim.name}/status", {"status": status})
         return claim
 

@@ -120,7 +120,9 @@ class Stage(contextlib.ExitStack):
         self.plane.add_node(name)
         self.callback(self.plane.kube.delete, "Node", name)
         network = self._own_network() if program.own_network else HOST
-        kubeconfig = self._accounts[program.name][1]
+        user, kubeconfig = self._accounts[program.name]
+        if user == manifests.USER:
+            kubeconfig = self.plane.kubeconfig_of(name)
         made = Contender(program, self.plane, name, kubeconfig, hardware, self.folder(), network)
         self.callback(made.close)
         return made

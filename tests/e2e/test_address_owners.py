@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lab import manifests
+from lab import manifests, tools
+from lab.claims import on_node
 from lab.netns import HOST
 from lab.plugin import Plugin
 from lab.proxy import Proxy, status
@@ -115,7 +116,7 @@ def test_a_lost_nodes_address_goes_back_once_its_claim_has_gone(
 ):
     control_plane.start_scheduling()
     control_plane.add_node("node-b")
-    lost = make_daemon(hardware, control_plane.plugin_kubeconfig, node_name="node-b")
+    lost = make_daemon(hardware, control_plane.kubeconfig_of("node-b"), node_name="node-b")
     lost.configure(ONE_ADDRESS)
     lost.start()
     claim = claims.allocated(hardware.vfs[0].name, config=FROM_POOL, pool="node-b")
@@ -247,7 +248,7 @@ def test_a_new_pool_leaves_out_what_claims_have_written(daemon, plugin, claims, 
     assert "it is full" in plugin.refusal(claims.allocated(hardware.vfs[1].name, config=FROM_POOL))
 
 
-@pytest.mark.k8s("1.30", "1.34")
+@pytest.mark.k8s("1.30", tools.MAIN)
 def test_written_addresses_that_no_pool_can_give_out_stay_free(daemon, plugin, claims, hardware):
     daemon.configure(ONE_ADDRESS)
     daemon.start()
@@ -454,13 +455,13 @@ def move(daemon, make_daemon, control_plane, claims, hardware, kube):
 
     def moved(config):
         control_plane.add_node("node-b")
-        dead = make_daemon(hardware, control_plane.plugin_kubeconfig, node_name="node-b")
+        dead = make_daemon(hardware, control_plane.kubeconfig_of("node-b"), node_name="node-b")
         dead.configure(ONE_ADDRESS)
         dead.start()
         claim = claims.allocated(hardware.vfs[0].name, config=config, pool="node-b")
         Plugin(dead.socket, dead.registration_socket).prepare(claim)
         dead.kill()
-        allocation = claims.status(claim.name)["allocation"]
+        allocation = on_node(NODE, claims.status(claim.name)["allocation"]["devices"])
         allocation["devices"]["results"][0] |= {"pool": NODE, "device": hardware.vfs[1].name}
         kube.patch("ResourceClaim", f"{claim.name}/status", {"status": None})
         kube.patch("ResourceClaim", f"{claim.name}/status", {"status": {"allocation": allocation}})

@@ -57,7 +57,7 @@ def test_two_daemons_give_fifty_claims_fifty_addresses(
     other_hardware = Hardware(prefix="enb")
     request.addfinalizer(other_hardware.close)
     other_hardware.add_card(vfs=13)
-    other = make_daemon(other_hardware, control_plane.plugin_kubeconfig, node_name="node-b")
+    other = make_daemon(other_hardware, control_plane.kubeconfig_of("node-b"), node_name="node-b")
     for each in (daemon, other):
         each.configure(pool(range="192.0.2.10-192.0.2.59"))  # not one to spare
         each.start()

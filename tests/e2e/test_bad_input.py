@@ -6,6 +6,7 @@ import uuid
 import grpc
 import pytest
 
+from lab import tools
 from lab.claims import Claim
 from lab.plugin import REGISTRATION, SERVICES, call
 
@@ -70,7 +71,7 @@ def test_a_claim_with_another_uid(daemon, plugin, claims, hardware):
     assert "UID" in refused(daemon, plugin, dataclasses.replace(claim, uid=str(uuid.uuid4())))
 
 
-@pytest.mark.k8s("1.31", "1.34")
+@pytest.mark.k8s("1.31", tools.MAIN)
 def test_a_claim_with_no_allocation(daemon, plugin, claims):
     daemon.start()
     assert "allocat" in refused(daemon, plugin, claims.create())
@@ -81,7 +82,7 @@ def test_a_claim_that_does_not_exist(daemon, plugin, kube):
     assert "absent" in refused(daemon, plugin, Claim("absent", kube.namespace, str(uuid.uuid4())))
 
 
-@pytest.mark.k8s("1.30", "1.34")
+@pytest.mark.k8s("1.30", tools.MAIN)
 def test_a_claim_for_another_node(daemon, plugin, claims, hardware):
     daemon.start()
     claim = claims.allocated(hardware.vfs[0].name, pool="node-b")

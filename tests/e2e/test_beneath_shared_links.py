@@ -20,12 +20,16 @@ def reasons(daemon):
     return {each["name"]: each.get("reason") for each in listed}
 
 
-def test_a_share_parent_is_withheld_and_refused(daemon, plugin, claims, hardware, kube):
+def test_a_share_parent_is_withheld_and_refused(
+    control_plane, daemon, plugin, claims, hardware, kube
+):
     pf, (parent, *others) = hardware.pfs[0], hardware.vfs
     HOST.ip("link", "set", parent.ifname, "up")
     daemon.configure({"groups": [sharing(pf, parent=parent.ifname), TAKE_VFS]})
     daemon.start()
-    slices.wait_published(kube, [f"{pf.name}-share-0", *(vf.name for vf in others)])
+    slices.wait_published(
+        kube, [*slices.shares(control_plane, pf.name, 1), *(vf.name for vf in others)]
+    )
     reason = f"carries the shared NICs of group s: {parent.ifname} is their parent"
     assert reason in plugin.refusal(claims.allocated(parent.name))
 
@@ -33,10 +37,10 @@ def test_a_share_parent_is_withheld_and_refused(daemon, plugin, claims, hardware
     slices.wait_published(kube, [vf.name for vf in hardware.vfs])
 
 
-def test_what_lies_beneath_a_parent_is_withheld_at_any_depth(daemon, hardware, kube):
+def test_what_lies_beneath_a_parent_is_withheld_at_any_depth(control_plane, daemon, hardware, kube):
     """top is a macvlan on a bridge, whose ports are one VF and a macvlan on another."""
     pf, (port, lower, *others) = hardware.pfs[0], hardware.vfs
-    rest = [f"{pf.name}-share-0", *(vf.name for vf in others)]
+    rest = [*slices.shares(control_plane, pf.name, 1), *(vf.name for vf in others)]
     HOST.ip("link", "add", "middle", "up", "type", "bridge")
     HOST.ip("link", "set", port.ifname, "master", "middle", "up")
     HOST.ip("link", "add", "top", "up", "link", "middle", "type", "macvlan")

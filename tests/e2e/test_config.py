@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from lab import slices
+from lab import slices, tools
 from lab.claims import Request
 from lab.daemon import NICDRA, node_config
 from lab.pods import use_new_namespace
@@ -123,7 +123,7 @@ def test_a_swapped_config_is_followed_and_a_bad_one_is_not(daemon, kube, hardwar
     slices.wait_published(kube, names(third))
 
 
-@pytest.mark.k8s("1.30", "1.34")
+@pytest.mark.k8s("1.30", tools.MAIN)
 def test_bad_parameters_are_refused_before_anything_is_touched(daemon, hardware, claims, plugin):
     pf = hardware.pfs[0]
     daemon.configure(only(pf, allow={"vlans": True, "qos": True}))
@@ -163,7 +163,7 @@ def test_a_group_admits_only_its_namespaces(daemon, control_plane, hardware, cla
     plugin.unprepare(admitted)
 
 
-@pytest.mark.k8s("1.30", "1.34")
+@pytest.mark.k8s("1.30", tools.MAIN)
 @pytest.mark.hardware(cards=1, vfs=4)
 def test_refusals_reach_the_pods_events(daemon, hardware, claims, pods):
     pf = hardware.pfs[0]

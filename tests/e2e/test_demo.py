@@ -4,10 +4,11 @@ import re
 
 import pytest
 
+from lab import tools
 from lab.util import ROOT, run
 
 
-@pytest.mark.parametrize("target", ["1.30", "1.34"])
+@pytest.mark.parametrize("target", ["1.30", tools.MAIN])
 def test_the_demo_runs_to_its_end(in_lab, target):
     output = run(ROOT / "tests/lab/demo", target).stdout
     assert re.findall(r"^\[(\d)/8\]", output, re.MULTILINE) == list("12345678")
@@ -20,7 +21,7 @@ def test_the_demo_runs_to_its_end(in_lab, target):
 
 def test_the_shell_has_kubectl_and_nicdra(in_lab):
     script = "kubectl get nodes -o name; nicdra list | grep -c ^pci-; exit 7"
-    done = run(ROOT / "tests/lab/shell", input=script, check=False)
+    done = run(ROOT / "tests/lab/shell", tools.MAIN, input=script, check=False)
     assert (done.stdout.split()[-2:], done.returncode) == (["node/node-a", "8"], 7), done.stderr
 
 

@@ -6,7 +6,7 @@ import uuid
 
 import pytest
 
-from lab import slices
+from lab import slices, tools
 from lab.claims import RDMA_VF, Request
 from lab.netns import HOST
 from lab.util import wait_for
@@ -28,7 +28,7 @@ def wait_slices_name(kube, text, named):
     wait_for(agree, f"the slices to {'show' if named else 'drop'} {text}")
 
 
-@pytest.mark.k8s("1.30", "1.34")
+@pytest.mark.k8s("1.30", tools.MAIN)
 @pytest.mark.parametrize("daemon_is", ["up", "down"])
 def test_only_claims_from_before_the_loss_wait(
     daemon, node, plugin, claims, hardware, kube, daemon_is
@@ -178,7 +178,7 @@ def interface_of(daemon, claim):
     return record["devices"][0]["config"]["interface"]["name"]
 
 
-@pytest.mark.k8s("1.30", "1.34")
+@pytest.mark.k8s("1.30", tools.MAIN)
 def test_a_device_that_has_left_its_group_is_not_given_bare(
     daemon, node, plugin, claims, hardware, kube
 ):
@@ -215,7 +215,9 @@ def test_each_claim_waits_for_the_group_of_its_own_time(daemon, plugin, claims, 
         assert interface_of(daemon, allocated[name]) == "one"
 
 
-def test_a_renamed_group_that_the_slices_have_no_room_for(daemon, plugin, claims, hardware, kube):
+def test_a_renamed_group_that_the_slices_have_no_room_for(
+    control_plane, daemon, plugin, claims, hardware, kube
+):
     select = {"rdmaDevices": [hardware.pfs[0].rdma]}
 
     def configure(name):
@@ -224,11 +226,11 @@ def test_a_renamed_group_that_the_slices_have_no_room_for(daemon, plugin, claims
 
     configure("old")
     daemon.start()
-    offers = [f"{hardware.pfs[0].name}-share-{n}" for n in range(2)]
+    offers = slices.shares(control_plane, hardware.pfs[0].name, 2)
     wait_for(lambda: offers[0] in slices.devices(kube), "the shares")
     assert "group" not in slices.devices(kube)[offers[0]]["attributes"]
     early = claims.allocated(offers[0])
     configure("new")
     wait_dated(daemon, "leftAt")
     assert 'it has left group "old"' in plugin.refusal(early)
-    plugin.prepare(claims.allocated(offers[1]))
+    plugin.prepare(claims.allocated(offers[-1]))

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from lab import slices
+from lab import slices, tools
 from lab.claims import Request
 from lab.daemon import NICDRA
 from lab.netns import HOST
@@ -216,7 +216,7 @@ def test_bad_input_prints_its_cause_and_nothing_else(text, cause):
     assert cause in done.stderr
 
 
-@pytest.mark.k8s("1.30", "1.34")
+@pytest.mark.k8s("1.30", tools.MAIN)
 def test_a_pod_runs_on_what_was_imported(daemon, claims, pods, kube, hardware, request):
     definition = attachment({"type": "sriov", "ipam": {}})
     flags = ["--resource-api", kube.resource_api.split("/")[1]]

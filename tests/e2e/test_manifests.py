@@ -44,7 +44,7 @@ def publish(kube, name, driver, devices):
     kube.create({"kind": "ResourceSlice", "metadata": {"name": name}, **body})
 
 
-@pytest.mark.k8s("1.30", "1.34")
+@pytest.mark.k8s("1.30", tools.MAIN)
 @pytest.mark.parametrize(
     ("device_class", "select", "expected"),
     [
@@ -64,7 +64,7 @@ def test_classes_select_their_devices(control_plane, kube, claims, device_class,
     assert set(claims.devices(claim.name)) == expected
 
 
-@pytest.mark.parametrize("target", tools.RELEASES[1:-1])
+@pytest.mark.parametrize("target", ["1.31", "1.32", "1.33"])
 def test_the_documented_conversion_is_the_tested_one(target):
     lines = (manifests.FOLDER / "README.md").read_text().splitlines()
     command = lines[lines.index(f"# {target}") + 1].removesuffix(" | kubectl apply -f -")

@@ -7,7 +7,7 @@ import shutil
 import pytest
 import yaml
 
-from lab import cdi, manifests
+from lab import cdi, manifests, tools
 from lab.node import CDI_DIR, KUBELET_DIR
 from lab.plugin import Plugin
 from lab.pods import Pods
@@ -51,7 +51,7 @@ def driver(control_plane, kube):
     assert "forbidden" not in service.log()
 
 
-@pytest.mark.k8s("1.30", "1.34")
+@pytest.mark.k8s("1.30", tools.MAIN)
 def test_a_pod_gets_its_device_and_gives_it_back(control_plane, node, driver, kube, release):
     names = ["kubernetes-1.30.yaml"] if release == "1.30" else ["class.yaml", "pod.yaml"]
     *others, manifest = load(*names)

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from lab import examples, multus
+from lab import examples, multus, tools
 from lab.claims import VF, Request
 from lab.multus import MASTER, V4_1, V4_3, needs
 from lab.netns import HOST
@@ -72,8 +72,8 @@ def cell(release, version, key, template):
         cell("1.30", V4_1, VF, template=True),
         cell("1.30", V4_1, VF, template=False),
         cell("1.30", V4_3, "{claim}", template=False),
-        cell("1.34", V4_3, "{claim}", template=False),
-        cell("1.34", MASTER, RESOURCE, template=True),
+        cell(tools.MAIN, V4_3, "{claim}", template=False),
+        cell(tools.MAIN, MASTER, RESOURCE, template=True),
     ],
 )
 def test_each_pod_has_the_nic_of_its_claim(start, pod_with, hardware, version, key, template):
@@ -89,9 +89,9 @@ def test_each_pod_has_the_nic_of_its_claim(start, pod_with, hardware, version, k
 @pytest.mark.parametrize(
     ("release", "version", "key", "template"),
     [
-        cell("1.34", V4_1, VF, template=False),
-        cell("1.34", V4_3, "{claim}", template=True),
-        cell("1.34", MASTER, RESOURCE, template=False),
+        cell(tools.MAIN, V4_1, VF, template=False),
+        cell(tools.MAIN, V4_3, "{claim}", template=True),
+        cell(tools.MAIN, MASTER, RESOURCE, template=False),
     ],
 )
 def test_where_multus_finds_no_device_no_pod_starts(
@@ -105,7 +105,10 @@ def test_where_multus_finds_no_device_no_pod_starts(
 
 @pytest.mark.parametrize(
     ("release", "version"),
-    [pytest.param("1.30", V4_1, marks=needs(V4_1)), pytest.param("1.34", V4_3, marks=needs(V4_3))],
+    [
+        pytest.param("1.30", V4_1, marks=needs(V4_1)),
+        pytest.param(tools.MAIN, V4_3, marks=needs(V4_3)),
+    ],
 )
 def test_the_hook_blocks_a_container_that_got_another_nic_or_none(
     start, kube, claims, pods, hardware, version
@@ -137,7 +140,7 @@ def test_the_example(start, kube, claims, pods, hardware):
     assert multus.status(pod)["ips"] == ["192.0.2.1"]
 
 
-@pytest.mark.k8s("1.30", "1.34")
+@pytest.mark.k8s("1.30", tools.MAIN)
 def test_device_info_is_there_for_every_multus(daemon, plugin, claims, hardware, release):
     daemon.configure({"groups": [GROUP]})
     daemon.start()

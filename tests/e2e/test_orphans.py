@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from lab import tools
 from lab.claims import Request
 from lab.netns import HOST
 from lab.node import KUBELET_DIR
@@ -115,7 +116,7 @@ def test_a_claim_that_the_kubelet_forgot_is_swept_for_the_next_pod(
     assert daemon.traces(claim.uid) == []
 
 
-@pytest.mark.k8s("1.30", "1.34")
+@pytest.mark.k8s("1.30", tools.MAIN)
 def test_restarts_of_the_kubelet_and_the_runtime_disturb_no_pod(
     daemon, node, claims, pods, hardware
 ):

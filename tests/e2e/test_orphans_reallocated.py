@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from lab import tools
 from lab.proxy import Proxy, hang
 from lab.util import DRIVER, NODE, wait_for
 
@@ -16,7 +17,7 @@ def prepared_uids(daemon):
     return [path.stem for path in daemon.records()]
 
 
-@pytest.mark.k8s("1.30", "1.34")
+@pytest.mark.k8s("1.30", tools.MAIN)
 @pytest.mark.parametrize(("old", "new"), [(DRIVER, "gpu.example.com"), (NODE, "node-b")])
 def test_a_claim_that_is_allocated_elsewhere_is_swept(
     daemon, plugin, claims, hardware, kube, old, new

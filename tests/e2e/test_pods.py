@@ -9,9 +9,9 @@ from lab.claims import Request
 from lab.netns import HOST
 from lab.plugin import pod_resources
 from lab.pods import container
-from lab.util import DRIVER, wait_for
+from lab.util import DRIVER, NODE, wait_for
 
-both_ends = pytest.mark.k8s("1.30", "1.34")
+both_ends = pytest.mark.k8s("1.30", tools.MAIN)
 PCIE_ROOT = "resource.kubernetes.io/pcieRoot"
 
 
@@ -37,13 +37,19 @@ def start_example(kube, pods, name):
     return pods[name]
 
 
-@pytest.mark.k8s(*tools.RELEASES)
+@pytest.mark.k8s(*tools.VERSIONS)
 def test_the_example_runs_on_every_release(daemon, kube, claims, pods, hardware, release):
+    node = kube.get("Node", NODE)["status"]["nodeInfo"]
+    assert node["kubeletVersion"].startswith(f"v{release}.")
+    runtime = "1.7." if release < tools.FIRST_ON_CONTAINERD_2 else "2."
+    assert node["containerRuntimeVersion"].startswith(f"containerd://{runtime}")
+    before = HOST.links()
     daemon.start()
     pod = start_example(kube, pods, "rdma-vf").wait_running()
     [claim] = pod.claim_names()
     [nic] = map(hardware.__getitem__, claims.devices(claim))
     assert_holds_only(pod, nic, "NET_NIC_0")
+    assert nic.ifname not in HOST.links()
     assert nic.address in json.dumps(json.loads(pod.sh("cat /run/nicdra/net/nic-0/device.json")))
     assert pod.exec("touch /run/nicdra/net/nic-0/new", check=False).returncode != 0
     major, minor = pod.sh(f"stat -c '%t %T' /dev/infiniband/{nic.uverbs}").split()
@@ -52,6 +58,8 @@ def test_the_example_runs_on_every_release(daemon, kube, claims, pods, hardware,
     wait_for(lambda: nic.uverbs in pod.logs(), "the example to print its nodes")
     pod.delete()
     assert_all_free(daemon, hardware)
+    assert HOST.links()[nic.ifname] == before[nic.ifname]
+    wait_for(lambda: not kube.items("ResourceClaim"), "the claim to go")
 
 
 @both_ends

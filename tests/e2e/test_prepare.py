@@ -12,7 +12,7 @@ from lab.claims import Request
 from lab.netns import HOST
 from lab.util import DRIVER, NODE, run
 
-both_ends = pytest.mark.k8s("1.30", "1.34")
+both_ends = pytest.mark.k8s("1.30", tools.MAIN)
 
 
 def assert_nothing_left(daemon, claim):

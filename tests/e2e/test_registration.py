@@ -5,7 +5,7 @@ import signal
 import grpc
 import pytest
 
-from lab import slices
+from lab import slices, tools
 from lab.plugin import call
 from lab.util import DRIVER, accepts, wait_for
 
@@ -60,7 +60,7 @@ def test_an_unknown_method_is_unimplemented(daemon):
         assert raised.value.code() == grpc.StatusCode.UNIMPLEMENTED
 
 
-@pytest.mark.k8s("1.30", "1.34")
+@pytest.mark.k8s("1.30", tools.MAIN)
 def test_registers_again_after_a_kubelet_restart(daemon, node, kube, claims, pods, hardware):
     daemon.start()
     first = pods.run(claims.create())

@@ -47,6 +47,7 @@ def eight_pods_share_and_the_ninth_waits(daemon, claims, pods, nic, offers):
 
 
 @one_nic
+@pytest.mark.k8s("1.34")  # where the gate is off
 def test_sharing_as_numbered_slots(daemon, claims, pods, hardware):
     nic = hardware.pfs[0]
     slots = [f"{nic.name}-share-{slot}" for slot in range(8)]
@@ -54,14 +55,14 @@ def test_sharing_as_numbered_slots(daemon, claims, pods, hardware):
 
 
 @one_nic
-@pytest.mark.k8s("1.34", gates=GATES)
+@pytest.mark.k8s(gates=GATES)
 def test_sharing_through_consumable_capacity(daemon, claims, pods, hardware):
     nic = hardware.pfs[0]
     eight_pods_share_and_the_ninth_waits(daemon, claims, pods, nic, [nic.name])
 
 
 @one_nic
-@pytest.mark.k8s("1.34", gates=GATES)
+@pytest.mark.k8s(gates=GATES)
 def test_the_scheduler_does_not_oversubscribe_a_shared_nic(daemon, claims, pods, hardware):
     daemon.configure(share(hardware.pfs[0]))
     daemon.start()
@@ -179,6 +180,7 @@ def test_a_tenant_cannot_speak_for_the_other_users(daemon, plugin, claims, hardw
 
 
 @one_nic
+@pytest.mark.k8s("1.34")  # where each share is a device
 def test_a_nic_that_is_no_longer_shared_stays_only_for_its_holders(
     daemon, plugin, claims, hardware, kube
 ):

@@ -7,10 +7,10 @@ from collections import Counter
 import pytest
 import requests
 
+from lab import tools
 from lab.slices import slices
 from lab.util import DRIVER, NODE, PATIENCE, wait_for
 
-RELEASES = ("1.31", "1.32", "1.33", "1.34")
 KIND = {"kind": "ResourceSlice"}  # which the items of a list lack
 
 
@@ -80,7 +80,7 @@ class History:
         return complete
 
 
-@pytest.mark.k8s(*RELEASES)
+@pytest.mark.k8s(*tools.RELEASES[1:])
 def test_idle_and_restarted_daemons_write_nothing(release, control_plane, daemon, kube, hardware):
     daemon.configure({})
     daemon.start()
@@ -141,7 +141,7 @@ def test_1024_vfs(control_plane, daemon, kube, hardware):
     assert slice_writes(control_plane, 18) == ["create"] * 16 + ["update", "create"]
 
 
-@pytest.mark.k8s("1.31", "1.34")
+@pytest.mark.k8s("1.31", tools.MAIN)
 def test_deleted_slices_return(release, daemon, kube, hardware):
     daemon.start()
     for _ in range(3):  # each time right after a create

@@ -2,10 +2,11 @@
 
 import pytest
 
+from lab import tools
 from lab.claims import Claims, Request
 from lab.control_plane import ControlPlane
 from lab.plugin import Plugin
-from lab.pods import Pods
+from lab.pods import Pods, use_new_namespace
 from lab.slices import devices, slices, wait_published
 from lab.util import GATES, NODE, wait_for
 
@@ -44,6 +45,7 @@ def dry_runs(plane):
     return [each for each in plane.plugin_writes() if "dryRun" in each["requestURI"]]
 
 
+@pytest.mark.k8s("1.34")
 def test_without_gates_the_plain_forms_come_first_time(control_plane, daemon, kube, hardware):
     limited, shared = configure(daemon, hardware)
     daemon.start()
@@ -60,8 +62,10 @@ def test_without_gates_the_plain_forms_come_first_time(control_plane, daemon, ku
     assert [daemon.log().count(f"lacks {gate}") for gate in GATES] == [1, 1, 1]
 
 
-@pytest.mark.k8s(gates=GATES)
-def test_with_gates_a_restart_finds_the_slices_right(control_plane, daemon, kube, hardware):
+@pytest.mark.k8s("1.34", tools.MAIN, gates=GATES)
+def test_with_gates_a_restart_finds_the_slices_right(
+    control_plane, daemon, kube, hardware, release
+):
     limited, shared = configure(daemon, hardware)
     cordon(kube, "true")
     daemon.start()
@@ -77,11 +81,16 @@ def test_with_gates_a_restart_finds_the_slices_right(control_plane, daemon, kube
     [consumed] = found[limited.vfs[0].name]["consumesCounters"]
     assert consumed["counters"] == {"bandwidth": {"value": "40G"}}
 
+    # From 1.35 a slice has devices or counters, and never both.
+    [counting] = [each["spec"] for each in slices(kube) if "sharedCounters" in each["spec"]]
+    assert [each["name"] for each in counting["sharedCounters"]] == [consumed["counterSet"]]
+    assert ("devices" in counting) == (release < "1.35")
+
     before, probes = slices(kube), len(dry_runs(control_plane))
     daemon.restart()
     daemon.wait_log("0 writes")
     assert slices(kube) == before
-    assert len(dry_runs(control_plane)) == probes + 1  # for the form of the counters
+    assert len(dry_runs(control_plane)) == probes + ("devices" in counting)  # their form
 
 
 @pytest.mark.k8s(gates=GATES)
@@ -100,30 +109,6 @@ def test_a_taint_keeps_its_time(daemon, kube, hardware):
     wait_for(lambda: "nic.dra/unhealthy" in taints(kube, vf), "the second taint")
     assert taints(kube, vf)["nic.dra/cordon"]["timeAdded"] == then
     assert {each["effect"] for each in taints(kube, vf).values()} == {"NoSchedule"}
-
-
-@pytest.fixture
-def scheduled(control_plane):
-    """Makes pods that the real scheduler places, and that no kubelet runs."""
-    control_plane.start_scheduling()
-    return Pods(control_plane)
-
-
-@pytest.mark.hardware(vfs=3)
-@pytest.mark.k8s("1.33", "1.34", gates=("DRAPartitionableDevices",))
-def test_the_scheduler_cannot_oversubscribe_a_pf(scheduled, daemon, claims, kube, hardware):
-    limited, _ = configure(daemon, hardware)
-    daemon.start()
-    wait_for(lambda: limited.vfs[0].name in devices(kube), "the VFs")
-    made = [claims.create(Request(select={"pfName": limited.ifname})) for _ in range(3)]
-    for claim in made[:2]:
-        first = scheduled.create(claim)
-        wait_for(lambda claim=claim: claims.devices(claim.name), "an allocation")
-    scheduled.create(made[2]).wait_event("cannot allocate all claims")
-    assert claims.devices(made[2].name) == []
-
-    kube.delete("Pod", first.name, gracePeriodSeconds=0)
-    wait_for(lambda: claims.devices(made[2].name), "the bandwidth that has come free")
 
 
 def test_upgrades_and_gates_are_followed(in_lab, hardware, make_daemon):
@@ -154,4 +139,32 @@ def test_upgrades_and_gates_are_followed(in_lab, hardware, make_daemon):
         plane.restart_apiserver(gates=())
         wait_published(kube, [vf.name for vf in hardware.vfs] + slots)
         wait_for(lambda: not counted(), "the counters to go")
+        assert daemon.stop() == 0
+
+
+@pytest.mark.k8s(since="1.35")
+def test_counters_move_to_their_own_slice_at_an_upgrade(in_lab, hardware, make_daemon, release):
+    with ControlPlane("1.34", GATES) as plane:
+        kube = plane.kube
+        plane.add_node()
+        daemon = make_daemon(hardware, plane.plugin_kubeconfig)
+        limited, shared = configure(daemon, hardware)
+        daemon.start()
+        names = [vf.name for vf in hardware.vfs] + [shared.name]
+        wait_published(kube, names)
+
+        def contents():
+            specs = [each["spec"] for each in slices(kube)]
+            whole = all(spec["pool"]["resourceSliceCount"] == len(specs) for spec in specs)
+            return whole and sorted(sorted({"devices", "sharedCounters"} & set(x)) for x in specs)
+
+        assert contents() == [["devices", "sharedCounters"]]
+        plane.restart_apiserver(release)
+        wait_for(lambda: contents() == [["devices"], ["sharedCounters"]], "a slice of counters")
+        wait_published(kube, names)
+
+        plane.start_scheduling()
+        claim = Claims(kube).create(Request(select={"pfName": limited.ifname}))
+        use_new_namespace(plane, kube.namespace)
+        Pods(plane).create(claim).wait_scheduled()
         assert daemon.stop() == 0

@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from lab import tools
 from lab.neighbours import device_plugin, wait_allocatable
 from lab.pods import container
 from lab.slices import wait_published
@@ -12,7 +13,7 @@ REGISTERED = "registered with the kubelet"
 RESOURCE = "example.com/vf"
 
 
-@pytest.mark.k8s("1.30", "1.34")
+@pytest.mark.k8s("1.30", tools.MAIN)
 def test_registers_again_after_a_kubelet_restart_or_a_lost_socket(
     node, daemon, kube, hardware, pods, claims
 ):
@@ -28,7 +29,7 @@ def test_registers_again_after_a_kubelet_restart_or_a_lost_socket(
     assert pods.run(claims.create()).rdma_nodes()
 
 
-@pytest.mark.k8s("1.30", "1.34")
+@pytest.mark.k8s("1.30", tools.MAIN)
 def test_a_device_plugins_device_is_withheld(node, daemon, kube, hardware, pods):
     theirs, *ours = hardware.vfs
     every_name, our_names = ([vf.name for vf in group] for group in (hardware.vfs, ours))

@@ -13,6 +13,10 @@ from lab.util import CACHE, LabError, run
 STAMP = ".complete"
 
 
+def say(line: str) -> None:
+    sys.stderr.write(f"{line}\n")  # in one piece, as several threads fetch
+
+
 def has(name: str) -> bool:
     return (CACHE / name / STAMP).exists()
 
@@ -28,9 +32,13 @@ def cached(name: str, make: Callable[[Path], None]) -> Path:
         return folder
     CACHE.mkdir(parents=True, exist_ok=True)
     with (CACHE / f"{name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            say(f"Waiting for {name}, which is being put into {CACHE} already")
+            fcntl.flock(lock, fcntl.LOCK_EX)
         if not has(name):
-            print(f"Fetching {name} into {CACHE} (once)", file=sys.stderr, flush=True)
+            say(f"Fetching {name} into {CACHE} (once)")
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
             make(folder)

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -171,6 +172,20 @@ class Claims:
         return names
 
 
+def on_node(node: str, devices: Json) -> Json:
+    """Return an allocation of a node's devices, as the scheduler writes it (1.31 and later).
+
+    From 1.36 only that node's daemon may write the devices' status, and the scheduler cannot
+    reserve a claim whose allocation has no time.
+    """
+    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
+    return {
+        "devices": devices,
+        "nodeSelector": {"nodeSelectorTerms": [term]},
+        "allocationTimestamp": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+    }
+
+
 def _old_allocation(
     held: Sequence[tuple[str, Request]], config: Json | None, class_config: Json | None, node: str
 ) -> tuple[Json, Json]:
@@ -205,4 +220,4 @@ def _allocation(
         {"request": owner.name, "driver": DRIVER, "pool": pool, "device": device, **more}
         for (device, owner), more in zip(held, results or [{}] * len(held), strict=True)
     ]
-    return {"allocation": {"devices": {"results": entries, "config": configs}}}
+    return {"allocation": on_node(pool, {"results": entries, "config": configs})}

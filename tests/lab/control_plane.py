@@ -13,11 +13,15 @@ import requests
 import yaml
 
 from lab import manifests, tools
-from lab.kube import RESOURCE_VERSIONS, ApiError, Kube
+from lab.kube import GROUPS, RESOURCE_VERSIONS, ApiError, Kube
 from lab.util import NODE, NODE_ADDRESS, Arg, Json, Service, free_ports, run, scratch
 
 CONTROLLERS = "resource-claim-controller,garbagecollector,serviceaccount,root-ca-cert-publisher"
 CONTROLLERS += ",namespace,daemonset"
+GATED_CONTROLLERS = {
+    "DRADeviceTaints": "device-taint-eviction-controller",
+    "GenericWorkload": "podgroup-protection-controller",
+}
 STAND_IN = "lab/stand-in"  # the label of the pods to which daemons' tokens are bound
 # The first release on which each gate is on by default.
 DEFAULT_FROM = {
@@ -146,6 +150,11 @@ class ControlPlane:
         path = self.kube.path("ServiceAccount", name, manifests.NAMESPACE)
         return self.kube.request("POST", path, {"spec": spec})["status"]["token"]
 
+    def kubeconfig_of(self, node: str) -> Path:
+        """Return the kubeconfig of the daemon on another node than NODE."""
+        name = f"nicdra-{zlib.crc32(node.encode()):08x}"
+        return self.write_kubeconfig(name, {"token": self.plugin_token(node)})
+
     def start(self) -> "ControlPlane":
         """Start etcd and the API server, and apply the shipped RBAC and classes."""
         url, peer = (f"http://127.0.0.1:{port}" for port in (self._etcd_port, self._peer_port))
@@ -165,8 +174,11 @@ class ControlPlane:
         versions = {RESOURCE_VERSIONS[self.release]}
         if self.release == "1.33":
             versions.add("v1beta1")  # its own components use that
-        if "DRADeviceTaints" in not_default(self.release, self.gates):
+        if self.has("DRADeviceTaints") and self.release < "1.35":
             versions.add("v1alpha3")  # the scheduler waits for its DeviceTaintRules
+        apis = [f"resource.k8s.io/{each}" for each in versions]
+        if self.has("GenericWorkload"):
+            apis.append(GROUPS["PodGroup"])
         rules = [
             {"level": "Metadata", "userGroups": ["system:serviceaccounts"]},
             {"level": "None"},
@@ -186,7 +198,7 @@ class ControlPlane:
             "etcd-servers": f"http://127.0.0.1:{self._etcd_port}",
             "feature-gates": self.feature_gates,
             "kubelet-preferred-address-types": "InternalIP",
-            "runtime-config": ",".join(f"resource.k8s.io/{each}=true" for each in versions),
+            "runtime-config": ",".join(f"{each}=true" for each in apis),
             "secure-port": self.port,
             "service-account-issuer": "https://kubernetes.default.svc",
             "service-account-key-file": self._signing_key,
@@ -214,6 +226,11 @@ class ControlPlane:
         argv: list[Arg] = [program, *(f"--{key}={value}" for key, value in flags.items())]
         service.spawn(argv, {"GOGC": "400"})  # memory for start-up time
 
+    def has(self, gate: str) -> bool:
+        """Tell whether a gate is on, by request or as DEFAULT_FROM says."""
+        by_default = not not_default(self.release, [gate])
+        return gate in self.gates or (by_default and f"{gate}=false" not in self.gates)
+
     def start_scheduling(self) -> None:
         """Start the scheduler and the controllers that claims need, unless they run."""
         if self.scheduler.running:
@@ -229,8 +246,9 @@ class ControlPlane:
         # An event that the scheduler misses would otherwise park a pod for five minutes.
         retry = {"pod-max-in-unschedulable-pods-duration": "1s"}
         self._spawn(self.scheduler, common | retry | {"config": self._write("sched.yaml", config)})
+        further = [name for gate, name in GATED_CONTROLLERS.items() if self.has(gate)]
         flags = {
-            "controllers": CONTROLLERS,
+            "controllers": ",".join([CONTROLLERS, *further]),
             "kubeconfig": self.admin_kubeconfig,
             "leader-elect": "false",
             "root-ca-file": self.ca,

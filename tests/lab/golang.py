@@ -3,10 +3,9 @@
 import os
 import re
 import shutil
-import sys
 from pathlib import Path
 
-from lab.cache import cached, unpack_debs
+from lab.cache import cached, say, unpack_debs
 from lab.util import run
 
 GO = (1, 26)  # what the newest Kubernetes release asks for
@@ -51,11 +50,9 @@ def new_module(folder: Path, requirement: str) -> Path:
 
 def build_kubernetes(folder: Path, version: str, programs: tuple[str, ...]) -> None:
     """Build programs of a Kubernetes version, such as "1.37.2", into `folder`/bin."""
-    print(
+    say(
         f"Kubernetes {version} has to be compiled, which takes about 17 minutes of CPU time. "
-        "To do without, name a folder that has its programs in NICDRA_PROGRAMS.",
-        file=sys.stderr,
-        flush=True,
+        "To do without, name a folder that has its programs in NICDRA_PROGRAMS."
     )
     _, minor, patch = version.split(".")
     kubernetes = f"k8s.io/kubernetes@v{version}"

@@ -10,12 +10,24 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
 from lab import cgroups, tools
-from lab.util import BUILD, CACHE, NODE, NODE_ADDRESS, ROOT, SHARED, WORK, Arg, LabError, run
+from lab.util import (
+    BUILD,
+    CACHE,
+    COMMON,
+    NODE,
+    NODE_ADDRESS,
+    ROOT,
+    SHARED,
+    WORK,
+    Arg,
+    LabError,
+    run,
+)
 
 PYTHON = "/usr/bin/python3"
 CLONE_NEWCGROUP = 0x02000000
@@ -39,13 +51,14 @@ def _environment() -> dict[str, str]:
         "BUILD": str(BUILD),
         "HELM": run(ROOT / "packaging/helm", "--which").stdout.strip(),
         "NICDRA_CACHE": str(CACHE),
+        "NICDRA_PROGRAMS": ":".join(map(str, tools.named_folders())),
         "PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin",
         "PYTHONDONTWRITEBYTECODE": "1",
         "PYTHONPATH": str(ROOT / "tests"),
     }
 
 
-def main(argv: Sequence[Arg], releases: Iterable[str] = ()) -> NoReturn:
+def main(argv: Sequence[Arg], releases: Sequence[str] = ()) -> NoReturn:
     """Be a script's whole body: fetch `releases`, become root, and run `argv` in a new lab."""
 
     def body() -> int:
@@ -63,10 +76,21 @@ def main(argv: Sequence[Arg], releases: Iterable[str] = ()) -> NoReturn:
 def cli() -> NoReturn:
     """Be tests/lab/enter."""
     if len(sys.argv) < 3:
-        print("usage: tests/lab/enter all|none|RELEASE[,RELEASE...] COMMAND...", file=sys.stderr)
+        print("usage: tests/lab/enter all|main|none|RELEASE[,...] COMMAND...", file=sys.stderr)
         sys.exit(2)
-    releases = {"all": tools.RELEASES, "none": ()}.get(sys.argv[1], sys.argv[1].split(","))
-    main(sys.argv[2:], releases)
+    exit_with(lambda: main(sys.argv[2:], tools.parse_releases(sys.argv[1])))
+
+
+def fetch_cli() -> NoReturn:
+    """Be tests/lab/fetch."""
+
+    def body() -> int:
+        releases = tools.parse_releases(",".join(sys.argv[1:]) or tools.demo_release())
+        tools.fetch(releases)
+        print(",".join(releases))
+        return 0
+
+    exit_with(body)
 
 
 def run_isolated(argv: Sequence[Arg]) -> int:
@@ -110,7 +134,7 @@ def _private_cgroups_and_sysfs() -> None:
 
 def _private_folders() -> None:
     hidden = ("/run", "/var/lib", "/var/log")
-    needed = (ROOT, BUILD, CACHE, SHARED, Path("/var/lib/dpkg"))
+    needed = (ROOT, BUILD, CACHE, COMMON, SHARED, Path("/var/lib/dpkg"), *tools.named_folders())
     kept = {
         path: os.open(path, os.O_PATH)
         for path in (each.resolve() for each in needed if each.exists())

@@ -22,6 +22,7 @@ GROUPS = {
     "ClusterRoleBinding": "rbac.authorization.k8s.io/v1",
     "DaemonSet": "apps/v1",
     "IPAddress": "networking.k8s.io/v1",
+    "PodGroup": "scheduling.k8s.io/v1beta1",  # 1.37, with the gate GenericWorkload
     "SubjectAccessReview": "authorization.k8s.io/v1",
     "ValidatingAdmissionPolicy": "admissionregistration.k8s.io/v1",
     "ValidatingAdmissionPolicyBinding": "admissionregistration.k8s.io/v1",

@@ -52,6 +52,8 @@ class Needs:
     def pytest_collection_finish(self, session: Any) -> None:
         for item in session.items:
             source = item.path.read_text()
+            if item.get_closest_marker("skip"):
+                continue
             if "control_plane" in item.fixturenames:
                 params = item.callspec.params if hasattr(item, "callspec") else {}
                 self.releases.add(params.get("release", tools.MAIN))
@@ -87,6 +89,7 @@ def main(test: str, *options: str) -> int:
     if path.endswith(".py"):
         if not (ROOT / path).resolve().is_relative_to(ROOT / "tests/e2e"):
             raise LabError(f"{path} is not in tests/e2e/; {USAGE}")
+        tools.parse_releases("main")  # a wrong K8S is refused before anything is built
         needs = needs_of([test, *options])
         make("all", *(["example"] if needs.example else []))
         if needs.debian:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from lab.control_plane import ControlPlane
 from lab.kube import Kube
 from lab.util import DRIVER, NODE, Json, wait_for
 
@@ -12,6 +13,13 @@ def attribute_name(name: str, release: str) -> str:
     if release != "1.30":
         return name
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", name.rpartition("/")[2]).lower()
+
+
+def shares(plane: ControlPlane, name: str, claims: int) -> list[str]:
+    """Return the names under which a cluster is offered a NIC that so many claims can share."""
+    if plane.has("DRAConsumableCapacity"):
+        return [name]
+    return [f"{name}-share-{slot}" for slot in range(claims)]
 
 
 def slices(kube: Kube, node: str = NODE) -> list[Json]:

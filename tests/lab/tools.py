@@ -11,7 +11,8 @@ import platform
 import re
 import shutil
 import urllib.request
-from collections.abc import Iterable
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from lab import cache, golang
@@ -31,8 +32,10 @@ VERSIONS = {
 PACKAGED = "1.34"  # the newest release that conda-forge has; later ones are compiled
 MAIN = os.environ.get("NICDRA_K8S") or max(VERSIONS)  # where a test runs that names no release
 RELEASES = tuple(each for each in VERSIONS if each <= PACKAGED or each == MAIN)  # those of one run
+OLDEST_MAIN = "1.34"  # most tests are written for resource.k8s.io/v1
 FIRST_ON_CONTAINERD_2 = "1.34"
 PROGRAMS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "kubelet")
+LAYOUTS = ("", "bin", "server/bin", "kubernetes/server/bin")  # their place in a named folder
 OFFICIAL_DOWNLOADS = "https://dl.k8s.io/release"
 
 # Debian 12's containerd has no CDI. Later suites' programs run on it, unpacked.
@@ -41,25 +44,67 @@ NEWER_PACKAGES = ("busybox-static", "containerd", "containernetworking-plugins",
 CONTAINERD_2_SUITE = "forky"
 
 
-@functools.cache
-def _release_of(program: Path) -> str:
+def _known(release: str) -> str:
+    if release not in VERSIONS:
+        raise LabError(f"no Kubernetes {release!r} in the lab: use one of {', '.join(VERSIONS)}")
+    return release
+
+
+def parse_releases(word: str) -> tuple[str, ...]:
+    """Read "all" (those of a test run), "main", "none", or releases with commas between them."""
+    if word in ("all", "main"):
+        if _known(MAIN) < OLDEST_MAIN:
+            raise LabError(
+                f"the tests are written for K8S={OLDEST_MAIN} or later; "
+                f"those about {MAIN} start it themselves"
+            )
+        return RELEASES if word == "all" else (MAIN,)
+    return () if word == "none" else tuple(map(_known, word.split(",")))
+
+
+def named_folders() -> list[Path]:
+    """Return the folders in NICDRA_PROGRAMS, by paths that hold anywhere and for any user."""
+    names = filter(None, os.environ.get("NICDRA_PROGRAMS", "").split(":"))
+    return [Path(os.path.realpath(os.path.expanduser(name))) for name in names]
+
+
+def version_of(program: Path) -> str:
+    """Ask a Kubernetes program for its version, such as "1.37.2"."""
     flags = ["version", "--client"] if program.name == "kubectl" else ["--version"]
-    found = re.search(r" v(\d+\.\d+)\.\d", run(program, *flags).stdout)
-    return found[1] if found else ""
+    try:
+        found = re.search(r" v(\d+\.\d+\.\d+)", run(program, *flags).stdout)
+    except OSError as error:
+        raise LabError(f"cannot run {program} on this machine: {error.strerror}") from None
+    if not found:
+        raise LabError(f"{program} does not say which version of Kubernetes it is")
+    return found[1]
 
 
-def _named_folder(release: str) -> Path | None:
-    """Return the folder in NICDRA_PROGRAMS that has the release, at whatever patch version."""
-    for name in filter(None, os.environ.get("NICDRA_PROGRAMS", "").split(":")):
-        places = (Path(name, each) for each in ("", "bin", "server/bin", "kubernetes/server/bin"))
-        folder = next((each for each in places if (each / "kube-apiserver").is_file()), None)
-        if not folder:
-            raise LabError(f"NICDRA_PROGRAMS names {name}, which has no kube-apiserver")
-        if _release_of(folder / "kube-apiserver") == release:
-            if missing := [each for each in PROGRAMS if not (folder / each).is_file()]:
-                raise LabError(f"{folder} in NICDRA_PROGRAMS lacks {', '.join(missing)}")
-            return folder.absolute()
-    return None
+def _inspect(named: Path) -> tuple[str, Path]:
+    """Return the release in a named folder, and the place of its programs."""
+    places = (named / each for each in LAYOUTS)
+    folder = next((each for each in places if (each / "kube-apiserver").is_file()), None)
+    if not folder:
+        fault = "has no kube-apiserver" if named.is_dir() else "is not a folder"
+        raise LabError(f"{named} {fault}; name an unpacked kubernetes-server archive")
+    if missing := [each for each in PROGRAMS if not (folder / each).is_file()]:
+        raise LabError(f"{folder} lacks {', '.join(missing)}")
+    releases = {each: version_of(folder / each).rpartition(".")[0] for each in PROGRAMS}
+    release = releases["kube-apiserver"]
+    if others := [f"{name} {seen}" for name, seen in releases.items() if seen != release]:
+        raise LabError(f"{folder} has kube-apiserver {release}, but {', '.join(others)}")
+    if release not in VERSIONS:
+        raise LabError(f"{folder} has {release}; the lab runs {min(VERSIONS)} to {max(VERSIONS)}")
+    return release, folder
+
+
+@functools.cache
+def _named() -> dict[str, Path]:
+    """Return the first named folder of each release, at whatever patch version."""
+    try:
+        return dict(map(_inspect, reversed(named_folders())))
+    except LabError as error:
+        raise LabError(f"NICDRA_PROGRAMS: {error}") from None
 
 
 def download_release(folder: Path, version: str, base: str = OFFICIAL_DOWNLOADS) -> None:
@@ -97,11 +142,12 @@ def _make_release(folder: Path, release: str) -> None:
 @functools.cache
 def kubernetes(release: str, program: str) -> Path:
     """Return one of PROGRAMS at a release such as "1.37"."""
-    if release not in VERSIONS:
-        raise LabError(f"no Kubernetes {release!r} in the lab: use one of {', '.join(VERSIONS)}")
-    name = f"kubernetes-{VERSIONS[release]}"
-    folder = _named_folder(release) or cached(name, lambda to: _make_release(to, release)) / "bin"
-    return folder / program
+    if folder := _named().get(_known(release)):
+        if not (folder / program).is_file():  # kind needs kubeadm as well
+            raise LabError(f"NICDRA_PROGRAMS: {folder} lacks {program}")
+        return folder / program
+    root = cached(f"kubernetes-{VERSIONS[release]}", lambda to: _make_release(to, release))
+    return root / "bin" / program
 
 
 def newest_at_hand() -> str:
@@ -109,8 +155,13 @@ def newest_at_hand() -> str:
     return max(
         release
         for release, version in VERSIONS.items()
-        if release <= PACKAGED or cache.has(f"kubernetes-{version}") or _named_folder(release)
+        if release <= PACKAGED or cache.has(f"kubernetes-{version}") or release in _named()
     )
+
+
+def demo_release() -> str:
+    """Return the release of the demo and the lab's shell, when their command names none."""
+    return _known(os.environ.get("NICDRA_K8S") or newest_at_hand())
 
 
 def debian() -> Path:
@@ -139,9 +190,13 @@ def containerd(release: str) -> Path:
     return root / "usr/bin"
 
 
-def fetch(releases: Iterable[str]) -> None:
+def fetch(releases: Sequence[str]) -> None:
     """Make sure that clusters of these releases can start without a network."""
-    debian()
-    for release in releases:
-        kubernetes(release, "kubelet")
-        containerd(release)
+    _named()  # a wrong folder is refused before anything is fetched
+    newer = [each for each in releases if each >= FIRST_ON_CONTAINERD_2][:1]
+    with ThreadPoolExecutor() as pool:  # Debian's archive and conda-forge need not take turns
+        packages = [pool.submit(debian), *(pool.submit(containerd, each) for each in newer)]
+        for release in releases:
+            kubernetes(release, "kubelet")
+        for each in packages:
+            each.result()

@@ -45,7 +45,8 @@ class Tour:
         self._steps, self._step_numbers = steps, itertools.count(1)
         if not NICDRA.exists():
             raise LabError(f"{NICDRA} is missing: run make first")
-        self.step(f"Starting Kubernetes {tools.VERSIONS[release]} in private namespaces")
+        version = tools.version_of(tools.kubernetes(release, "kube-apiserver"))
+        self.step(f"Starting Kubernetes {version} in private namespaces")
         self.plane = ControlPlane(release).start()
         show("etcd and the API server are up")
         Node(self.plane).start()

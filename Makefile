@@ -6,13 +6,14 @@ export BUILD
 # The release of the tests, the demo and the lab; tests/lab/tools.py has the defaults.
 export NICDRA_K8S := $(or $(K8S),$(NICDRA_K8S))
 
+PKG_CONFIG ?= pkg-config
 CFLAGS ?= -g
 # A builder's CFLAGS add to these. FORTIFY needs optimisation, and would hide faults from a sanitizer.
 HARDENING = -O2 -fPIE -fstack-protector-strong -fstack-clash-protection \
 	$(if $(SANITIZE)$(findstring _FORTIFY_SOURCE,$(CPPFLAGS) $(CFLAGS)),,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
 # -iquote, because libnl has a netlink/ folder too: "netlink/x.h" is ours and <netlink/x.h> is libnl's.
-INCLUDES = -iquote . -iquote $(BUILD) $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I libnl-3.0))
+INCLUDES = -iquote . -iquote $(BUILD) $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I libnl-3.0))
 ALL_CPPFLAGS = -std=gnu11 -D_GNU_SOURCE -DNICDRA_VERSION='"$(VERSION)"' $(INCLUDES) $(CPPFLAGS)
 ALL_CFLAGS = $(WARNINGS) $(HARDENING) -ffunction-sections -pthread $(SANITIZE) $(CFLAGS)
 ALL_LDFLAGS = -pthread -Wl,-z,relro,-z,now,--gc-sections,--as-needed $(LDFLAGS)

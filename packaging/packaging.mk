@@ -1,17 +1,22 @@
 # The image, the source archive, the man page and completions, and the tests under kind.
 IMAGE ?= localhost/nicdra:$(VERSION)
+ARCHES ?= $(NATIVE_ARCH)
+IMAGE_PROGRAMS := nicdra nicdra-hook nicdra-guard
+FOREIGN_ARCHES := $(filter-out $(NATIVE_ARCH),$(sort $(ARCHES)))
 
-.PHONY: image dist manifests install-manual packaging-tools test-kind test-kind-vm
+.PHONY: image dist manifests install-manual packaging-tools test-arm64 test-kind test-kind-vm
 
 $(BUILD)/nicdra-guard: $(call objects,packaging/guard.c) $(BUILD)/libplugin.a $(BUILD)/libshared.a
 	$(CC) -pie $(SANITIZE) $(ALL_LDFLAGS) $^ $(DAEMON_LIBS) -o $@
 
 # Always made anew, because the name and the machine's libraries go into it too.
-$(BUILD)/nicdra-image.tar: $(BUILD)/nicdra $(BUILD)/nicdra-hook $(BUILD)/nicdra-guard FORCE
+$(BUILD)/nicdra-image.tar: $(if $(filter $(NATIVE_ARCH),$(ARCHES)),$(addprefix $(BUILD)/,$(IMAGE_PROGRAMS))) \
+		$(addprefix cross-programs/,$(FOREIGN_ARCHES)) FORCE
 	@rm -f $@ # A test, as root, may have made the last one.
-	packaging/build-image '$(IMAGE)' $(filter-out FORCE,$^) >$@
+	packaging/build-image '$(IMAGE)' $(BUILD) '$(sort $(ARCHES))' $(IMAGE_PROGRAMS) >$@
 
-image: ## build/nicdra-image.tar, an OCI image named IMAGE
+image: $(addprefix cross-tools/,$(FOREIGN_ARCHES)) ## build/nicdra-image.tar, named IMAGE (ARCHES="amd64 arm64" for both)
+	$(if $(strip $(ARCHES)),,$(error ARCHES is empty: name amd64, arm64 or both))
 	@scripts/install-deps build
 	@$(SUBMAKE) $(BUILD)/nicdra-image.tar
 
@@ -48,6 +53,11 @@ packaging-tools:
 	@scripts/install-deps package:groff-base package:zsh
 	@packaging/helm version >/dev/null || { [ "$$CI" != true ] && [ -z "$$HELM" ] && \
 		echo "Going on without Helm: the chart's tests will be skipped" >&2; }
+
+test-arm64: cross-tools/arm64 ## the arm64 programs under emulation, and the image for both (ARGS go to pytest)
+	@scripts/install-deps test package:qemu-user
+	@$(SUBMAKE) all $(BUILD)/nicdra-guard cross-programs/arm64 CROSS_UNIT='$(UNIT)'
+	@tests/lab/enter 1.33,1.34 /usr/bin/python3 -m pytest tests/arm64 $(ARGS)
 
 test-kind: image ## the chart on a kind cluster of two nodes (ARGS go to pytest)
 	@tests/run-kind $(ARGS)

@@ -12,7 +12,7 @@ cross-tools/%: FORCE
 
 # The image's programs, and the unit tests in CROSS_UNIT, linked from the same objects.
 cross-programs/%: FORCE
-	@$(MAKE) --no-print-directory CROSS_TRIPLET=$(call triplet,$*) BUILD=$(BUILD)/$* UNIT_DIR=$(BUILD)/$*/unit \
+	@$(MAKE) --silent CROSS_TRIPLET=$(call triplet,$*) BUILD=$(BUILD)/$* UNIT_DIR=$(BUILD)/$*/unit \
 		$(addprefix $(BUILD)/$*/,$(IMAGE_PROGRAMS) $(addprefix unit/,$(CROSS_UNIT)))
 
 ifdef CROSS_TRIPLET

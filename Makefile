@@ -36,14 +36,14 @@ UNIT_AIDS  := $(filter-out $(UNIT_SRC),$(wildcard tests/unit/*.c))
 # Every C file of the project, in whatever folder, for the linters and for editors.
 C_FILES    := $(sort $(shell find $(filter-out build% $(BUILD)/,$(wildcard */)) -name '*.[ch]'))
 
-.PHONY: all example help install clean unit-programs test test-one test-vm demo lab lint lint-c format
+.PHONY: all example help install uninstall clean unit-programs test test-one test-vm demo lab lint lint-c format
 .PHONY: compile_commands.json FORCE
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/nicdra $(BUILD)/nicdra-hook ## build both programs
 
 help:
-	@sed -n 's/^\([a-z_.-]*\):.*## /make \1\t/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 28
+	@sed -n 's/^\([a-z0-9_.-]*\):.*## /make \1\t/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 28
 
 $(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: proto/%.proto
 	@mkdir -p $(@D)
@@ -91,11 +91,22 @@ compile_commands = $(foreach source,$(filter %.c,$(C_FILES)),$(call compile_comm
 compile_commands.json: $(PROTO_SRC) ## tell clangd and other tools how each file is compiled
 	@: $(file >$@,[$(subst } {",}$(COMMA)$(NEWLINE) {",$(compile_commands))])
 
+# DESTDIR and PREFIX as one word of the shell, with a slash at its end. Only a ~/ at its start is expanded.
+quote = '$(subst ','\'',$(1))'
+DEST = $(subst $(NEWLINE),,$(subst $(NEWLINE)'~/,~/',$(NEWLINE)$(call quote,$(DESTDIR)$(PREFIX)/)))
+DOC_DEST = $(DEST)share/doc/nicdra/
+DOCS = LICENSE NOTICE README.md CONTRIBUTING.md $(wildcard docs/*.md examples/minimal/*)
+
 install: all ## install under DESTDIR and PREFIX
-	install -D -t $(DESTDIR)$(PREFIX)/bin $(BUILD)/nicdra $(BUILD)/nicdra-hook
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/nicdra LICENSE NOTICE README.md CONTRIBUTING.md
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/nicdra/docs docs/*.md
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/nicdra/examples/minimal examples/minimal/*
+	install -D -t $(DEST)bin $(BUILD)/nicdra $(BUILD)/nicdra-hook
+	@for file in $(DOCS); do install -v -D -m 644 $$file $(DOC_DEST)$$file || exit; done
+
+# Folders such as bin stay even if empty, since they may have been there before.
+uninstall: ## remove what install put under DESTDIR and PREFIX
+	rm -f $(DEST)bin/nicdra $(DEST)bin/nicdra-hook
+	@for file in $(DOCS); do rm -v -f $(DOC_DEST)$$file || exit; done
+	@for folder in docs examples/minimal examples ''; do folder=$(DOC_DEST)$$folder; \
+		[ ! -d "$$folder" ] || [ -L "$${folder%/}" ] || rmdir --ignore-fail-on-non-empty "$$folder" || exit; done
 
 clean: ## remove what was built
 	rm -rf $(BUILD) compile_commands.json

@@ -4,7 +4,7 @@ ARCHES ?= $(NATIVE_ARCH)
 IMAGE_PROGRAMS := nicdra nicdra-hook nicdra-guard
 FOREIGN_ARCHES := $(filter-out $(NATIVE_ARCH),$(sort $(ARCHES)))
 
-.PHONY: image dist manifests install-manual packaging-tools test-arm64 test-kind test-kind-vm
+.PHONY: image dist manifests install-manual uninstall-manual packaging-tools test-arm64 test-kind test-kind-vm
 
 $(BUILD)/nicdra-guard: $(call objects,packaging/guard.c) $(BUILD)/libplugin.a $(BUILD)/libshared.a
 	$(CC) -pie $(SANITIZE) $(ALL_LDFLAGS) $^ $(DAEMON_LIBS) -o $@
@@ -41,11 +41,19 @@ $(BUILD)/manual/%: packaging/%.in packaging/from-help.awk $(BUILD)/nicdra
 	$(BUILD)/nicdra --help >$@.help
 	awk -v version=$(VERSION) -f packaging/from-help.awk $@.help $< >$@
 
+MAN_PAGE = $(DEST)share/man/man1/nicdra.1
+BASH_COMPLETION = $(DEST)share/bash-completion/completions/nicdra
+ZSH_COMPLETION = $(DEST)share/zsh/site-functions/_nicdra
+
 install: install-manual
 install-manual: $(addprefix $(BUILD)/manual/nicdra.,1 bash zsh)
-	install -D -m 644 $(BUILD)/manual/nicdra.1 $(DESTDIR)$(PREFIX)/share/man/man1/nicdra.1
-	install -D -m 644 $(BUILD)/manual/nicdra.bash $(DESTDIR)$(PREFIX)/share/bash-completion/completions/nicdra
-	install -D -m 644 $(BUILD)/manual/nicdra.zsh $(DESTDIR)$(PREFIX)/share/zsh/site-functions/_nicdra
+	install -D -m 644 $(BUILD)/manual/nicdra.1 $(MAN_PAGE)
+	install -D -m 644 $(BUILD)/manual/nicdra.bash $(BASH_COMPLETION)
+	install -D -m 644 $(BUILD)/manual/nicdra.zsh $(ZSH_COMPLETION)
+
+uninstall: uninstall-manual
+uninstall-manual:
+	rm -f $(MAN_PAGE) $(BASH_COMPLETION) $(ZSH_COMPLETION)
 
 # A lab has no network, so what its tests of the packages use is fetched before.
 test: packaging-tools

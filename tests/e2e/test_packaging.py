@@ -1,6 +1,5 @@
-"""The image, the source archive, the man page and the completions."""
+"""The image, installing, the source archive, the man page and the completions."""
 
-import hashlib
 import json
 import os
 import pty
@@ -12,6 +11,7 @@ import tarfile
 
 import pytest
 
+from lab import oci
 from lab.kind.chart import MAKE, image_archive
 from lab.util import BUILD, ROOT, run, wait_for
 
@@ -41,18 +41,7 @@ def share(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def image_root(tmp_path_factory):
-    root = tmp_path_factory.mktemp("image")
-    with tarfile.open(image_archive()) as archive:
-
-        def blob(descriptor):
-            content = archive.extractfile("blobs/" + descriptor["digest"].replace(":", "/")).read()
-            assert f"sha256:{hashlib.sha256(content).hexdigest()}" == descriptor["digest"]
-            assert len(content) == descriptor["size"]
-            return content
-
-        (manifest,) = json.load(archive.extractfile("index.json"))["manifests"]
-        (layer,) = json.loads(blob(manifest))["layers"]
-        subprocess.run(["tar", "-x", "-C", root], input=blob(layer), check=True)
+    (root,) = oci.unpack(image_archive(), tmp_path_factory.mktemp("image")).values()
     return root
 
 
@@ -87,6 +76,68 @@ def test_image_has_a_licence_for_each_library(image_root):
 def test_image_is_reproducible():
     first = image_archive().read_bytes()
     assert image_archive.__wrapped__().read_bytes() == first
+
+
+def test_two_architectures_go_under_one_index(tmp_path):
+    """With made-up layers. `make test-arm64` tests the real ones."""
+    for name in ("amd64", "arm64"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "mark").write_text(name)
+    argv = [ROOT / "packaging/oci-archive", "--architectures", "amd64 arm64", tmp_path, "a/b:1"]
+    (archive := tmp_path / "image.tar").write_bytes(subprocess.check_output(argv))
+    roots = oci.unpack(archive, tmp_path / "unpacked")
+    marks = {name: (root / "mark").read_text() for name, root in roots.items()}
+    assert marks == {"amd64": "amd64", "arm64": "arm64"}
+    with tarfile.open(archive) as files:
+        (for_docker,) = json.load(files.extractfile("manifest.json"))
+        config = json.load(files.extractfile(for_docker["Config"]))
+    assert config["architecture"] == run("dpkg", "--print-architecture").stdout.strip()
+
+
+@pytest.mark.parametrize(
+    ("arches", "message"),
+    [("", "ARCHES is empty"), ("aarch64", "'aarch64'"), ("amd64,arm64", "'amd64,arm64'")],
+)
+def test_image_refuses_unknown_architectures(arches, message, tmp_path):
+    done = run(*MAKE, "image", f"ARCHES={arches}", f"BUILD={tmp_path}", check=False)
+    assert done.returncode == 2
+    assert message in done.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()}
+
+
+def test_uninstall_removes_what_install_put_and_nothing_else(tmp_path):
+    stage, prefix = tmp_path / "it's  a `stage`; *", "opt/my tools"
+    settings = [f"DESTDIR={stage}", f"PREFIX=/{prefix}"]
+    theirs = {f"{prefix}/{name}" for name in ("bin/nicdra-old", "share/doc/nicdra/docs/mine.md")}
+    for name in theirs:
+        (stage / name).parent.mkdir(parents=True)
+        (stage / name).touch()
+    run(*MAKE, "install", *settings)
+    assert list(tmp_path.iterdir()) == [stage]
+    assert contents(stage) > theirs | {f"{prefix}/bin/nicdra", f"{prefix}/share/man/man1/nicdra.1"}
+
+    uninstall = [*MAKE, "uninstall", *settings, f"BUILD={tmp_path}/unbuilt", "CC=false"]
+    run(*uninstall)
+    assert contents(stage) == theirs
+    for name in theirs:
+        (stage / name).unlink()
+    for _ in range(2):  # the second finds nothing to do
+        run(*uninstall)
+    assert list(stage.rglob("*nicdra*")) == []
+    assert (stage / prefix / "bin").is_dir()
+    assert list(tmp_path.iterdir()) == [stage]
+
+
+def test_prefix_may_start_with_a_tilde(tmp_path):
+    env = os.environ | {"HOME": str(tmp_path)}
+    run(*MAKE, "install", "PREFIX=~/.local", env=env)
+    assert ".local/bin/nicdra" in contents(tmp_path)
+    run(*MAKE, "uninstall", "PREFIX=~/.local", env=env)
+    assert contents(tmp_path) == set()
 
 
 def test_source_archive_builds_and_installs_without_git(tmp_path):

@@ -4,16 +4,19 @@ ARCHES ?= $(NATIVE_ARCH)
 IMAGE_PROGRAMS := nicdra nicdra-hook nicdra-guard
 FOREIGN_ARCHES := $(filter-out $(NATIVE_ARCH),$(sort $(ARCHES)))
 
-.PHONY: image dist manifests install-manual uninstall-manual packaging-tools test-arm64 test-kind test-kind-vm
+.PHONY: image dist manifests install-manual uninstall-manual guard packaging-tools test-arm64 test-kind test-kind-vm
 
 $(BUILD)/nicdra-guard: $(call objects,packaging/guard.c) $(BUILD)/libplugin.a $(BUILD)/libshared.a
 	$(CC) -pie $(SANITIZE) $(ALL_LDFLAGS) $^ $(DAEMON_LIBS) -o $@
 
-# Always made anew, because the name and the machine's libraries go into it too.
+# Always made anew, because the name and the machine's libraries go into it too. It is renamed into place,
+# because one test may be reading it while another makes it.
 $(BUILD)/nicdra-image.tar: $(if $(filter $(NATIVE_ARCH),$(ARCHES)),$(addprefix $(BUILD)/,$(IMAGE_PROGRAMS))) \
 		$(addprefix cross-programs/,$(FOREIGN_ARCHES)) FORCE
-	@rm -f $@ # A test, as root, may have made the last one.
-	packaging/build-image '$(IMAGE)' $(BUILD) '$(sort $(ARCHES))' $(IMAGE_PROGRAMS) >$@
+	@echo IMAGE $@ for $(sort $(ARCHES))
+	@folder=$$(mktemp -d $@.XXXXXX) && trap 'rm -rf $$folder' EXIT && \
+		packaging/build-image '$(IMAGE)' $(BUILD) '$(sort $(ARCHES))' $(IMAGE_PROGRAMS) >$$folder/new && \
+		mv -f $$folder/new $@
 
 image: $(addprefix cross-tools/,$(FOREIGN_ARCHES)) ## build/nicdra-image.tar, named IMAGE (ARCHES="amd64 arm64" for both)
 	$(if $(strip $(ARCHES)),,$(error ARCHES is empty: name amd64, arm64 or both))
@@ -56,11 +59,16 @@ uninstall-manual:
 	rm -f $(MAN_PAGE) $(BASH_COMPLETION) $(ZSH_COMPLETION)
 
 # A lab has no network, so what its tests of the packages use is fetched before.
-test: packaging-tools
+test: packaging-tools guard
 packaging-tools:
 	@scripts/install-deps package:groff-base package:zsh
 	@packaging/helm version >/dev/null || { [ "$$CI" != true ] && [ -z "$$HELM" ] && \
 		echo "Going on without Helm: the chart's tests will be skipped" >&2; }
+
+# Built before the tests, or two labs would both build it.
+guard:
+	@scripts/install-deps build
+	@$(SUBMAKE) $(BUILD)/nicdra-guard
 
 test-arm64: cross-tools/arm64 ## the arm64 programs under emulation, and the image for both (ARGS go to pytest)
 	@scripts/install-deps test package:qemu-user

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from lab import one_test
+from lab import one_test, tools
 from lab.isolation import PYTHON
 from lab.util import BUILD, ROOT, run
 
@@ -108,12 +108,15 @@ def test_every_source_of_the_programs_is_built(checkout):
     ("test", "expected"),
     [
         ("test_style_checks.py", ([], False, False)),
-        ("test_demo.py", (["1.30", "1.34"], False, False)),
+        ("test_demo.py", (["1.30", tools.MAIN], False, False)),
         (
             "test_minimal_driver.py::test_a_pod_gets_its_device_and_gives_it_back[1.30]",
             (["1.30"], False, True),
         ),
-        ("test_minimal_driver.py::test_it_publishes_the_hosts_devices", (["1.34"], False, True)),
+        (
+            "test_minimal_driver.py::test_it_publishes_the_hosts_devices",
+            ([tools.MAIN], False, True),
+        ),
         ("test_metrics.py::test_alerts_fire_when_they_should", ([], True, False)),
     ],
 )

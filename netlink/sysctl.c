@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mount.h>
 #include <unistd.h>
 
 #include "base/json.h"
@@ -48,6 +49,27 @@ static const char *read_value(int folder, const char *path, char text[static VAL
 	return text_trim(text);
 }
 
+/* A container that is not privileged has /proc/sys read-only. The procfs that this then mounts is attached
+ * nowhere, and ends with its descriptor. */
+static int write_value(const char *path, const char *value, struct error *err)
+{
+	int rc = file_write_setting(path, value, err);
+
+	if (rc != -EROFS)
+		return rc;
+
+	AUTO_FD int context = fsopen("proc", FSOPEN_CLOEXEC);
+	bool created = context >= 0 && fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0;
+	AUTO_FD int root = created ? fsmount(context, FSMOUNT_CLOEXEC, 0) : -1;
+
+	/* Not with the mount's own errno, which could be taken to mean that the sysctl no longer fits. */
+	if (root < 0)
+		return error_set(err, rc, "/proc/sys is read-only, and no other procfs can be mounted: %m");
+
+	AUTO_FREE char *own = xasprintf("/proc/self/fd/%d%s", root, path + strlen("/proc"));
+	return file_write_setting(own, value, err);
+}
+
 int sysctl_apply(const char *ifname, const json_t *values, struct error *err)
 {
 	const char *key;
@@ -63,7 +85,7 @@ int sysctl_apply(const char *ifname, const json_t *values, struct error *err)
 		if (text_equal(read_value(AT_FDCWD, path, now), json_string_value(value)))
 			continue;
 
-		int rc = file_write_setting(path, json_string_value(value), err);
+		int rc = write_value(path, json_string_value(value), err);
 		if (rc < 0)
 			return error_wrap(err, rc, "set %s to %s", key, json_string_value(value));
 	}

@@ -1,6 +1,7 @@
 #include "plugin/inventory/probe.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <infiniband/verbs.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
@@ -16,6 +17,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "sysfs/reader.h"
+
+#define NODES "/dev/infiniband"
 
 int probe_firmware(const char *ifname, const char *pci_address, char **version)
 {
@@ -37,7 +40,7 @@ int probe_firmware(const char *ifname, const char *pci_address, char **version)
 }
 
 struct verbs {
-	bool loaded, warned;
+	bool loaded, warned, refused;
 	struct ibv_device **(*get_device_list)(int *count);
 	void (*free_device_list)(struct ibv_device **list);
 	struct ibv_context *(*open_device)(struct ibv_device *device);
@@ -125,11 +128,41 @@ static int failure_of(int code)
 	return errno_is_absence(-code) || code == ENOSYS || code == EPERM || code == EACCES ? 0 : -code;
 }
 
+/* Whether there are uverbs nodes and this process may open none, as under a container's device cgroup. The
+ * library would wait five seconds for each device, for udev to make a node that it can open. */
+static bool is_refused(void)
+{
+	AUTO(drop_names) char **names = NULL;
+	struct error ignored;
+	bool refused = false;
+
+	if (dir_list(NODES, &names, &ignored) < 0)
+		return false;
+	for (char **name = names; *name; name++) {
+		AUTO_FREE char *path = xasprintf(NODES "/%s", *name);
+
+		if (!text_starts_with(*name, "uverbs"))
+			continue;
+		if (faccessat(AT_FDCWD, path, R_OK | W_OK, AT_EACCESS) == 0)
+			return false;
+		refused |= errno == EPERM || errno == EACCES;
+	}
+	return refused;
+}
+
 static int list_devices(struct verbs *verbs)
 {
 	/* The library opens nothing that is not in this folder. */
-	if (!file_exists("/dev/infiniband"))
+	if (!file_exists(NODES))
 		return failure_of(errno);
+	if (is_refused()) {
+		if (!verbs->refused)
+			log_warn("devices lack the attribute odp, since this process may not open " NODES
+				 "/uverbs*; to select on it, set it in the node config's attributes, or "
+				 "give the chart privileged=true");
+		verbs->refused = true;
+		return 0;
+	}
 
 	int rc = check_descriptors();
 

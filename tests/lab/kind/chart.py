@@ -1,15 +1,17 @@
 """Installs the Helm chart on any of the lab's clusters."""
 
+import fcntl
 import functools
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
 from lab import manifests
 from lab.control_plane import ControlPlane
 from lab.pods import Pod
-from lab.util import BUILD, CACHE, PATIENCE, ROOT, Arg, Json, run, wait_for
+from lab.util import BUILD, CACHE, PATIENCE, ROOT, Arg, Json, run, scratch, wait_for
 
 HELM = ROOT / "packaging/helm"
 CHART = manifests.FOLDER / "chart"
@@ -24,10 +26,15 @@ def has_helm() -> bool:
 
 @functools.cache
 def image_archive() -> Path:
-    """Return the product's image, made from the present build."""
+    """Return the product's image, made from the present build.
+
+    It is a copy, because another lab may make the image anew at any time.
+    """
     archive = BUILD / "nicdra-image.tar"
-    run(*MAKE, os.path.relpath(archive, ROOT), timeout=3600)
-    return archive
+    with (BUILD / "nicdra-image.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        run(*MAKE, os.path.relpath(archive, ROOT), timeout=3600)
+        return Path(shutil.copy(archive, scratch("image")))
 
 
 class Release:

@@ -23,8 +23,13 @@ logFormat: text
 
 # /metrics, /healthz and /readyz, on the node's address.
 httpPort: 9177
+# For the Prometheus Operator.
+podMonitor:
+  enabled: false
+  labels: {} # those that your Prometheus selects PodMonitors by
+  interval: "" # default: Prometheus' own
 
-# Folders on the node. The daemon sees each at the same path.
+# Folders on the node. The daemon sees each at the same path. values/ has those of some distributions.
 paths:
   kubelet: /var/lib/kubelet
   cdi: /var/run/cdi
@@ -33,8 +38,10 @@ paths:
   dev: /dev
   hook: "" # default: below the kubelet's; set it if that is mounted noexec
 
-# With false the daemon has three capabilities, but cannot restore a link's sysctls or publish `odp`.
-privileged: true
+# The daemon has three capabilities. Only the attribute `odp` takes a privileged container.
+privileged: false
+# Lets the pods use the security context constraints that they need. See values/openshift.yaml.
+openshift: false
 # Confines each daemon to its own node's slices, addresses and claims.
 admissionPolicy: true
 # Makes `helm uninstall` fail while pods hold devices.

@@ -154,7 +154,16 @@ spec:
           securityContext:
             runAsUser: 0
             readOnlyRootFilesystem: true
-            privileged: true
+            capabilities:
+              drop: [ALL]
+              add:
+                - NET_ADMIN # change links and VFs
+                - SYS_ADMIN # enter and unpin pods' network namespaces; mount a private sysfs and procfs
+                - SYS_PTRACE # read /proc/PID/ns
+            seccompProfile: {type: RuntimeDefault}
+            # The runtimes' own profiles forbid writes to /sys and a look at other processes.
+            appArmorProfile: {type: Unconfined}
+            seLinuxOptions: {type: spc_t}
           terminationMessagePath: /termination-log # not in the node's /dev
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
@@ -229,6 +238,10 @@ spec:
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
         resources: [ipaddresses]
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [events]
   matchConditions:
     - name: daemon
       expression: request.userInfo.username == "system:serviceaccount:nicdra:nicdra"
@@ -269,6 +282,16 @@ spec:
         entry.driver == "nic.dra" && entry.pool == variables.node ||
         variables.objects.all(other, entry in other.status.?devices.orValue([]))))
       messageExpression: '"nicdra on " + variables.node + " may write only the status of its own devices"'
+      reason: Forbidden
+    - expression: >-
+        request.resource.resource != "events" || variables.objects.all(event,
+        event.?source.?component.orValue("") == "nic.dra" &&
+        event.?source.?host.orValue("") == variables.node &&
+        event.?reportingComponent.orValue("") == "nic.dra" &&
+        event.?reportingInstance.orValue("") == variables.node &&
+        event.?involvedObject.?kind.orValue("") == "Pod" &&
+        event.?type.orValue("") == "Warning")
+      messageExpression: '"nicdra on " + variables.node + " may write only its own warnings about pods"'
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

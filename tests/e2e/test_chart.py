@@ -1,6 +1,7 @@
 """What the chart renders, and that the other manifests agree with it. These need no cluster."""
 
 import json
+import uuid
 
 import pytest
 import yaml
@@ -49,7 +50,7 @@ def test_plain_yaml_is_current():
     assert shipped == run(ROOT / "packaging/plain-yaml").stdout, "run `make manifests`"
 
 
-@pytest.mark.parametrize("release", ["1.30", "1.31", "1.32", "1.34"])
+@pytest.mark.parametrize("release", ["1.30", "1.31", "1.32", "1.34", "1.37"])
 def test_rbac_and_classes_are_those_in_manifests(release):
     kinds = ("ClusterRole", "ServiceAccount", "DeviceClass", "ResourceClass")
     shipped = by_name(
@@ -93,8 +94,91 @@ def test_node_folders_have_the_same_path_in_the_pod():
     assert {"/data/k: 8s/plugins/other.dra", "/opt/hook"} <= set(on_node.values())
 
 
+def test_privileges_follow_the_values():
+    def context(**values):
+        return daemon_set(**values)["template"]["spec"]["containers"][0]["securityContext"]
+
+    three = ["NET_ADMIN", "SYS_ADMIN", "SYS_PTRACE"]
+    assert "privileged" not in context()
+    assert context()["capabilities"] == {"drop": ["ALL"], "add": three}
+    assert context(httpPort=80)["capabilities"]["add"] == [*three, "NET_BIND_SERVICE"]
+    assert context(privileged=True)["privileged"] is True
+
+
+def test_values_that_an_earlier_release_lacks_may_be_missing():
+    """As they are under `helm upgrade --reuse-values`."""
+    assert render(podMonitor=None, openshift=None) == render()
+
+
+@pytest.mark.parametrize(
+    ("name", "kubelet", "overlaps"),
+    [
+        ("k0s", "/var/lib/k0s/kubelet", True),
+        ("k3s", "/var/lib/kubelet", True),
+        ("microk8s", "/var/snap/microk8s/common/var/lib/kubelet", False),
+        ("openshift", "/var/lib/kubelet", True),
+    ],
+)
+def test_a_distributions_values_suit_the_daemon(name, kubelet, overlaps):
+    found = variables(daemon_set(**yaml.safe_load((CHART / f"values/{name}.yaml").read_text())))
+    assert (found["NICDRA_KUBELET_DIR"], "NICDRA_POD_UID" in found) == (kubelet, overlaps)
+
+
+@pytest.mark.parametrize(("length", "fits"), [(36, True), (37, False)])
+def test_chart_and_daemon_agree_on_the_longest_socket_path(length, fits):
+    kubelet = "/".ljust(length, "k")
+    done = template(tools.MAIN, {"paths": {"kubelet": kubelet}}, check=False)
+    assert (done.returncode == 0, "update.overlap=false" in done.stderr) == (fits, not fits)
+    flags = [f"--kubelet-dir={kubelet}", f"--pod-uid={uuid.uuid4()}", "--kubeconfig=/dev/null"]
+    refusal = run(BUILD / "nicdra", "run", "--node-name=a", *flags, check=False).stderr
+    assert ("is too long" in refusal) != fits
+
+
+def test_on_openshift_each_pod_may_use_the_constraint_that_it_requires():
+    flags = ["--namespace=nicdra", f"--kube-version={tools.MAIN}"]
+    flags += [f"--values={CHART}/values/openshift.yaml"]
+    found = by_name(yaml.safe_load_all(run(HELM, "template", "nicdra", CHART, *flags).stdout))
+
+    def usable_by(account):
+        return [
+            name
+            for binding in found.values()
+            if account in [each["name"] for each in binding.get("subjects", [])]
+            for rule in found[binding["roleRef"]["kind"], binding["roleRef"]["name"]]["rules"]
+            if (rule["resources"], rule["verbs"]) == (["securitycontextconstraints"], ["use"])
+            for name in rule["resourceNames"]
+        ]
+
+    daemon, guard = found["DaemonSet", "nicdra"]["spec"]["template"], found["Pod", "nicdra-guard"]
+    for pod in (daemon, guard):
+        required = pod["metadata"]["annotations"]["openshift.io/required-scc"]
+        assert usable_by(pod["spec"]["serviceAccountName"]) == [required]
+    assert "runAsUser" not in guard["spec"]["containers"][0]["securityContext"]
+
+
+def test_pod_monitor_relabels_as_the_documented_job_does():
+    """test_metrics.py gives that job to Prometheus."""
+    assert ("PodMonitor", "nicdra") not in render()
+    found = render(podMonitor={"enabled": True, "labels": {"release": "p"}, "interval": "1m"})
+    monitor = found["PodMonitor", "nicdra"]
+    labels = found["DaemonSet", "nicdra"]["spec"]["template"]["metadata"]["labels"]
+    (job,) = yaml.safe_load(manifests.code_block("docs/metrics.md", "job_name"))["scrape_configs"]
+    rules = [
+        {key.replace("_l", "L"): value for key, value in rule.items()}
+        for rule in job["relabel_configs"]
+        if rule.get("action") != "keep"
+    ]
+    assert monitor["spec"]["podMetricsEndpoints"] == [
+        {"honorLabels": True, "interval": "1m", "relabelings": rules}
+    ]
+    assert monitor["spec"]["selector"] == {"matchLabels": labels}
+    assert labels[monitor["spec"]["jobLabel"]] == job["job_name"]
+    assert monitor["metadata"]["labels"]["release"] == "p"
+
+
 def test_node_config_arrives_unchanged_and_restarts_nothing():
     config = {"groups": [{"name": "on", "select": {"devices": ["1e04"], "pfNames": ["a#0-7"]}}]}
+    config["metadataFiles"] = False
     text = render(nodeConfig=config)["ConfigMap", "nicdra"]["data"]["config.yaml"]
     assert yaml.safe_load(text) == {"apiVersion": "nic.dra/v1", "kind": "NodeConfig", **config}
     assert daemon_set(nodeConfig=config) == daemon_set()
@@ -124,6 +208,7 @@ def test_digest_wins_over_tag():
         ("1.34", {"paths": {"kubelet": "var/lib/kubelet"}}, "kubelet"),
         ("1.34", {"paths": {"cdi": "/run/$(NODE_NAME)"}}, "cdi"),
         ("1.34", {"httpPort": 70000}, "httpPort"),
+        ("1.34", {"podMonitor": {"interval": "30"}}, "interval"),
         ("1.34", {"update": {"nodes": 0}}, "nodes"),
         ("1.34", {"classes": {"vf": {"type": "VF"}}}, "type"),
         ("1.33", {"classes": {"vf": {"extendedResourceName": "a.b/c"}}}, "needs Kubernetes 1.34"),

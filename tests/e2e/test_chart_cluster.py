@@ -4,10 +4,12 @@ import contextlib
 import json
 import os
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
 import requests
+import yaml
 
 from lab import manifests, slices, tools
 from lab.claims import Request
@@ -15,11 +17,12 @@ from lab.kind.chart import NO_HELM, Release, has_helm, image_archive
 from lab.kube import ApiError, Kube
 from lab.netns import HOST
 from lab.node import CDI_DIR, KUBELET_DIR
-from lab.pods import Pods, container
-from lab.util import DRIVER, NODE, NODE_ADDRESS, ROOT, mounts_below, run, wait_for
+from lab.pods import Pods
+from lab.util import DRIVER, NODE, NODE_ADDRESS, ROOT, LabError, mounts_below, run, wait_for
 
 pytestmark = pytest.mark.skipif(not has_helm(), reason=NO_HELM)
 PLUGIN_DIR = KUBELET_DIR / "plugins" / DRIVER
+ONLY = "nicdra on node-b may write only"
 NET_ADMIN, SYS_PTRACE, SYS_ADMIN = (1 << bit for bit in (12, 19, 21))
 
 
@@ -53,13 +56,13 @@ def on_node(chart, node, hardware):
         print(chart.report())
 
 
-@pytest.mark.k8s("1.30", "1.34")
+@pytest.mark.k8s("1.30", tools.MAIN)
 def test_install_serve_upgrade_uninstall(on_node, control_plane, kube, claims, hardware, release):
     chart, pods, vf = on_node, Pods(control_plane), hardware.vfs[0]
     jumbo = {"interface": {"name": "net1", "mtu": 9000}}
     chart.values["classes"] = {"jumbo": {"group": "first", "config": jumbo}}
     chart.values["nodeConfig"] = {"groups": [{"name": "first", "select": {"ifNames": [vf.ifname]}}]}
-    chart.install()
+    chart.install(privileged=True)
     slices.wait_published(kube, [each.name for each in hardware.vfs])
     assert "nicdra_" in requests.get(f"http://{NODE_ADDRESS}:9177/metrics", timeout=60).text
 
@@ -78,9 +81,9 @@ def test_install_serve_upgrade_uninstall(on_node, control_plane, kube, claims, h
     assert f"in use by pod {pod.name}" in refusal.stdout + refusal.stderr
     chart.helm(*re.search(r"run `helm (.*)`", refusal.stdout + refusal.stderr)[1].split())
 
-    # A new daemon gets the pin with its mounts, and has no right to unmount on the node.
+    # The new daemon is unprivileged: it gets the pin with its mounts, and a read-only /proc/sys.
     old = chart.daemon(NODE)["metadata"]["uid"]
-    chart.install(logLevel="debug")
+    chart.install()
     assert chart.daemon(NODE)["metadata"]["uid"] != old
     pod.delete()
     assert HOST.links()[vf.ifname]["mtu"] == before["mtu"]
@@ -95,9 +98,14 @@ def test_install_serve_upgrade_uninstall(on_node, control_plane, kube, claims, h
 
 
 def test_plain_yaml_runs_with_three_capabilities(on_node, control_plane, kube, claims, hardware):
-    chart, values = on_node, json.dumps(on_node.values | {"privileged": False})
+    chart, values = on_node, json.dumps(on_node.values)
     plain = run(ROOT / "packaging/plain-yaml", "--values=-", input=values).stdout
-    (control_plane.folder / "plain.yaml").write_text(plain)
+    objects = list(yaml.safe_load_all(plain))
+    # libibverbs looks only in /dev, so the made-up nodes go there too.
+    (spec,) = (each["spec"]["template"]["spec"] for each in objects if each["kind"] == "DaemonSet")
+    nodes = {"name": "dev", "subPath": "infiniband", "mountPath": "/dev/infiniband"}
+    spec["containers"][0]["volumeMounts"].append(nodes)
+    (control_plane.folder / "plain.yaml").write_text(yaml.safe_dump_all(objects))
     namespace, kube.namespace = kube.namespace, chart.namespace
     control_plane.kubectl("apply", "--filename", control_plane.folder / "plain.yaml")
     kube.namespace = namespace
@@ -109,6 +117,7 @@ def test_plain_yaml_runs_with_three_capabilities(on_node, control_plane, kube, c
     request = chart.daemon(NODE)["spec"]["containers"][0]["resources"]["requests"]["memory"]
     assert int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) < 1024 * int(request.removesuffix("Mi"))
     print(status)
+    assert chart.report().count("devices lack the attribute odp") == 1
 
     unprivileged = {"securityContext": {"runAsUser": 1000}}
     pod = Pods(control_plane).run(
@@ -151,15 +160,25 @@ def test_looking_at_a_node_and_cleaning_up_as_documented(on_node, control_plane,
     assert mounts_below(PLUGIN_DIR) == list(CDI_DIR.iterdir()) == []
 
 
+@pytest.mark.k8s("1.30", tools.MAIN)
+def test_upgrade_does_not_take_odp_from_those_who_select_on_it(chart, claims):
+    chart.install(wait=False, privileged=True)
+    claim = claims.create(Request(select={"odp": True}))
+    with pytest.raises(LabError, match=f"/{claim.name} selects on the attribute odp"):
+        chart.install(wait=False)
+    chart.install(wait=False, privileged=True)
+    rule = {"select": {"drivers": ["mlx5_core"]}, "set": {"odp": True}}
+    chart.install(wait=False, nodeConfig={"attributes": [rule]})
+    chart.install(wait=False)  # There is no privilege left to lose.
+
+
 def daemon_on(control_plane, node):
-    """Return a client with the token that a daemon's pod on that node would have."""
+    """Return a client with the token that a daemon's pod on that node would have, or with one
+    that is bound to no pod."""
     kube = control_plane.kube
-    control_plane.add_node(node)
-    spec = {"nodeName": node, "serviceAccountName": "nicdra", "containers": [container("main")]}
-    kube.create({"kind": "Pod", "metadata": {"name": node, "namespace": "nicdra"}, "spec": spec})
-    bound = {"spec": {"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": node}}}
-    reply = kube.request("POST", kube.path("ServiceAccount", "nicdra/token", "nicdra"), bound)
-    client = Kube(kube.server, control_plane.ca, reply["status"]["token"], kube.release)
+    if node:
+        control_plane.add_node(node)
+    client = Kube(kube.server, control_plane.ca, control_plane.plugin_token(node), kube.release)
     client.namespace = kube.namespace
     return client
 
@@ -186,47 +205,161 @@ def address(name, node, driver=DRIVER):
     return {"kind": "IPAddress", "metadata": metadata, "spec": {"parentRef": parent}}
 
 
-@pytest.mark.k8s("1.31", "1.34")
-def test_policy_confines_a_daemon_to_its_node(chart, control_plane, kube, claims, release):
-    chart.install(wait=False)
-    own, other = daemon_on(control_plane, "node-b"), daemon_on(control_plane, "node-c")
-    only = "nicdra on node-b may write only"
-    wait_for(lambda: only in refusal(own.create, resource_slice("node-c")), "the policy to apply")
+def event(name, node, **fields):
+    return {
+        "kind": "Event",
+        "metadata": {"name": name},
+        "involvedObject": {"apiVersion": "v1", "kind": "Pod", "name": "pod"},
+        "source": {"component": DRIVER, "host": node},
+        "reportingComponent": DRIVER,
+        "reportingInstance": node,
+        "type": "Warning",
+    } | fields
 
+
+def check_slices(own, other):
     mine, theirs = own.create(resource_slice("node-b")), other.create(resource_slice("node-c"))
     their_pool = theirs["spec"]["pool"]
-    assert only in refusal(own.create, resource_slice("node-b", driver="gpu.example.com"))
-    assert only in refusal(own.create, resource_slice("node-b", pool=their_pool))
-    assert only in refusal(own.create, resource_slice("node-b", nodeName=None, allNodes=True))
-    assert only in refusal(own.replace, theirs)
-    assert only in refusal(own.delete, "ResourceSlice", theirs["metadata"]["name"])
+    assert ONLY in refusal(own.create, resource_slice("node-b", driver="gpu.example.com"))
+    assert ONLY in refusal(own.create, resource_slice("node-b", pool=their_pool))
+    assert ONLY in refusal(own.create, resource_slice("node-b", nodeName=None, allNodes=True))
+    assert ONLY in refusal(own.replace, theirs)
+    assert ONLY in refusal(own.delete, "ResourceSlice", theirs["metadata"]["name"])
     own.delete("ResourceSlice", own.replace(mine)["metadata"]["name"])
-    unbound = Kube(kube.server, control_plane.ca, control_plane.plugin_token(), release)
-    assert "bound to a pod" in refusal(unbound.create, resource_slice("node-b"))
 
-    claim = claims.allocated("nic", pool="node-c")
-    status = f"{claim.name}/status"
-    assert only in refusal(own.patch, "ResourceClaim", status, {"status": {"allocation": None}})
-    if release < "1.33":
+
+def check_events(own, other):
+    def create(client, name, node, **fields):
+        made = event(name, node, **fields)
+        made["involvedObject"]["namespace"] = client.namespace
+        client.create(made)
+
+    create(own, "mine", "node-b")
+    create(other, "theirs", "node-c")
+    own.patch("Event", "mine", {"count": 2})
+    assert ONLY in refusal(own.patch, "Event", "theirs", {"count": 2})
+    for name, node in (("theirs", "node-b"), ("mine", "node-c")):  # to take one, or give one away
+        signature = {"source": {"host": node}, "reportingInstance": node}
+        assert ONLY in refusal(own.patch, "Event", name, signature)
+    for wrong in (
+        {"source": {"component": "kubelet", "host": "node-b"}},
+        {"source": {"component": DRIVER, "host": "node-c"}},
+        {"source": None},
+        {"reportingComponent": "kubelet"},
+        {"reportingInstance": "node-c"},
+        {"involvedObject": {"kind": "Secret", "name": "pod"}},
+        {"type": "Normal"},
+    ):
+        assert ONLY in refusal(partial(create, own, "new", "node-b", **wrong)), wrong
+
+
+def check_status(own, other, claims):
+    def write(client, claim, **status):
+        return refusal(client.patch, "ResourceClaim", f"{claim.name}/status", {"status": status})
+
+    def entry(pool, device, driver=DRIVER, **fields):
+        return {"driver": driver, "pool": pool, "device": device, **fields}
+
+    user = {"resource": "pods", "name": "pod", "uid": "1"}
+    theirs = claims.allocated("nic", pool="node-c")
+    assert ONLY in write(own, theirs, allocation=None)
+    assert ONLY in write(own, theirs, reservedFor=[user])
+    if own.release < "1.33":
         return
-    ready = {"status": {"devices": [{"driver": DRIVER, "pool": "node-c", "device": "nic"}]}}
-    cleared = {"status": {"devices": None}}
-    for change in (ready, cleared):
-        assert only in refusal(own.patch, "ResourceClaim", status, change)
-        other.patch("ResourceClaim", status, change)
+    for devices in ([entry("node-c", "nic")], None):
+        assert ONLY in write(own, theirs, devices=devices)
+        assert write(other, theirs, devices=devices) == ""
 
+    # Entries are a list with four keys, and others' must stay whole beside the daemon's own.
+    mixed = claims.allocated("nic", "gpu", pool="node-b", results=[{}, {"driver": "gpu.example"}])
+    nic = entry("node-b", "nic", networkData={"ips": ["192.0.2.1/24"]})
+    gpu = entry("node-b", "gpu", "gpu.example", networkData={"ips": ["192.0.2.2/24"]})
+    gpu["data"] = {"a": 1}
+    assert write(claims.kube, mixed, devices=[gpu], reservedFor=[user]) == ""
+    for devices in ([gpu, nic], [nic | {"data": {"a": 2}}, gpu], [gpu]):
+        assert write(own, mixed, devices=devices) == ""
+    for change in ({"data": {"a": 2}}, {"networkData": {"ips": ["192.0.2.3/24"]}}):
+        assert ONLY in write(own, mixed, devices=[gpu | change, nic])
+    assert ONLY in write(own, mixed, devices=[nic])
+    assert ONLY in write(own, mixed, reservedFor=[user | {"name": "another"}])
+
+
+def check_addresses(own, other, kube):
     own.create(address("192.0.2.1", "node-b"))
     other.create(address("192.0.2.2", "node-c"))
-    assert only in refusal(own.create, address("192.0.2.3", "node-c"))
-    assert only in refusal(own.create, address("192.0.2.3", "node-b", "ipallocator.k8s.io"))
-    assert only in refusal(own.delete, "IPAddress", "192.0.2.2")
-    assert only in refusal(own.delete, "IPAddress", "10.96.0.1")  # the API server's Service
+    assert ONLY in refusal(own.create, address("192.0.2.3", "node-c"))
+    assert ONLY in refusal(own.create, address("192.0.2.3", "node-b", "ipallocator.k8s.io"))
+    assert ONLY in refusal(own.delete, "IPAddress", "192.0.2.2")
+    assert ONLY in refusal(own.delete, "IPAddress", "10.96.0.1")  # the API server's Service
     own.delete("IPAddress", "192.0.2.1")
 
     namespace = {"apiVersion": "v1", "kind": "Namespace", "name": kube.namespace}
     namespace["uid"] = kube.get("Namespace", kube.namespace)["metadata"]["uid"]
     left_behind = address("192.0.2.4", "node-c")
     left_behind["metadata"]["ownerReferences"] = [namespace]  # as when node-c has been deleted
-    assert only in refusal(own.create, left_behind)
-    assert only in refusal(own.replace, other.create(left_behind))
+    assert ONLY in refusal(own.create, left_behind)
+    assert ONLY in refusal(own.replace, other.create(left_behind))
     own.delete("IPAddress", "192.0.2.4")
+
+
+def allow_every_status(kube):
+    """From 1.36 the API server refuses some writes to a status before the policy sees them."""
+    subresources = ["resourceclaims/binding", "resourceclaims/driver"]
+    role = kube.get("ClusterRole", "nicdra")
+    role["rules"] += [{"apiGroups": ["resource.k8s.io"], "resources": subresources, "verbs": ["*"]}]
+    kube.replace(role)
+    asked = {"group": "resource.k8s.io", "resource": "resourceclaims", "subresource": "binding"}
+    spec = {"user": manifests.USER, "resourceAttributes": asked | {"verb": "patch"}}
+    review = {"kind": "SubjectAccessReview", "spec": spec}
+    wait_for(lambda: kube.create(review)["status"]["allowed"], "the role to apply")
+
+
+@pytest.fixture
+def confined(chart, control_plane):
+    """A client of node-b's daemon, once the policy applies."""
+    chart.install(wait=False)
+    own = daemon_on(control_plane, "node-b")
+    wait_for(lambda: ONLY in refusal(own.create, resource_slice("node-c")), "the policy to apply")
+    control_plane.kube.delete("ResourceSlice")
+    return own
+
+
+@pytest.mark.k8s("1.31", tools.MAIN)
+def test_policy_confines_a_daemon_to_its_node(confined, control_plane, kube, claims, release):
+    other, unbound = daemon_on(control_plane, "node-c"), daemon_on(control_plane, None)
+    allow_every_status(kube)
+    assert "bound to a pod" in refusal(unbound.create, resource_slice("node-b"))
+    check_slices(confined, other)
+    check_events(confined, other)
+    check_status(confined, other, claims)
+    if release >= "1.33":
+        check_addresses(confined, other, kube)
+
+
+def test_policy_allows_all_that_a_daemon_writes(
+    confined, control_plane, kube, claims, daemon, plugin, hardware, sandbox
+):
+    def ready():
+        return [each["conditions"][0]["status"] for each in claims.status(claim.name)["devices"]]
+
+    control_plane.audit_log.write_text("")
+    daemon.flags["kubeconfig"] = control_plane.write_kubeconfig(
+        "chart", {"token": control_plane.plugin_token()}
+    )
+    daemon.configure({"addressPools": [{"name": "a", "subnet": "192.0.2.0/24"}]})
+    daemon.start()
+    vfs = [each.name for each in hardware.vfs]
+    slices.wait_published(kube, vfs)
+    claim = claims.allocated(*vfs[:2], config={"interface": {"pool": "a"}})
+    sandbox().start(plugin.prepare(claim).cdi_ids)
+    wait_for(lambda: claims.status(claim.name).get("devices") and ready() == ["True"] * 2, "Ready")
+    plugin.unprepare(claim)
+    wait_for(lambda: not claims.status(claim.name).get("devices"), "the status to be cleared")
+    wait_for(lambda: not kube.items("IPAddress", labelSelector="nic.dra/node"), "free addresses")
+    daemon.configure({"publish": "groups"})
+    slices.wait_published(kube, [])
+
+    writes = [each for each in control_plane.plugin_writes() if "responseStatus" in each]
+    assert [each for each in writes if each["responseStatus"]["code"] in (403, 422)] == []
+    written = {each["objectRef"]["resource"] for each in writes}
+    assert written == {"resourceslices", "resourceclaims", "ipaddresses"}

@@ -26,6 +26,7 @@ VALUES = {
         "port": {"group": "ports", "config": {"interface": {"name": "net1", "pool": "wire"}}}
     },
 }
+NET_ADMIN, SYS_PTRACE, SYS_ADMIN = (1 << bit for bit in (12, 19, 21))
 PORT = Request(device_class=f"port.{DRIVER}")
 
 
@@ -113,6 +114,36 @@ def test_pods_on_two_nodes_talk_over_their_ports(pods, template, kube, claims):
     # The admission policy lets a daemon's own status through.
     (entry,) = wait_for(lambda: claims.status(one.claim_names()[0]).get("devices"), "its status")
     assert entry["pool"] == FIRST
+
+
+def test_daemon_restores_sysctls_with_three_capabilities(pods, claims, cluster):
+    node = cluster.nodes[0]
+    (pid,) = node.sh("grep -lx nicdra /proc/[0-9]*/comm | cut -d/ -f3").split()
+    assert f"CapEff:\t{NET_ADMIN | SYS_PTRACE | SYS_ADMIN:016x}" in node.sh(
+        f"cat /proc/{pid}/status"
+    )
+    assert " /proc/sys ro," in node.sh(f"cat /proc/{pid}/mountinfo")
+
+    def settings():
+        sysctls = "grep -sr '' /proc/sys/net/ipv[46]/*/port0 || true"
+        return node.sh(f"{sysctls}; cat /sys/class/net/port0/gro_flush_timeout").splitlines()
+
+    node.sh("echo 2 >/proc/sys/net/ipv4/conf/port0/arp_ignore")
+    node.sh("echo 7 >/proc/sys/net/ipv6/neigh/port0/ucast_solicit")
+    before = settings()
+    claim = claims.create(PORT)
+    main = container("main", [claim.name], securityContext={"privileged": True})
+    pod = pods.run(claim, containers=[main], **on(FIRST))
+    pod.sh(
+        """set -e
+        echo 1 >/proc/sys/net/ipv4/conf/net1/arp_ignore
+        echo 1 >/proc/sys/net/ipv4/conf/net1/proxy_arp
+        echo 9 >/proc/sys/net/ipv6/conf/net1/hop_limit
+        echo 500 >/sys/class/net/net1/gro_flush_timeout"""
+    )
+    pod.delete()
+    assert "/proc/sys/net/ipv4/conf/port0/arp_ignore:2" in before
+    assert settings() == before
 
 
 def test_drain_moves_the_pod_and_leaves_nothing(pods, template, cluster, kube, ports):

@@ -1,6 +1,8 @@
 {{- $paths := .Values.paths }}
 {{- $overlap := and .Values.update.overlap (include "nicdra.since" (list . "1.33")) }}
-{{- $plugin := printf "%s/plugins/%s" $paths.kubelet .Values.driverName -}}
+{{- $plugin := printf "%s/plugins/%s" $paths.kubelet .Values.driverName }}
+{{- include "nicdra.checkSocketPath" (list . $overlap) }}
+{{- include "nicdra.checkOdp" . -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -23,7 +25,8 @@ spec:
     metadata:
       labels:
         {{- merge (include "nicdra.selector" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- $scc := ternary (dict "openshift.io/required-scc" "privileged") dict (not (not .Values.openshift)) }}
+      {{- with merge dict (.Values.podAnnotations | default dict) $scc }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -90,8 +93,11 @@ spec:
               drop: [ALL]
               add:
                 - NET_ADMIN # change links and VFs
-                - SYS_ADMIN # enter and unpin pods' network namespaces
+                - SYS_ADMIN # enter and unpin pods' network namespaces; mount a private sysfs and procfs
                 - SYS_PTRACE # read /proc/PID/ns
+                {{- if lt (int .Values.httpPort) 1024 }}
+                - NET_BIND_SERVICE
+                {{- end }}
             seccompProfile: {type: RuntimeDefault}
             # The runtimes' own profiles forbid writes to /sys and a look at other processes.
             appArmorProfile: {type: Unconfined}

@@ -21,6 +21,12 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
     verbs: [list]
+  {{- if .Values.openshift }}
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [hostnetwork-v2]
+    verbs: [use]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -42,6 +48,9 @@ metadata:
   {{- include "nicdra.guardMetadata" . | nindent 2 }}
     helm.sh/hook-weight: "1"
     helm.sh/hook-output-log-policy: hook-failed
+    {{- if .Values.openshift }}
+    openshift.io/required-scc: hostnetwork-v2
+    {{- end }}
 spec:
   serviceAccountName: {{ .Release.Name }}-guard
   restartPolicy: Never
@@ -62,7 +71,9 @@ spec:
       {{- end }}
       terminationMessagePolicy: FallbackToLogsOnError
       securityContext:
+        {{- if not .Values.openshift }}{{/* There it must be one of the namespace's, and is filled in. */}}
         runAsUser: 65534
+        {{- end }}
         allowPrivilegeEscalation: false
         readOnlyRootFilesystem: true
         capabilities: {drop: [ALL]}

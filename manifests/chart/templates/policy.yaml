@@ -17,6 +17,10 @@ spec:
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
         resources: [ipaddresses]
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [events]
   matchConditions:
     - name: daemon
       expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:{{ .Release.Name }}"
@@ -57,6 +61,16 @@ spec:
         entry.driver == {{ $driver }} && entry.pool == variables.node ||
         variables.objects.all(other, entry in other.status.?devices.orValue([]))))
       messageExpression: '"nicdra on " + variables.node + " may write only the status of its own devices"'
+      reason: Forbidden
+    - expression: >-
+        request.resource.resource != "events" || variables.objects.all(event,
+        event.?source.?component.orValue("") == {{ $driver }} &&
+        event.?source.?host.orValue("") == variables.node &&
+        event.?reportingComponent.orValue("") == {{ $driver }} &&
+        event.?reportingInstance.orValue("") == variables.node &&
+        event.?involvedObject.?kind.orValue("") == "Pod" &&
+        event.?type.orValue("") == "Warning")
+      messageExpression: '"nicdra on " + variables.node + " may write only its own warnings about pods"'
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -1,0 +1,36 @@
+{{/* What the schema cannot check. Each prints nothing, or fails. */}}
+
+{{/* The kubelet could not dial a longer one. With overlap, the name has a pod's UID: (list . $overlap) */}}
+{{- define "nicdra.checkSocketPath" -}}
+{{- $values := (first .).Values }}
+{{- $length := len (printf "%s/plugins_registry/%s-reg.sock" $values.paths.kubelet $values.driverName) }}
+{{- if gt $length 107 }}
+{{- fail (printf "paths.kubelet and driverName make a socket path of %d bytes, and the limit is 107" $length) }}
+{{- else if and (last .) (gt (add $length 37) 107) }}
+{{- fail (printf "paths.kubelet and driverName make a socket path of %d bytes, and the limit is 107: set update.overlap=false, which makes it 37 shorter" (add $length 37)) }}
+{{- end }}
+{{- end }}
+
+{{/* An upgrade that ends the daemons' privilege also ends the attribute odp, unless a rule sets it. */}}
+{{- define "nicdra.checkOdp" -}}
+{{- $stays := .Values.privileged }}
+{{- range (.Values.nodeConfig).attributes }}
+{{- $stays = or $stays (hasKey (.set | default dict) "odp") }}
+{{- end }}
+{{- $daemons := lookup "apps/v1" "DaemonSet" .Release.Namespace .Release.Name }}
+{{- $container := dig "spec" "template" "spec" "containers" (list dict) $daemons | first }}
+{{- if and (not $stays) (dig "securityContext" "privileged" false $container) }}
+{{- $kinds := list "ResourceClassParameters" "ResourceClaimParameters" }}
+{{- if include "nicdra.since" (list . "1.31") }}
+{{- $kinds = list "DeviceClass" "ResourceClaimTemplate" "ResourceClaim" }}
+{{- end }}
+{{- range $kind := $kinds }}
+{{- range (lookup (include "nicdra.resourceApi" $) $kind "" "").items }}
+{{- if regexMatch `[.?/']odp\b|\\"odp\\"` (omit . "metadata" "status" | toJson) }}
+{{- $name := compact (list .metadata.namespace .metadata.name) | join "/" }}
+{{- fail (printf "%s %s selects on the attribute odp, which only a privileged daemon can find out: set privileged=true, or set odp in nodeConfig.attributes" $kind $name) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}

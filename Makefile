@@ -36,7 +36,7 @@ UNIT_AIDS  := $(filter-out $(UNIT_SRC),$(wildcard tests/unit/*.c))
 # Every C file of the project, in whatever folder, for the linters and for editors.
 C_FILES    := $(sort $(shell find $(filter-out build% $(BUILD)/,$(wildcard */)) -name '*.[ch]'))
 
-.PHONY: all example help install uninstall clean unit-programs test test-one test-vm demo lab lint lint-c format
+.PHONY: all example help install uninstall clean unit-programs lab-programs test test-one test-vm demo lab lint lint-c format
 .PHONY: compile_commands.json FORCE
 .DELETE_ON_ERROR:
 
@@ -130,9 +130,12 @@ endif
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 SUBMAKE = $(MAKE) --no-print-directory $(JOBS)
 
-test: ## unit tests, and end-to-end tests on real clusters (K8S=1.34 compiles no Kubernetes; ARGS go to pytest)
-	@scripts/install-deps build lab test
+# First, so that a wrong K8S is refused, and a long compile announced, before anything is built.
+lab-programs:
 	@tests/lab/fetch all >/dev/null
+
+test: lab-programs ## unit tests, and end-to-end tests on real clusters (K8S=1.34 compiles no Kubernetes; ARGS go to pytest)
+	@scripts/install-deps build lab test
 	@$(SUBMAKE) all example unit-programs
 	@tests/run $(ARGS)
 

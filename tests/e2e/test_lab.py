@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -13,8 +14,8 @@ from lab.control_plane import ControlPlane
 from lab.netns import HOST
 from lab.pods import Pods
 from lab.runtime import Sandbox
-from lab.suite import run_unit_program
-from lab.util import ROOT, LabError, wait_for
+from lab.suite import run_pytest_in_labs, run_unit_program
+from lab.util import COMMON, ROOT, LabError, wait_for
 
 
 def test_made_up_links_reach_each_other(hardware, tmp_path):
@@ -79,6 +80,30 @@ def test_unit_programs_are_counted(tmp_path, script, passed, failed):
     program.chmod(0o755)
     counts = run_unit_program(program)
     assert (counts["passed"], counts["failed"]) == (passed, failed)
+
+
+SHARED_OUT = """
+import os, pathlib, pytest
+from lab.util import wait_for
+
+@pytest.mark.parametrize("number", range(3))
+def test_it(number):
+    folder = pathlib.Path(__file__).parent
+    (folder / f"{__name__}-{number}.ran").open("x").write(os.readlink("/proc/self/ns/net"))
+    wait_for(lambda: len({each.read_text() for each in folder.glob("*.ran")} - {""}) == 2, "both")
+    assert (__name__, number) != ("test_c", 1)
+"""
+
+
+def test_two_labs_run_each_test_once_and_count_a_failure(in_lab, request):
+    folder = COMMON / "shared-out"
+    folder.mkdir(parents=True)
+    request.addfinalizer(lambda: shutil.rmtree(folder))
+    for name in "abcd":
+        (folder / f"test_{name}.py").write_text(SHARED_OUT)
+    counts = run_pytest_in_labs(["-p", "conftest", str(folder)], 2)
+    assert counts == {"passed": 11, "failed": 1}
+    assert len(list(folder.glob("*.ran"))) == 12
 
 
 def test_a_download_must_match_its_checksum(tmp_path):

@@ -158,9 +158,12 @@ def test_counters_move_to_their_own_slice_at_an_upgrade(in_lab, hardware, make_d
             whole = all(spec["pool"]["resourceSliceCount"] == len(specs) for spec in specs)
             return whole and sorted(sorted({"devices", "sharedCounters"} & set(x)) for x in specs)
 
-        assert contents() == [["devices", "sharedCounters"]]
+        def apart():
+            return set(map(tuple, contents() or ())) == {("devices",), ("sharedCounters",)}
+
+        assert contents() == [["devices"], ["devices", "sharedCounters"]]
         plane.restart_apiserver(release)
-        wait_for(lambda: contents() == [["devices"], ["sharedCounters"]], "a slice of counters")
+        wait_for(apart, "a slice of counters, and none that has both")
         wait_published(kube, names)
 
         plane.start_scheduling()

@@ -146,7 +146,7 @@ def _private_folders() -> None:
         path.mkdir(parents=True, exist_ok=True)
         run("mount", "--no-canonicalize", "--rbind", f"/proc/1/fd/{descriptor}", path)
         os.close(descriptor)
-    (WORK / "tmp").mkdir(parents=True)
+    (WORK / "tmp").mkdir(parents=True, exist_ok=True)  # a kept folder may be in an outer lab's
     (WORK / "masks").mkdir()
     run("mount", "--make-rshared", "/")
 

@@ -46,6 +46,7 @@ class Needs:
 
     releases: set[str] = field(default_factory=set)
     debian: bool = False  # A release brings these programs along.
+    containerd_2: bool = False
     prometheus: bool = False
     example: bool = False
 
@@ -62,6 +63,7 @@ class Needs:
                 named = {each for each in tools.RELEASES if f'"{each}"' in source}
                 self.releases |= {tools.MAIN, *named}
             self.debian |= "tools.debian(" in source
+            self.containerd_2 |= "tools.containerd(" in source
             self.prometheus |= "tools.prometheus(" in source
             self.example |= 'BUILD / "minimal-driver"' in source
 
@@ -94,6 +96,8 @@ def main(test: str, *options: str) -> int:
         make("all", *(["example"] if needs.example else []))
         if needs.debian:
             tools.debian()
+        if needs.containerd_2:
+            tools.containerd(tools.FIRST_ON_CONTAINERD_2)
         if needs.prometheus:
             tools.prometheus("")
         enter(needs.releases, PYTHON, "-m", "pytest", test, *options)

@@ -1,6 +1,9 @@
-/* The chart's pre-delete hook: fails while any pod holds one of the driver's devices. */
+/* The chart's pre-delete hook: fails while any pod holds one of the driver's devices. With --idle it only
+ * waits to be stopped, since a DaemonSet's pod must go on running and the image has no sleep. */
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/json.h"
 #include "base/text.h"
@@ -62,8 +65,13 @@ int main(int argc, char **argv)
 {
 	struct error err;
 
+	if (argc == 2 && text_equal(argv[1], "--idle")) {
+		signal(SIGTERM, _exit); /* A container's first process has no default action. */
+		for (;;)
+			pause();
+	}
 	if (argc != 3) {
-		fputs("usage: nicdra-guard DRIVER ADVICE\n", stderr);
+		fputs("usage: nicdra-guard DRIVER ADVICE | --idle\n", stderr);
 		return 2;
 	}
 	memory_init();

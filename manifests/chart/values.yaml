@@ -46,6 +46,9 @@ openshift: false
 admissionPolicy: true
 # Makes `helm uninstall` fail while pods hold devices.
 uninstallGuard: true
+# The first step of uninstalling: in place of the daemons, pods put the PFs back and remove nicdra's files.
+# With `force` they leave a PF that is in use as it is.
+purge: false
 
 update:
   overlap: true # on 1.33 and later, start a node's new daemon before the old one stops

@@ -8,6 +8,7 @@
 #include "plugin/claims/address_markers.h"
 #include "plugin/claims/addresses.h"
 #include "plugin/cli/commands.h"
+#include "plugin/cli/purge.h"
 
 #define LOCK_WAIT 60000
 
@@ -68,12 +69,34 @@ static int release(const struct options *options, const char *uid, struct error 
 	return 0;
 }
 
+static int purge(const struct options *options)
+{
+	const struct purge node = {
+		.driver = options->driver_name,
+		.sysfs_root = options->sysfs_root,
+		.kubelet_dir = options->kubelet_dir,
+		.cdi_dir = options->cdi_dir,
+		.state_dir = options->state_dir,
+		.hook_dir = options->hook_dir,
+		.force = options->force,
+	};
+	struct error err;
+
+	if (options->all || options->argument_count > 0)
+		return command_fail(
+			error_set(&err, EXIT_USAGE, "release --purge takes neither claim UIDs nor --all"),
+			&err);
+	return purge_node(&node, &err) < 0 ? command_fail(EXIT_FAILURE, &err) : EXIT_SUCCESS;
+}
+
 int command_release(const struct options *options)
 {
 	AUTO(drop_names) char **all = NULL;
 	int status = EXIT_SUCCESS;
 	struct error err;
 
+	if (options->purge)
+		return purge(options);
 	if (options->all == (options->argument_count > 0))
 		return command_fail(error_set(&err, EXIT_USAGE, "release takes either claim UIDs or --all"),
 				    &err);

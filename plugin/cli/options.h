@@ -26,7 +26,7 @@ struct options {
 	char *sysfs_root, *dev_root, *kubelet_dir, *cdi_dir, *state_dir, *hook_dir, *devinfo_dir;
 	char *output; /* "table", "json" or "yaml" */
 	char *resource_prefix, *resource_api;
-	bool all, force, take_over_vfs, help, version;
+	bool all, force, purge, take_over_vfs, help, version;
 
 	const char *command;
 	char **arguments; /* those after the command; borrowed from argv */

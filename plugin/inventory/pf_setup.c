@@ -5,16 +5,18 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
+#include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "netlink/link.h"
+#include "plugin/inventory/pf_originals.h"
 #include "plugin/inventory/policy.h"
 #include "sysfs/scan.h"
 
 struct plan {
 	int vf_count, mtu; /* -1: leave it */
-	bool up;
+	bool up, take_from_host;
 	bool waits; /* for a use to end, before the rest can be done */
 };
 
@@ -54,7 +56,7 @@ static void complain(struct host_device *pf, const char *words)
 static struct plan differences(const struct host *host, const struct sysfs_device *sysfs,
 			       const struct group *group)
 {
-	struct plan plan = { .vf_count = -1, .mtu = -1 };
+	struct plan plan = { .vf_count = -1, .mtu = -1, .take_from_host = group->take_from_host };
 
 	if (group->pf_num_vfs >= 0 && group->pf_num_vfs != (sysfs->vf_count < 0 ? 0 : sysfs->vf_count))
 		plan.vf_count = group->pf_num_vfs;
@@ -90,13 +92,19 @@ static bool is_vf_of(const struct sysfs_device *vf, const struct sysfs_device *p
 	return text_equal(vf->pf_id, pf->id);
 }
 
-static char *why_busy(const struct host *host, const struct host_device *pf)
+static const struct host_device *busy_vf(const struct host *host, const struct host_device *pf)
 {
 	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
 		if (nic->occupied && nic->sysfs && is_vf_of(nic->sysfs, pf->sysfs))
-			return xstrdup("some of its VFs are in use; it will be set up once they are free");
+			return nic;
 	}
 	return NULL;
+}
+
+static char *why_busy(const struct host *host, const struct host_device *pf)
+{
+	return busy_vf(host, pf) ? xstrdup("some of its VFs are in use; it will be set up once they are free")
+				 : NULL;
 }
 
 struct unread_search {
@@ -121,6 +129,22 @@ static char *why_unknown(const struct host *host, const struct host_device *pf)
 		return xasprintf("it cannot be read: %s", pf->failure ?: err.text);
 	return search.found ? xstrdup("some of its VFs cannot be read; it will be set up once they can")
 			    : NULL;
+}
+
+char *pf_setup_obstacle(const struct host *host, const struct host_device *pf, bool take_from_host)
+{
+	AUTO(subject_clear) struct selector_subject subject = subject_of(pf->sysfs, NULL);
+	AUTO_FREE char *unknown = why_unknown(host, pf);
+	AUTO_FREE char *use = policy_other_use(host, pf, &subject, NULL);
+	const struct host_device *vf = busy_vf(host, pf);
+
+	if (unknown)
+		return xstrdup("it or one of its VFs cannot be read");
+	if (!use && !take_from_host)
+		use = policy_host_use(host, pf->sysfs);
+	if (use)
+		return xasprintf("it %s", use);
+	return vf ? xasprintf("its VF %s is in use", vf->sysfs->name) : NULL;
 }
 
 static struct plan plan_for(const struct host *host, struct host_device *pf)
@@ -227,6 +251,45 @@ static bool is_affected(const struct pf_setup *setup, const struct sysfs_device 
 	return false;
 }
 
+static int note_original(const struct host *host, const struct sysfs_device *pf, const struct plan *plan,
+			 struct error *err)
+{
+	json_auto_t *pfs = NULL;
+	int rc = pf_originals_load(host->state_dir, &pfs, err);
+
+	if (rc < 0)
+		return rc;
+
+	json_t *entry = json_ensure_object(pfs, pf->id);
+
+	json_object_set_new(entry, "takeFromHost", json_boolean(plan->take_from_host));
+	if (plan->vf_count >= 0 && pf->vf_count >= 0) {
+		/* The way to another count leads through none, and may end there. */
+		pf_original_note(entry, PF_VF_COUNT, 0, pf->vf_count, 0);
+		pf_original_note(entry, PF_VF_COUNT, 0, pf->vf_count, plan->vf_count);
+	}
+	for (size_t i = 0; i < pf->netdev_count; i++) {
+		struct link link = host_link(host, &pf->netdevs[i]);
+
+		if (plan->mtu >= 0)
+			pf_original_note(entry, PF_MTU, i, link.mtu, plan->mtu);
+		pf_original_note(entry, PF_UP, i, link.up, true);
+	}
+	return pf_originals_save(host->state_dir, pfs, err);
+}
+
+/* What could not be put back is not changed. */
+static bool is_noted(const struct host *host, struct host_device *pf, const struct plan *plan)
+{
+	struct error err;
+	int rc = host->state_dir ? note_original(host, pf->sysfs, plan, &err) : 0;
+
+	if (rc < 0)
+		complain(pf, err.text);
+	pf->setup_due |= errno_is_shortage(rc);
+	return rc == 0;
+}
+
 struct pf_setup *pf_setup_start(struct host *host, int exclusion, int wake)
 {
 	struct pf_setup *setup = xcalloc(1, sizeof(*setup));
@@ -241,7 +304,7 @@ struct pf_setup *pf_setup_start(struct host *host, int exclusion, int wake)
 
 		/* What fails is left until the next rescan, since trying makes events of its own. */
 		nic->setup_due = plan.waits && !plan.up;
-		nic->changing = !plan_is_empty(&plan);
+		nic->changing = !plan_is_empty(&plan) && is_noted(host, nic, &plan);
 		if (nic->changing)
 			*APPEND(setup->changes, setup->count) = (struct pf_change){ .pf = nic, .plan = plan };
 	}

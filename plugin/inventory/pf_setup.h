@@ -9,6 +9,10 @@
 /* Whether there is something that can be done now. Logs once why anything else cannot. */
 bool pf_setup_wanted(struct host *host);
 
+/* Why the PF's VFs and MTU must stay as they are, in words that the caller frees; or NULL. It is for a host
+ * on which no claim holds a device. */
+char *pf_setup_obstacle(const struct host *host, const struct host_device *pf, bool take_from_host);
+
 struct pf_setup;
 
 /* Begins to do it on a thread, since a driver may take a minute, and takes over the descriptor that keeps

@@ -107,7 +107,7 @@ def test_privileges_follow_the_values():
 
 def test_values_that_an_earlier_release_lacks_may_be_missing():
     """As they are under `helm upgrade --reuse-values`."""
-    assert render(podMonitor=None, openshift=None) == render()
+    assert render(podMonitor=None, openshift=None, purge=None) == render()
 
 
 @pytest.mark.parametrize(
@@ -154,6 +154,15 @@ def test_on_openshift_each_pod_may_use_the_constraint_that_it_requires():
         required = pod["metadata"]["annotations"]["openshift.io/required-scc"]
         assert usable_by(pod["spec"]["serviceAccountName"]) == [required]
     assert "runAsUser" not in guard["spec"]["containers"][0]["securityContext"]
+
+
+@pytest.mark.parametrize(("purge", "more"), [(True, []), ("force", ["--force"])])
+def test_purge_replaces_the_daemons_and_removes_the_classes(purge, more):
+    found = render(purge=purge)
+    spec = found["DaemonSet", "nicdra"]["spec"]
+    assert spec["template"]["spec"]["initContainers"][0]["args"] == ["release", "--purge", *more]
+    assert spec["updateStrategy"]["rollingUpdate"]["maxSurge"] == 0
+    assert [name for kind, name in found if kind == "DeviceClass"] == []
 
 
 def test_pod_monitor_relabels_as_the_documented_job_does():

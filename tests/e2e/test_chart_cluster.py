@@ -2,9 +2,7 @@
 
 import contextlib
 import json
-import os
 import re
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -18,7 +16,17 @@ from lab.kube import ApiError, Kube
 from lab.netns import HOST
 from lab.node import CDI_DIR, KUBELET_DIR
 from lab.pods import Pods
-from lab.util import DRIVER, NODE, NODE_ADDRESS, ROOT, LabError, mounts_below, run, wait_for
+from lab.util import (
+    DRIVER,
+    NODE,
+    NODE_ADDRESS,
+    ROOT,
+    LabError,
+    mounts_below,
+    run,
+    scratch,
+    wait_for,
+)
 
 pytestmark = pytest.mark.skipif(not has_helm(), reason=NO_HELM)
 PLUGIN_DIR = KUBELET_DIR / "plugins" / DRIVER
@@ -136,15 +144,21 @@ def test_plain_yaml_runs_with_three_capabilities(on_node, control_plane, kube, c
 
 
 def test_looking_at_a_node_and_cleaning_up_as_documented(on_node, control_plane, claims, hardware):
-    chart, vf = on_node.install(), hardware.vfs[0]
+    def pf_state():
+        link = HOST.links()[pf.ifname]
+        return (pf.path / "sriov_numvfs").read_text().strip(), link["mtu"], "UP" in link["flags"]
+
+    chart, vf, pf, hook = on_node, hardware.vfs[0], hardware.pfs[-1], scratch("hook")
+    HOST.ip("link", "set", pf.ifname, "down")
+    group = {"name": "g", "select": {"pfNames": [pf.ifname]}, "pf": {"numVfs": 4, "mtu": 4200}}
+    chart.values["nodeConfig"] = {"groups": [group]}
+    chart.values["paths"]["hook"] = str(hook)
+    chart.install()
     request, jumbo = Request(select={"pciAddress": vf.address}), {"interface": {"mtu": 9000}}
     claim = claims.create(request, config=jumbo)
     pod = Pods(control_plane).run(claim)
 
-    kubectl = f'kubectl() {{ "$0" --cache-dir={control_plane.folder}/kubectl "$@"; }}\n'
-    steps = kubectl + manifests.code_block("docs/troubleshooting.md", "nicdra claims")
-    env = os.environ | {"KUBECONFIG": str(control_plane.admin_kubeconfig)}
-    shown = run("bash", "-ec", steps, tools.kubernetes(tools.MAIN, "kubectl"), env=env).stdout
+    shown = chart.follow("docs/troubleshooting.md", "nicdra claims").stdout
     assert "has VFs" in shown
     assert any({claim.name, vf.name} <= set(re.split(r"[ /]", line)) for line in shown.splitlines())
 
@@ -154,10 +168,26 @@ def test_looking_at_a_node_and_cleaning_up_as_documented(on_node, control_plane,
     assert len(mounts_below(PLUGIN_DIR)) == 1
     chart.install()
     pod.delete()
-    wait_unreserved(control_plane.kube)
-    chart.uninstall()
     assert HOST.links()[vf.ifname]["mtu"] == 1500
     assert mounts_below(PLUGIN_DIR) == list(CDI_DIR.iterdir()) == []
+
+    # What a node that has gone down leaves, and a daemon's Event.
+    kube = control_plane.kube
+    kube.delete("ResourceClaim", claim.name)
+    kube.create(resource_slice("node-b"))
+    lost = address("192.0.2.1", "node-b")
+    del lost["metadata"]["ownerReferences"]
+    kube.create(lost)
+    daemon_on(control_plane, NODE).create(event(kube.namespace, "failed", NODE))
+    wait_for(lambda: not kube.items("ResourceClaim"), "the claim to go")
+    assert {"ResourceSlice", "IPAddress", "Event"} < {each.split("/")[0] for each in chart.traces()}
+    assert pf_state() == ("4", 4200, True)
+
+    done = chart.follow("docs/install.md", "purge=true")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert chart.traces() == []
+    assert pf_state() == ("2", 9000, False)
+    assert [*KUBELET_DIR.glob("plugins*/*"), *hook.iterdir()] == []
 
 
 @pytest.mark.k8s("1.30", tools.MAIN)
@@ -205,11 +235,16 @@ def address(name, node, driver=DRIVER):
     return {"kind": "IPAddress", "metadata": metadata, "spec": {"parentRef": parent}}
 
 
-def event(name, node, **fields):
+def event(namespace, name, node, **fields):
     return {
         "kind": "Event",
         "metadata": {"name": name},
-        "involvedObject": {"apiVersion": "v1", "kind": "Pod", "name": "pod"},
+        "involvedObject": {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "namespace": namespace,
+            "name": "pod",
+        },
         "source": {"component": DRIVER, "host": node},
         "reportingComponent": DRIVER,
         "reportingInstance": node,
@@ -229,13 +264,8 @@ def check_slices(own, other):
 
 
 def check_events(own, other):
-    def create(client, name, node, **fields):
-        made = event(name, node, **fields)
-        made["involvedObject"]["namespace"] = client.namespace
-        client.create(made)
-
-    create(own, "mine", "node-b")
-    create(other, "theirs", "node-c")
+    own.create(event(own.namespace, "mine", "node-b"))
+    other.create(event(own.namespace, "theirs", "node-c"))
     own.patch("Event", "mine", {"count": 2})
     assert ONLY in refusal(own.patch, "Event", "theirs", {"count": 2})
     for name, node in (("theirs", "node-b"), ("mine", "node-c")):  # to take one, or give one away
@@ -247,10 +277,10 @@ def check_events(own, other):
         {"source": None},
         {"reportingComponent": "kubelet"},
         {"reportingInstance": "node-c"},
-        {"involvedObject": {"kind": "Secret", "name": "pod"}},
+        {"involvedObject": {"kind": "Secret", "namespace": own.namespace, "name": "pod"}},
         {"type": "Normal"},
     ):
-        assert ONLY in refusal(partial(create, own, "new", "node-b", **wrong)), wrong
+        assert ONLY in refusal(own.create, event(own.namespace, "new", "node-b", **wrong)), wrong
 
 
 def check_status(own, other, claims):

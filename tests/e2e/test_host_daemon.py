@@ -19,6 +19,7 @@ def test_it_writes_a_status(roles, control_plane, kube, daemon, plugin, claims, 
     cert, key = control_plane.certificate("host", f"/O=nicdra:hosts/CN=nicdra:{NODE}")
     user = {"client-certificate": str(cert), "client-key": str(key)}
     daemon.flags["kubeconfig"] = control_plane.write_kubeconfig("host", user)
+    daemon.flags["log-level"] = "debug"
     common, *for_status = roles
     kube.create(common)
     daemon.start()

@@ -200,22 +200,22 @@ def test_upgrade_keeps_pods_and_slices(pods, template, chart, kube, cluster):
 
 def test_uninstall_waits_for_pods_and_leaves_nothing(pods, template, chart, kube, cluster, ports):
     pod = pods.run(templates=template)
-    refusal = chart.uninstall(check=False)
+    refusal = chart.follow("docs/install.md", "purge=true")
     assert refusal.returncode != 0
     assert f"in use by pod {pod.name}" in refusal.stdout + refusal.stderr
     chart.wait_ready()
 
     pod.delete()
+    for kind in ("ResourceClaimTemplate", "ResourceClaim"):
+        kube.delete(kind)
     wait_for(lambda: not kube.items("ResourceClaim"), "the claims to go")
-    wait_for(lambda: not reserved(kube), "the addresses to be given back")
-    chart.uninstall()
-    wait_for(lambda: not chart.objects(), lambda: f"{chart.objects()} to go")
-    wait_for(lambda: not kube.items("ResourceSlice"), "the kubelets to remove the slices")
-    assert kube.items("DeviceClass") == []
+    done = chart.follow("docs/install.md", "purge=true")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert chart.traces() == []
     assert port_states(cluster) == ports
     for node in cluster.nodes:
-        assert node.leftovers() == []
-        assert node.sh("find /var/lib/kubelet/plugins* -type s") == ""
+        folders = "/var/lib/kubelet/plugins /var/lib/kubelet/plugins_registry /var/run/cdi"
+        assert node.sh(f"find {folders} -mindepth 1; find /var/run/k8s.cni* -type f") == ""
 
 
 def test_the_machine_is_as_it_was(cluster, sysctls_before):

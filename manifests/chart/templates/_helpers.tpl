@@ -47,3 +47,38 @@ imagePullSecrets:
   value: {{ quote $value }}
 {{- end }}
 {{- end }}
+
+{{/* These two are the same for the daemon and for the pod that purges its node. */}}
+{{- define "nicdra.podMetadata" -}}
+metadata:
+  labels:
+    {{- merge (include "nicdra.selector" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 4 }}
+  {{- $scc := ternary (dict "openshift.io/required-scc" "privileged") dict (not (not .Values.openshift)) }}
+  {{- with merge dict (.Values.podAnnotations | default dict) $scc }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end }}
+
+{{- define "nicdra.securityContext" -}}
+securityContext:
+  runAsUser: 0
+  readOnlyRootFilesystem: true
+  {{- if .Values.privileged }}
+  privileged: true
+  {{- else }}
+  capabilities:
+    drop: [ALL]
+    add:
+      - NET_ADMIN # change links and VFs
+      - SYS_ADMIN # enter and unpin pods' network namespaces; mount a private sysfs and procfs
+      - SYS_PTRACE # read /proc/PID/ns
+      {{- if lt (int .Values.httpPort) 1024 }}
+      - NET_BIND_SERVICE
+      {{- end }}
+  seccompProfile: {type: RuntimeDefault}
+  # The runtimes' own profiles forbid writes to /sys and a look at other processes.
+  appArmorProfile: {type: Unconfined}
+  seLinuxOptions: {type: spc_t}
+  {{- end }}
+{{- end }}

@@ -1,7 +1,7 @@
 {{- $driver := .Values.driverName }}
 {{- $api := include "nicdra.resourceApi" . }}
 {{- range $name, $class := .Values.classes }}
-{{- if kindIs "map" $class }}
+{{- if and (kindIs "map" $class) (not $.Values.purge) }}
 {{- if and $class.extendedResourceName (not (include "nicdra.since" (list $ "1.34"))) }}
 {{- fail (printf "classes.%s.extendedResourceName needs Kubernetes 1.34 or later" $name) }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if not .Values.purge }}
 {{- $paths := .Values.paths }}
 {{- $overlap := and .Values.update.overlap (include "nicdra.since" (list . "1.33")) }}
 {{- $plugin := printf "%s/plugins/%s" $paths.kubelet .Values.driverName }}
@@ -22,14 +23,7 @@ spec:
       maxSurge: {{ if $overlap }}{{ .Values.update.nodes }}{{ else }}0{{ end }}
       maxUnavailable: {{ if $overlap }}0{{ else }}{{ .Values.update.nodes }}{{ end }}
   template:
-    metadata:
-      labels:
-        {{- merge (include "nicdra.selector" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
-      {{- $scc := ternary (dict "openshift.io/required-scc" "privileged") dict (not (not .Values.openshift)) }}
-      {{- with merge dict (.Values.podAnnotations | default dict) $scc }}
-      annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+    {{- include "nicdra.podMetadata" . | nindent 4 }}
     spec:
       serviceAccountName: {{ .Release.Name | quote }}
       {{- include "nicdra.placement" . | nindent 6 }}
@@ -83,26 +77,7 @@ spec:
           resources:
             {{- toYaml . | nindent 12 }}
           {{- end }}
-          securityContext:
-            runAsUser: 0
-            readOnlyRootFilesystem: true
-            {{- if .Values.privileged }}
-            privileged: true
-            {{- else }}
-            capabilities:
-              drop: [ALL]
-              add:
-                - NET_ADMIN # change links and VFs
-                - SYS_ADMIN # enter and unpin pods' network namespaces; mount a private sysfs and procfs
-                - SYS_PTRACE # read /proc/PID/ns
-                {{- if lt (int .Values.httpPort) 1024 }}
-                - NET_BIND_SERVICE
-                {{- end }}
-            seccompProfile: {type: RuntimeDefault}
-            # The runtimes' own profiles forbid writes to /sys and a look at other processes.
-            appArmorProfile: {type: Unconfined}
-            seLinuxOptions: {type: spc_t}
-            {{- end }}
+          {{- include "nicdra.securityContext" . | nindent 10 }}
           terminationMessagePath: /termination-log # not in the node's /dev
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
@@ -131,3 +106,4 @@ spec:
         {{- with $paths.hook }}
         - {name: hook, hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}}
         {{- end }}
+{{- end }}

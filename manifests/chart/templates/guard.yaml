@@ -1,12 +1,12 @@
 {{- define "nicdra.guardMetadata" -}}
 name: {{ .Release.Name }}-guard
 annotations:
-  helm.sh/hook: pre-delete
+  helm.sh/hook: {{ if .Values.purge }}pre-upgrade,{{ end }}pre-delete
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end }}
 {{- if .Values.uninstallGuard }}
 # A pod whose claim no daemon can unprepare never finishes terminating. These objects exist only
-# from `helm uninstall` on, so the daemon itself needs no right to list claims.
+# from `helm uninstall` or `purge` on, so the daemon itself needs no right to list claims.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -61,10 +61,14 @@ spec:
       command:
         - nicdra-guard
         - {{ quote .Values.driverName }}
+        {{- if .Values.purge }}
+        - Nothing was changed. Run the same command again later, or with --no-hooks to skip this check.
+        {{- else }}
         # Helm has marked the release as uninstalling by now, and refuses to upgrade it.
         - >-
           Nothing was removed. Uninstall again later, or with --no-hooks to skip this check; or to keep it,
           run `helm rollback {{ .Release.Name }} {{ .Release.Revision }} --namespace {{ .Release.Namespace }}`.
+        {{- end }}
       {{- with include "nicdra.env" . }}
       env:
         {{- trim . | nindent 8 }}

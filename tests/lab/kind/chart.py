@@ -8,10 +8,10 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from lab import manifests
+from lab import manifests, tools
 from lab.control_plane import ControlPlane
 from lab.pods import Pod
-from lab.util import BUILD, CACHE, PATIENCE, ROOT, Arg, Json, run, scratch, wait_for
+from lab.util import BUILD, CACHE, DRIVER, PATIENCE, ROOT, Arg, Json, run, scratch, wait_for
 
 HELM = ROOT / "packaging/helm"
 CHART = manifests.FOLDER / "chart"
@@ -65,6 +65,38 @@ class Release:
 
     def uninstall(self, *flags: str, check: bool = True) -> subprocess.CompletedProcess[str]:
         return self.helm("uninstall", self.name, *flags, check=check)
+
+    def follow(self, page: str, part: str) -> subprocess.CompletedProcess[str]:
+        """Run a page's block of commands, from the project's root, until one fails."""
+        kubectl = tools.kubernetes(self._plane.release, "kubectl")
+        programs = """
+            helm() { "$0" "$@"; }
+            kubectl() { "$KUBECTL" "$@"; }
+        """
+        env = os.environ | {
+            "KUBECACHEDIR": str(self._plane.folder / "kubectl"),
+            "KUBECONFIG": str(self._plane.admin_kubeconfig),
+            "KUBECTL": str(kubectl),
+        }
+        argv: list[Arg] = ["bash", "-ec", programs + manifests.code_block(page, part), HELM]
+        return run(*argv, env=env, cwd=ROOT, check=False, timeout=2 * PATIENCE)
+
+    def traces(self) -> list[str]:
+        """Return the objects, of any kind, that name nicdra or its driver.
+
+        That leaves out what Kubernetes itself reported about them.
+        """
+        kinds = self._plane.kubectl("api-resources", "--verbs=list", "--output=name").stdout.split()
+        listing = self._plane.kubectl("get", ",".join(kinds), "--all-namespaces", "--output=json")
+
+        def is_ours(each: Json) -> bool:
+            if each["kind"] == "Event":
+                return each.get("reportingComponent") == DRIVER
+            text = json.dumps(each["metadata"] if each["kind"] == "Node" else each)
+            return self.name in text or DRIVER in text
+
+        found = filter(is_ours, json.loads(listing.stdout)["items"])
+        return [f"{each['kind']}/{each['metadata']['name']}" for each in found]
 
     def pods(self) -> list[Json]:
         return self._kube.items("Pod", self.namespace)

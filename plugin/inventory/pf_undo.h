@@ -1,0 +1,10 @@
+/* Putting back what pf_setup.h changed, with no daemon. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/error.h"
+
+/* Does so for every PF that it can, and writes a line to out for each. Fails if one is in use or refuses, and
+ * can then be called again. The caller holds LOCK_VF_COUNT, and has seen that no claim holds a device. */
+int pf_undo_all(const char *sysfs_root, const char *state_dir, FILE *out, struct error *err);

@@ -57,7 +57,8 @@ def test_what_lies_beneath_a_parent_is_withheld_at_any_depth(control_plane, daem
     HOST.ip("link", "set", "side", "nomaster")
     slices.wait_published(kube, [*rest, lower.name])
     HOST.ip("link", "delete", "top")
-    slices.wait_published(kube, [vf.name for vf in hardware.vfs])
+    shares = slices.shares(control_plane, pf.name, 1)
+    slices.wait_offered(control_plane, [vf.name for vf in hardware.vfs], closed=shares)
 
 
 def test_what_lies_beneath_a_shared_link_can_only_be_shared(daemon, hardware):

@@ -223,6 +223,7 @@ def test_reload_never_takes_a_held_device(hardware, daemon, kube, claims, plugin
     wait_published(kube, [])
 
 
+@pytest.mark.k8s("1.34")  # which has no taints; test_scheduling.py has a cordon with them
 def test_cordon_closes_all_but_the_held(hardware, daemon, kube, claims, plugin):
     vf = hardware.vfs[0]
     daemon.start()

@@ -53,7 +53,9 @@ def test_the_slices_are_right_during_and_after_a_shortage(daemon, hardware, kube
     assert "has gone" not in daemon.log()
 
 
-def test_a_file_that_never_reads_hides_no_device_and_freezes_no_health(daemon, hardware, kube):
+def test_a_file_that_never_reads_hides_no_device_and_freezes_no_health(
+    control_plane, daemon, hardware, kube
+):
     pf = hardware.pfs[0]
     speed = pf.path / "net" / pf.ifname / "speed"
     for path in (speed, pf.path / "infiniband" / pf.rdma / "fw_ver"):
@@ -71,8 +73,10 @@ def test_a_file_that_never_reads_hides_no_device_and_freezes_no_health(daemon, h
         "the speed, of which no event tells",
         timeout=RESCAN / 3,
     )
+    slices.wait_offered(control_plane, devices)
     hardware.set_carrier(pf, False)
-    slices.wait_published(kube, [vf.name for vf in hardware.pfs[1].vfs])
+    down, up = ([vf.name for vf in each.vfs] for each in hardware.pfs)
+    slices.wait_offered(control_plane, up, closed=down)
 
 
 def test_list_says_why_a_device_cannot_be_read(daemon, hardware):

@@ -87,7 +87,7 @@ def play(driver):
 
 
 @pytest.mark.hardware(vfs=4)
-def test_random_calls_agree_with_the_model(daemon, hardware, sandbox, control_plane, kube):
+def test_random_calls_agree_with_the_model(daemon, hardware, sandbox, control_plane):
     def host():
         # The kernel gives a link its qdisc when it is raised, as some events do.
         lines = (line.replace('"noqueue"', '"noop"') for line in rich.picture(HOST, *links))
@@ -108,7 +108,10 @@ def test_random_calls_agree_with_the_model(daemon, hardware, sandbox, control_pl
     driver.free(everything)
     hardware.set_vfs(hardware.pfs[1], 2)
     driver.reload()
-    slices.wait_published(kube, everything | {hardware.pfs[3].name})
+    whole = {name for name in everything if "-share-" not in name} | {hardware.pfs[3].name}
+    slices.wait_offered(
+        control_plane, [*whole, *slices.shares(control_plane, driver.shared.name, 2)]
+    )
     for claim in range(len(driver.claims)):
         wait_for(lambda claim=claim: driver.alone(PREPARE, claim) == OK, f"claim {claim}")
         driver.alone(UNPREPARE, claim)

@@ -49,7 +49,7 @@ def test_only_its_own_vfs_wait_for_a_slow_pf(daemon, plugin, claims, hardware, k
         waiting = pool.submit(plugin.prepare, own)
         plugin.prepare(elsewhere)
         hardware.set_carrier(other, False)
-        wait_for(lambda: other.vfs[1].name not in slices.devices(kube), "the bad news")
+        wait_for(lambda: other.vfs[1].name not in slices.offered(kube), "the bad news")
         assert (count.read_text().strip(), waiting.done()) == ("0", False)
         daemon.wait_log(done)
         waiting.result()

@@ -60,3 +60,20 @@ def wait_published(kube: Kube, names: Iterable[str], node: str = NODE) -> dict[s
         return f"the slices, which lack {sorted(wanted - found)} and add {sorted(found - wanted)}"
 
     return wait_for(probe, difference)[0]
+
+
+def offered(kube: Kube) -> set[str]:
+    """Return the devices that a new claim can get: those that are published with no taint."""
+    return {name for name, device in devices(kube).items() if not device.get("taints")}
+
+
+def wait_offered(plane: ControlPlane, names: Iterable[str], closed: Iterable[str] = ()) -> None:
+    """Wait until exactly `names` are offered, and `closed` are tainted, or else withdrawn."""
+    wanted = dict.fromkeys(names, False)
+    if plane.has("DRADeviceTaints"):
+        wanted |= dict.fromkeys(closed, True)
+
+    def tainted() -> dict[str, bool]:
+        return {name: bool(device.get("taints")) for name, device in devices(plane.kube).items()}
+
+    wait_for(lambda: tainted() == wanted, lambda: f"the taints {wanted}, and not {tainted()}")

@@ -23,6 +23,8 @@
 	ROW("k8s.cni.cncf.io/deviceID",        STRING, false, multus_id_of(from)) \
 	ROW("pciAddress",                      STRING, false, from->sysfs->pci_address) \
 	ROW("resource.kubernetes.io/pcieRoot", STRING, true,  from->sysfs->pcie_root) \
+	ROW("resource.kubernetes.io/numaNode", INT,    true,  from->sysfs->numa_node) \
+	ROW("resource.kubernetes.io/pciBusID", STRING, false, from->sysfs->pci_address) \
 	ROW("numaNode",                        INT,    true,  from->sysfs->numa_node) \
 	ROW("pfName",                          STRING, false, from->subject->pf_name) \
 	ROW("ifName",                          STRING, false, from->subject->if_names[0]) \
@@ -38,8 +40,6 @@
 	ROW("maxMtu",                          INT,    true,  max_mtu_of(from)) \
 	ROW("nearestGpu",                      STRING, true,  nearest_gpu_of(from)) \
 	ROW("pkey",                            STRING, false, from->subject->pkey) \
-	ROW("resource.kubernetes.io/numaNode", INT,    true,  from->sysfs->numa_node) \
-	ROW("resource.kubernetes.io/pciBusID", STRING, false, from->sysfs->pci_address) \
 	ROW("dra.net/numaNode",                INT,    true,  from->sysfs->numa_node) \
 	ROW("eswitchMode",                     STRING, true,  eswitch_mode_of(from)) \
 	ROW("odp",                             BOOL,   true,  from->rdma ? from->nic->odp : -1) \

@@ -1,15 +1,18 @@
 #include "plugin/apiserver/versions.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "base/json.h"
 #include "base/text.h"
 
-/* Newest first, each with the release that brought it. */
+/* Newest first. */
 static const struct resource_version versions[] = {
-	{ "v1", .extensions = true },                                                   /* 1.34 */
-	{ "v1beta2", .extensions = true },                                              /* 1.33 */
-	{ "v1beta1", .extensions = true, .basic = true },                               /* 1.32 */
-	{ "v1alpha3", .basic = true, .bare_capacity = true, .admin_in_request = true }, /* 1.31 */
-	{ "v1alpha2", .kubelet_publishes = true },                                      /* 1.30 */
+	{ "v1", 34, .extensions = true },
+	{ "v1beta2", 33, .extensions = true },
+	{ "v1beta1", 32, .extensions = true, .basic = true },
+	{ "v1alpha3", 31, .basic = true, .bare_capacity = true, .admin_in_request = true },
+	{ "v1alpha2", 30, .kubelet_publishes = true },
 };
 
 const struct resource_version *resource_version_named(const char *name)
@@ -62,6 +65,46 @@ static int check_served(struct api *api, const struct api_request *like, const c
 	return rc < 0 ? rc : -EOPNOTSUPP;
 }
 
+static char *remedy_for(long minor)
+{
+	const struct resource_version *newest = versions, *oldest = &versions[ARRAY_SIZE(versions) - 1];
+
+	if (minor < oldest->since)
+		return xasprintf("nicdra needs Kubernetes 1.%d or later, so upgrade the cluster",
+				 oldest->since);
+	if (minor >= newest->since)
+		return xasprintf(
+			"remove what turns " RESOURCE_GROUP "/%s off from --runtime-config and "
+			"--feature-gates, or if this release has dropped that version, upgrade nicdra",
+			newest->name);
+	while (newest->since > minor)
+		newest++;
+	/* The components of 1.33 still use the version before its own. */
+	return xasprintf("it needs the gate DynamicResourceAllocation on every component, and "
+			 "--runtime-config=" RESOURCE_GROUP "/%s=true",
+			 minor == 33 ? newest[1].name : newest->name);
+}
+
+static int explain_no_version(struct api *api, const struct api_request *like, struct error *err)
+{
+	struct api_request request = { .path = "/version", .once = true, .deadline = like->deadline };
+	json_auto_t *reply = NULL;
+
+	api_call(api, &request, &reply, err);
+
+	const char *release = json_text_at(reply, "gitVersion");
+
+	if (!release || !text_starts_with(release, "v1."))
+		return error_set(err, -EOPNOTSUPP,
+				 "the API server does not serve " RESOURCE_GROUP
+				 ", nor say which release it is; check that the address is an API server's");
+
+	AUTO_FREE char *remedy = remedy_for(strtol(release + strlen("v1."), NULL, 10));
+	return error_set(err, -EOPNOTSUPP,
+			 "Kubernetes %.40s does not serve " RESOURCE_GROUP " as nicdra knows it: %s", release,
+			 remedy);
+}
+
 int api_resource_version(struct api *api, const struct api_request *like, const struct resource_version **ret,
 			 struct error *err)
 {
@@ -77,10 +120,7 @@ int api_resource_version(struct api *api, const struct api_request *like, const 
 			return rc;
 	}
 	if (!version)
-		return error_set(err, -EOPNOTSUPP,
-				 "the API server does not serve " RESOURCE_GROUP
-				 "; before Kubernetes 1.34 it needs "
-				 "the gate DynamicResourceAllocation and --runtime-config for that group");
+		return explain_no_version(api, like, err);
 	*ret = version;
 	return 0;
 }

@@ -10,6 +10,7 @@
 
 struct resource_version {
 	const char *name;
+	int since;              /* Kubernetes 1.<since> brought it */
 	bool kubelet_publishes; /* the plugin writes no slices */
 	bool basic;             /* a device's fields sit under "basic" */
 	bool bare_capacity;     /* "100G" in place of {"value": "100G"} */

@@ -85,12 +85,12 @@ static void add_capacity(json_t *json, const struct offer *offer)
 				    device->share_claims ? with_least_request(link, "0") : link);
 }
 
-static void add_taint(json_t *json, const char *key, const json_t *times)
+static void add_taint(json_t *json, const char *key, const char *effect, const json_t *times)
 {
-	AUTO_FREE char *id = xasprintf("%s/%s", json_text_at(json, "name"), key);
+	AUTO_FREE char *id = xasprintf("%s/%s:%s", json_text_at(json, "name"), key, effect);
 
 	json_array_append_new(json_ensure_array(json, "taints"),
-			      json_pack("{ss ss sO*}", "key", key, "effect", "NoSchedule", "timeAdded",
+			      json_pack("{ss ss sO*}", "key", key, "effect", effect, "timeAdded",
 					json_object_get(times, id)));
 }
 
@@ -106,9 +106,12 @@ static json_t *render_offer(const struct slice_form *form, const struct offer *o
 		json_array_append_new(json_ensure_array(json, "consumesCounters"),
 				      counters("counterSet", uplink, device->bandwidth_mbps));
 	if (offer->tainted && device->unhealthy)
-		add_taint(json, "nic.dra/unhealthy", form->taint_times);
+		add_taint(json, "nic.dra/unhealthy", "NoSchedule", form->taint_times);
+	/* Both, so that a claim which tolerates this one for a while is still not given a dead device. */
+	if (offer->tainted && device->evicts)
+		add_taint(json, "nic.dra/unhealthy", "NoExecute", form->taint_times);
 	if (offer->tainted && device->cordoned)
-		add_taint(json, "nic.dra/cordon", form->taint_times);
+		add_taint(json, "nic.dra/cordon", "NoSchedule", form->taint_times);
 	return resource_version_device(form->version, json);
 }
 
@@ -174,8 +177,8 @@ static void read_device(struct slice *slice, const json_t *device)
 	if (json_array_size(json_at(fields, "consumesCounters")))
 		slice->features |= SLICE_COUNTERS;
 	json_array_foreach(taints, i, taint) {
-		const char *key = json_text_at(taint, "key");
-		AUTO_FREE char *id = xasprintf("%s/%s", name, key ? key : "");
+		AUTO_FREE char *id = xasprintf("%s/%s:%s", name, json_text_at(taint, "key") ?: "",
+					       json_text_at(taint, "effect") ?: "");
 
 		slice->features |= SLICE_TAINTS;
 		json_set_text(slice->taint_times, id, json_text_at(taint, "timeAdded"));

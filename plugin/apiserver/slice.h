@@ -51,7 +51,7 @@ struct slice {
 	uint64_t set_names; /* a digest of the counter sets' names; 0 if there are none */
 	unsigned features;  /* those that it uses */
 	json_t *devices;    /* their names */
-	json_t *taint_times; /* {"<device>/<key>": timeAdded} */
+	json_t *taint_times; /* {"<device>/<key>:<effect>": timeAdded} */
 
 	/* If it is what the server made of something else that we sent: the digest of that. */
 	uint64_t sent_digest;

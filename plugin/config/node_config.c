@@ -25,6 +25,7 @@ static struct group group_from(const json_t *json)
 	return (struct group){
 		.name = json_text_at(json, "name"),
 		.take_from_host = json_true_at(json, "takeFromHost"),
+		.evicts = text_equal(json_text_at(json, "taintEffect"), "NoExecute"),
 		.resource_name = json_text_at(json, "resourceName"),
 		.defaults = json_at(json, "defaults"),
 		.allow = json_at(json, "allow"),
@@ -130,6 +131,11 @@ bool node_config_equal(const struct node_config *a, const struct node_config *b)
 bool node_config_publishes_all(const struct node_config *config)
 {
 	return text_equal(json_text_at(config->json, "publish"), "all");
+}
+
+bool node_config_wants_metadata_files(const struct node_config *config)
+{
+	return !json_is_false(json_at(config->json, "metadataFiles"));
 }
 
 static bool needs_labels(const json_t *rule)

@@ -23,6 +23,7 @@ struct selector_subject {
 struct group {
 	const char *name;
 	bool take_from_host;
+	bool evicts;               /* taintEffect: NoExecute */
 	const char *resource_name; /* or NULL */
 	const json_t *defaults;    /* a NicConfig in normal form, or NULL */
 	const json_t *allow;       /* for nic_config_resolve() */
@@ -55,6 +56,7 @@ bool node_config_equal(const struct node_config *a, const struct node_config *b)
 
 /* publish: all, as against publish: groups. */
 bool node_config_publishes_all(const struct node_config *config);
+bool node_config_wants_metadata_files(const struct node_config *config);
 /* Whether any rule has a nodeSelector, so that nothing can be decided without the node's labels. */
 bool node_config_needs_labels(const struct node_config *config);
 

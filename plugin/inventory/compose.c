@@ -171,6 +171,14 @@ static void log_change(const struct device *old, const struct device *now)
 		log_info("%s is healthy again", now->name);
 }
 
+/* By name, since a device that is in a pod or has vanished matches no selector. */
+static bool group_evicts(const struct host *host, const struct device *device)
+{
+	const struct group *group = device->group ? node_config_group(host->config, device->group) : NULL;
+
+	return group && group->evicts;
+}
+
 static bool compose(struct host *host, struct host_device *nic, msec_t now)
 {
 	AUTO(drop_device) struct device *present = present_device(host, nic);
@@ -189,6 +197,7 @@ static bool compose(struct host *host, struct host_device *nic, msec_t now)
 			  (int)((nic->health.recover_at - now) / 1000));
 	free(device->unhealthy);
 	device->unhealthy = nic->health.fault ? text_sanitize(xstrdup(nic->health.fault)) : NULL;
+	device->evicts = device->unhealthy && group_evicts(host, device);
 	if (device->withheld)
 		text_sanitize(device->withheld);
 	device->cordoned |= is_cordoned(host);

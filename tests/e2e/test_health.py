@@ -59,6 +59,7 @@ def test_cordon_taints(hardware, daemon, kube):
     wait_tainted(kube, "nic.dra/cordon", set())
 
 
+@pytest.mark.k8s("1.34")
 def test_without_taints_all_but_the_held_are_withdrawn(hardware, daemon, kube, claims, plugin):
     dead, alive = hardware.pfs
     daemon.start()
@@ -142,7 +143,7 @@ def test_recovery_is_held_down_longer_after_a_relapse(hardware, daemon, plugin):
     assert log.rindex(f"{vf} will count as healthy") < log.rindex(f"{vf} is healthy again")
 
 
-@pytest.mark.k8s(gates=["DRAExtendedResource", "ResourceHealthStatus"])
+@pytest.mark.k8s(gates=(*GATES, "DRAExtendedResource", "ResourceHealthStatus"))
 def test_pod_shows_health_and_a_new_pod_avoids_the_fault(hardware, daemon, kube, claims, pods):
     dead, alive = hardware.pfs
 
@@ -157,9 +158,65 @@ def test_pod_shows_health_and_a_new_pod_avoids_the_fault(hardware, daemon, kube,
     pod = pods.run(claims.create(Request(select={"pfName": dead.ifname})))
     hardware.set_carrier(dead, False)
     wait_status("Unhealthy")
-    wait_for(lambda: len(devices(kube)) == 3, "the free VF to be withdrawn")
+    wait_tainted(kube, "nic.dra/unhealthy", names(dead.vfs))
     second = claims.create()
     pods.run(second)
     assert set(claims.devices(second.name)) < names(alive.vfs)
     hardware.set_carrier(dead, True)
     wait_status("Healthy")
+
+
+def effects(kube, nic):
+    return {(each["key"], each["effect"]) for each in devices(kube)[nic.name].get("taints", [])}
+
+
+def evicting(pf, effect="NoExecute"):
+    return {"groups": [{"name": "g", "select": {"pfNames": [pf.ifname]}, "taintEffect": effect}]}
+
+
+@TAINTS
+def test_only_a_fault_in_a_group_that_opts_in_is_no_execute(hardware, daemon, kube, claims, plugin):
+    opted, other = hardware.pfs
+    mild, harsh = ("nic.dra/unhealthy", "NoSchedule"), ("nic.dra/unhealthy", "NoExecute")
+    daemon.configure(evicting(opted, "NoSchedule"))
+    daemon.start()
+    plugin.prepare(claims.allocated(opted.vfs[0].name))
+    for pf in hardware.pfs:
+        hardware.set_carrier(pf, False)
+    wait_tainted(kube, "nic.dra/unhealthy", names(hardware.vfs))
+    assert effects(kube, opted.vfs[0]) == {mild}
+
+    daemon.configure(evicting(opted))
+    for vf in opted.vfs:
+        wait_for(lambda vf=vf: effects(kube, vf) == {mild, harsh}, "both effects")
+    assert effects(kube, other.vfs[0]) == {mild}
+
+    kube.patch("Node", NODE, {"metadata": {"labels": {"nic.dra/cordon": "true"}}})
+    hardware.set_carrier(opted, True)
+    cordon = {("nic.dra/cordon", "NoSchedule")}
+    wait_for(lambda: effects(kube, opted.vfs[0]) == cordon, "only the cordon to be left")
+
+
+@pytest.mark.k8s(gates=(*GATES, "DRAExtendedResource", "ResourceHealthStatus"))
+def test_a_dead_nic_shows_in_its_pods_and_evicts_those_that_opt_in(hardware, daemon, claims, pods):
+    opted, other = hardware.pfs
+    daemon.configure(evicting(opted))
+    daemon.start()
+
+    def run_on(vf, **extra):
+        return pods.run(claims.create(Request(select={"pciAddress": vf.address}, extra=extra)))
+
+    def health(pod):
+        found = pod.status["containerStatuses"][0].get("allocatedResourcesStatus", [])
+        return [each["health"] for claim in found for each in claim.get("resources", [])]
+
+    tolerant = [{"key": "nic.dra/unhealthy", "operator": "Exists", "effect": "NoExecute"}]
+    evicted = run_on(opted.vfs[0])
+    staying = [run_on(opted.vfs[1], tolerations=tolerant), run_on(other.vfs[0])]
+    for pf in hardware.pfs:
+        hardware.set_carrier(pf, False)
+    evicted.wait_gone()
+    assert opted.vfs[0].ifname in HOST.links()
+    for pod in staying:
+        wait_for(lambda pod=pod: health(pod) == ["Unhealthy"], "the pod's status to say so")
+        assert "deletionTimestamp" not in pod.get()["metadata"]

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "cdi/numa.h"
+#include "cdi/selinux.h"
 
 #define DEVINFO_KEY_MAX 200 /* leaves room for the rest of a file's name */
 #define DESCRIPTION_SIZE_MAX (1 << 20)
@@ -59,6 +60,17 @@ static int write_devinfo(const struct record *record, const struct record_device
 
 	for (size_t i = 0; rc == 0 && i < json_array_size(paths); i++)
 		rc = write_if_different(json_string_value(json_array_get(paths, i)), info, err);
+	return rc;
+}
+
+int description_make_folder(const struct record *record, const struct record_device *device,
+			    struct error *err)
+{
+	AUTO_FREE char *folder = record_run_path(record, device, RUN_FOLDER);
+	int rc = dir_make(folder, 0755, FILE_VOLATILE, err);
+
+	if (rc == 0)
+		selinux_share(folder);
 	return rc;
 }
 

@@ -3,7 +3,11 @@
 
 #include "nic/describe.h"
 
-/* The folder that the container sees must exist. */
+/* Makes the folder that the container sees. */
+int description_make_folder(const struct record *record, const struct record_device *device,
+			    struct error *err);
+
+/* That folder must exist. */
 int description_write(const struct record *record, const struct record_device *device,
 		      const struct nic_description *described, struct error *err);
 

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cdi/description.h"
+#include "cdi/metadata.h"
 #include "cdi/variables.h"
 
 /* The lowest version with all that is used here, and the highest that containerd 1.7.0 knows. A runtime
@@ -47,22 +48,42 @@ static json_t *node_entries(const struct device_nodes *nodes)
 	return entries;
 }
 
+static json_t *mount_entry(const char *host_path, const char *container_path)
+{
+	return json_pack("{ss ss s[sssss]}", "hostPath", host_path, "containerPath", container_path,
+			 "options", "bind", "ro", "nosuid", "nodev", "noexec");
+}
+
+/* Each device of a request has the request's metadata file, which a runtime mounts once. A CDI ID of its own
+ * would look like one more device to Multus. */
+static json_t *mount_entries(const struct record *record, const struct record_device *device)
+{
+	AUTO_FREE char *folder = record_run_path(record, device, RUN_FOLDER);
+	AUTO_FREE char *inside = xasprintf("/run/nicdra/%s/%s", record->alias, device->key);
+	json_t *mounts = json_pack("[o]", mount_entry(folder, inside));
+
+	if (record->metadata_files) {
+		AUTO_FREE char *file = metadata_host_path(record, device);
+		AUTO_FREE char *standard = metadata_container_path(record, device);
+
+		json_array_append_new(mounts, mount_entry(file, standard));
+	}
+	return mounts;
+}
+
 static json_t *device_entry(const struct record *record, const struct claim_description *description,
 			    size_t position)
 {
 	const struct record_device *device = &record->devices[position];
-	AUTO_FREE char *folder = record_run_path(record, device, RUN_FOLDER);
-	AUTO_FREE char *inside = xasprintf("/run/nicdra/%s/%s", record->alias, device->key);
-	json_t *mount = json_pack("{ss ss s[sssss]}", "hostPath", folder, "containerPath", inside, "options",
-				  "bind", "ro", "nosuid", "nodev", "noexec");
 	json_t *hook =
 		json_pack("{ss ss s[s ss ss ss] si}", "hookName", "createRuntime", "path", record->host.hook,
 			  "args", "nicdra-hook", "--state-dir", record->state_dir, "--claim", record->uid,
 			  "--device", device->key, "timeout", HOOK_TIMEOUT_SECONDS);
 
-	return json_pack("{ss s{so so* s[o] s[o]}}", "name", device->cdi_name, "containerEdits", "env",
+	return json_pack("{ss s{so so* so s[o]}}", "name", device->cdi_name, "containerEdits", "env",
 			 variables_for(record, description, position), "deviceNodes",
-			 node_entries(&description->devices[position].nodes), "mounts", mount, "hooks", hook);
+			 node_entries(&description->devices[position].nodes), "mounts",
+			 mount_entries(record, device), "hooks", hook);
 }
 
 static json_t *build_spec(const struct record *record, const struct claim_description *description)
@@ -127,20 +148,23 @@ int cdi_write(const struct record *record, const struct claim_description *descr
 	AUTO_FREE char *path = spec_path(record->host.cdi_dir, record->host.driver, record->uid);
 	json_auto_t *old = NULL;
 	struct error ignored;
+	int rc;
 
 	for (size_t i = 0; i < record->device_count; i++) {
-		int rc = description_write(record, &record->devices[i], &description->devices[i], err);
-
+		rc = description_write(record, &record->devices[i], &description->devices[i], err);
 		if (rc < 0)
 			return error_wrap(err, rc, "device %s", record->devices[i].offer);
 	}
+	rc = metadata_write(record, description, err);
+	if (rc < 0)
+		return rc;
 
 	/* Each write makes the runtime read every spec again, so an unchanged one is left alone. */
 	json_auto_t *spec = build_spec(record, description);
 	if (json_read_file(path, SPEC_SIZE_MAX, 0, &old, &ignored) == 0 && json_equal(old, spec))
 		return SPEC_UNCHANGED;
 
-	int rc = check_optional_nodes(record, spec, old, err);
+	rc = check_optional_nodes(record, spec, old, err);
 	/* Not durable: after a reboot the kubelet prepares again. */
 	rc = rc ?: dir_make(record->host.cdi_dir, 0755, FILE_VOLATILE, err);
 	rc = rc ?: json_write_file(path, spec, 0644, FILE_VOLATILE, err);

@@ -349,6 +349,11 @@ static int finish(struct attach_pass *pass, struct attach_item *item, struct err
 	return nic_save_state(&item->nic, err);
 }
 
+const struct record_device *attach_pass_culprit(const struct attach_pass *pass)
+{
+	return pass->culprit;
+}
+
 int attach_blame(struct error *err, int code, const struct record *record, const struct record_device *device)
 {
 	return error_wrap(err, code, "claim %s/%s, device %s", record->namespace, record->name,
@@ -374,6 +379,7 @@ static int for_all(struct attach_pass *pass, __typeof__(check) phase, struct err
 		int rc = phase(pass, item, err);
 
 		if (rc < 0) {
+			pass->culprit = item->nic.device;
 			undo(pass);
 			return attach_blame(err, rc, item->nic.record, item->nic.device);
 		}

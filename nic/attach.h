@@ -35,6 +35,9 @@ void attach_pass_wait(struct attach_pass *pass);
 
 int attach_pass_finish(struct attach_pass *pass, struct error *err);
 
+/* The device at which a step has failed, or NULL. */
+const struct record_device *attach_pass_culprit(const struct attach_pass *pass);
+
 /* Puts the claim and the device in front of an error, and returns code. */
 int attach_blame(struct error *err, int code, const struct record *record,
 		 const struct record_device *device);

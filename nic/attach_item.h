@@ -29,6 +29,7 @@ struct attach_pass {
 	struct rdma_mover mover;
 	struct attach_item *items;
 	size_t count;
+	const struct record_device *culprit;
 	bool waited; /* The locks have been let go in between. */
 };
 

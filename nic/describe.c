@@ -8,6 +8,8 @@
 #include "nic/ip_config.h"
 #include "nic/rdma.h"
 
+#define NETWORK_DATA_IPS_MAX 16
+
 static const struct json_member members[] = {
 	JSON_MEMBER(struct nic_description, pci_address, "pciAddress"),
 	JSON_MEMBER(struct nic_description, guid, "guid"),
@@ -25,6 +27,21 @@ static const struct json_member members[] = {
 json_t *nic_description_to_json(const struct nic_description *description)
 {
 	return json_struct_write(members, description, json_object());
+}
+
+json_t *nic_description_network_data(const struct nic_description *description)
+{
+	json_t *data = json_object(), *address;
+	size_t i;
+
+	json_set_text(data, "interfaceName", description->ifname);
+	json_array_foreach(description->addresses, i, address)
+		if (i < NETWORK_DATA_IPS_MAX)
+			json_array_append(json_ensure_array(data, "ips"), address);
+	json_set_text(data, "hardwareAddress", description->mac);
+	if (json_object_size(data) == 0)
+		json_decref(TAKE(data));
+	return data;
 }
 
 void nic_description_clear(struct nic_description *description)

@@ -35,6 +35,9 @@ void nic_description_clear(struct nic_description *description);
 /* All but the readiness and the nodes, in a new object, under the keys of device.json. */
 json_t *nic_description_to_json(const struct nic_description *description);
 
+/* What Kubernetes has a type for, NetworkDeviceData, in a new object; NULL if there is none of that. */
+json_t *nic_description_network_data(const struct nic_description *description);
+
 /* Of each of a record's devices, in its order. */
 struct claim_description {
 	struct nic_description *devices;

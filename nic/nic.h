@@ -42,6 +42,9 @@ int nic_restore(const struct record *record, struct error *err);
 bool nic_is_attached(const struct record *record, const struct record_device *device);
 bool nic_claim_is_attached(const struct record *record);
 
+/* The hook has brought the device to the pod with that UID, which is NULL if the runtime does not say. */
+bool nic_is_attached_to(const struct record *record, const struct record_device *device, const char *pod_uid);
+
 /* 1 if the hook has finished for a device and nothing has been left half done or half undone, 0 if not, or a
  * negative errno. */
 int nic_claim_is_intact(const struct record *record, struct error *err);

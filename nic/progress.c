@@ -1,4 +1,5 @@
 /* What has become of a prepared claim, by its attach states. */
+#include "base/text.h"
 #include "nic/find_link.h"
 #include "nic/pod_liveness.h"
 
@@ -9,6 +10,15 @@ bool nic_is_attached(const struct record *record, const struct record_device *de
 
 	return record_is_of_this_boot(record) && nic_load_state(&nic, &ignored) == 0 && nic.state.finished &&
 	       !nic.state.waiting;
+}
+
+bool nic_is_attached_to(const struct record *record, const struct record_device *device, const char *pod_uid)
+{
+	AUTO(nic_close) struct claimed_nic nic = nic_of(record, device, NULL);
+	struct error ignored;
+
+	return record_is_of_this_boot(record) && nic_load_state(&nic, &ignored) == 0 && nic.state.finished &&
+	       text_equal(nic.state.pod_uid, pod_uid);
 }
 
 int nic_claim_is_intact(const struct record *record, struct error *err)

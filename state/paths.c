@@ -11,6 +11,7 @@ static const struct {
 	[STATE_OWNERS] = { "owners", .folder = true },
 	[STATE_RUN] = { "run", .folder = true },
 	[STATE_STATUS_MARKERS] = { "attached", .folder = true },
+	[STATE_GROUP_CLAIMS] = { .name = "group-claims" },
 	[STATE_ADDRESSES] = { "addresses", .folder = true },
 	[STATE_PUBLISHED] = { .name = "published.json" },
 	[STATE_DEVICE_PLUGINS] = { .name = "device-plugins.json" },

@@ -11,8 +11,8 @@ enum state_part {
 	STATE_RECORDS,        /* <uid>.json: see state/record.h */
 	STATE_OWNERS,         /* <device>/<uid>: see state/owner_index.h */
 	STATE_RUN,            /* <uid>/: what is true of this boot only; see record_run_path() */
-	STATE_STATUS_MARKERS, /* <uid>: an empty file by which the hook says that a claim's status is out of
-				 date */
+	STATE_STATUS_MARKERS, /* <uid>: see state/hook_news.h */
+	STATE_GROUP_CLAIMS,   /* <uid>: see plugin/claims/group_claims.h */
 	STATE_ADDRESSES,      /* <address>: see plugin/claims/address_markers.h */
 	STATE_PUBLISHED,      /* a file: see plugin/claims/device_losses.h */
 	STATE_DEVICE_PLUGINS, /* a file: see plugin/daemon/device_plugins.h */

@@ -19,6 +19,9 @@ static const struct json_member claim_members[] = {
 	JSON_MEMBER(struct record, name, "claim.name"),
 	JSON_MEMBER(struct record, uid, "claim.uid"),
 	JSON_MEMBER(struct record, alias, "claim.alias"),
+	JSON_MEMBER(struct record, from_template, "claim.fromTemplate"),
+	JSON_MEMBER(struct record, metadata_files, "claim.metadataFiles"),
+	JSON_MEMBER(struct record, pod_group, "claim.podGroup"),
 	JSON_LIST(struct record, pods, pod_count, "claim.pods", pod_members),
 	JSON_MEMBER(struct record, boot_id, "bootId"),
 	{ 0 },
@@ -45,6 +48,7 @@ static const struct json_member device_members[] = {
 	JSON_MEMBER(struct record_device, slot, "slot", .absent = -1),
 	JSON_MEMBER(struct record_device, share_id, "shareId"),
 	JSON_MEMBER(struct record_device, request, "request"),
+	JSON_MEMBER(struct record_device, subrequest, "subrequest"),
 	JSON_MEMBER(struct record_device, key, "key"),
 	JSON_MEMBER(struct record_device, index, "index", .absent = -1),
 	JSON_MEMBER(struct record_device, cdi_name, "cdiName"),
@@ -138,7 +142,8 @@ static bool device_is_sound(const struct record_device *device)
 		if (!device->original.rdma[i].name)
 			return false;
 	return is_safe_name(device->name) && is_safe_name(device->offer) && is_safe_name(device->key) &&
-	       device->id && device->cdi_name && json_is_object(json_at(device->published, "attributes")) &&
+	       (!device->request || is_safe_name(device->request)) && device->id && device->cdi_name &&
+	       json_is_object(json_at(device->published, "attributes")) &&
 	       device->settings.attach != ATTACH_UNSET &&
 	       (device->settings.attach != ATTACH_POD || device->settings.interface.name);
 }
@@ -216,8 +221,13 @@ bool record_device_is_exclusive(const struct record_device *device)
 char *record_run_path(const struct record *record, const struct record_device *device, enum run_file file)
 {
 	static const char *const suffixes[] = {
-		[RUN_FOLDER] = "",    [RUN_DESCRIPTION] = "/device.json", [RUN_ATTACH_STATE] = ".attached",
-		[RUN_PIN] = ".netns", [RUN_NUMA_WARNING] = ".warning",
+		[RUN_FOLDER] = "",
+		[RUN_DESCRIPTION] = "/device.json",
+		[RUN_ATTACH_STATE] = ".attached",
+		[RUN_PIN] = ".netns",
+		[RUN_NUMA_WARNING] = ".warning",
+		[RUN_FAILURE] = ".failure",
+		[RUN_METADATA] = ".metadata",
 	};
 	AUTO_FREE char *name = xasprintf("%s/%s%s", record->uid, device->key, suffixes[file]);
 

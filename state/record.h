@@ -15,14 +15,18 @@ struct lower_device {
 	char *name;
 };
 
+/* What a request is called in paths and files where Kubernetes gives it no name. */
+#define RECORD_NAMELESS_REQUEST "nic"
+
 /* A record owns every text and value in it. */
 struct record_device {
-	char *offer;    /* the name in the allocation, which for a slot is not the device's */
-	int slot;       /* or -1 */
-	char *share_id; /* or NULL */
-	char *request;  /* NULL on 1.30 */
-	char *key;      /* "<request>-<n>": unique in the claim, and safe in a path */
-	int index;      /* that n */
+	char *offer;      /* the name in the allocation, which for a slot is not the device's */
+	int slot;         /* or -1 */
+	char *share_id;   /* or NULL */
+	char *request;    /* NULL on 1.30 */
+	char *subrequest; /* the one of firstAvailable that was chosen, or NULL */
+	char *key;        /* "<request>-<n>": unique in the claim, and safe in a path */
+	int index;        /* that n */
 	char *cdi_name;
 	bool admin; /* it gets the nodes, and nothing is checked for use, changed or moved */
 	bool take_from_host;
@@ -63,8 +67,11 @@ struct record {
 	char *state_dir;
 
 	char *namespace, *name, *uid;
-	char *alias; /* the pod's own name for the claim, or else name */
+	char *alias;         /* the pod's own name for the claim, or else name */
+	bool from_template;  /* alias is the pod's own name */
+	bool metadata_files; /* see cdi/metadata.h */
 	char *boot_id;
+	char *pod_group;         /* the one that it is reserved for in place of pods, or NULL */
 	struct record_pod *pods; /* at the time of prepare */
 	size_t pod_count;
 	struct record_host host;
@@ -99,6 +106,8 @@ enum run_file {
 	RUN_ATTACH_STATE, /* see state/attach_state.h */
 	RUN_PIN,          /* a bind mount of the pod's network namespace */
 	RUN_NUMA_WARNING,
+	RUN_FAILURE,  /* see state/hook_news.h */
+	RUN_METADATA, /* of the first device of each request: see cdi/metadata.h */
 };
 
 /* The caller frees it. */

@@ -11,13 +11,14 @@
 /* A limit of "unlimited" is too large for an integer, and an annotation may hold any character. */
 #define BUNDLE_FLAGS (JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL)
 
-/* containerd and CRI-O each have their own names for these. */
+/* containerd and CRI-O each have their own names for these. CRI-O's count first, since it passes a pod's own
+ * annotations on, and those may have containerd's names. */
 static const char *annotation(const json_t *state, const char *containerd, const char *crio)
 {
 	const json_t *annotations = json_at(state, "annotations");
 
-	return json_string_value(json_object_get(annotations, containerd)
-					 ?: json_object_get(annotations, crio));
+	return json_string_value(json_object_get(annotations, crio)
+					 ?: json_object_get(annotations, containerd));
 }
 
 int hook_state_parse(const char *data, size_t size, struct hook_state *ret, struct error *err)
@@ -44,7 +45,8 @@ int hook_state_parse(const char *data, size_t size, struct hook_state *ret, stru
 		.id = xstrdup(json_text_at(state, "id")),
 		.bundle = xstrdup(json_text_at(state, "bundle")),
 		.pod_uid = uid && *uid ? xstrdup(uid) : NULL,
-		.pod_name = namespace && name ? xasprintf("%s/%s", namespace, name) : NULL,
+		.pod_namespace = xstrdup(namespace),
+		.pod_name = xstrdup(name),
 	};
 	return 0;
 }
@@ -54,6 +56,7 @@ void hook_state_clear(struct hook_state *state)
 	free(state->id);
 	free(state->bundle);
 	free(state->pod_uid);
+	free(state->pod_namespace);
 	free(state->pod_name);
 }
 

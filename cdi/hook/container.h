@@ -11,7 +11,7 @@
 struct hook_state {
 	pid_t pid;
 	char *id, *bundle;
-	char *pod_uid, *pod_name;
+	char *pod_uid, *pod_namespace, *pod_name;
 };
 
 int hook_state_parse(const char *data, size_t size, struct hook_state *ret, struct error *err);

@@ -1,6 +1,5 @@
 #include "cdi/hook/hook.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,6 +10,7 @@
 #include "cdi/variables.h"
 #include "nic/attach.h"
 #include "nic/nic.h"
+#include "state/hook_news.h"
 
 #define STAMP_SIZE_MAX 4096
 
@@ -32,6 +32,7 @@ struct container_start {
 	struct record **records;
 	size_t record_count;
 	struct lock_set locks;
+	const struct record_device *culprit; /* the one that an error is about, or NULL */
 };
 
 static void container_start_clear(struct container_start *start)
@@ -44,8 +45,9 @@ static void container_start_clear(struct container_start *start)
 	container_config_clear(&start->config);
 }
 
-static int blame(struct error *err, int rc, const struct wanted_device *wanted)
+static int blame(struct container_start *start, const struct wanted_device *wanted, int rc, struct error *err)
 {
+	start->culprit = start->culprit ?: wanted->device;
 	return attach_blame(err, rc, wanted->record, wanted->device);
 }
 
@@ -124,9 +126,10 @@ static int load_device(struct container_start *start, struct wanted_device *want
 	if (rc < 0)
 		return rc;
 	for (size_t i = 0; i < record->device_count; i++) {
-		wanted->device = &record->devices[i];
-		if (text_equal(wanted->device->key, wanted->arguments.key))
+		if (text_equal(record->devices[i].key, wanted->arguments.key)) {
+			wanted->device = &record->devices[i];
 			return 0;
+		}
 	}
 	return error_set(err, -ENODEV, "claim %s/%s has no device \"%.80s\"", record->namespace, record->name,
 			 wanted->arguments.key);
@@ -180,7 +183,7 @@ static int check_lists(const struct container_start *start, const struct wanted_
 	return change < 0 ? change : refuse_outdated(err);
 }
 
-static int check_container(const struct container_start *start, const struct wanted_device *wanted,
+static int check_container(struct container_start *start, const struct wanted_device *wanted,
 			   struct error *err)
 {
 	int rc = check_stem(start, wanted, err);
@@ -188,7 +191,7 @@ static int check_container(const struct container_start *start, const struct wan
 	rc = rc ?: check_lists(start, wanted, err);
 	rc = rc ?: numa_check(wanted->record, wanted->device, start->state->pid, err);
 	rc = rc ?: nic_inspect_again(wanted->record, wanted->device, err);
-	return rc < 0 ? blame(err, rc, wanted) : 0;
+	return rc < 0 ? blame(start, wanted, rc, err) : 0;
 }
 
 /* A spec is written from all its claim's devices, so one that a killed hook left without its nodes must be
@@ -207,8 +210,11 @@ static int undo_interrupted(const struct container_start *start, const struct re
 
 static int attach(struct container_start *start, struct error *err)
 {
-	const struct nic_container container = { start->state->pid, start->state->pod_uid,
-						 start->state->pod_name };
+	const struct hook_state *state = start->state;
+	AUTO_FREE char *pod = state->pod_namespace && state->pod_name
+				      ? xasprintf("%s/%s", state->pod_namespace, state->pod_name)
+				      : NULL;
+	const struct nic_container container = { state->pid, state->pod_uid, pod };
 	AUTO(drop_attach_pass) struct attach_pass *pass = NULL;
 	bool must_wait = false;
 	int rc = attach_pass_open(&container, &pass, err);
@@ -223,7 +229,9 @@ static int attach(struct container_start *start, struct error *err)
 		for (size_t i = 0; rc == 0 && i < start->record_count; i++)
 			rc = check_whole(start->records[i], err);
 	}
-	return rc ?: attach_pass_finish(pass, err);
+	rc = rc ?: attach_pass_finish(pass, err);
+	start->culprit = pass ? attach_pass_culprit(pass) : NULL;
+	return rc;
 }
 
 static bool is_current(const struct container_start *start, const struct wanted_device *wanted,
@@ -235,7 +243,7 @@ static bool is_current(const struct container_start *start, const struct wanted_
 }
 
 /* Brings the claim's spec and descriptions up to date, and sees that the container has what they say. */
-static int describe(const struct container_start *start, const struct record *record, struct error *err)
+static int describe(struct container_start *start, const struct record *record, struct error *err)
 {
 	AUTO(claim_description_clear) struct claim_description description = { 0 };
 	int rc = nic_describe_claim(record, &description, err);
@@ -248,13 +256,13 @@ static int describe(const struct container_start *start, const struct record *re
 		if (wanted->record == record &&
 		    (rc == SPEC_NODES_CHANGED ||
 		     !is_current(start, wanted, &description.devices[wanted->device - record->devices])))
-			return blame(err, refuse_outdated(err), wanted);
+			return blame(start, wanted, refuse_outdated(err), err);
 	}
 	return 0;
 }
 
 /* All the specs are rewritten even if one was out of date, so that one more start will do. */
-static int describe_all(const struct container_start *start, struct error *err)
+static int describe_all(struct container_start *start, struct error *err)
 {
 	int rc = 0;
 
@@ -267,15 +275,6 @@ static int describe_all(const struct container_start *start, struct error *err)
 	return rc;
 }
 
-/* Only the claim's status depends on this, so a failure does not count. */
-static void tell_daemon(const struct record *record)
-{
-	AUTO_FREE char *path = state_path(record->state_dir, STATE_STATUS_MARKERS, record->uid);
-	int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-
-	drop_fd(&fd);
-}
-
 static int start_container(struct container_start *start, struct error *err)
 {
 	int rc = lock_claims(start, err);
@@ -286,13 +285,47 @@ static int start_container(struct container_start *start, struct error *err)
 		rc = undo_interrupted(start, start->records[i], err);
 	for (size_t i = 0; rc == 0 && i < start->device_count; i++)
 		rc = check_container(start, &start->devices[i], err);
-	if (rc < 0)
-		return rc;
-	rc = attach(start, err);
-	rc = rc ?: describe_all(start, err);
+	rc = rc ?: attach(start, err);
+	return rc ?: describe_all(start, err);
+}
+
+static void tell_success(const struct container_start *start)
+{
+	for (size_t i = 0; i < start->device_count; i++)
+		hook_news_set_failure(start->devices[i].record, start->devices[i].device, NULL);
 	for (size_t i = 0; i < start->record_count; i++)
-		tell_daemon(start->records[i]);
-	return rc;
+		hook_news_mark(start->state_dir, start->records[i]->uid, NULL);
+}
+
+/* A device that is attached goes on serving its pod, whatever fails for another device or another pod. */
+static bool has_failed(const struct container_start *start, const struct wanted_device *wanted)
+{
+	AUTO(nic_description_clear) struct nic_description now = nic_describe(wanted->record, wanted->device);
+
+	if (now.readiness == NIC_ATTACHED)
+		return wanted->device == start->culprit &&
+		       nic_is_attached_to(wanted->record, wanted->device, start->state->pod_uid);
+	return now.readiness == NIC_PREPARED; /* A missing RDMA device is news that corrects itself. */
+}
+
+static void tell_failure(struct container_start *start, const char *uid, struct error *cause)
+{
+	const struct hook_state *state = start->state;
+	const struct failed_start failure = { cause->text, state->pod_namespace, state->pod_name,
+					      state->pod_uid };
+	struct error ignored;
+
+	for (size_t i = 0; i < start->device_count; i++) {
+		struct wanted_device *wanted = &start->devices[i];
+
+		if ((wanted->device || load_device(start, wanted, &ignored) == 0) &&
+		    has_failed(start, wanted))
+			hook_news_set_failure(wanted->record, wanted->device, cause->text);
+	}
+	if (text_is_dns_label(uid))
+		hook_news_mark(start->state_dir, uid, &failure);
+	for (size_t i = 0; i < start->record_count; i++)
+		hook_news_mark(start->state_dir, start->records[i]->uid, NULL);
 }
 
 /* The stamp names the last container for which a pass was made. Without it a hook merely makes the pass
@@ -333,7 +366,12 @@ int hook_run(const struct hook_arguments *arguments, const struct hook_state *st
 
 	int rc = list_devices(&start, arguments, err);
 	rc = rc ?: start_container(&start, err);
-	if (rc == 0 && stamp && start.device_count > 1)
+	if (rc < 0) {
+		tell_failure(&start, arguments->uid, err);
+		return rc;
+	}
+	tell_success(&start);
+	if (stamp && start.device_count > 1)
 		leave_stamps(&start, stamp);
-	return rc;
+	return 0;
 }

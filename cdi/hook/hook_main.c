@@ -1,4 +1,4 @@
-/* nicdra-hook. When it fails the container does not start, and its stderr goes into the pod's events. */
+/* nicdra-hook. When it fails the container does not start, and runc puts its stderr into the pod's events. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>

@@ -108,6 +108,9 @@ static int add_result(struct allocation *allocation, const json_t *claim, const 
 		return error_set(err, -EPROTO, "a result of its allocation lacks request, pool or device");
 
 	const json_t *body = request_body(request, full_name);
+	const char *slash = strchr(full_name, '/');
+
+	result->subrequest = slash ? xstrdup(slash + 1) : NULL;
 	result->class_name = xstrdup(json_text_at(body, "deviceClassName"));
 	result->admin = json_true_at(version && version->admin_in_request ? body : entry, "adminAccess");
 	add_config(result, claim, json_text_at(entry, "driver"), full_name);
@@ -173,7 +176,11 @@ int api_claim_parse(const json_t *object, const char *driver, const char *uid, s
 	allocation->class_name = xstrdup(json_text_at(object, "spec.resourceClassName"));
 	allocation->extended = json_object_get(annotations, "resource.kubernetes.io/extended-resource-claim");
 	json_array_foreach(consumers, i, consumer) {
-		if (text_equal(json_text_at(consumer, "resource"), "pods"))
+		const char *resource = json_text_at(consumer, "resource");
+
+		if (text_equal(resource, "podgroups") && !allocation->pod_group)
+			allocation->pod_group = xstrdup(json_text_at(consumer, "name"));
+		if (text_equal(resource, "pods"))
 			json_array_append_new(allocation->pods,
 					      json_pack("{ss ss}", "name", json_text_at(consumer, "name"),
 							"uid", json_text_at(consumer, "uid")));
@@ -232,6 +239,16 @@ static bool names_node(const json_t *entries, const char *driver_key, const char
 	return false;
 }
 
+bool api_claim_is_on_node(const json_t *object, const char *driver, const char *node)
+{
+	const json_t *allocation = json_at(object, "status.allocation");
+
+	/* Kubernetes 1.30 has handles where later releases have results. */
+	return names_node(json_at(allocation, "devices.results"), "driver", driver, "pool", node) ||
+	       names_node(json_at(allocation, "resourceHandles"), "driverName", driver,
+			  "structuredData.nodeName", node);
+}
+
 int api_claim_has_left(struct api *api, const char *driver, const char *node, const struct claim_ref *claim,
 		       msec_t deadline, struct error *err)
 {
@@ -245,12 +262,6 @@ int api_claim_has_left(struct api *api, const char *driver, const char *node, co
 
 	if (rc < 0)
 		return rc == -ENOENT ? 1 : rc;
-
-	const json_t *allocation = json_at(object, "status.allocation");
-	/* Kubernetes 1.30 has handles where later releases have results. */
-	bool here = names_node(json_at(allocation, "devices.results"), "driver", driver, "pool", node) ||
-		    names_node(json_at(allocation, "resourceHandles"), "driverName", driver,
-			       "structuredData.nodeName", node);
-
-	return !here || !text_equal(json_text_at(object, "metadata.uid"), claim->uid);
+	return !api_claim_is_on_node(object, driver, node) ||
+	       !text_equal(json_text_at(object, "metadata.uid"), claim->uid);
 }

@@ -21,6 +21,9 @@ int api_claim_is_abandoned(struct api *api, const struct claim_ref *claim, msec_
 int api_claim_has_left(struct api *api, const char *driver, const char *node, const struct claim_ref *claim,
 		       msec_t deadline, struct error *err);
 
+/* Whether a ResourceClaim object is allocated a device of the driver on that node. */
+bool api_claim_is_on_node(const json_t *object, const char *driver, const char *node);
+
 /* What api_claim_read() makes of a ResourceClaim object. */
 int api_claim_parse(const json_t *object, const char *driver, const char *uid, struct allocation **ret,
 		    struct error *err);

@@ -6,6 +6,18 @@
 #include "base/json.h"
 #include "base/text.h"
 
+#define TIME_FORMAT "%Y-%m-%dT%H:%M:%SZ"
+
+json_t *api_time_now(void)
+{
+	time_t now = time(NULL);
+	char text[32];
+	struct tm parts;
+
+	strftime(text, sizeof(text), TIME_FORMAT, gmtime_r(&now, &parts));
+	return json_string(text);
+}
+
 bool api_moment_before(struct api_moment a, struct api_moment b)
 {
 	return a.second != b.second ? a.second < b.second : a.revision <= b.revision;
@@ -16,7 +28,7 @@ static int64_t second_at(const json_t *object, const char *path)
 	const char *text = json_text_at(object, path);
 	struct tm parts = { 0 };
 
-	return text && strptime(text, "%Y-%m-%dT%H:%M:%SZ", &parts) ? timegm(&parts) : 0;
+	return text && strptime(text, TIME_FORMAT, &parts) ? timegm(&parts) : 0;
 }
 
 struct api_moment api_moment_of_field(const json_t *object, const char *field)

@@ -15,6 +15,9 @@ struct api_moment {
 
 bool api_moment_before(struct api_moment a, struct api_moment b);
 
+/* This node's time as a new string in the API's form, for fields that people read. */
+json_t *api_time_now(void);
+
 /* The last write to the object by whoever set a field, named as in managedFields: "f:status.f:allocation".
  * If the object does not say, its creation. */
 struct api_moment api_moment_of_field(const json_t *object, const char *field);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <time.h>
+#include <unistd.h>
 #include <uthash.h>
 
 #include "base/json.h"
@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "plugin/apiserver/claim.h"
+#include "plugin/apiserver/moment.h"
 #include "plugin/apiserver/reencoded_parameters.h"
 #include "plugin/apiserver/versions.h"
 
@@ -22,9 +23,11 @@
 #define REFUSED_FIRST 200
 #define REFUSED_LIMIT 60000
 
+/* Of a claim's status, or else of an Event, whose name stands for the UID. */
 struct status_write {
 	char *namespace, *name, *uid;
-	json_t *devices;
+	json_t *devices, *event;
+	char *note; /* a file to remove once this is done, or NULL */
 	bool only_if_different;
 	msec_t due;
 	msec_t backoff; /* 0 until it has been refused */
@@ -33,7 +36,7 @@ struct status_write {
 
 struct status_writer {
 	struct api *api;
-	const char *driver;
+	const char *driver, *node;
 	pthread_t thread;
 
 	pthread_mutex_t mutex;
@@ -43,8 +46,8 @@ struct status_writer {
 
 	/* The thread's own. */
 	bool unsupported;
-	unsigned unsupported_in; /* the epoch in which that was learnt */
-	int reported;            /* the code of the last fault that was logged */
+	unsigned unsupported_in;      /* the epoch in which that was learnt */
+	int reported, reported_event; /* the code of the last fault that was logged */
 };
 
 static void status_write_free(struct status_write *job)
@@ -53,6 +56,8 @@ static void status_write_free(struct status_write *job)
 	free(job->name);
 	free(job->uid);
 	json_decref(job->devices);
+	json_decref(job->event);
+	free(job->note);
 	free(job);
 }
 
@@ -72,13 +77,8 @@ static void remove_time(json_t *condition)
 
 static void ensure_time(json_t *condition)
 {
-	time_t now = time(NULL);
-	char text[32];
-	struct tm parts;
-
-	strftime(text, sizeof(text), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &parts));
 	if (!json_at(condition, "lastTransitionTime"))
-		json_set_text(condition, "lastTransitionTime", text);
+		json_object_set_new(condition, "lastTransitionTime", api_time_now());
 }
 
 /* The server adds and omits empty values as it likes. */
@@ -171,13 +171,18 @@ static int apply(struct status_writer *writer, const struct claim_ref *claim, js
 	if (api_status_blames(invalid, "status.allocation"))
 		rc = reencoded_parameters_update_status(writer->api, writer->driver, claim, devices,
 							request.deadline, err);
+	/* The server reports the want of this right as a fault in the field. */
+	if (rc == -EINVAL && strstr(err->text, "resourceclaims/driver"))
+		rc = -EPERM;
 	if (rc == -EINVAL && has_moved_on(writer->api, claim, request.deadline))
 		return -ENOENT;
 	if (rc == -EPERM)
 		return error_wrap(
 			err, rc,
 			"it takes the rules for resourceclaims/status and resourceclaims/driver, and from "
-			"Kubernetes 1.36 a token bound to the pod");
+			"Kubernetes 1.36 a token bound to the pod, or else the verbs arbitrary-node:patch "
+			"and "
+			"arbitrary-node:update");
 	if (rc == 0 && json_array_size(devices) && json_at(reply, "status.allocation") &&
 	    !json_array_size(json_at(reply, "status.devices"))) {
 		if (!writer->unsupported)
@@ -210,8 +215,11 @@ static int write_status(struct status_writer *writer, const struct status_write 
 	json_t *devices = job->devices;
 	json_auto_t *current = NULL;
 	const struct resource_version *version;
-	int rc = api_resource_version(writer->api, &request, &version, err);
 
+	if (job->event)
+		return event_write(writer->api, &request, job->event, err);
+
+	int rc = api_resource_version(writer->api, &request, &version, err);
 	if (rc < 0)
 		return rc;
 	if (!version->extensions ||
@@ -222,9 +230,9 @@ static int write_status(struct status_writer *writer, const struct status_write 
 		if (rc < 0 || !text_equal(json_text_at(current, "metadata.uid"), claim.uid) ||
 		    status_devices_equal(json_at(current, "status.devices"), devices, writer->driver))
 			return rc;
-		/* While it is reserved, the entries may be its next node's. Deallocation clears them. */
+		/* The entries may be its next node's. Deallocation clears those of the last. */
 		if (json_array_size(devices) ? !is_allocated(current, devices)
-					     : json_array_size(json_at(current, "status.reservedFor")) > 0)
+					     : !api_claim_is_on_node(current, writer->driver, writer->node))
 			return 0;
 	}
 	return apply(writer, &claim, devices, request, err);
@@ -239,13 +247,15 @@ static bool is_harmless(int rc)
 static void report(struct status_writer *writer, const struct status_write *job, int rc,
 		   const struct error *err)
 {
+	int *reported = job->event ? &writer->reported_event : &writer->reported;
 	bool harmless = is_harmless(rc);
 
 	if (rc < 0)
-		log_write(harmless || rc == writer->reported ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN,
-			  "cannot write the status of claim %s/%s: %s", job->namespace, job->name, err->text);
+		log_write(harmless || rc == *reported ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN,
+			  "cannot write %s %s/%s: %s", job->event ? "an Event on pod" : "the status of claim",
+			  job->namespace, job->name, err->text);
 	if (!harmless)
-		writer->reported = rc;
+		*reported = rc;
 }
 
 /* The first job that is due, or else NULL and the time at which one will be. */
@@ -315,13 +325,15 @@ static void *run(void *argument)
 		if (rc == -EAGAIN) {
 			not_before = api_retry_time(writer->api, &backoff);
 			requeue(writer, job);
-		} else if (rc < 0 && !is_harmless(rc)) {
+		} else if (rc < 0 && !is_harmless(rc) && !job->event) {
 			/* It holds up no other claim's, and the read ends it once its claim has moved on. */
 			job->due = clock_now() + clock_backoff(&job->backoff, REFUSED_FIRST, REFUSED_LIMIT);
 			job->only_if_different = true;
 			requeue(writer, job);
 		} else {
 			backoff = 0;
+			if (job->note && rc != -ECANCELED)
+				unlink(job->note);
 			status_write_free(job);
 		}
 	}
@@ -340,12 +352,14 @@ static void writer_free(struct status_writer *writer)
 	free(writer);
 }
 
-int status_writer_start(struct api *api, const char *driver, struct status_writer **ret, struct error *err)
+int status_writer_start(struct api *api, const char *driver, const char *node, struct status_writer **ret,
+			struct error *err)
 {
 	struct status_writer *writer = xcalloc(1, sizeof(*writer));
 
 	writer->api = api;
 	writer->driver = driver;
+	writer->node = node;
 	pthread_mutex_init(&writer->mutex, NULL);
 	pthread_cond_init(&writer->changed, NULL);
 
@@ -369,30 +383,63 @@ void status_writer_stop(struct status_writer *writer)
 	writer_free(writer);
 }
 
+/* Takes over what the job holds, and replaces what is queued under its UID. */
+static void submit(struct status_writer *writer, const struct claim_ref *about, struct status_write content)
+{
+	WITH_MUTEX(&writer->mutex);
+	struct status_write *job;
+
+	HASH_FIND_STR(writer->queue, about->uid, job);
+	if (!job) {
+		job = xcalloc(1, sizeof(*job));
+		job->namespace = xstrdup(about->namespace);
+		job->name = xstrdup(about->name);
+		job->uid = xstrdup(about->uid);
+		HASH_ADD_KEYPTR(hh, writer->queue, job->uid, strlen(job->uid), job);
+	}
+	json_decref(job->devices);
+	json_decref(job->event);
+	free(job->note);
+	job->devices = content.devices;
+	job->event = content.event;
+	job->note = content.note;
+	job->only_if_different = content.only_if_different;
+	job->due = content.due;
+	job->backoff = 0;
+	pthread_cond_signal(&writer->changed);
+}
+
 void status_writer_submit(struct status_writer *writer, const struct claim_ref *claim, json_t *devices,
 			  bool only_if_different, msec_t due)
 {
 	/* A copy, because the thread changes it, and the caller may still share parts of it. */
 	json_t *copy = json_deep_copy(devices);
-	struct status_write *job;
 
 	json_decref(devices);
+	submit(writer, claim,
+	       (struct status_write){ .devices = copy, .only_if_different = only_if_different, .due = due });
+}
 
-	WITH_MUTEX(&writer->mutex);
-	HASH_FIND_STR(writer->queue, claim->uid, job);
-	if (!job) {
-		job = xcalloc(1, sizeof(*job));
-		job->namespace = xstrdup(claim->namespace);
-		job->name = xstrdup(claim->name);
-		job->uid = xstrdup(claim->uid);
-		HASH_ADD_KEYPTR(hh, writer->queue, job->uid, strlen(job->uid), job);
-	}
-	json_decref(job->devices);
-	job->devices = copy;
-	job->only_if_different = only_if_different;
-	job->due = due;
-	job->backoff = 0;
-	pthread_cond_signal(&writer->changed);
+void status_writer_clear(struct status_writer *writer, const struct claim_ref *claim, const char *note,
+			 msec_t due)
+{
+	submit(writer, claim,
+	       (struct status_write){ .devices = json_array(),
+				      .note = xstrdup(note),
+				      .only_if_different = true,
+				      .due = due });
+}
+
+void status_writer_warn(struct status_writer *writer, struct event_pod pod, const char *reason,
+			const char *message)
+{
+	json_t *event =
+		event_warning((struct event_source){ writer->driver, writer->node }, pod, reason, message);
+
+	if (event)
+		submit(writer,
+		       &(struct claim_ref){ pod.namespace, pod.name, json_text_at(event, "metadata.name") },
+		       (struct status_write){ .event = event });
 }
 
 void status_writer_retry(struct status_writer *writer)

@@ -11,6 +11,7 @@
 #include "plugin/claims/device_losses.h"
 #include "plugin/claims/orphans.h"
 #include "plugin/claims/report.h"
+#include "plugin/claims/runtime_check.h"
 #include "state/owner_index.h"
 
 #define EXCLUSIVE_WAIT 500
@@ -42,6 +43,14 @@ int claims_init_state(const char *state_dir, struct error *err)
 	return rc;
 }
 
+static int sweep(void *context, struct error *err)
+{
+	int rc = orphans_sweep(context, err);
+
+	runtime_check_once(context);
+	return rc;
+}
+
 int claims_start(const struct claims_options *options, struct claims **ret, struct error *err)
 {
 	struct claims *claims = xcalloc(1, sizeof(*claims));
@@ -54,9 +63,7 @@ int claims_start(const struct claims_options *options, struct claims **ret, stru
 	int rc = reports_start(&claims->options, &claims->reports, err);
 
 	rc = rc ?: address_sweep_start(claims, err);
-	rc = rc
-		     ?: background_task_start("orphans", orphans_sweep, claims, SWEEP_PERIOD,
-					      &claims->orphans, err);
+	rc = rc ?: background_task_start("orphans", sweep, claims, SWEEP_PERIOD, &claims->orphans, err);
 	if (rc < 0) {
 		claims_stop(claims);
 		return rc;

@@ -15,6 +15,7 @@ struct claims {
 	struct address_burst *address_burst;
 	struct address_sweep *address_sweep;
 	atomic_bool may_have_addresses; /* The node may have reservations. */
+	_Atomic enum { RUNTIME_UNKNOWN, RUNTIME_USABLE, RUNTIME_UNUSABLE } runtime; /* see runtime_check.h */
 
 	/* Only the orphans task uses these: the claims that no container had at its last run. */
 	struct unattached_claim *unattached;

@@ -8,9 +8,9 @@
 #include <sys/param.h>
 
 #include "base/background_task.h"
-#include "base/file.h"
 #include "base/log.h"
 #include "base/workers.h"
+#include "cdi/description.h"
 #include "cdi/spec.h"
 #include "nic/nic.h"
 #include "plugin/apiserver/claim.h"
@@ -21,6 +21,7 @@
 #include "plugin/claims/release.h"
 #include "plugin/claims/report.h"
 #include "plugin/claims/resolve.h"
+#include "plugin/claims/runtime_check.h"
 #include "state/owner_index.h"
 
 /* How long a claim that is already prepared waits for the API server before its record answers instead. */
@@ -71,11 +72,8 @@ static int apply_record(const struct record *record, struct claim_description *r
 {
 	int rc = 0;
 
-	for (size_t i = 0; rc == 0 && i < record->device_count; i++) {
-		AUTO_FREE char *folder = record_run_path(record, &record->devices[i], RUN_FOLDER);
-
-		rc = dir_make(folder, 0755, FILE_VOLATILE, err);
-	}
+	for (size_t i = 0; rc == 0 && i < record->device_count; i++)
+		rc = description_make_folder(record, &record->devices[i], err);
 	rc = rc ?: nic_apply(record, err);
 	rc = rc ?: nic_describe_claim(record, ret, err);
 	rc = rc ?: cdi_write(record, ret, err);
@@ -171,7 +169,9 @@ static int prepare_anew(struct prepare_call *call, struct error *err)
 
 	const struct resolve_input input = { options->state_dir, &options->host, call->claim, call->fetched,
 					     call->allocation,   devices,        call->config };
-	int rc = resolve_record(&input, &record, err);
+	int rc = runtime_check(call->claims, call->deadline, err);
+
+	rc = rc ?: resolve_record(&input, &record, err);
 	if (rc < 0)
 		return rc;
 

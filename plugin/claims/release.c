@@ -32,7 +32,9 @@ static void remove_descriptions(const struct record *record)
 	for (size_t i = 0; i < record->device_count; i++) {
 		AUTO_FREE char *file = record_run_path(record, &record->devices[i], RUN_DESCRIPTION);
 		AUTO_FREE char *folder = record_run_path(record, &record->devices[i], RUN_FOLDER);
+		AUTO_FREE char *metadata = record_run_path(record, &record->devices[i], RUN_METADATA);
 
+		unlink(metadata);
 		unlink(file);
 		rmdir(folder);
 	}

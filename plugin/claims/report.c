@@ -11,9 +11,11 @@
 #include "base/thread.h"
 #include "cdi/numa.h"
 #include "plugin/apiserver/status.h"
+#include "plugin/claims/group_claims.h"
+#include "state/hook_news.h"
 
+#define ATTACH_FAILED "AttachFailed"
 #define LOCK_WAIT 5000
-#define STATUS_IPS_MAX 16
 /* "Prepared" waits this long. The hook's news mostly replaces it by then, which saves the API server a write,
  * and the prepares of a burst do not compete with their own statuses. */
 #define HOOK_WAIT 1000
@@ -39,7 +41,10 @@ void report_to_log(const struct record *record, const char *event)
 
 	for (size_t i = 0; i < record->device_count; i++) {
 		LOG_SCOPE(.claim = claim, .pod = pod, .device = record->devices[i].offer);
-		log_info("%s", event);
+		if (record->pod_group)
+			log_info("%s (PodGroup %s)", event, record->pod_group);
+		else
+			log_info("%s", event);
 	}
 }
 
@@ -59,18 +64,17 @@ static json_t *take_network_data(struct nic_description *description)
 	if (!description->ifname)
 		return NULL;
 
-	AUTO_FREE char *ifname = TAKE(description->ifname);
-	AUTO_FREE char *mac = TAKE(description->mac);
-	json_t *ips = TAKE(description->addresses);
+	json_t *data = nic_description_network_data(description);
 
-	while (json_array_size(ips) > STATUS_IPS_MAX)
-		json_array_remove(ips, STATUS_IPS_MAX);
-	return json_pack("{so so* ss*}", "interfaceName", json_text(ifname), "ips", ips, "hardwareAddress",
-			 mac);
+	free(TAKE(description->ifname));
+	free(TAKE(description->mac));
+	json_decref(TAKE(description->addresses));
+	return data;
 }
 
+/* failure is the cause of the last attach if that failed, and otherwise NULL. */
 static json_t *entry_of(const struct record *record, const struct record_device *device,
-			struct nic_description *description)
+			struct nic_description *description, const char *failure)
 {
 	static const char *const reasons[] = { [NIC_PREPARED] = "Prepared",
 					       [NIC_ATTACHED] = "Attached",
@@ -85,8 +89,9 @@ static json_t *entry_of(const struct record *record, const struct record_device 
 	const char *const messages[] = { [NIC_PREPARED] = "waiting for a container that names the claim",
 					 [NIC_ATTACHED] = warning ?: "",
 					 [NIC_LACKS_RDMA] = "its RDMA device is missing" };
-	json_t *entry =
-		new_entry(record, device, readiness == NIC_ATTACHED, reasons[readiness], messages[readiness]);
+	json_t *entry = failure ? new_entry(record, device, false, ATTACH_FAILED, failure)
+				: new_entry(record, device, readiness == NIC_ATTACHED, reasons[readiness],
+					    messages[readiness]);
 	json_t *network = take_network_data(description);
 	json_t *data = nic_description_to_json(description);
 
@@ -124,54 +129,87 @@ static void forget(struct reports *reports, const char *uid)
 /* After the first two, what was told last does not count, since another daemon may have written. */
 enum report_cause { AFTER_PREPARE, AFTER_HOOK, AFTER_ANYTHING };
 
-static void report(struct reports *reports, const struct record *record,
-		   struct claim_description *description, enum report_cause cause)
+/* Takes over the entries. */
+static void report(struct reports *reports, const struct record *record, json_t *entries,
+		   enum report_cause cause)
 {
 	const struct claim_ref claim = record_claim(record);
-	json_auto_t *entries = json_array();
 
-	for (size_t i = 0; i < record->device_count; i++) {
-		json_array_append_new(entries,
-				      entry_of(record, &record->devices[i], &description->devices[i]));
-		if (description->devices[i].readiness == NIC_LACKS_RDMA) {
-			look_again(reports, record->uid);
-			background_task_request(reports->task, RDMA_POLL);
-		}
-	}
 	if (note_told(reports, record->uid, entries) || cause != AFTER_ANYTHING)
-		status_writer_submit(reports->writer, &claim, TAKE(entries), cause != AFTER_PREPARE,
+		status_writer_submit(reports->writer, &claim, entries, cause != AFTER_PREPARE,
 				     cause == AFTER_PREPARE ? clock_now() + HOOK_WAIT : 0);
+	else
+		json_decref(entries);
 }
 
 static int describe_and_report(struct reports *reports, const struct record *record, enum report_cause cause,
 			       struct error *err)
 {
-	AUTO(claim_description_clear) struct claim_description description = { 0 };
+	json_auto_t *entries = json_array();
 
 	for (size_t i = 0; i < record->device_count; i++) {
-		struct nic_description *one = APPEND(description.devices, description.count);
+		const struct record_device *device = &record->devices[i];
+		AUTO(nic_description_clear) struct nic_description description = { 0 };
+		AUTO_FREE char *failure = NULL;
 		int rc = record_is_of_this_boot(record)
-				 ? nic_describe_surely(record, &record->devices[i], one, err)
+				 ? nic_describe_surely(record, device, &description, err)
 				 : 0;
 
+		rc = rc ?: hook_news_get_failure(record, device, &failure, err);
 		if (rc < 0)
 			return rc;
+		json_array_append_new(entries, entry_of(record, device, &description, failure));
+		if (description.readiness == NIC_LACKS_RDMA) {
+			look_again(reports, record->uid);
+			background_task_request(reports->task, RDMA_POLL);
+		}
 	}
-	report(reports, record, &description, cause);
+	report(reports, record, TAKE(entries), cause);
 	return 0;
 }
 
 void report_claim(struct claims *claims, const struct record *record, struct claim_description *description)
 {
-	report(claims->reports, record, description, AFTER_PREPARE);
+	json_t *entries = json_array();
+
+	for (size_t i = 0; i < record->device_count; i++)
+		json_array_append_new(entries,
+				      entry_of(record, &record->devices[i], &description->devices[i], NULL));
+	free(group_claims_note(record));
+	report(claims->reports, record, entries, AFTER_PREPARE);
 }
 
 void report_released(struct claims *claims, const struct record *record)
 {
 	const struct claim_ref claim = record_claim(record);
+	AUTO_FREE char *note = group_claims_note(record);
 
 	forget(claims->reports, record->uid);
-	status_writer_submit(claims->reports->writer, &claim, json_array(), true, clock_now() + ANSWER_WAIT);
+	status_writer_clear(claims->reports->writer, &claim, note, clock_now() + ANSWER_WAIT);
+}
+
+/* record may be NULL, since its loss is one cause of failure. */
+static int report_failed_start(struct reports *reports, const char *uid, const struct record *record,
+			       struct error *err)
+{
+	AUTO(failed_start_clear) struct failed_start failure = { 0 };
+	int rc = hook_news_read(reports->state_dir, uid, &failure, err);
+
+	if (!failure.cause)
+		return rc;
+
+	struct event_pod pod = { failure.namespace, failure.pod, failure.pod_uid };
+
+	if (record && !pod.uid && record->pod_count == 1)
+		pod = (struct event_pod){ record->namespace, record->pods->name, record->pods->uid };
+
+	AUTO_FREE char *claim = record ? xasprintf("%s/%s", record->namespace, record->name) : xstrdup(uid);
+	LOG_SCOPE(.claim = claim, .pod = pod.name);
+
+	log_warn("a container did not start: %s", failure.cause);
+	if (!record || text_equal(pod.namespace, record->namespace))
+		status_writer_warn(reports->writer, pod, ATTACH_FAILED, failure.cause);
+	return 0;
 }
 
 static void log_warnings(const struct record *record)
@@ -202,6 +240,8 @@ static int report_one(struct reports *reports, const char *uid, bool marked, str
 	}
 	if (record)
 		rc = describe_and_report(reports, record, marked ? AFTER_HOOK : AFTER_ANYTHING, err);
+	if (rc == 0 && marked)
+		rc = report_failed_start(reports, uid, record, err);
 	if (rc == 0 && marked && record)
 		log_warnings(record);
 	if (rc == 0 && marked)
@@ -235,7 +275,8 @@ static int report_news(void *context, struct error *err)
 
 	int rc = dir_list(folder, &markers, err);
 	if (rc == 0 && all)
-		rc = record_list(reports->state_dir, &records, err);
+		rc = record_list(reports->state_dir, &records, err)
+			     ?: group_claims_clear_released(reports->state_dir, reports->writer, err);
 	if (rc < 0) {
 		reports->all_due_at = 0;
 		return error_wrap(err, rc, "update the claims' status");
@@ -306,7 +347,8 @@ int reports_start(const struct claims_options *options, struct reports **ret, st
 	reports->state_dir = options->state_dir;
 	pthread_mutex_init(&reports->mutex, NULL);
 
-	int rc = status_writer_start(options->api, options->host.driver, &reports->writer, err);
+	int rc = status_writer_start(options->api, options->host.driver, options->host.node, &reports->writer,
+				     err);
 
 	rc = rc ?: background_task_start("reports", report_news, reports, SWEEP_PERIOD, &reports->task, err);
 	if (rc < 0)

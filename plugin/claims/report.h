@@ -1,4 +1,5 @@
-/* Telling of a claim: in its status.devices, which never holds up or fails a pod, and in the log. */
+/* Telling of a claim: in its status.devices and in Events, which never hold up or fail a pod, and in the log.
+ */
 #pragma once
 
 #include "nic/describe.h"

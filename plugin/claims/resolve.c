@@ -189,8 +189,9 @@ static int add_device(const struct resolve_input *input, const struct allocation
 	device->slot = slot;
 	device->share_id = xstrdup(result->share_id);
 	device->request = xstrdup(result->request);
+	device->subrequest = xstrdup(result->subrequest);
 	device->index = index;
-	device->key = xasprintf("%s-%d", result->request ?: "nic", index);
+	device->key = xasprintf("%s-%d", result->request ?: RECORD_NAMELESS_REQUEST, index);
 	device->cdi_name = cdi_name(record, device);
 	device->admin = result->admin;
 	device->class_name = xstrdup(input->metadata->class_name);
@@ -267,7 +268,10 @@ static struct record *new_record(const struct resolve_input *input, const char *
 	record->name = xstrdup(input->claim->name);
 	record->uid = xstrdup(input->claim->uid);
 	record->alias = xstrdup(alias);
+	record->from_template = input->metadata->pod_claim_name != NULL;
+	record->metadata_files = node_config_wants_metadata_files(input->config);
 	record->boot_id = xstrdup(boot_id);
+	record->pod_group = xstrdup(input->metadata->pod_group);
 	json_array_foreach(input->metadata->pods, i, pod)
 		*APPEND(record->pods, record->pod_count) =
 			(struct record_pod){ xstrdup(json_text_at(pod, "name")),

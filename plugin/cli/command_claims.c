@@ -2,11 +2,16 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "base/log.h"
 #include "base/text.h"
+#include "cdi/spec.h"
 #include "nic/describe.h"
 #include "nic/nic.h"
 #include "plugin/cli/commands.h"
 #include "plugin/cli/output.h"
+#include "plugin/kubelet/pod_resources.h"
+
+#define KUBELET_WAIT 5000
 
 static const char *device_state(const struct record *record, const struct record_device *device)
 {
@@ -15,9 +20,37 @@ static const char *device_state(const struct record *record, const struct record
 	return nic_is_attached(record, device) ? "attached" : "prepared";
 }
 
-static json_t *claim_entry(const struct record *record)
+/* A claim that is reserved for a PodGroup names no pod, but the kubelet knows which have its devices. */
+static json_t *pods_of(const struct record *record, const json_t *users)
 {
-	json_t *devices = json_array(), *pods = json_array();
+	json_t *pods = json_array(), *pod;
+	size_t j;
+
+	for (size_t i = 0; i < record->pod_count; i++)
+		json_array_append_new(pods, json_text(record->pods[i].name));
+	for (size_t i = 0; record->pod_group && i < record->device_count; i++) {
+		AUTO_FREE char *id = cdi_device_id(record, &record->devices[i]);
+
+		json_array_foreach(json_at(json_object_get(users, id), "pods"), j, pod)
+			if (!json_array_has_text(pods, json_string_value(pod)))
+				json_array_append(pods, pod);
+	}
+	return pods;
+}
+
+static json_t *ask_kubelet(const struct options *options)
+{
+	json_t *users = NULL;
+	struct error err;
+
+	if (pod_resources_claim_users(options->kubelet_dir, clock_now() + KUBELET_WAIT, &users, &err) < 0)
+		log_warn("the pods of PodGroups are left out: %s", err.text);
+	return users ?: json_object();
+}
+
+static json_t *claim_entry(const struct record *record, const json_t *users)
+{
+	json_t *devices = json_array();
 
 	for (size_t i = 0; i < record->device_count; i++) {
 		const struct record_device *device = &record->devices[i];
@@ -30,10 +63,9 @@ static json_t *claim_entry(const struct record *record)
 		json_object_set(entry, "config", device->settings.json);
 		json_array_append_new(devices, entry);
 	}
-	for (size_t i = 0; i < record->pod_count; i++)
-		json_array_append_new(pods, json_text(record->pods[i].name));
-	return json_pack("{ss ss ss so so}", "uid", record->uid, "namespace", record->namespace, "name",
-			 record->name, "pods", pods, "devices", devices);
+	return json_pack("{ss ss ss so ss* so}", "uid", record->uid, "namespace", record->namespace, "name",
+			 record->name, "pods", pods_of(record, users), "podGroup", record->pod_group,
+			 "devices", devices);
 }
 
 static char *joined(const json_t *texts)
@@ -79,6 +111,7 @@ int command_claims(const struct options *options)
 {
 	AUTO(drop_names) char **uids = NULL;
 	json_auto_t *entries = json_array();
+	json_auto_t *users = NULL;
 	int status = EXIT_SUCCESS;
 	struct error err;
 
@@ -89,7 +122,8 @@ int command_claims(const struct options *options)
 		int rc = record_load(options->state_dir, *uid, &record, &err);
 
 		if (rc == 0) {
-			json_array_append_new(entries, claim_entry(record));
+			users = users ?: record->pod_group ? ask_kubelet(options) : NULL;
+			json_array_append_new(entries, claim_entry(record, users));
 		} else if (rc != -ENOENT) {
 			json_array_append_new(entries, json_pack("{ss ss}", "uid", *uid, "error", err.text));
 			status = command_fail(EXIT_FAILURE, &err);

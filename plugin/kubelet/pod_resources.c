@@ -1,5 +1,6 @@
 #include "plugin/kubelet/pod_resources.h"
 
+#include "base/json.h"
 #include "plugin/kubelet/rpc_client.h"
 #include "proto/pod_resources.pb-c.h"
 
@@ -72,6 +73,10 @@ static void add_claim(json_t *users, const Pods__Claim *claim, const char *pod, 
 			if (!json_object_get(users, id))
 				json_object_set_new(users, id,
 						    json_pack("{ss ss}", "pod", pod, "container", container));
+
+			json_t *pods = json_ensure_array(json_object_get(users, id), "pods");
+			if (!json_array_has_text(pods, pod))
+				json_array_append_new(pods, json_text(pod));
 		}
 	}
 }

@@ -10,6 +10,6 @@
  * Returns -ENOENT if the kubelet has no such socket. */
 int pod_resources_plugin_devices(const char *kubelet_dir, msec_t deadline, json_t **ret, struct error *err);
 
-/* {"<CDI ID>": {"pod", "container"}}, with the first container that the kubelet lists for each. It is empty
- * unless the kubelet has the gate KubeletPodResourcesDynamicResources. */
+/* {"<CDI ID>": {"pod", "container", "pods"}}: the first container that the kubelet lists for each, and
+ * all its pods. It is empty unless the kubelet has the gate KubeletPodResourcesDynamicResources. */
 int pod_resources_claim_users(const char *kubelet_dir, msec_t deadline, json_t **ret, struct error *err);

@@ -50,6 +50,7 @@ void allocation_free(struct allocation *allocation)
 		struct allocation_result *result = &allocation->results[i];
 
 		free(result->request);
+		free(result->subrequest);
 		free(result->pool);
 		free(result->device);
 		free(result->share_id);
@@ -61,6 +62,7 @@ void allocation_free(struct allocation *allocation)
 	free(allocation->results);
 	free(allocation->pod_claim_name);
 	free(allocation->class_name);
+	free(allocation->pod_group);
 	json_decref(allocation->pods);
 	free(allocation);
 }

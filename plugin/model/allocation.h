@@ -19,6 +19,7 @@ bool claim_uid_is_valid(const char *uid);
 
 struct allocation_result {
 	char *request;    /* without any "/subrequest"; NULL on 1.30, which has no request names */
+	char *subrequest; /* or NULL */
 	char *pool;       /* the node's name */
 	char *device;     /* an offer's name */
 	char *share_id;   /* or NULL */
@@ -38,6 +39,7 @@ struct allocation {
 	char *class_name;     /* on 1.30, where the whole claim has one class; else NULL */
 	bool extended;        /* the scheduler made it, for a pod's extended resources */
 	json_t *pods;         /* [{"name", "uid"}]: those that it is reserved for */
+	char *pod_group;      /* the name of a PodGroup that it is reserved for, or NULL */
 	/* When it was made, or since reserved for a further pod: see plugin/apiserver/moment.h. */
 	int64_t second, revision;
 };

@@ -1,6 +1,6 @@
 """The worked examples that need no real driver, each from its file and its header's node config.
 
-tests/vm/test_examples.py, test_multus.py and test_pods.py run the others.
+tests/vm/test_examples.py, test_metadata.py, test_multus.py and test_pods.py run the others.
 """
 
 import re
@@ -10,7 +10,7 @@ import pytest
 from lab import examples, manifests
 from lab.neighbours import gpu_driver
 from lab.netns import HOST
-from lab.slices import wait_published
+from lab.slices import shares, wait_published
 from lab.util import ROOT, wait_for
 
 
@@ -89,9 +89,9 @@ def test_dpdk_mlx5(start, pods, hardware, two_makes):
 
 
 @pytest.mark.hardware(cards=1, vfs=0)
-def test_shared(start, pods, hardware):
+def test_shared(start, pods, hardware, control_plane):
     nic, other = hardware.pfs
-    start("shared", [other.name, *(f"{nic.name}-share-{slot}" for slot in range(16))])
+    start("shared", [other.name, *shares(control_plane, nic.name, 16)])
     left, right = pods["shared-a"].wait_running(), pods["shared-b"].wait_running()
     addresses = [re.findall(r"inet (\S+)/24", x.sh("ip address show net1")) for x in (left, right)]
     assert addresses[0] != addresses[1]

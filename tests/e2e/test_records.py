@@ -7,7 +7,7 @@ import uuid
 import pytest
 import yaml
 
-from lab import slices
+from lab import slices, tools
 from lab.netns import HOST
 from lab.util import wait_for
 
@@ -191,7 +191,7 @@ def test_a_prepared_claim_is_answered_during_an_outage(
         control_plane.apiserver.signal(signal.SIGCONT)
 
 
-@pytest.mark.k8s("1.30", "1.34")
+@pytest.mark.k8s("1.30", tools.MAIN)
 @pytest.mark.parametrize("fate", ["not found", "was replaced", "has no allocation"])
 def test_a_record_does_not_answer_for_a_claim_that_has_ended(
     daemon, plugin, claims, hardware, sandbox, kube, fate

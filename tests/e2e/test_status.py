@@ -2,7 +2,7 @@
 
 import pytest
 
-from lab import manifests
+from lab import manifests, tools
 from lab.util import wait_for
 
 CONFIG = {"interface": {"name": "net1", "addresses": ["192.0.2.7/24", "2001:db8::7/64"]}}
@@ -16,7 +16,7 @@ def wait_ready(claims, claim, status):
     return wait_for(entry, f"Ready={status}")
 
 
-@pytest.mark.k8s("1.33", "1.34")
+@pytest.mark.k8s("1.33", tools.MAIN)
 def test_ready_follows_the_hook(daemon, plugin, claims, hardware, sandbox):
     daemon.start()
     vf = hardware.vfs[0]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from lab import rich, samples, slices
+from lab import rich, samples, slices, tools
 from lab.daemon import HOOK, NICDRA
 from lab.netns import HOST
 from lab.plugin import Plugin
@@ -47,7 +47,7 @@ def slice_versions(kube):
     ]
 
 
-@pytest.mark.k8s("1.33", "1.34")
+@pytest.mark.k8s("1.33", tools.MAIN)
 @pytest.mark.hardware(cards=1, vfs=4)
 def test_pods_come_and_go_through_an_upgrade(daemon, successor, node, claims, pods, hardware, kube):
     def registered(*daemons):

@@ -29,10 +29,18 @@ void check_report(struct findings *findings, enum verdict verdict, const char *s
 
 /* Whether the container runtime will read CDI specs from that folder. */
 void check_runtime(struct findings *findings, const char *cdi_dir);
-/* Of that, the one finding that follows from what `containerd --version` and `containerd config dump` print.
- */
+
+#define RUNTIME_VERSION(major, minor, patch) (1000000L * (major) + 1000L * (minor) + (patch))
+/* The first version in the first line of what a runtime's --version prints, or 0. */
+long check_version_of(const char *banner);
+/* Each adds the one finding that follows from that banner and from the config that the runtime printed, or
+ * fails for want of a version. config says where a user changes it. */
 int check_containerd_output(struct findings *findings, enum verdict if_bad, const char *config,
 			    const char *banner, const char *dump, const char *cdi_dir, struct error *err);
+int check_crio_output(struct findings *findings, const char *banner, const char *dump, const char *cdi_dir,
+		      struct error *err);
+int check_cri_dockerd_output(struct findings *findings, enum verdict if_bad, const char *banner,
+			     struct error *err);
 
 void check_sockets(struct findings *findings, const struct options *options);
 void check_hook_folder(struct findings *findings, const char *folder);

@@ -3,7 +3,6 @@
  * Defaults, and how imported files are merged, differ from one release of a runtime to the next. So this
  * asks the installed program for the config that it would run with, and reads only that regular output. */
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -15,6 +14,24 @@
 #define ANSWER_WAIT 30000
 #define ANSWER_MAX (4 << 20)
 #define CONFIG_VARIABLE "NICDRA_CONTAINERD_CONFIG"
+#define CONFIG_DEFAULT "/etc/containerd/config.toml"
+
+struct containerd_install {
+	const char *program, *config;
+	const char *editable; /* where a user changes that config */
+};
+
+/* These distributions start a containerd of their own, and write its config anew at each start. */
+static const struct containerd_install bundled[] = {
+	{ "/var/lib/rancher/k3s/data/current/bin/containerd",
+	  "/var/lib/rancher/k3s/agent/etc/containerd/config.toml",
+	  "k3s's template in /var/lib/rancher/k3s/agent/etc/containerd" },
+	{ "/var/lib/rancher/rke2/bin/containerd", "/var/lib/rancher/rke2/agent/etc/containerd/config.toml",
+	  "RKE2's template in /var/lib/rancher/rke2/agent/etc/containerd" },
+	{ "/var/lib/k0s/bin/containerd", "/etc/k0s/containerd.toml", "a file in /etc/k0s/containerd.d" },
+	{ "/snap/microk8s/current/bin/containerd", "/var/snap/microk8s/current/args/containerd.toml",
+	  "/var/snap/microk8s/current/args/containerd-template.toml" },
+};
 
 /* Runs a program from the PATH, for its output. -ENOENT: there is none. */
 static int ask(const char *const *argv, char **ret, struct error *err)
@@ -45,166 +62,75 @@ static int ask(const char *const *argv, char **ret, struct error *err)
 	return 0;
 }
 
-/* What follows the first line that starts "key = ", or NULL. */
-static const char *setting(const char *dump, const char *key)
+static int ask_version(const char *program, char **ret, struct error *err)
 {
-	for (const char *line = dump; *line; line = strchrnul(line, '\n')) {
-		line += strspn(line, " \t\n");
-		if (text_starts_with(line, key) && text_starts_with(line + strlen(key), " = "))
-			return line + strlen(key) + strlen(" = ");
-	}
-	return NULL;
+	return ask((const char *[]){ program, "--version", NULL }, ret, err);
 }
 
-/* The strings of a list, which may span lines or be NULL. The result ends in NULL. */
-static char **strings_of(const char *list)
+static int ask_config(const struct containerd_install *install, long version, char **ret, struct error *err)
 {
-	char **strings = NULL;
-	size_t count = 0;
+	/* 2.0's dump leaves out what a config of version 2 sets. "migrate" too only prints. */
+	const char *verb = version >= RUNTIME_VERSION(2, 0, 0) ? "migrate" : "dump";
 
-	for (const char *quote; list && (quote = strpbrk(list, "\"']")) && *quote != ']';) {
-		const char *end = strchr(quote + 1, *quote);
-
-		if (end)
-			*APPEND(strings, count) = xstrndup(quote + 1, end - quote - 1);
-		list = end ? end + 1 : NULL;
-	}
-	*APPEND(strings, count) = NULL;
-	return strings;
+	if (!file_exists(install->config) && errno == ENOENT)
+		return ask((const char *[]){ install->program, "config", "default", NULL }, ret, err);
+	return ask((const char *[]){ install->program, "--config", install->config, "config", verb, NULL },
+		   ret, err);
 }
 
-/* The folder may not exist yet, and /var/run is /run on every distribution. */
-static char *canonical(const char *folder)
+static int check_containerd(struct findings *findings, enum verdict if_bad,
+			    const struct containerd_install *install, const char *cdi_dir, struct error *err)
 {
-	char *path =
-		realpath(folder, NULL)
-			?: xstrdup(folder + (text_starts_with(folder, "/var/run/") ? strlen("/var") : 0));
-
-	for (size_t length = strlen(path); length > 1 && path[length - 1] == '/'; length--)
-		path[length - 1] = '\0';
-	return path;
-}
-
-static bool reads_folder(const char *dump, const char *cdi_dir)
-{
-	const char *list = setting(dump, "cdi_spec_dirs") ?: "['/etc/cdi', '/var/run/cdi']";
-	AUTO(drop_names) char **folders = strings_of(list);
-	AUTO_FREE char *wanted = canonical(cdi_dir);
-
-	for (size_t i = 0; folders[i]; i++) {
-		AUTO_FREE char *folder = canonical(folders[i]);
-
-		if (text_equal(folder, wanted))
-			return true;
-	}
-	return false;
-}
-
-static void report_folder(struct findings *findings, enum verdict if_bad, const char *runtime,
-			  const char *dump, const char *cdi_dir)
-{
-	if (reads_folder(dump, cdi_dir))
-		check_report(findings, VERDICT_OK, "cdi",
-			     "%s is configured to read %s; restart it if that is new", runtime, cdi_dir);
-	else
-		check_report(findings, if_bad, "cdi",
-			     "%s does not read %s; add that to its cdi_spec_dirs and restart it, or set "
-			     "--cdi-dir to a folder from that list",
-			     runtime, cdi_dir);
-}
-
-static bool serves_kubernetes(const char *dump)
-{
-	AUTO(drop_names) char **disabled = strings_of(setting(dump, "disabled_plugins"));
-
-	for (size_t i = 0; disabled[i]; i++) {
-		if (text_equal(disabled[i], "cri") || text_equal(disabled[i], "io.containerd.grpc.v1.cri"))
-			return false;
-	}
-	return true;
-}
-
-/* From "containerd <package> v1.7.27 <commit>", as 107. Debian leaves out the v. 0 if it is not that. */
-static long release_of(const char *banner)
-{
-	const char *version = strchrnul(banner, ' ');
-	char *end;
-
-	version = *version ? strchrnul(version + 1, ' ') : version;
-
-	long major = strtol(version + strspn(version, " v"), &end, 10);
-	return *end == '.' && major >= 0 && major < 100 ? major * 100 + strtol(end + 1, NULL, 10) % 100 : 0;
-}
-
-/* These distributions start a containerd of their own, with a config of their own. */
-static const char *bundled_runtime(void)
-{
-	static const char *const folders[] = { "/var/lib/rancher/k3s", "/var/lib/rancher/rke2",
-					       "/var/lib/k0s", "/var/snap/microk8s" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
-		if (file_exists(folders[i]))
-			return folders[i];
-	}
-	return NULL;
-}
-
-int check_containerd_output(struct findings *findings, enum verdict if_bad, const char *config,
-			    const char *banner, const char *dump, const char *cdi_dir, struct error *err)
-{
-	long release = release_of(banner);
-
-	if (!release)
-		return error_set(err, -EINVAL, "`containerd --version` gave no version");
-
-	AUTO_FREE char *name = xasprintf("containerd %ld.%ld", release / 100, release % 100);
-	const char *enabled = setting(dump, "enable_cdi");
-
-	if (release < 107)
-		check_report(findings, if_bad, "cdi",
-			     "%s has no CDI, so pods would start without their devices; upgrade it to 1.7 or "
-			     "later",
-			     name);
-	else if (!serves_kubernetes(dump))
-		check_report(findings, if_bad, "cdi",
-			     "%s has its CRI plugin turned off; remove it from disabled_plugins in %s and "
-			     "restart it",
-			     name, config);
-	else if (enabled ? !text_starts_with(enabled, "true") : release < 200)
-		check_report(findings, if_bad, "cdi",
-			     "%s has CDI off, so pods would start without their devices; set enable_cdi = "
-			     "true %s %s and restart it",
-			     name,
-			     release < 200 ? "under [plugins.\"io.containerd.grpc.v1.cri\"], in the last "
-					     "import that has that section or else in"
-					   : "in",
-			     config);
-	else
-		report_folder(findings, if_bad, name, dump, cdi_dir);
-	return 0;
-}
-
-static int check_containerd(struct findings *findings, enum verdict if_bad, const char *cdi_dir,
-			    struct error *err)
-{
-	const char *chosen = getenv(CONFIG_VARIABLE), *config = chosen ?: "/etc/containerd/config.toml";
 	AUTO_FREE char *banner = NULL;
 	AUTO_FREE char *dump = NULL;
+	int rc = ask_version(install->program, &banner, err);
 
-	if (!chosen && bundled_runtime())
-		return error_set(err, -EINVAL,
-				 "%s suggests a bundled containerd: put that on the PATH and name its config "
-				 "in " CONFIG_VARIABLE,
-				 bundled_runtime());
-	/* containerd would print its defaults. */
+	rc = rc ?: ask_config(install, check_version_of(banner), &dump, err);
+	return rc ?: check_containerd_output(findings, if_bad, install->editable, banner, dump, cdi_dir, err);
+}
+
+static int check_containerd_on_path(struct findings *findings, enum verdict if_bad, const char *cdi_dir,
+				    struct error *err)
+{
+	const char *chosen = getenv(CONFIG_VARIABLE), *config = chosen ?: CONFIG_DEFAULT;
+	const struct containerd_install install = { "containerd", config, config };
+
 	if (chosen && !file_exists(chosen))
 		return error_set(err, -EINVAL, CONFIG_VARIABLE " names %s, which is not there", chosen);
+	return check_containerd(findings, if_bad, &install, cdi_dir, err);
+}
 
-	int rc = ask((const char *[]){ "containerd", "--version", NULL }, &banner, err);
-	rc = rc
-		     ?: ask((const char *[]){ "containerd", "--config", config, "config", "dump", NULL },
-			    &dump, err);
-	return rc ?: check_containerd_output(findings, if_bad, config, banner, dump, cdi_dir, err);
+/* -ENOENT: no distribution has written a config, as none does that was told to use another runtime. */
+static int check_bundled(struct findings *findings, const char *cdi_dir, struct error *err)
+{
+	for (const struct containerd_install *each = bundled; each < bundled + ARRAY_SIZE(bundled); each++) {
+		bool configured = file_exists(each->config);
+
+		if (!configured && errno == EACCES)
+			return error_set(err, -EACCES, "%s is closed to this user, so run this as root",
+					 each->config);
+		if (!configured)
+			continue;
+
+		int rc = check_containerd(findings, VERDICT_PROBLEM, each, cdi_dir, err);
+		if (rc != -ENOENT)
+			return rc;
+		return error_set(err, -EINVAL,
+				 "there is %s, but %s cannot be run; as root, put the kubelet's containerd "
+				 "on the PATH and name its config in " CONFIG_VARIABLE,
+				 each->config, each->program);
+	}
+	return -ENOENT;
+}
+
+static int check_crio(struct findings *findings, const char *cdi_dir, struct error *err)
+{
+	AUTO_FREE char *banner = NULL;
+	AUTO_FREE char *dump = NULL;
+	int rc = ask_version("crio", &banner, err);
+
+	rc = rc ?: ask((const char *[]){ "crio", "config", NULL }, &dump, err);
+	return rc ?: check_crio_output(findings, banner, dump, cdi_dir, err);
 }
 
 static void report_unknown(struct findings *findings, const char *why)
@@ -215,24 +141,43 @@ static void report_unknown(struct findings *findings, const char *why)
 		     why);
 }
 
+/* Whether a check's result says that its runtime is there. One that failed becomes a finding. */
+static bool found(struct findings *findings, int rc, const struct error *err)
+{
+	if (rc < 0 && rc != -ENOENT)
+		report_unknown(findings, err->text);
+	return rc != -ENOENT;
+}
+
+static bool any_is_ok(const struct findings *findings, size_t from)
+{
+	for (size_t i = from; i < findings->count; i++) {
+		if (findings->items[i].verdict == VERDICT_OK)
+			return true;
+	}
+	return false;
+}
+
+/* Which runtime the kubelet uses is a guess, so only the likeliest can be a problem. */
 void check_runtime(struct findings *findings, const char *cdi_dir)
 {
-	AUTO_FREE char *dump = NULL;
+	size_t first = findings->count;
+	AUTO_FREE char *banner = NULL;
 	struct error err;
-	int crio = ask((const char *[]){ "crio", "config", NULL }, &dump, &err);
 
-	if (crio == 0)
-		report_folder(findings, VERDICT_PROBLEM, "CRI-O", dump, cdi_dir);
-	else if (crio != -ENOENT)
-		report_unknown(findings, err.text);
+	if (!getenv(CONFIG_VARIABLE) && found(findings, check_bundled(findings, cdi_dir, &err), &err))
+		return;
 
-	/* Beside CRI-O, a containerd is most likely Docker's. */
-	int containerd = check_containerd(findings, crio == -ENOENT ? VERDICT_PROBLEM : VERDICT_WARNING,
-					  cdi_dir, &err);
+	bool crio = found(findings, check_crio(findings, cdi_dir, &err), &err);
+	bool docker = found(findings, ask_version("cri-dockerd", &banner, &err), &err);
+	/* Beside either of those, a containerd is most likely Docker's. */
+	enum verdict if_bad = crio || docker ? VERDICT_WARNING : VERDICT_PROBLEM;
 
-	if (containerd < 0 && containerd != -ENOENT)
-		report_unknown(findings, err.text);
-	else if (containerd < 0 && crio == -ENOENT)
+	if (!found(findings, check_containerd_on_path(findings, if_bad, cdi_dir, &err), &err) && !crio &&
+	    !docker)
 		report_unknown(findings,
 			       "neither containerd nor crio is on the PATH, so run this on the node itself");
+	if_bad = crio || any_is_ok(findings, first) ? VERDICT_WARNING : VERDICT_PROBLEM;
+	if (banner && check_cri_dockerd_output(findings, if_bad, banner, &err) < 0)
+		report_unknown(findings, err.text);
 }

@@ -24,6 +24,10 @@ def _go() -> Path:
     return root / f"usr/lib/go-{name}/bin/go"
 
 
+def gofmt() -> Path:
+    return Path(run(_go(), "env", "GOROOT").stdout.strip(), "bin/gofmt")
+
+
 def go(module: Path, *args: str | Path) -> str:
     """Run a Go command in the folder `module`, and return its output."""
     # The compiler spends a fifth of its time collecting garbage unless it is given room.

@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from lab import cgroups, tools
+from lab import cgroups, metadata, tools
 from lab.util import (
     BUILD,
     CACHE,
@@ -87,6 +87,9 @@ def fetch_cli() -> NoReturn:
     def body() -> int:
         releases = tools.parse_releases(",".join(sys.argv[1:]) or tools.demo_release())
         tools.fetch(releases)
+        if sys.argv[1:] == ["all"]:
+            tools.prometheus("")
+            metadata.fetch()  # after Kubernetes, whose compiled packages it shares
         print(",".join(releases))
         return 0
 

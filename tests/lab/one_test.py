@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
 
-from lab import suite, tools
+from lab import metadata, suite, tools
 from lab.isolation import PYTHON, exit_with
 from lab.util import BUILD, ROOT, LabError
 
@@ -48,6 +48,7 @@ class Needs:
     debian: bool = False  # A release brings these programs along.
     containerd_2: bool = False
     prometheus: bool = False
+    metadata_reader: bool = False
     example: bool = False
 
     def pytest_collection_finish(self, session: Any) -> None:
@@ -65,6 +66,7 @@ class Needs:
             self.debian |= "tools.debian(" in source
             self.containerd_2 |= "tools.containerd(" in source
             self.prometheus |= "tools.prometheus(" in source
+            self.metadata_reader |= "metadata.reader(" in source
             self.example |= 'BUILD / "minimal-driver"' in source
 
 
@@ -100,6 +102,8 @@ def main(test: str, *options: str) -> int:
             tools.containerd(tools.FIRST_ON_CONTAINERD_2)
         if needs.prometheus:
             tools.prometheus("")
+        if needs.metadata_reader:
+            metadata.fetch()
         enter(needs.releases, PYTHON, "-m", "pytest", test, *options)
     if not source.name.startswith("test_") or not source.exists():
         raise LabError(f"there is no {source.relative_to(ROOT)}; {USAGE}" if test else USAGE)

@@ -168,7 +168,11 @@ static int apply(struct status_writer *writer, const struct claim_ref *claim, js
 	request.ret_invalid = &invalid;
 
 	int rc = api_resource_call(writer->api, &request, &reply, err);
-	if (api_status_blames(invalid, "status.allocation"))
+	const json_t *kept = json_at(reply, "status.devices");
+
+	/* An apply cannot remove what an update has written, as the way round that fault does. */
+	if (api_status_blames(invalid, "status.allocation") ||
+	    (json_array_size(kept) && !status_devices_equal(kept, devices, writer->driver)))
 		rc = reencoded_parameters_update_status(writer->api, writer->driver, claim, devices,
 							request.deadline, err);
 	/* The server reports the want of this right as a fault in the field. */
@@ -183,8 +187,7 @@ static int apply(struct status_writer *writer, const struct claim_ref *claim, js
 			"Kubernetes 1.36 a token bound to the pod, or else the verbs arbitrary-node:patch "
 			"and "
 			"arbitrary-node:update");
-	if (rc == 0 && json_array_size(devices) && json_at(reply, "status.allocation") &&
-	    !json_array_size(json_at(reply, "status.devices"))) {
+	if (rc == 0 && json_array_size(devices) && json_at(reply, "status.allocation") && !json_array_size(kept)) {
 		if (!writer->unsupported)
 			log_info("claims get no device status: the gate DRAResourceClaimDeviceStatus is off");
 		writer->unsupported = true;

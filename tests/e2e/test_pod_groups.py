@@ -50,6 +50,15 @@ def test_unprepare_clears_the_status_and_frees_the_address(
     wait_for(lambda: not daemon.traces(claim.uid), "its files to go")
 
 
+def test_entries_that_an_update_wrote_are_cleared_too(daemon, plugin, claims, hardware, kube):
+    daemon.start()
+    claim = prepared(plugin, claims, hardware)
+    for devices in (None, entries(claims, claim)):
+        kube.patch("ResourceClaim", f"{claim.name}/status", {"status": {"devices": devices}})
+    plugin.unprepare(claim)
+    wait_cleared(claims, claim)
+
+
 def test_the_next_daemon_clears_what_this_one_could_not(
     daemon, plugin, claims, hardware, control_plane
 ):
@@ -96,6 +105,7 @@ def test_the_entries_of_its_next_node_stay(daemon, plugin, claims, hardware, kub
 @pytest.mark.k8s(since="1.37", gates=["DRAWorkloadResourceClaims", "GenericWorkload"])
 def test_a_real_group_shares_a_device(daemon, claims, kube, pods):
     daemon.start()
+    kube.like_kubectl = True  # or else the claim's finalizer cannot be patched away afterwards
     template = claims.create(template=True, config={"attach": "none"})
     uses = [{"name": "net", "resourceClaimTemplateName": template.name}]
     spec = {"schedulingPolicy": {"basic": {}}, "resourceClaims": uses}

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "cdi/hook/bound_nodes.h"
 #include "cdi/numa.h"
 #include "cdi/spec.h"
 #include "cdi/variables.h"
@@ -277,6 +278,7 @@ static int describe_all(struct container_start *start, struct error *err)
 
 static int start_container(struct container_start *start, struct error *err)
 {
+	AUTO(bound_nodes_clear) struct bound_nodes bound = { 0 };
 	int rc = lock_claims(start, err);
 
 	for (size_t i = 0; rc == 0 && i < start->device_count; i++)
@@ -285,8 +287,12 @@ static int start_container(struct container_start *start, struct error *err)
 		rc = undo_interrupted(start, start->records[i], err);
 	for (size_t i = 0; rc == 0 && i < start->device_count; i++)
 		rc = check_container(start, &start->devices[i], err);
-	rc = rc ?: attach(start, err);
-	return rc ?: describe_all(start, err);
+	if (rc < 0)
+		return rc;
+	bound_nodes_hold(&start->config, &bound);
+	rc = attach(start, err);
+	rc = rc ?: describe_all(start, err);
+	return rc ?: bound_nodes_revive(&bound, err);
 }
 
 static void tell_success(const struct container_start *start)

@@ -48,10 +48,11 @@ static json_t *node_entries(const struct device_nodes *nodes)
 	return entries;
 }
 
+/* The type is optional, but in a user namespace crun crashes without one. */
 static json_t *mount_entry(const char *host_path, const char *container_path)
 {
-	return json_pack("{ss ss s[sssss]}", "hostPath", host_path, "containerPath", container_path,
-			 "options", "bind", "ro", "nosuid", "nodev", "noexec");
+	return json_pack("{ss ss ss s[sssss]}", "hostPath", host_path, "containerPath", container_path,
+			 "type", "bind", "options", "bind", "ro", "nosuid", "nodev", "noexec");
 }
 
 /* Each device of a request has the request's metadata file, which a runtime mounts once. A CDI ID of its own

@@ -9,9 +9,10 @@
 
 #define READ_WAIT 5000
 
+/* 1.7.0 and 1.7.1 have CDI, but do not read the field in which the kubelet names the devices. */
 static bool lacks_cdi(const char *runtime)
 {
-	return text_starts_with(runtime, "containerd://") && strverscmp(runtime, "containerd://1.7") < 0;
+	return text_starts_with(runtime, "containerd://") && strverscmp(runtime, "containerd://1.7.2") < 0;
 }
 
 /* Leaves the verdict as it was if the Node cannot be read. */
@@ -34,8 +35,9 @@ static int judge(struct claims *claims, struct api_request request, struct error
 	if (claims->runtime == RUNTIME_USABLE)
 		return 0;
 	return error_set(err, -ENOEXEC,
-			 "the node's runtime is %.80s, which has no CDI and would start containers without "
-			 "their devices; upgrade to containerd 2, or to 1.7 with enable_cdi = true",
+			 "the node's runtime is %.80s, which takes no CDI devices from the kubelet and would "
+			 "start containers "
+			 "without them; upgrade to containerd 2, or to 1.7.2 or later with enable_cdi = true",
 			 runtime);
 }
 

@@ -150,6 +150,16 @@ def test_no_event_goes_astray(daemon, plugin, claims, hardware, sandbox, control
     assert control_plane.plugin_requests(resource="events") == []
 
 
+def test_under_cri_o_a_pod_cannot_pose_as_another(daemon, plugin, claims, hardware, sandbox, kube):
+    daemon.start()
+    claim, pod = claims.allocated(hardware.vfs[0].name, config=NAMED), sandbox(name="victim")
+    real = {"namespace": kube.namespace, "name": "poser", "uid": "1234"}
+    pod._annotations |= {f"io.kubernetes.pod.{key}": value for key, value in real.items()}
+    take_name(pod)
+    assert pod.try_start(plugin.prepare(claim).cdi_ids).error
+    assert real.items() < wait_event(kube)["involvedObject"].items()
+
+
 @pytest.mark.parametrize(("code", "written"), [(503, 1), (403, 0)])
 def test_an_event_outlasts_an_outage_but_not_a_refusal(
     daemon, plugin, claims, hardware, sandbox, control_plane, kube, code, written

@@ -115,6 +115,7 @@ def test_held_device_that_vanishes(hardware, daemon, kube, claims, plugin):
     wait_published(kube, everything - {vf.name})
 
 
+@pytest.mark.k8s("1.34")
 def test_shared_nic_has_its_parents_health(hardware, daemon, kube):
     pf = hardware.pfs[0]
     HOST.batch(["link add parent7 up type veth peer name far7", "link set far7 up"])

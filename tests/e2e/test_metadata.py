@@ -134,12 +134,16 @@ def test_the_node_config_can_turn_them_off(daemon, plugin, claims, hardware, san
     assert list(daemon.state_dir.glob("run/*/*.metadata")) == []
 
 
-def test_all_that_is_mounted_is_labelled_for_selinux(daemon, plugin, claims, hardware, sandbox):
+def test_all_that_is_mounted_is_typed_and_labelled_for_selinux(
+    daemon, plugin, claims, hardware, sandbox
+):
     daemon.start()
     claim = claims.allocated(hardware.vfs[0].name)
     mounts = sandbox().start(plugin.prepare(claim).cdi_ids).mounts
     labels = [os.getxattr(path, "security.selinux") for path in mounts.values()]
     assert labels == [b"system_u:object_r:container_file_t:s0\0"] * 2
+    entries = daemon.specs()[0]["devices"][0]["containerEdits"]["mounts"]
+    assert [each["type"] for each in entries] == ["bind"] * 2  # or crun crashes in a user namespace
 
 
 @pytest.mark.k8s("1.30", tools.MAIN)

@@ -47,14 +47,14 @@ def set_runtime(kube):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("1.6.20~ds1", "1.7.0"), ("1.5.13", "1.10.0"), ("1.6.38-k3s1", "2.1.9")]
+    ("old", "new"), [("1.6.20~ds1", "1.7.2"), ("1.7.1", "1.7.13"), ("1.6.38-k3s1", "2.1.9")]
 )
 def test_a_runtime_without_cdi_blocks_pods_until_it_is_upgraded(
     daemon, plugin, claims, hardware, set_runtime, old, new
 ):
     set_runtime(f"containerd://{old}")
     daemon.start()
-    message = f"the node's runtime is containerd://{old}, which has no CDI"
+    message = f"the node's runtime is containerd://{old}, which takes no CDI devices"
     daemon.wait_log(message)
     daemon.signal(signal.SIGHUP)
     claim = claims.allocated(hardware.vfs[0].name)

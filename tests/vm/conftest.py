@@ -12,7 +12,7 @@ from lab.vm.node import GuestDaemon
 from lab.vm.sandbox import GuestSandbox
 
 FAILED = pytest.StashKey[bool]()
-LOG_LINES = {"nicdra.log": 100, "kubelet.log": 15, "console.log": 15}
+LOG_LINES = {"nicdra.log": 100, "kubelet.log": 15, "crio.log": 15, "console.log": 15}
 
 
 def pytest_configure(config):
@@ -62,10 +62,15 @@ def hardware(cluster):
 
 
 @pytest.fixture
-def node(cluster):
+def runtime():
+    """A test that is about the runtime has this as a parameter."""
+    return "containerd"
+
+
+@pytest.fixture
+def node(cluster, runtime):
     """Even an idle kubelet slows the guest, so the tests that need one run last."""
-    if not cluster.node.kubelet.running:
-        cluster.node.start()
+    cluster.node.run_under(runtime)
     return cluster.node
 
 

@@ -1,5 +1,7 @@
 """The slices and the pods' status follow the real hardware, with no restart."""
 
+import pytest
+
 from lab import slices
 from lab.claims import Request
 from lab.util import wait_for
@@ -88,6 +90,37 @@ def test_a_group_sets_its_pf_up_but_spares_vfs_in_use(
         assert hardware.vf_count("pf0") == 2
         assert "net1" in pod.links()
     wait_published(kube, *vfs("pf0", 3), *vfs("pf1"))
+
+
+def test_a_purge_puts_the_pf_back(daemon, guest, hardware, kube):
+    hardware.set_vf_count("pf0", 0)
+    guest.ip("link", "set", "pf0", "down")
+    group = {"name": "storage", "select": {"pfNames": ["pf0"]}, "pf": {"numVfs": 2, "mtu": 9000}}
+
+    def state():
+        link = guest.links()["pf0"]
+        return hardware.vf_count("pf0"), link["mtu"], "UP" in link["flags"]
+
+    daemon.start(groups=[group])
+    wait_published(kube, *vfs("pf0", 2), *vfs("pf1"))
+    assert daemon.stop() == 0
+    assert state() == (2, 9000, True)
+    daemon.command("release", "--purge")
+    assert state() == (0, 1500, False)
+
+
+@pytest.mark.k8s(since="1.36")
+def test_vfs_rates_add_up_to_no_more_than_the_pfs_speed(daemon, hardware, claims, pods):
+    rated = {"name": "rated", "select": {"pfNames": ["pf0"]}}
+    daemon.start(groups=[rated | {"defaults": {"vf": {"maxTxRateMbps": 600}}}])
+    first, second = (claims.create(Request(select={"group": "rated"})) for _ in range(2))
+    running = pods.run(first)
+    rates = [hardware.vf_settings("pf0", vf.index)["maxTxRateMbps"] for vf in vfs("pf0")]
+    assert sorted(rates) == [0, 0, 0, 600]
+    waiting = pods.create(second)  # three VFs are free, but only 400 of the 1000 Mb/s
+    waiting.wait_event("cannot allocate")
+    running.delete()
+    waiting.wait_running()
 
 
 def test_a_claim_is_released_while_its_pf_has_no_link(daemon, guest, hardware, prepared, sandbox):

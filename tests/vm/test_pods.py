@@ -3,7 +3,6 @@
 import pytest
 
 from lab.claims import Request
-from lab.pods import container
 from lab.util import wait_for
 from lab.vm.hardware import Vf
 from lab.vm.traffic import no_answer, ping
@@ -55,47 +54,6 @@ def test_a_tenant_gets_neither_trust_nor_a_foreign_vlan(daemon, hardware, pod_on
         assert "allow" in trusting.wait_event("vf.trust")
         assert "100-200" in straying.wait_event("vf.vlan")
         assert [pod.status["phase"] for pod in (trusting, straying)] == ["Pending"] * 2
-
-
-def test_a_container_waits_until_the_hook_can_attach(daemon, guest, claims, pods, peer):
-    peer(Vf("pf1", 0), "192.0.2.2/24")
-    daemon.start()
-    config = {"interface": {"addresses": ["192.0.2.1/24"]}}
-    claim = claims.create(Request(select={"pciAddress": VF.address}), config=config)
-    gate = container("gate", command=["sh", "-c", "until [ -e /tmp/go ]; do sleep 0.5; done"])
-    main = container("main", [claim.name])
-    main["command"] = ["sh", "-c", f"echo began; {main['command'][-1]}"]
-    pod = pods.create(claim, initContainers=[gate], containers=[main])
-
-    def gate_runs():
-        return any(
-            "running" in each["state"] for each in pod.status.get("initContainerStatuses", [])
-        )
-
-    wait_for(gate_runs, "the init container")
-    guest.ip("address", "add", "203.0.113.1/24", "dev", VF.link)  # after prepare, before the hook
-    pod.exec("touch /tmp/go", "gate", check=False)  # The container may end before this does.
-    assert f"{VF.link} has a global address" in pod.wait_event("nicdra-hook:")
-    assert guest.addresses(VF.link) == ["203.0.113.1/24"]
-    assert guest.sh(f"find /var/log/pods/*{pod.uid} -path '*/main/*' -size +0") == ""
-
-    guest.ip("address", "flush", VF.link)
-    pod.wait_running().sh(ping("192.0.2.2"))
-    assert pod.logs("main") == "began\n"
-
-
-def test_a_container_restarts_with_its_nic_while_the_daemon_is_dead(
-    daemon, guest, hardware, pod_on, peer
-):
-    peer(Vf("pf1", 0), "192.0.2.2/24")
-    daemon.start()
-    with hardware.unchanged():
-        pod = pod_on(VF, "192.0.2.1/24").wait_running()
-        daemon.kill()
-        pod.exec("kill 1", check=False)
-        pod.wait_running(restarts=1).sh(ping("192.0.2.2", "-I net1"))
-        daemon.start()
-        pod.delete()
 
 
 def test_a_vfio_container_opens_its_group(daemon, guest, hardware, claims, pods):

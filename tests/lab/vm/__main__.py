@@ -6,6 +6,7 @@ import sys
 
 from lab import isolation, suite, tools
 from lab.util import ROOT
+from lab.vm import selinux
 from lab.vm.guest import FOLDER, SSH, Guest
 from lab.vm.image import image
 
@@ -40,6 +41,8 @@ def main(arguments: list[str]) -> int:
         return shell() if arguments == ["--shell"] else test(arguments)
     if os.geteuid() == 0:  # building takes root, which `isolation.main` gets by starting over
         image()
+        if "--quick" not in arguments:
+            selinux.policy()
         if arguments == ["--fetch"]:
             return 0
     isolation.main([isolation.PYTHON, "-m", "lab.vm", *arguments], [tools.MAIN])

@@ -7,7 +7,7 @@ from lab.vm.guest import FOLDER, Guest
 from lab.vm.hardware import GuestHardware
 from lab.vm.node import GuestNode, install_programs
 
-GATES = ("ResourceHealthStatus",)
+GATES = ("ResourceHealthStatus",)  # on by default from 1.36
 # A file, so that it also tells a later run against the same guest.
 UNTIDY = FOLDER / "untidy"
 
@@ -43,10 +43,14 @@ class GuestCluster:
         """Reset the guest, and leave its node stopped."""
         self.guest.hard_reset()
         self.node.kubelet.wait()
-        self.node.containerd.wait()
+        self.node.runtime.wait()
 
     def end_well(self) -> None:
         UNTIDY.unlink()
+
+    def reset_before_next_test(self) -> None:
+        """Undo, once it is needed, what only a reset can."""
+        UNTIDY.touch()
 
     def stop(self) -> None:
         self.node.stop()

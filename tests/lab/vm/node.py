@@ -1,4 +1,4 @@
-"""The guest as a Kubernetes node: containerd, the kubelet and the daemon."""
+"""The guest as a Kubernetes node: a runtime, the kubelet and the daemon."""
 
 import json
 import re
@@ -9,22 +9,19 @@ import yaml
 from lab import tools
 from lab.control_plane import ControlPlane
 from lab.daemon import HOOK, NICDRA, node_config
-from lab.image import IMAGE
-from lab.node import (
-    CDI_DIR,
-    CONTAINERD_CONFIG,
-    KUBELET_CONFIG,
-    KUBELET_DIR,
-    POD_NETWORK,
-    RUNTIME_SOCKET,
-)
-from lab.util import DRIVER, NODE, LabError, run
+from lab.node import CDI_DIR, KUBELET_CONFIG, KUBELET_DIR, POD_NETWORK
+from lab.util import DRIVER, NODE, Arg, LabError, run
 from lab.vm.guest import ADDRESS, Guest, GuestService
+from lab.vm.runtimes import RUNTIMES, SETTINGS, THRIFTY
 
-SETTINGS = "/run/settings"
 PROGRAMS = "/opt/lab"
 PLUGIN_DIR = KUBELET_DIR / "plugins" / DRIVER
-THRIFTY = ("env", "GOGC=400", "GOMAXPROCS=1")  # Go's collector and idle threads are costly here
+# The daemon has only the capabilities that the chart gives it by default.
+AS_IN_THE_CHART = (
+    "setpriv",
+    "--inh-caps=-all",
+    "--bounding-set=-all,+net_admin,+sys_admin,+sys_ptrace",
+)
 # The guest's own are used: its C library is newer, and libibverbs must match its providers.
 GUEST_LIBRARIES = re.compile(r"lib(c|m|dl|rt|pthread|resolv|ibverbs)\.so")
 
@@ -46,26 +43,36 @@ class GuestNode:
     def __init__(self, guest: Guest, control_plane: ControlPlane) -> None:
         self._guest = guest
         self._plane = control_plane
-        self.containerd = GuestService("containerd")
+        self._runtimes = {name: kind(name, guest) for name, kind in RUNTIMES.items()}
+        self.runtime = self._runtimes["containerd"]
         self.kubelet = GuestService("kubelet")
 
     def _write_settings(self) -> None:
         guest, plane = self._guest, self._plane
         guest.copy_in(plane.ca, plane.admin_kubeconfig)
-        runtime = CONTAINERD_CONFIG.format(image=IMAGE, cdi=CDI_DIR, debian="", folder=SETTINGS)
-        guest.write(f"{SETTINGS}/containerd.toml", runtime)
         guest.write(f"{SETTINGS}/cni/lab.conflist", json.dumps(POD_NETWORK))
-        calmer = {"syncFrequency": "5s"}  # a sync is costly under emulation
-        guest.write(f"{SETTINGS}/kubelet.yaml", yaml.safe_dump(KUBELET_CONFIG | calmer))
+        own = {
+            "containerRuntimeEndpoint": f"unix://{self.runtime.socket}",
+            "syncFrequency": "5s",  # a sync is costly under emulation
+        }
+        guest.write(f"{SETTINGS}/kubelet.yaml", yaml.safe_dump(KUBELET_CONFIG | own))
         guest.run("mkdir", "-p", CDI_DIR)
 
+    def run_under(self, runtime: str) -> None:
+        """See that the node runs, under one of RUNTIMES. It must have no pods."""
+        if self.runtime is not self._runtimes[runtime]:
+            self.stop()
+            self.runtime = self._runtimes[runtime]
+        if not self.kubelet.running:
+            self.start()
+
     def start(self) -> None:
-        """Start containerd and the kubelet, and wait until the node is Ready in this boot."""
+        """Start the runtime and the kubelet, and wait until this kubelet says that it is Ready."""
         plane = self._plane
         plane.start_scheduling()
         self._write_settings()
-        self.containerd.launch(*THRIFTY, "containerd", "--config", f"{SETTINGS}/containerd.toml")
-        self.containerd.wait_until(self._runtime_listens, "its socket was open")
+        self.runtime.start()
+        plane.kube.patch("Node", f"{NODE}/status", {"status": {"nodeInfo": {"bootID": ""}}})
         self.kubelet.launch(
             *THRIFTY,
             *(f"{PROGRAMS}/kubelet", "--config", f"{SETTINGS}/kubelet.yaml", "--node-ip", ADDRESS),
@@ -75,9 +82,6 @@ class GuestNode:
         boot_id = self._guest.sh("cat /proc/sys/kernel/random/boot_id")
         self.kubelet.wait_until(lambda: self._ready(boot_id), "the node was Ready")
 
-    def _runtime_listens(self) -> bool:
-        return self._guest.run("test", "-S", RUNTIME_SOCKET, check=False).returncode == 0
-
     def _ready(self, boot_id: str) -> bool:
         status = (self._plane.kube.find("Node", NODE) or {}).get("status", {})
         conditions = {each["type"]: each["status"] for each in status.get("conditions", [])}
@@ -86,7 +90,7 @@ class GuestNode:
     def stop(self) -> None:
         """Containers stay."""
         self.kubelet.kill()
-        self.containerd.stop()
+        self.runtime.stop()
 
 
 class GuestDaemon(GuestService):
@@ -108,6 +112,14 @@ class GuestDaemon(GuestService):
         """Set the node config to these fields of a NodeConfig."""
         self._guest.write(self.CONFIG, yaml.safe_dump(node_config(**fields)))
 
+    def _argv(self, *arguments: str) -> list[Arg]:
+        libraries = f"LD_LIBRARY_PATH={PROGRAMS}/lib"
+        return [*AS_IN_THE_CHART, "env", libraries, self.program, *arguments]
+
+    def command(self, *arguments: str) -> str:
+        """Run another of nicdra's commands, and return its output."""
+        return self._guest.run(*self._argv(*arguments)).stdout
+
     def start(self, **fields: object) -> None:
         """Start it with that node config, and wait until it listens."""
         kubeconfig = self._plane.plugin_kubeconfig
@@ -115,7 +127,7 @@ class GuestDaemon(GuestService):
         self._guest.run("mkdir", "-p", self._registration.parent)  # the kubelet may not have run
         self.configure(**fields)
         self.launch(
-            *("env", f"LD_LIBRARY_PATH={PROGRAMS}/lib", self.program, "run"),
+            *self._argv("run"),
             *("--node-name", NODE, "--kubeconfig", kubeconfig, "--config", self.CONFIG),
         )
         self.wait_until(self._listens, "it was listening")

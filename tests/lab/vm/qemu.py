@@ -14,6 +14,7 @@ TAP = "guest"
 KVM_PROBE_SECONDS = 10
 KERNEL_OPTIONS = (
     "console=ttyS0 loglevel=5 intel_iommu=on iommu=pt"
+    " security=selinux"  # It does nothing until a test loads a policy.
     # Under emulation these only cost time. Fixed addresses let QEMU reuse translated code.
     " mitigations=off norandmaps nokaslr init_on_alloc=0 cryptomgr.notests"
     " no_timer_check"  # A host that is busy makes the timer look broken.

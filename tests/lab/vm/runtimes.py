@@ -31,9 +31,11 @@ plugin_dirs = ["/usr/lib/cni"]
 [crio.runtime]
 cgroup_manager = "cgroupfs"
 default_runtime = "crun"
+disable_hostport_mapping = true
 pinns_path = "{CRIO_PROGRAMS}/pinns"
 [crio.runtime.runtimes.crun]
 monitor_cgroup = "pod"
+runtime_root = "/run/crun"
 """
 
 

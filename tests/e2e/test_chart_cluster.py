@@ -106,18 +106,24 @@ def test_install_serve_upgrade_uninstall(on_node, control_plane, kube, claims, h
 
 
 def test_plain_yaml_runs_with_three_capabilities(on_node, control_plane, kube, claims, hardware):
-    chart, values = on_node, json.dumps(on_node.values)
-    plain = run(ROOT / "packaging/plain-yaml", "--values=-", input=values).stdout
-    objects = list(yaml.safe_load_all(plain))
+    def plain(*flags):
+        argv = [ROOT / "packaging/plain-yaml", "--values=-", *flags]
+        return list(yaml.safe_load_all(run(*argv, input=json.dumps(chart.values)).stdout))
+
+    def apply(objects):
+        (control_plane.folder / "plain.yaml").write_text(yaml.safe_dump_all(objects))
+        namespace, kube.namespace = kube.namespace, chart.namespace
+        control_plane.kubectl("apply", "--filename", control_plane.folder / "plain.yaml")
+        kube.namespace = namespace
+        chart.wait_ready()
+
+    chart = on_node
+    objects = plain()
     # libibverbs looks only in /dev, so the made-up nodes go there too.
     (spec,) = (each["spec"]["template"]["spec"] for each in objects if each["kind"] == "DaemonSet")
     nodes = {"name": "dev", "subPath": "infiniband", "mountPath": "/dev/infiniband"}
     spec["containers"][0]["volumeMounts"].append(nodes)
-    (control_plane.folder / "plain.yaml").write_text(yaml.safe_dump_all(objects))
-    namespace, kube.namespace = kube.namespace, chart.namespace
-    control_plane.kubectl("apply", "--filename", control_plane.folder / "plain.yaml")
-    kube.namespace = namespace
-    chart.wait_ready()
+    apply(objects)
 
     status = run("sh", "-c", "cat /proc/$(pidof nicdra)/status").stdout
     assert f"CapEff:\t{NET_ADMIN | SYS_PTRACE | SYS_ADMIN:016x}\n" in status
@@ -141,6 +147,9 @@ def test_plain_yaml_runs_with_three_capabilities(on_node, control_plane, kube, c
     kube.patch("ConfigMap", "nicdra", {"data": {"config.yaml": json.dumps(config)}}, "nicdra")
     slices.wait_published(kube, [])
     assert chart.daemon(NODE)["status"]["containerStatuses"][0]["restartCount"] == 0
+
+    apply(plain("--set=purge=true"))
+    assert not PLUGIN_DIR.exists()
 
 
 def test_looking_at_a_node_and_cleaning_up_as_documented(on_node, control_plane, claims, hardware):

@@ -139,6 +139,7 @@ def test_daemon_restores_sysctls_with_three_capabilities(pods, claims, cluster):
         echo 1 >/proc/sys/net/ipv4/conf/net1/arp_ignore
         echo 1 >/proc/sys/net/ipv4/conf/net1/proxy_arp
         echo 9 >/proc/sys/net/ipv6/conf/net1/hop_limit
+        mount -o remount,rw /sys
         echo 500 >/sys/class/net/net1/gro_flush_timeout"""
     )
     pod.delete()

@@ -122,13 +122,16 @@ static int names_to_read(const struct section *section, const char *folder, json
 static int add_section(const struct section *section, const char *ifname, json_t *saved, struct error *err)
 {
 	AUTO_FREE char *default_path = xasprintf("%s/default", section->folder);
+	AUTO_FREE char *path = xasprintf("%s/%s", section->folder, ifname);
 	json_t *names;
 	int rc = names_to_read(section, default_path, &names, err);
 
+	/* Only the machine's first namespace has neigh/default, and a node under kind is in another. */
+	if (rc == 0 && !names)
+		rc = names_to_read(section, path, &names, err);
 	if (rc < 0 || json_array_size(names) == 0)
 		return rc;
 
-	AUTO_FREE char *path = xasprintf("%s/%s", section->folder, ifname);
 	AUTO_FD int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
 	/* A link with a small MTU has no IPv6. */

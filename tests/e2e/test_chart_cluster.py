@@ -389,9 +389,17 @@ def test_policy_allows_all_that_a_daemon_writes(
     daemon.start()
     vfs = [each.name for each in hardware.vfs]
     slices.wait_published(kube, vfs)
-    claim = claims.allocated(*vfs[:2], config={"interface": {"pool": "a"}})
-    sandbox().start(plugin.prepare(claim).cdi_ids)
-    wait_for(lambda: claims.status(claim.name).get("devices") and ready() == ["True"] * 2, "Ready")
+    claim = claims.allocated(vfs[0], config={"interface": {"name": "net1", "pool": "a"}})
+    ids, pod = plugin.prepare(claim).cdi_ids, sandbox()
+    pod.ip("link", "add", "net1", "type", "bridge")  # The name is taken, so the attach fails.
+    for count in (1, 2):
+        pod.try_start(ids)
+        wait_for(
+            lambda n=count: [each["count"] for each in kube.items("Event")] == [n], "the Event"
+        )
+    pod.ip("link", "delete", "net1")
+    pod.start(ids)
+    wait_for(lambda: claims.status(claim.name).get("devices") and ready() == ["True"], "Ready")
     plugin.unprepare(claim)
     wait_for(lambda: not claims.status(claim.name).get("devices"), "the status to be cleared")
     wait_for(lambda: not kube.items("IPAddress", labelSelector="nic.dra/node"), "free addresses")
@@ -401,4 +409,4 @@ def test_policy_allows_all_that_a_daemon_writes(
     writes = [each for each in control_plane.plugin_writes() if "responseStatus" in each]
     assert [each for each in writes if each["responseStatus"]["code"] in (403, 422)] == []
     written = {each["objectRef"]["resource"] for each in writes}
-    assert written == {"resourceslices", "resourceclaims", "ipaddresses"}
+    assert written == {"resourceslices", "resourceclaims", "ipaddresses", "events"}

@@ -1,6 +1,7 @@
 """The chart on two kind nodes, on this machine's kernel."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -134,6 +135,9 @@ def test_daemon_restores_sysctls_with_three_capabilities(pods, claims, cluster):
     claim = claims.create(PORT)
     main = container("main", [claim.name], securityContext={"privileged": True})
     pod = pods.run(claim, containers=[main], **on(FIRST))
+    state = Path(f"/proc/{node.pid}/root/var/lib/kubelet/plugins/{DRIVER}/state")
+    (description,) = state.glob(f"run/{claim.uid}/*/device.json")
+    assert b":container_file_t:" in os.getxattr(description.parent, "security.selinux")
     pod.sh(
         """set -e
         echo 1 >/proc/sys/net/ipv4/conf/net1/arp_ignore

@@ -4,7 +4,8 @@
 OTHER_RELEASES := 1.35 1.36
 # What differs from one release to the next. Of these files, the tests that run on that release.
 RELEASE_TESTS := $(patsubst %,tests/e2e/test_%.py,pods scheduling sharing slices slices_gates status health \
-	chart_cluster host_daemon manifests registration wire_kubelet)
+	chart_cluster host_daemon manifests registration wire_kubelet) \
+	tests/e2e/test_moving.py::test_a_node_that_has_just_lost_its_device_plugin
 
 test-releases: packaging-tools ## the tests that depend on the release, on 1.35 and 1.36 or on K8S
 	@scripts/install-deps build lab test

@@ -7,7 +7,7 @@ import signal
 import pytest
 import yaml
 
-from lab import multus
+from lab import multus, tools
 from lab.daemon import NICDRA
 from lab.multus import MASTER, V4_3, needs
 from lab.neighbours import device_plugin, wait_allocatable
@@ -143,21 +143,24 @@ def test_a_released_multus_does_not_see_an_extended_resource(annotated_pod):
         assert pod.status["phase"] == "Pending"
 
 
-@extended
-def test_a_node_that_has_just_lost_its_device_plugin(take_over, node, kube, pods, hardware):
+@pytest.mark.k8s("1.34", tools.MAIN, **extended.kwargs)
+def test_a_node_that_has_just_lost_its_device_plugin(
+    take_over, node, kube, pods, hardware, release
+):
     resource = "intel.com/lost"
     with device_plugin(resource, *(vf.address for vf in hardware.pfs[0].vfs)):
         wait_allocatable(kube, resource, 4)
     wait_allocatable(kube, resource, 0)
     take_over(resource, attach="pod")
     pod = pods.create(containers=[asking(resource)])
-    pod.wait_event(f"Insufficient {resource}")  # the Node still lists it, with none to give
+    if release == "1.34":
+        pod.wait_event(f"Insufficient {resource}")  # the Node still lists it, with none to give
 
-    # The remedy in docs/multus.md.
-    node.kubelet.stop()
-    (KUBELET_DIR / "device-plugins/kubelet_internal_checkpoint").unlink()
-    gone = {resource: None}
-    kube.patch("Node", f"{NODE}/status", {"status": {"capacity": gone, "allocatable": gone}})
-    node.start_kubelet()
+        # The remedy in docs/multus.md.
+        node.kubelet.stop()
+        (KUBELET_DIR / "device-plugins/kubelet_internal_checkpoint").unlink()
+        gone = {resource: None}
+        kube.patch("Node", f"{NODE}/status", {"status": {"capacity": gone, "allocatable": gone}})
+        node.start_kubelet()
     address = pod.wait_running().sh("echo $PCIDEVICE_INTEL_COM_LOST")
     assert hardware[address].pf is hardware.pfs[0]

@@ -21,6 +21,15 @@ static const char *annotation(const json_t *state, const char *containerd, const
 					 ?: json_object_get(annotations, containerd));
 }
 
+/* crun before 1.27 gives its working directory, which it has lost by then if the container has both a user
+ * namespace and device nodes. The container's first process is still there. */
+static char *bundle_of(const json_t *state, pid_t pid)
+{
+	const char *bundle = json_text_at(state, "bundle");
+
+	return text_equal(bundle, "/") ? xasprintf("/proc/%d/cwd", pid) : xstrdup(bundle);
+}
+
 int hook_state_parse(const char *data, size_t size, struct hook_state *ret, struct error *err)
 {
 	json_error_t problem;
@@ -43,7 +52,7 @@ int hook_state_parse(const char *data, size_t size, struct hook_state *ret, stru
 	*ret = (struct hook_state){
 		.pid = (pid_t)pid,
 		.id = xstrdup(json_text_at(state, "id")),
-		.bundle = xstrdup(json_text_at(state, "bundle")),
+		.bundle = bundle_of(state, (pid_t)pid),
 		.pod_uid = uid && *uid ? xstrdup(uid) : NULL,
 		.pod_namespace = xstrdup(namespace),
 		.pod_name = xstrdup(name),

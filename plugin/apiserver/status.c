@@ -187,7 +187,8 @@ static int apply(struct status_writer *writer, const struct claim_ref *claim, js
 			"Kubernetes 1.36 a token bound to the pod, or else the verbs arbitrary-node:patch "
 			"and "
 			"arbitrary-node:update");
-	if (rc == 0 && json_array_size(devices) && json_at(reply, "status.allocation") && !json_array_size(kept)) {
+	if (rc == 0 && json_array_size(devices) && json_at(reply, "status.allocation") &&
+	    !json_array_size(kept)) {
 		if (!writer->unsupported)
 			log_info("claims get no device status: the gate DRAResourceClaimDeviceStatus is off");
 		writer->unsupported = true;

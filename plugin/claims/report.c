@@ -275,8 +275,7 @@ static int report_news(void *context, struct error *err)
 
 	int rc = dir_list(folder, &markers, err);
 	if (rc == 0 && all)
-		rc = record_list(reports->state_dir, &records, err)
-			     ?: group_claims_clear_released(reports->state_dir, reports->writer, err);
+		rc = record_list(reports->state_dir, &records, err);
 	if (rc < 0) {
 		reports->all_due_at = 0;
 		return error_wrap(err, rc, "update the claims' status");
@@ -284,18 +283,23 @@ static int report_news(void *context, struct error *err)
 
 	AUTO(string_set_clear) struct string_set uids = take_due(reports, all);
 	struct error cause;
+	int failure;
 
 	for (char **uid = markers; *uid; uid++)
 		string_set_add(&uids, *uid)->value = *uid;
 	for (char **uid = records; uid && *uid; uid++)
 		string_set_add(&uids, *uid);
 	STRING_SET_FOREACH(uid, &uids) {
-		int failure = report_one(reports, uid->text, uid->value != NULL, &cause);
-
+		failure = report_one(reports, uid->text, uid->value != NULL, &cause);
 		if (failure < 0) {
 			look_again(reports, uid->text);
 			rc = error_set(err, failure, "update a claim's status: %s", cause.text);
 		}
+	}
+	failure = all ? group_claims_clear_released(reports->state_dir, reports->writer, &cause) : 0;
+	if (failure < 0) {
+		reports->all_due_at = 0;
+		rc = error_set(err, failure, "clear the status of a PodGroup's claim: %s", cause.text);
 	}
 	return rc;
 }

@@ -4,7 +4,7 @@ import pytest
 
 from lab.claims import Request
 from lab.netns import HOST
-from lab.slices import devices, wait_published
+from lab.slices import devices, shares, wait_offered, wait_published
 from lab.util import GATES, NODE, wait_for
 
 pytestmark = pytest.mark.hardware(cards=1)
@@ -115,17 +115,17 @@ def test_held_device_that_vanishes(hardware, daemon, kube, claims, plugin):
     wait_published(kube, everything - {vf.name})
 
 
-@pytest.mark.k8s("1.34")
-def test_shared_nic_has_its_parents_health(hardware, daemon, kube):
+def test_shared_nic_has_its_parents_health(hardware, daemon, control_plane):
     pf = hardware.pfs[0]
     HOST.batch(["link add parent7 up type veth peer name far7", "link set far7 up"])
     share = {"claims": 2, "mode": "macvlan", "parent": "parent7"}
     group = {"name": "shared", "select": {"ifNames": [pf.ifname]}, "share": share}
     daemon.configure({"publish": "groups", "groups": [group]})
     daemon.start()
-    wait_published(kube, [f"{pf.name}-share-{slot}" for slot in range(2)])
+    offers = shares(control_plane, pf.name, 2)
+    wait_offered(control_plane, offers)
     HOST.ip("link", "set", "far7", "down")
-    wait_published(kube, [])
+    wait_offered(control_plane, [], closed=offers)
     assert "link parent7 has no carrier" in daemon.log()
 
 

@@ -133,7 +133,7 @@ def test_todays_files_keep_the_format_and_every_key_of_the_sample(
 
 
 def test_a_real_pod_goes_from_its_programs_to_todays(
-    daemon, node, claims, pods, hardware, kube, commit
+    control_plane, daemon, node, claims, pods, hardware, kube, commit
 ):
     def view():
         script = "ip -o link; ip -o -4 address; ip route list table all | grep -v :; ip rule"
@@ -152,7 +152,7 @@ def test_a_real_pod_goes_from_its_programs_to_todays(
         slices.wait_published(
             kube,
             [vf.name for vf in hardware.vfs]
-            + [f"{hardware.pfs[1].name}-share-{n}" for n in (0, 1)],
+            + slices.shares(control_plane, hardware.pfs[1].name, 2),
         )
         settings = [{"name": "net1", "inherit": True}, {"name": "net2", "pool": "storage"}]
         requests = [

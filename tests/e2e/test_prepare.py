@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lab import cdi, tools
+from lab import cdi, metadata, tools
 from lab.claims import Request
 from lab.netns import HOST
 from lab.util import DRIVER, NODE, run
@@ -36,7 +36,8 @@ def test_a_claim_gets_its_nodes_variables_and_folder(daemon, plugin, claims, har
         "NICDRA_MY_NET_A_NIC_0_IFNAME=fast0",
         f"NICDRA_MY_NET_A_NIC_0_RDMA_DEVICE={vf.rdma}",
     }
-    [mount] = edits["mounts"]
+    mount, standard = edits["mounts"]
+    assert standard["containerPath"].startswith(f"{metadata.FOLDER}/resourceclaims/my-net.a/")
     assert mount["containerPath"].rstrip("/") == "/run/nicdra/my-net.a/nic-0"
     assert "ro" in mount["options"]
     assert "device.json" in os.listdir(mount["hostPath"])

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import socket
 from pathlib import Path
 
 import yaml
@@ -15,6 +16,7 @@ from lab.image import IMAGE, write_image
 from lab.util import NODE, NODE_ADDRESS, Arg, Service, accepts, run, scratch, unmount_below
 
 KUBELET_DIR = Path("/var/lib/kubelet")
+KUBELET_PORT = 10250
 CDI_DIR = Path("/var/run/cdi")
 RUNTIME_SOCKET = Path("/run/containerd/containerd.sock")
 STATE = ("/var/lib/kubelet", "/var/lib/containerd", "/var/lib/cni", "/var/log/pods")
@@ -100,7 +102,10 @@ class Node:
         node = self.control_plane.kube.find("Node", NODE) or {}
         conditions = node.get("status", {}).get("conditions", [])
         ready = any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
-        return ready and accepts(KUBELET_DIR / "pod-resources/kubelet.sock")
+        # After a restart the Node is Ready from before, and the port may open after the socket.
+        with socket.socket() as client:
+            serving = client.connect_ex((NODE_ADDRESS, KUBELET_PORT)) == 0
+        return ready and serving and accepts(KUBELET_DIR / "pod-resources/kubelet.sock")
 
     def plugins(self) -> list[str]:
         """Return the registration sockets of the plugins that the kubelet has registered."""

@@ -167,7 +167,9 @@ def test_looking_at_a_node_and_cleaning_up_as_documented(on_node, control_plane,
     claim = claims.create(request, config=jumbo)
     pod = Pods(control_plane).run(claim)
 
-    shown = chart.follow("docs/troubleshooting.md", "nicdra claims").stdout
+    done = chart.follow("docs/troubleshooting.md", "nicdra claims")
+    assert done.returncode == 0, done.stderr
+    shown = done.stdout
     assert "has VFs" in shown
     assert any({claim.name, vf.name} <= set(re.split(r"[ /]", line)) for line in shown.splitlines())
 

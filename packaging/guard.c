@@ -26,9 +26,9 @@ static bool names_driver(const json_t *entries, const char *key, const char *dri
 }
 
 /* All that count_claim() reads. The list has every tenant's claims, for every driver. */
-static const char *const claim_keys[] = { "metadata",    "namespace",       "name",       "status",
-					  "reservedFor", "allocation",      "devices",    "results",
-					  "driver",      "resourceHandles", "driverName", NULL };
+static const char *const claim_keys[] = { "metadata",   "namespace", "name",    "status", "reservedFor",
+					  "allocation", "devices",   "results", "driver", "resourceHandles",
+					  "driverName", "resource",  NULL };
 
 static void count_claim(void *context, const json_t *claim)
 {
@@ -40,8 +40,11 @@ static void count_claim(void *context, const json_t *claim)
 	const json_t *user = json_array_get(json_at(claim, "status.reservedFor"), 0);
 
 	if (ours && user && census->in_use++ < CLAIMS_SHOWN)
-		printf("claim %s/%s is in use by pod %s\n", json_text_at(claim, "metadata.namespace"),
-		       json_text_at(claim, "metadata.name"), json_text_at(user, "name"));
+		printf(text_equal(json_text_at(user, "resource"), "podgroups")
+			       ? "claim %s/%s is reserved for PodGroup %s, which must be deleted too\n"
+			       : "claim %s/%s is in use by pod %s\n",
+		       json_text_at(claim, "metadata.namespace"), json_text_at(claim, "metadata.name"),
+		       json_text_at(user, "name"));
 }
 
 static int take_census(struct census *census, struct error *err)

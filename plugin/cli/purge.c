@@ -1,16 +1,20 @@
 #include "plugin/cli/purge.h"
 
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/text.h"
 #include "cdi/spec.h"
+#include "plugin/daemon/device_plugins.h"
 #include "plugin/inventory/pf_undo.h"
+#include "plugin/kubelet/pod_resources.h"
 #include "plugin/kubelet/unix_socket.h"
 #include "state/locks.h"
 #include "state/paths.h"
 
+#define KUBELET_WAIT 5000
 #define DAEMON_RUNS "a daemon is running on this node; stop it first"
 
 /* The names in the driver's folder that plugin/kubelet/sockets.c gives: "dra.sock", "dra-<pod UID>.sock". */
@@ -59,9 +63,24 @@ static int check_no_claims(const struct purge *purge, struct error *err)
 	return *uids ? refuse_claim(*uids, err) : 0;
 }
 
+/* As the kubelet says, or else as the last daemon knew. */
+static json_t *plugin_devices(const struct purge *purge)
+{
+	AUTO(device_plugins_clear) struct device_plugins known = { 0 };
+	json_t *devices = NULL;
+	struct error ignored;
+
+	if (pod_resources_plugin_devices(purge->kubelet_dir, clock_now() + KUBELET_WAIT, &devices,
+					 &ignored) == 0)
+		return devices;
+	device_plugins_init(&known, purge->state_dir);
+	return json_incref(known.devices);
+}
+
 static int undo_pfs(const struct purge *purge, struct error *err)
 {
-	int rc = pf_undo_all(purge->sysfs_root, purge->state_dir, stdout, err);
+	json_auto_t *foreign = plugin_devices(purge);
+	int rc = pf_undo_all(purge->sysfs_root, purge->state_dir, foreign, stdout, err);
 
 	if (rc == 0)
 		return 0;
@@ -92,13 +111,35 @@ static int remove_registrations(const struct purge *purge, char **names, struct 
 	return rc;
 }
 
+/* 0 for a folder that no daemon has kept its state in. */
+static ino_t state_identity(const char *state_dir)
+{
+	AUTO_FREE char *records = state_path(state_dir, STATE_RECORDS, NULL);
+	struct stat status;
+
+	return stat(records, &status) == 0 ? status.st_ino : 0;
+}
+
+/* The driver's folder goes whole, so any state in it must be the one that was checked. */
+static int check_state_dir(const struct purge *purge, const char *folder, struct error *err)
+{
+	AUTO_FREE char *usual = xasprintf("%s/state", folder);
+	ino_t identity = state_identity(usual);
+
+	if (identity && identity != state_identity(purge->state_dir))
+		return error_set(err, -EINVAL,
+				 "%s holds a daemon's state; purge that first, without --state-dir", usual);
+	return 0;
+}
+
 /* --state-dir and --hook-dir may name folders that hold other things too, so these two stay. */
 static int remove_state_and_hook(const struct purge *purge, struct error *err)
 {
 	AUTO_FREE char *hook = xasprintf("%s/nicdra-hook", purge->hook_dir);
 	int rc = file_remove(hook, FILE_VOLATILE, err);
 
-	for (enum state_part part = 0; part <= STATE_LOCKS; part++) {
+	/* The records' folder goes last, since it shows that the rest is ours. */
+	for (int part = STATE_LOCKS; part >= STATE_RECORDS && state_identity(purge->state_dir); part--) {
 		AUTO_FREE char *path = state_path(purge->state_dir, part, NULL);
 
 		rc = rc ?: dir_remove(path, err);
@@ -112,11 +153,13 @@ int purge_node(const struct purge *purge, struct error *err)
 	AUTO(drop_names) char **names = NULL;
 	AUTO_FD int vf_count = -1;
 	AUTO_FD int publisher = -1;
+	bool had_state = state_identity(purge->state_dir) != 0;
 	int rc = dir_list(folder, &names, err);
 
+	rc = rc ?: check_state_dir(purge, folder, err);
 	rc = rc ?: check_no_daemon(folder, names, err);
 	/* A daemon that is starting or stopping has no socket. */
-	if (rc == 0 && file_exists(purge->state_dir)) {
+	if (rc == 0 && had_state) {
 		vf_count = state_lock(purge->state_dir, LOCK_VF_COUNT, NULL, 0, err);
 		publisher =
 			vf_count < 0 ? vf_count : state_lock(purge->state_dir, LOCK_PUBLISHER, NULL, 0, err);
@@ -129,6 +172,7 @@ int purge_node(const struct purge *purge, struct error *err)
 	rc = rc ?: remove_state_and_hook(purge, err);
 	rc = rc ?: dir_remove(folder, err);
 	if (rc == 0)
-		puts("removed nicdra's files from this node");
+		puts(had_state ? "removed nicdra's files from this node"
+			       : "found no state, so no PF was changed; nicdra's other files are gone");
 	return rc;
 }

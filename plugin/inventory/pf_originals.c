@@ -16,6 +16,8 @@ int pf_originals_load(const char *state_dir, json_t **ret, struct error *err)
 
 	if (rc == 0 && (file_exists(path) || errno != ENOENT))
 		rc = json_read_file(path, FILE_SIZE_MAX, 0, &stored, err);
+	if (rc == -EBADMSG)
+		return error_wrap(err, rc, "the note of how the PFs were found is damaged; delete it");
 	if (rc < 0)
 		return error_wrap(err, rc, "read how the PFs were found");
 

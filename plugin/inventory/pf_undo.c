@@ -79,9 +79,9 @@ static int undo(const struct host *host, const char *id, const json_t *entry, FI
 	return rc;
 }
 
-int pf_undo_all(const char *sysfs_root, const char *state_dir, FILE *out, struct error *err)
+int pf_undo_all(const char *sysfs_root, const char *state_dir, json_t *foreign, FILE *out, struct error *err)
 {
-	AUTO(host_close) struct host host = { .root = sysfs_root };
+	AUTO(host_close) struct host host = { .root = sysfs_root, .foreign = json_incref(foreign) };
 	AUTO_FREE char *failures = NULL;
 	json_auto_t *pfs = NULL;
 	const char *id;

@@ -204,6 +204,9 @@ def test_looking_at_a_node_and_cleaning_up_as_documented(on_node, control_plane,
 @pytest.mark.k8s("1.30", tools.MAIN)
 def test_upgrade_does_not_take_odp_from_those_who_select_on_it(chart, claims):
     chart.install(wait=False, privileged=True)
+    claims.create(Request(device_class="mine.odp"))
+    chart.install(wait=False)
+    chart.install(wait=False, privileged=True)
     claim = claims.create(Request(select={"odp": True}))
     with pytest.raises(LabError, match=f"/{claim.name} selects on the attribute odp"):
         chart.install(wait=False)

@@ -123,6 +123,26 @@ def test_it_removes_a_killed_daemons_files_and_no_others(daemon):
     assert {*shared.iterdir(), *daemon.kubelet_dir.glob("plugins*/*")} == others
 
 
+def test_vfs_that_a_device_plugin_has_stay(daemon, pf):
+    set_up(daemon, pf)
+    known = daemon.state_dir / "device-plugins.json"
+    known.write_text(json.dumps({pf.vfs[0].address: "example.com/vf"}))
+    assert f"{pf.vfs[0].name} is in use" in refusal(daemon)
+    assert state(pf) == SET_UP
+
+
+def test_a_wrong_state_folder_loses_nothing(daemon, pf):
+    set_up(daemon, pf)
+    wrong = daemon.flags["state-dir"] = scratch("wrong")
+    (wrong / "run").mkdir()
+    assert "holds a daemon's state" in refusal(daemon)
+    daemon.flags["state-dir"] = None
+    daemon.command("release", "--purge")
+    daemon.flags["state-dir"] = wrong
+    assert "found no state" in daemon.command("release", "--purge").stdout
+    assert list(wrong.iterdir()) == [wrong / "run"]
+
+
 @pytest.mark.parametrize("more", ["--all", "some-uid"])
 def test_it_takes_no_claims(daemon, more):
     done = daemon.command("release", "--purge", more, check=False)

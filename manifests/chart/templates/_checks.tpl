@@ -26,7 +26,9 @@
 {{- end }}
 {{- range $kind := $kinds }}
 {{- range (lookup (include "nicdra.resourceApi" $) $kind "" "").items }}
-{{- if regexMatch `[.?/']odp\b|\\"odp\\"` (omit . "metadata" "status" | toJson) }}
+{{- $text := omit . "metadata" "status" | toJson }}
+{{- $uses := regexFindAll `"(expression|selector|matchAttribute|distinctAttribute)":"(\\.|[^"\\])*"` $text -1 | join " " }}
+{{- if and (contains $.Values.driverName $text) (regexMatch `[.?/']odp\b|\\"odp\\"` $uses) }}
 {{- $name := compact (list .metadata.namespace .metadata.name) | join "/" }}
 {{- fail (printf "%s %s selects on the attribute odp, which only a privileged daemon can find out: set privileged=true, or set odp in nodeConfig.attributes" $kind $name) }}
 {{- end }}

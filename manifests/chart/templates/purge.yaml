@@ -1,6 +1,6 @@
 {{- if .Values.purge }}
 {{- $paths := .Values.paths }}
-{{- $folders := dict "plugins" (print $paths.kubelet "/plugins") "registry" (print $paths.kubelet "/plugins_registry") "cdi" $paths.cdi "sysfs" $paths.sysfs }}
+{{- $folders := dict "plugins" (print $paths.kubelet "/plugins") "registry" (print $paths.kubelet "/plugins_registry") "pod-resources" (print $paths.kubelet "/pod-resources") "cdi" $paths.cdi "sysfs" $paths.sysfs }}
 {{- with $paths.hook }}{{ $folders = set $folders "hook" . }}{{ end -}}
 # It has the daemons' name, so that on each node its pod starts once the daemon has ended. A pod is
 # ready when its node is clean.

@@ -34,6 +34,7 @@ struct container_start {
 	size_t record_count;
 	struct lock_set locks;
 	const struct record_device *culprit; /* the one that an error is about, or NULL */
+	bool attached; /* All the devices are, so that an error with no culprit is about them all. */
 };
 
 static void container_start_clear(struct container_start *start)
@@ -291,6 +292,7 @@ static int start_container(struct container_start *start, struct error *err)
 		return rc;
 	bound_nodes_hold(&start->config, &bound);
 	rc = attach(start, err);
+	start->attached = rc == 0;
 	rc = rc ?: describe_all(start, err);
 	return rc ?: bound_nodes_revive(&bound, err);
 }
@@ -309,7 +311,7 @@ static bool has_failed(const struct container_start *start, const struct wanted_
 	AUTO(nic_description_clear) struct nic_description now = nic_describe(wanted->record, wanted->device);
 
 	if (now.readiness == NIC_ATTACHED)
-		return wanted->device == start->culprit &&
+		return (start->culprit ? wanted->device == start->culprit : start->attached) &&
 		       nic_is_attached_to(wanted->record, wanted->device, start->state->pod_uid);
 	return now.readiness == NIC_PREPARED; /* A missing RDMA device is news that corrects itself. */
 }

@@ -377,6 +377,7 @@ static int misses(struct loss_check *check, size_t position, enum device_part pa
 static int check_part(struct loss_check *check, size_t position, enum device_part part, struct error *err)
 {
 	const char *offer = check->record->devices[position].offer;
+	const char *holder = check->record->pod_group ? "PodGroup" : "pod";
 	int rc = misses(check, position, part, err);
 
 	if (rc == 0)
@@ -387,16 +388,16 @@ static int check_part(struct loss_check *check, size_t position, enum device_par
 		return error_set(
 			err, -EAGAIN,
 			"device %s: it has left group \"%s\" since the claim was allocated; make a group "
-			"of that name select it again, or delete the pod to have it rescheduled",
-			offer, check->group);
+			"of that name select it again, or delete the %s to have it rescheduled",
+			offer, check->group, holder);
 	if (rc < 0)
 		return error_wrap(err, rc,
 				  "device %s has no %s; cannot tell whether it was scheduled with one", offer,
 				  part_names[part]);
 	return error_set(err, -EAGAIN,
 			 "device %s: waiting for its %s, which it had when the claim was allocated and lacks "
-			 "now; load its driver, or delete the pod to have it rescheduled",
-			 offer, part_names[part]);
+			 "now; load its driver, or delete the %s to have it rescheduled",
+			 offer, part_names[part], holder);
 }
 
 int device_losses_check(struct device_losses *losses, const struct record *record,

@@ -151,12 +151,11 @@ static int describe_and_report(struct reports *reports, const struct record *rec
 		const struct record_device *device = &record->devices[i];
 		AUTO(nic_description_clear) struct nic_description description = { 0 };
 		AUTO_FREE char *failure = NULL;
-		int rc = record_is_of_this_boot(record)
-				 ? nic_describe_surely(record, device, &description, err)
-				 : 0;
+		int rc = hook_news_get_failure(record, device, &failure, err);
 
-		rc = rc ?: hook_news_get_failure(record, device, &failure, err);
-		if (rc < 0)
+		if (rc == 0 && record_is_of_this_boot(record))
+			rc = nic_describe_surely(record, device, &description, err);
+		if (rc < 0 && !failure) /* What failed the hook may fail this too, and must still be told. */
 			return rc;
 		json_array_append_new(entries, entry_of(record, device, &description, failure));
 		if (description.readiness == NIC_LACKS_RDMA) {
@@ -209,6 +208,7 @@ static int report_failed_start(struct reports *reports, const char *uid, const s
 	log_warn("a container did not start: %s", failure.cause);
 	if (!record || text_equal(pod.namespace, record->namespace))
 		status_writer_warn(reports->writer, pod, ATTACH_FAILED, failure.cause);
+	hook_news_mark(reports->state_dir, uid, &(struct failed_start){ 0 }); /* so that it counts once */
 	return 0;
 }
 
@@ -238,10 +238,10 @@ static int report_one(struct reports *reports, const char *uid, bool marked, str
 		forget(reports, uid);
 		rc = 0;
 	}
-	if (record)
-		rc = describe_and_report(reports, record, marked ? AFTER_HOOK : AFTER_ANYTHING, err);
 	if (rc == 0 && marked)
 		rc = report_failed_start(reports, uid, record, err);
+	if (rc == 0 && record)
+		rc = describe_and_report(reports, record, marked ? AFTER_HOOK : AFTER_ANYTHING, err);
 	if (rc == 0 && marked && record)
 		log_warnings(record);
 	if (rc == 0 && marked)

@@ -9,16 +9,19 @@
 
 #define READ_WAIT 5000
 
-/* 1.7.0 and 1.7.1 have CDI, but do not read the field in which the kubelet names the devices. */
-static bool lacks_cdi(const char *runtime)
+/* 1.7.0 and 1.7.1 look for CDI devices in annotations, which only the kubelet of 1.30 still writes. */
+static bool lacks_cdi(const char *runtime, const char *kubelet)
 {
-	return text_starts_with(runtime, "containerd://") && strverscmp(runtime, "containerd://1.7.2") < 0;
+	const char *least = text_starts_with(kubelet, "v1.30.") ? "containerd://1.7" : "containerd://1.7.2";
+
+	return text_starts_with(runtime, "containerd://") && strverscmp(runtime, least) < 0;
 }
 
 /* Leaves the verdict as it was if the Node cannot be read. */
 static int judge(struct claims *claims, struct api_request request, struct error *err)
 {
-	static const char *const keys[] = { "status", "nodeInfo", "containerRuntimeVersion", NULL };
+	static const char *const keys[] = { "status", "nodeInfo", "containerRuntimeVersion", "kubeletVersion",
+					    NULL };
 	AUTO_FREE char *path = xasprintf("/api/v1/nodes/%s", claims->options.host.node);
 	json_auto_t *node = NULL;
 
@@ -30,8 +33,9 @@ static int judge(struct claims *claims, struct api_request request, struct error
 		return error_wrap(err, rc, "read which container runtime the node has");
 
 	const char *runtime = json_text_at(node, "status.nodeInfo.containerRuntimeVersion") ?: "";
+	const char *kubelet = json_text_at(node, "status.nodeInfo.kubeletVersion") ?: "";
 
-	claims->runtime = lacks_cdi(runtime) ? RUNTIME_UNUSABLE : RUNTIME_USABLE;
+	claims->runtime = lacks_cdi(runtime, kubelet) ? RUNTIME_UNUSABLE : RUNTIME_USABLE;
 	if (claims->runtime == RUNTIME_USABLE)
 		return 0;
 	return error_set(err, -ENOEXEC,

@@ -130,6 +130,21 @@ def test_a_restart_that_fails_takes_ready_back(daemon, plugin, claims, hardware,
     wait_reasons(claims, claim, "AttachFailed")
 
 
+@pytest.mark.parametrize("name", ["nic-0.attached", "nic-0.metadata"])
+def test_a_file_that_cannot_be_read_is_reported_too(
+    daemon, plugin, claims, hardware, sandbox, kube, name
+):
+    daemon.start()
+    claim = claims.allocated(hardware.vfs[0].name)
+    ids = plugin.prepare(claim).cdi_ids
+    unreadable = daemon.state_dir / "run" / claim.uid / name
+    unreadable.unlink(missing_ok=True)
+    unreadable.mkdir()
+    cause = cause_of(sandbox().try_start(ids))
+    wait_reasons(claims, claim, "AttachFailed")
+    assert wait_event(kube)["message"] == cause
+
+
 def test_a_damaged_record_still_gives_an_event(daemon, plugin, claims, hardware, sandbox, kube):
     daemon.start()
     ids = plugin.prepare(claims.allocated(hardware.vfs[0].name)).cdi_ids

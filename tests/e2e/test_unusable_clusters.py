@@ -38,8 +38,8 @@ def test_a_release_without_dra_is_named_once(daemon, control_plane, version, rem
 
 @pytest.fixture
 def set_runtime(kube):
-    def set_to(version):
-        info = {"nodeInfo": {"containerRuntimeVersion": version}}
+    def set_to(version, kubelet=""):
+        info = {"nodeInfo": {"containerRuntimeVersion": version, "kubeletVersion": kubelet}}
         kube.patch("Node", f"{NODE}/status", {"status": info})
 
     yield set_to
@@ -47,12 +47,17 @@ def set_runtime(kube):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("1.6.20~ds1", "1.7.2"), ("1.7.1", "1.7.13"), ("1.6.38-k3s1", "2.1.9")]
+    ("kubelet", "old", "new"),
+    [
+        ("v1.30.3", "1.6.20~ds1", "1.7.0"),
+        ("v1.31.4", "1.7.1", "1.7.13"),
+        ("", "1.6.38-k3s1", "2.1.9"),
+    ],
 )
 def test_a_runtime_without_cdi_blocks_pods_until_it_is_upgraded(
-    daemon, plugin, claims, hardware, set_runtime, old, new
+    daemon, plugin, claims, hardware, set_runtime, kubelet, old, new
 ):
-    set_runtime(f"containerd://{old}")
+    set_runtime(f"containerd://{old}", kubelet)
     daemon.start()
     message = f"the node's runtime is containerd://{old}, which takes no CDI devices"
     daemon.wait_log(message)
@@ -62,7 +67,7 @@ def test_a_runtime_without_cdi_blocks_pods_until_it_is_upgraded(
     assert message in refusal
     assert "upgrade to containerd 2" in refusal
     assert daemon.records() == []
-    set_runtime(f"containerd://{new}")
+    set_runtime(f"containerd://{new}", kubelet)
     plugin.prepare(claim)
     assert sum(message in x and "cannot prepare" not in x for x in daemon.log().splitlines()) == 1
 

@@ -197,6 +197,7 @@ def test_a_container_that_selinux_confines_reads_its_files(
     # The labels alone let it: with those that the files would inherit, it is refused.
     folder = PLUGIN_DIR / "state"
     assert guest.sh(f"stat -c %C {folder}/claims") == selinux.KUBELET_LABEL
-    guest.run("chcon", "-R", selinux.KUBELET_LABEL, folder)
-    for path in (DESCRIPTION, METADATA):
-        assert pod.exec(f"cat {path}", check=False).returncode == 1
+    paths = pod.sh(f"ls {DESCRIPTION} {METADATA}").split()
+    guest.sh(f"find {folder} ! -name '*.netns' -exec chcon -h {selinux.KUBELET_LABEL} {{}} +")
+    refusals = pod.exec(f"cat {' '.join(paths)}", check=False).stderr
+    assert refusals.count("Permission denied") == 2, refusals

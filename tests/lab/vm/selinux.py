@@ -8,6 +8,7 @@ from lab import cache
 from lab.node import KUBELET_DIR
 from lab.util import run
 from lab.vm.guest import Guest
+from lab.vm.node import PLUGIN_DIR
 
 SUITE = "trixie"
 # The guest's disk has no labels, so all but the containers stay in the kernel's own domain.
@@ -18,7 +19,8 @@ ADDITIONS = """\
 (allow container_t kernel_t (fifo_file (getattr ioctl read write)))
 (allow container_t kernel_t (process (sigchld)))
 """
-KUBELET_LABEL = "system_u:object_r:container_var_lib_t:s0"  # as in Red Hat's policy
+# Not container_var_lib_t, as on Red Hat's nodes: Debian's policy lets containers read that.
+KUBELET_LABEL = "system_u:object_r:var_lib_t:s0"
 
 
 def _build(folder: Path) -> None:
@@ -47,7 +49,11 @@ def policy() -> Path:
 
 
 def enforce(guest: Guest) -> None:
-    """Load the policy. Start the runtime afterwards; only a reset unloads it."""
+    """Load the policy. Start the runtime afterwards; only a reset unloads it.
+
+    The kubelet labels its plugins folder for containers, which a new plugin's folder inherits. So
+    the daemon's is made here, with a label that containers may not read.
+    """
     guest.install({each: policy() / each for each in ("policy", "lxc_contexts")}, "/etc/selinux")
     guest.sh(f"""
         cd /etc/selinux
@@ -56,6 +62,6 @@ def enforce(guest: Guest) -> None:
         mv lxc_contexts lab/contexts
         mount -t selinuxfs selinuxfs /sys/fs/selinux
         dd status=none if=policy of=/sys/fs/selinux/load bs=64M iflag=fullblock
-        mkdir -p {KUBELET_DIR}
+        mkdir -p {PLUGIN_DIR}
         chcon -R {KUBELET_LABEL} {KUBELET_DIR}
         echo 1 >/sys/fs/selinux/enforce""")

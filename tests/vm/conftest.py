@@ -19,6 +19,12 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "quick: the short part that CI runs")
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Even an idle kubelet slows the guest, so the tests that need one run last."""
+    items.sort(key=lambda item: "node" in item.fixturenames)
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item):
     report = (yield).get_result()
@@ -69,7 +75,6 @@ def runtime():
 
 @pytest.fixture
 def node(cluster, runtime):
-    """Even an idle kubelet slows the guest, so the tests that need one run last."""
     cluster.node.run_under(runtime)
     return cluster.node
 

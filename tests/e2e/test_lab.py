@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from lab import cdi, cgroups, tools
+from lab import cdi, cgroups, cluster, tools
 from lab.control_plane import ControlPlane
 from lab.netns import HOST
 from lab.pods import Pods
@@ -155,3 +155,11 @@ def test_a_pod_outlives_restarts_of_the_kubelet_and_runtime(control_plane, node)
     node.kill_containers(pod.uid)
     assert pod.wait_running(restarts=1).sh("hostname") == pod.name
     pod.delete()
+
+
+def test_tidying_removes_a_claim_that_cannot_be_patched(control_plane, node, claims, kube):
+    claim = claims.create(config={"interface": {"name": "n"}})
+    made = kube.get("ResourceClaim", claim.name)
+    made["metadata"] = {"name": "held", "finalizers": ["resource.kubernetes.io/delete-protection"]}
+    cluster._remove(control_plane, kube.create(made))
+    assert not kube.find("ResourceClaim", "held")

@@ -1,7 +1,7 @@
 """The one cluster that tests share, and its tidying between them."""
 
 from lab.control_plane import STAND_IN, ControlPlane, not_default
-from lab.kube import ignoring
+from lab.kube import ApiError, ignoring
 from lab.node import Node
 from lab.pods import use_new_namespace
 from lab.util import NODE, Json, wait_for
@@ -11,6 +11,22 @@ Gates = tuple[str, ...]
 
 def _left(plane: ControlPlane, kind: str) -> list[Json]:
     return plane.kube.items(kind, "", labelSelector=f"!{STAND_IN}")
+
+
+def _remove(plane: ControlPlane, item: Json) -> None:
+    kube, kind, metadata = plane.kube, item["kind"], item["metadata"]
+    name, namespace = metadata["name"], metadata["namespace"]
+    try:
+        if metadata.get("finalizers"):
+            with ignoring(404):
+                kube.patch(kind, name, {"metadata": {"finalizers": None}}, namespace)
+    except ApiError as error:
+        # A patch encodes a claim's config anew, which then counts as a change to its spec.
+        if error.code != 422 or not plane.controllers.running:
+            raise
+        kube.delete(kind, name, namespace)
+        wait_for(lambda: not kube.find(kind, name, namespace), f"the controller to let {name} go")
+    kube.delete(kind, name, namespace, gracePeriodSeconds=0)
 
 
 class Cluster:
@@ -65,12 +81,7 @@ class Cluster:
             plane.scheduler.kill()
         for kind in ("Pod", "ResourceClaim"):
             for item in _left(plane, kind):
-                metadata = item["metadata"]
-                name, namespace = metadata["name"], metadata["namespace"]
-                if metadata.get("finalizers"):
-                    with ignoring(404):
-                        kube.patch(kind, name, {"metadata": {"finalizers": None}}, namespace)
-                kube.delete(kind, name, namespace, gracePeriodSeconds=0)
+                _remove(plane, item)
         kube.delete("ResourceSlice")
         if plane.release >= "1.33":
             others = "ipaddress.kubernetes.io/managed-by!=ipallocator.k8s.io"

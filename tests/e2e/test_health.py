@@ -144,6 +144,13 @@ def test_recovery_is_held_down_longer_after_a_relapse(hardware, daemon, plugin):
     assert log.rindex(f"{vf} will count as healthy") < log.rindex(f"{vf} is healthy again")
 
 
+def run_watched(claims, pods, request):
+    """Run a pod whose status shows health. On 1.35 that takes a claim from a template."""
+    if claims.kube.release == "1.35":
+        return pods.run(templates={"net": claims.create(request, template=True)})
+    return pods.run(claims.create(request))
+
+
 @pytest.mark.k8s(gates=(*GATES, "DRAExtendedResource", "ResourceHealthStatus"))
 def test_pod_shows_health_and_a_new_pod_avoids_the_fault(hardware, daemon, kube, claims, pods):
     dead, alive = hardware.pfs
@@ -156,7 +163,7 @@ def test_pod_shows_health_and_a_new_pod_avoids_the_fault(hardware, daemon, kube,
         wait_for(probe, lambda: f"{health} in {pod.status}")
 
     daemon.start()
-    pod = pods.run(claims.create(Request(select={"pfName": dead.ifname})))
+    pod = run_watched(claims, pods, Request(select={"pfName": dead.ifname}))
     hardware.set_carrier(dead, False)
     wait_status("Unhealthy")
     wait_tainted(kube, "nic.dra/unhealthy", names(dead.vfs))
@@ -205,7 +212,7 @@ def test_a_dead_nic_shows_in_its_pods_and_evicts_those_that_opt_in(hardware, dae
     daemon.start()
 
     def run_on(vf, **extra):
-        return pods.run(claims.create(Request(select={"pciAddress": vf.address}, extra=extra)))
+        return run_watched(claims, pods, Request(select={"pciAddress": vf.address}, extra=extra))
 
     def health(pod):
         found = pod.status["containerStatuses"][0].get("allocatedResourcesStatus", [])

@@ -40,7 +40,9 @@ def test_the_slices_follow_sriov_numvfs(daemon, hardware, kube):
     wait_published(kube, *vfs("pf0"), *vfs("pf1", 7))
 
 
-def test_a_cut_link_shows_in_the_pod_and_keeps_new_pods_away(daemon, guest, kube, claims, pods):
+def test_a_cut_link_shows_in_the_pod_and_keeps_new_pods_away(
+    daemon, guest, control_plane, claims, pods
+):
     def wait_health(pod, wanted):
         def health():
             [status] = pod.status["containerStatuses"]
@@ -56,11 +58,13 @@ def test_a_cut_link_shows_in_the_pod_and_keeps_new_pods_away(daemon, guest, kube
 
     guest.qemu.set_link("pf0", up=False)
     wait_health(running, "Unhealthy")
-    wait_published(kube, held, *vfs("pf1"))
+    alive, dead = ([vf.device for vf in vfs(pf)] for pf in ("pf1", "pf0"))
+    stays = [] if control_plane.has("DRADeviceTaints") else [held.device]
+    slices.wait_offered(control_plane, alive + stays, closed=dead)
     anywhere, waiting = claims.create(), claims.create(Request(select={"pfName": "pf0"}))
     late = pods.create(waiting)
     pods.run(anywhere)
-    assert claims.devices(anywhere.name)[0] in [vf.device for vf in vfs("pf1")]
+    assert claims.devices(anywhere.name)[0] in alive
     late.wait_event("cannot allocate")
 
     guest.qemu.set_link("pf0", up=True)

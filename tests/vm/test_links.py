@@ -1,6 +1,7 @@
 """Kinds of link that a veth cannot stand in for."""
 
 import contextlib
+import uuid
 
 import pytest
 
@@ -77,7 +78,7 @@ def test_a_netdevsim_port_is_claimed_returned_and_claimed_again(
     ("parent", "mode"), [("pf0", "ipvlan"), ("bond0", "ipvlan"), ("bond0", "macvlan")]
 )
 def test_children_of_a_shared_nic_reach_each_other_and_the_wire(
-    daemon, guest, hardware, kube, prepared, sandbox, peer, parent, mode
+    daemon, guest, hardware, control_plane, kube, prepared, sandbox, peer, parent, mode
 ):
     peer(FAR, "192.0.2.9/24")
     if parent == "bond0":
@@ -92,13 +93,15 @@ def test_children_of_a_shared_nic_reach_each_other_and_the_wire(
     device = hardware.add_soft_roce(parent)
     share = {"claims": 2, "mode": mode}
     daemon.start(groups=[{"name": "shared", "select": {"rdmaDevices": [device]}, "share": share}])
-    slots = offers(kube, "shared", 2)
+    whole = control_plane.has("DRAConsumableCapacity")
+    slots = offers(kube, "shared", 1) * 2 if whole else offers(kube, "shared", 2)
     assert slices.devices(kube)[slots[0]]["attributes"]["speedMbps"] == 1000
 
     with hardware.unchanged(), contextlib.ExitStack() as stack:
         for number, slot in enumerate(slots, 1):
             config = addressed(f"192.0.2.{number}/24")
-            ids = stack.enter_context(prepared(slot, class_config=config))
+            results = [{"shareID": str(uuid.uuid4())} if whole else {}]
+            ids = stack.enter_context(prepared(slot, class_config=config, results=results))
             pod = sandbox()
             assert pod.start(ids, "ls /dev/infiniband").split() == ["rdma_cm", "uverbs0"]
             assert pod.links()["net1"]["linkinfo"]["info_kind"] == mode

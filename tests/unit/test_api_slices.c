@@ -203,7 +203,7 @@ static void a_taint_keeps_its_time(void **state)
 {
 	AUTO(drop_device_list) struct device_list *list = make_vfs(1, 0);
 	AUTO(cluster_clear) struct cluster cluster = cluster_new("v1", SLICE_TAINTS);
-	json_auto_t *times = json_pack("{ss}", "vf-0000/nic.dra/cordon", "then");
+	json_auto_t *times = json_pack("{ss}", "vf-0000/nic.dra/cordon:NoSchedule", "then");
 
 	(void)state;
 	list->devices[0]->cordoned = true;

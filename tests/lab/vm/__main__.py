@@ -43,7 +43,7 @@ def main(arguments: list[str]) -> int:
         image()
         if "--quick" not in arguments:
             selinux.policy()
-        if arguments == ["--fetch"]:
+        if "--fetch" in arguments:
             return 0
     isolation.main([isolation.PYTHON, "-m", "lab.vm", *arguments], [tools.MAIN])
 

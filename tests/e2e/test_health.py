@@ -225,6 +225,8 @@ def test_a_dead_nic_shows_in_its_pods_and_evicts_those_that_opt_in(hardware, dae
         hardware.set_carrier(pf, False)
     evicted.wait_gone()
     assert opted.vfs[0].ifname in HOST.links()
+    if claims.kube.release == "1.34":  # Its scheduler leaves tolerations out of the allocation.
+        staying.pop(0).wait_gone()
     for pod in staying:
         wait_for(lambda pod=pod: health(pod) == ["Unhealthy"], "the pod's status to say so")
         assert "deletionTimestamp" not in pod.get()["metadata"]

@@ -185,8 +185,7 @@ static int apply(struct status_writer *writer, const struct claim_ref *claim, js
 			err, rc,
 			"it takes the rules for resourceclaims/status and resourceclaims/driver, and from "
 			"Kubernetes 1.36 a token bound to the pod, or else the verbs arbitrary-node:patch "
-			"and "
-			"arbitrary-node:update");
+			"and arbitrary-node:update");
 	if (rc == 0 && json_array_size(devices) && json_at(reply, "status.allocation") &&
 	    !json_array_size(kept)) {
 		if (!writer->unsupported)

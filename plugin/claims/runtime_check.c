@@ -40,8 +40,8 @@ static int judge(struct claims *claims, struct api_request request, struct error
 		return 0;
 	return error_set(err, -ENOEXEC,
 			 "the node's runtime is %.80s, which takes no CDI devices from the kubelet and would "
-			 "start containers "
-			 "without them; upgrade to containerd 2, or to 1.7.2 or later with enable_cdi = true",
+			 "start containers without them; upgrade to containerd 2, or to 1.7.2 or later with "
+			 "enable_cdi = true",
 			 runtime);
 }
 

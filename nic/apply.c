@@ -75,6 +75,7 @@ int nic_apply_again(const struct claimed_nic *nic, bool in_pod, struct error *er
 static int apply_all(const struct record *record, bool only_interrupted, struct error *err)
 {
 	AUTO(drop_netns) struct netns *host = NULL;
+	struct patience patience = { 0 };
 
 	for (size_t i = 0; i < record->device_count; i++) {
 		AUTO(nic_close) struct claimed_nic nic = nic_of(record, &record->devices[i], NULL);
@@ -86,6 +87,7 @@ static int apply_all(const struct record *record, bool only_interrupted, struct 
 		if (rc == 0 && !host)
 			rc = netns_open(NULL, &host, err);
 		nic.host = host;
+		nic.patience = &patience;
 		rc = rc ?: apply(&nic, err);
 		if (rc < 0 && only_interrupted)
 			return error_wrap(err, rc, "undo the interrupted attach of %s", nic.device->offer);

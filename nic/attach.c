@@ -44,6 +44,7 @@ void attach_pass_add(struct attach_pass *pass, const struct record *record,
 				      .rdma = NIC_RDMA_EMPTY,
 				      .gid_index = -1 };
 	item->nic.pod = pass->pod;
+	item->nic.patience = &pass->patience;
 }
 
 void attach_pass_close(struct attach_pass *pass)

@@ -27,6 +27,7 @@ struct attach_pass {
 	struct attached_pod identity;
 	long long pid_namespace;
 	struct rdma_mover mover;
+	struct patience patience;
 	struct attach_item *items;
 	size_t count;
 	const struct record_device *culprit;

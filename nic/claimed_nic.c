@@ -16,7 +16,6 @@ struct claimed_nic nic_of(const struct record *record, const struct record_devic
 				   .settings = &device->settings,
 				   .original = &device->original,
 				   .mode = nic_mode_of(device),
-				   .link_patience = NIC_LINK_WAIT,
 				   .host = host };
 
 	attach_state_clear(&nic.state);

@@ -5,6 +5,7 @@
 #include "netlink/netns.h"
 #include "nic/modes.h"
 #include "nic/nic.h"
+#include "nic/patience.h"
 #include "state/attach_state.h"
 
 #define POLL_INTERVAL 5
@@ -21,7 +22,7 @@ struct claimed_nic {
 	char tag[IFNAMSIZ];
 
 	struct attach_state state; /* after nic_load_state() */
-	msec_t link_patience;
+	struct patience *patience; /* borrowed from the call; NULL if that waits for nothing */
 
 	/* Borrowed, or NULL where the call has no need of it. pod is the one whose container is starting. */
 	const struct netns *host, *pod;

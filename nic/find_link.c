@@ -1,7 +1,6 @@
 #include "nic/find_link.h"
 
 #include "base/text.h"
-#include "base/workers.h"
 
 /* The first port, unless prepare chose one. That one's siblings stay when it leaves. */
 const char *nic_link_name(const struct claimed_nic *nic, const struct sysfs_device *device)
@@ -82,11 +81,10 @@ int nic_find_link(const struct claimed_nic *nic, struct link *ret, struct error 
 
 int nic_await_link(const struct claimed_nic *nic, struct link *ret, struct error *err)
 {
-	msec_t deadline = clock_now() + nic->link_patience;
 	int rc;
 
-	while ((rc = nic_find_link(nic, ret, err)) == -ENODEV && clock_now() < deadline)
-		workers_sleep(POLL_INTERVAL);
+	while ((rc = nic_find_link(nic, ret, err)) == -ENODEV && patience_pause(nic->patience, POLL_INTERVAL))
+		;
 	return rc;
 }
 

@@ -7,7 +7,7 @@
 const char *nic_link_name(const struct claimed_nic *nic, const struct sysfs_device *device);
 
 /* On the host. -ENOENT: the device or its link has gone. -ENODEV: the device is there, but its link is
- * elsewhere. The second waits for a link that is elsewhere, as long as the NIC's link_patience. */
+ * elsewhere. The second waits for a link that is elsewhere, within the call's patience. */
 int nic_find_link(const struct claimed_nic *nic, struct link *ret, struct error *err);
 int nic_await_link(const struct claimed_nic *nic, struct link *ret, struct error *err);
 

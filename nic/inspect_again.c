@@ -86,6 +86,7 @@ int nic_inspect_again(struct record *record, const struct record_device *device,
 	struct nic_original *original = &record->devices[device - record->devices].original;
 	AUTO(drop_netns) struct netns *host = NULL;
 	AUTO(nic_close) struct claimed_nic nic = nic_of(record, device, NULL);
+	struct patience patience = { 0 };
 
 	/* Any other link is checked to be unused. A new GUID has made the link anew, and left it bare. */
 	if (!device->take_from_host || nic.mode->link != LINK_MOVED || device->settings.vf.guid)
@@ -98,6 +99,7 @@ int nic_inspect_again(struct record *record, const struct record_device *device,
 	json_auto_t *now = json_object();
 	rc = netns_open(NULL, &host, err);
 	nic.host = host;
+	nic.patience = &patience;
 	rc = rc ?: take_again(&nic, now, err);
 	if (rc < 0)
 		return rc;

@@ -195,6 +195,7 @@ static int restore(struct claimed_nic *nic, struct netns **host, struct error *e
 int nic_restore(const struct record *record, struct error *err)
 {
 	AUTO(drop_netns) struct netns *host = NULL;
+	struct patience patience = { 0 };
 	const char *boot_id;
 	int result = record_boot_id(&boot_id, err); /* Not knowing the boot must not pass for another boot. */
 
@@ -204,9 +205,7 @@ int nic_restore(const struct record *record, struct error *err)
 		AUTO(nic_close) struct claimed_nic nic = nic_of(record, &record->devices[i], NULL);
 		struct error cause;
 
-		/* The links have all had their time once one has been waited for in vain. */
-		if (result == -ENODEV)
-			nic.link_patience = 0;
+		nic.patience = &patience;
 
 		int rc = record_is_of_this_boot(record) ? restore(&nic, &host, &cause)
 							: nic_unpin(&nic, &cause);

@@ -89,6 +89,7 @@ static const struct ethtool_group {
 	  .numbers = LAYOUT(struct genlmsghdr, pause_fields) },
 };
 static const struct ethtool_group *const feature_group = &groups[0];
+static const struct ethtool_group *const pause_group = &groups[ARRAY_SIZE(groups) - 1];
 
 /* The ethtool program's own names for sets of the kernel's features. */
 static const struct {
@@ -320,11 +321,33 @@ int ethtool_restore(int index, const json_t *saved, struct error *err)
 		for (size_t i = 0; i < ARRAY_SIZE(groups); i++) {
 			const json_t *old = json_object_get(saved, groups[i].key);
 
-			if (old)
+			if (old && &groups[i] != pause_group)
 				rc = last_failure(rc, group_restore(&session, &groups[i], old, err));
 		}
 	}
 	return rc;
+}
+
+int ethtool_pause_differs(int index, const json_t *saved, struct error *err)
+{
+	AUTO(session_close) struct session session = { .index = index };
+	const json_t *old = json_object_get(saved, pause_group->key);
+	json_auto_t *now = NULL;
+
+	if (!old)
+		return 0;
+
+	int rc = session_open(&session, err);
+	rc = rc ?: group_get(&session, pause_group, &now, err);
+	return rc ?: !json_equal(old, now);
+}
+
+int ethtool_restore_pause(int index, const json_t *saved, struct error *err)
+{
+	AUTO(session_close) struct session session = { .index = index };
+	int rc = session_open(&session, err);
+
+	return rc ?: group_restore(&session, pause_group, json_object_get(saved, pause_group->key), err);
 }
 
 /* Adds to changes the kernel's features that name stands for. */

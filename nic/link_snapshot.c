@@ -1,7 +1,5 @@
 #include "nic/link_snapshot.h"
 
-#include <net/if_arp.h>
-
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -106,7 +104,7 @@ static int save_link(const struct link_snapshot *snapshot, int index, struct lin
 	return reading.port ? link_port_save_bridge(snapshot->route, index, reading.port, err) : 0;
 }
 
-int link_snapshot_take(const struct link_snapshot *snapshot, int index, struct error *err)
+static int take(const struct link_snapshot *snapshot, int index, struct error *err)
 {
 	json_auto_t *sysctls = NULL, *ethtool = NULL, *steering = NULL, *files = NULL, *filter = NULL;
 	struct link link;
@@ -129,32 +127,19 @@ int link_snapshot_take(const struct link_snapshot *snapshot, int index, struct e
 	return 0;
 }
 
-static int try_mac(struct netlink *route, int index, const char *mac, struct error *err)
+int link_snapshot_take(const struct link_snapshot *snapshot, int index, struct error *err)
 {
-	struct link link;
-	int rc = link_get(route, index, &link, err);
+	int rc;
 
-	return rc < 0 || text_equal(link.mac, mac) ? rc : link_set_address(route, index, mac, err);
+	do
+		rc = link_in_reset(snapshot->route, index, take(snapshot, index, err), err);
+	while (link_retry(rc, snapshot->patience, err));
+	return rc;
 }
 
 int link_set_mac(struct netlink *route, int index, const char *mac, struct error *err)
 {
-	struct link link;
-	int rc = link_get(route, index, &link, err);
-
-	/* Only Ethernet has a MAC to set; an IPoIB address follows from the GUID. */
-	if (rc < 0 || !mac || link.type != ARPHRD_ETHER || text_equal(link.mac, mac) ||
-	    link_set_address(route, index, mac, err) == 0)
-		return rc;
-
-	/* Some drivers take a MAC only while down. igbvf refuses any once its PF has set one, and takes that
-	 * at a reset, which going down causes. */
-	rc = link_set_up(route, index, true, err);
-	rc = rc ?: link_set_up(route, index, false, err);
-	rc = rc ?: try_mac(route, index, mac, err);
-	if (rc == 0 && link.up)
-		rc = link_set_up(route, index, true, err);
-	return rc < 0 ? error_wrap(err, rc, "give %s the MAC %s", link.name, mac) : 0;
+	return link_give_mac(route, index, mac, NULL, err);
 }
 
 static int restore_names(const struct link_snapshot *snapshot, const json_t *link, struct error *err)
@@ -241,10 +226,11 @@ static int restore_settings(const struct link_snapshot *snapshot, const json_t *
 	return rc;
 }
 
-/* A refused value is not the host's doing, and must not reach the next owner. */
+/* A refused value is not the host's doing, and must not reach the next owner. Nor must one that a detached
+ * link could not be asked for. */
 static int unless_unsupported(int rc, const struct error *err)
 {
-	return rc == -EINVAL ? rc : unless_outdated(rc, err);
+	return rc == -EINVAL || rc == -ENODEV ? rc : unless_outdated(rc, err);
 }
 
 /* Flow rules and RSS tables name queues, and so stand in the way of fewer channels. The queues' own settings
@@ -267,6 +253,22 @@ static int restore_driver(const struct link_snapshot *snapshot, int index, struc
 	return rc ?: unless_outdated(link_filter_restore(route, index, filter, err), err);
 }
 
+/* i40e, ixgbe and igb report what was negotiated, which is nothing until there is a carrier. Writing it would
+ * start the negotiation anew. */
+static int restore_pause(const struct link_snapshot *snapshot, int index, struct error *err)
+{
+	const json_t *saved = json_at(snapshot->saved, "ethtool");
+	struct link link;
+	int rc = ethtool_pause_differs(index, saved, err);
+
+	if (rc <= 0)
+		return rc;
+	while ((rc = link_get(snapshot->route, index, &link, err)) == 0 && link.up && !link.carrier &&
+	       patience_pause(snapshot->patience, CARRIER_POLL_MS))
+		;
+	return rc ?: unless_unsupported(ethtool_restore_pause(index, saved, err), err);
+}
+
 /* The kernel would undo or refuse these before the link has its carrier. */
 static int restore_with_carrier(const struct link_snapshot *snapshot, const json_t *link, struct error *err)
 {
@@ -286,19 +288,31 @@ static int restore_with_carrier(const struct link_snapshot *snapshot, const json
 	return rc ?: unless_outdated(bridge_mdb_restore(snapshot->route, master, index, port, err), err);
 }
 
-int link_snapshot_restore(const struct link_snapshot *snapshot, int index, const char *mac, struct error *err)
+static int restore(const struct link_snapshot *snapshot, int index, const char *mac, struct error *err)
 {
 	const json_t *found = json_at(snapshot->saved, "link");
 	json_auto_t *link = NULL, *renamed = NULL;
 	int rc = link_json_get(snapshot->route, index, &link, err);
 
-	rc = rc ?: link_set_mac(snapshot->route, index, mac, err);
+	rc = rc ?: link_give_mac(snapshot->route, index, mac, NULL, err);
 	rc = rc ?: restore_names(snapshot, link, err);
 	/* An IPoIB link's mode limits and changes its MTU. */
 	rc = rc ?: unless_unsupported(link_kind_restore(snapshot->route, link, found, err), err);
 	rc = rc ?: link_json_get(snapshot->route, index, &renamed, err);
 	rc = rc ?: restore_settings(snapshot, renamed, err);
 	rc = rc ?: restore_driver(snapshot, index, err);
+	rc = rc ?: restore_pause(snapshot, index, err);
 	rc = rc ?: restore_with_carrier(snapshot, renamed, err);
 	return rc ?: snapshot_restore_entries(snapshot, index, err);
+}
+
+/* Each step changes only what differs, so after a reset they simply begin again. */
+int link_snapshot_restore(const struct link_snapshot *snapshot, int index, const char *mac, struct error *err)
+{
+	int rc;
+
+	do
+		rc = link_in_reset(snapshot->route, index, restore(snapshot, index, mac, err), err);
+	while (link_retry(rc, snapshot->patience, err));
+	return rc;
 }

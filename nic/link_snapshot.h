@@ -4,7 +4,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-#include "netlink/socket.h"
+#include "nic/link_retry.h"
 
 struct link_snapshot {
 	struct netlink *route; /* in the host's namespace, where the calling thread is too */
@@ -21,6 +21,8 @@ struct link_snapshot {
 	json_t *saved;
 	const char *state_dir; /* only for link_snapshot_restore(): see nic/waiting_routes.h */
 	bool found_unused;     /* only for link_snapshot_check(), which then looks for no link on top */
+	/* For a driver that is in a reset. Without any, taking and restoring give -EAGAIN for that. */
+	struct patience *patience;
 };
 
 int link_snapshot_take(const struct link_snapshot *snapshot, int index, struct error *err);
@@ -34,7 +36,7 @@ int link_snapshot_check(const struct link_snapshot *snapshot, const int *leaving
 int link_snapshot_restore(const struct link_snapshot *snapshot, int index, const char *mac,
 			  struct error *err);
 
-/* Gives the link a MAC that its PF may have been given already. NULL changes nothing. */
+/* link_give_mac() with no patience. */
 int link_set_mac(struct netlink *route, int index, const char *mac, struct error *err);
 
 /* Routes without a gateway go first, since they may be the way to one. The caller owns the array. */

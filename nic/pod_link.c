@@ -2,6 +2,7 @@
 
 #include "netlink/ip.h"
 #include "nic/find_link.h"
+#include "nic/link_retry.h"
 
 int pod_link_refuse_name(const char *name, struct error *err)
 {
@@ -28,7 +29,9 @@ static int make_child(const struct claimed_nic *nic, const struct netns *source,
 					  .parent = parent->index,
 					  .netns_fd = nic->pod->fd,
 					  .pkey = nic->settings->interface.pkey };
-	int rc = nic->mode->owns && !parent->up ? link_set_up(source->route, parent->index, true, err) : 0;
+	int rc = nic->mode->owns && !parent->up
+			 ? link_bring_up(source->route, parent->index, nic->patience, err)
+			 : 0;
 
 	rc = rc ?: link_create_child(source->route, &child, err);
 	return rc < 0 ? error_wrap(err, rc, "make a %s child of %s", child.kind, parent->name) : 0;

@@ -133,12 +133,32 @@ static int check_link(const struct link_snapshot *snapshot, struct error *err)
 	return 0;
 }
 
+/* A master that has no kind was made by a driver. netvsc fetches its VF back from any other namespace. */
+static int check_pairing(const struct link_snapshot *snapshot, struct error *err)
+{
+	int index = json_int_at(snapshot->saved, "link.master", 0);
+	struct link master;
+
+	if (!index || json_at(snapshot->saved, "masterPort"))
+		return 0;
+
+	int rc = link_get(snapshot->route, index, &master, err);
+	if (rc < 0 || *master.kind)
+		return rc;
+	return error_set(
+		err, -EBUSY,
+		"%s cannot leave the host alone, since a driver has paired it with %s, as netvsc does "
+		"on Azure; claim %s, which takes it along, or use attach: none for its RDMA device",
+		json_text_at(snapshot->saved, "link.name"), master.name, master.name);
+}
+
 int link_snapshot_check(const struct link_snapshot *snapshot, const int *leaving, size_t count,
 			struct error *err)
 {
 	const json_t *saved = snapshot->saved;
-	int rc = check_nexthops(json_at(saved, "nexthops"), leaving, count, err);
+	int rc = check_pairing(snapshot, err);
 
+	rc = rc ?: check_nexthops(json_at(saved, "nexthops"), leaving, count, err);
 	rc = rc ?: check_multipath(json_at(saved, "routes"), leaving, count, err);
 	rc = rc ?: check_routes(json_at(saved, "routes"), err);
 	rc = rc ?: check_routes(json_at(saved, "nexthopRoutes"), err);

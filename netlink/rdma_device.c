@@ -38,33 +38,59 @@ static int collect_index(struct nlmsghdr *reply, const void *wanted, json_t *lis
 	return 0;
 }
 
-static int command_device(struct netlink *rdma, int command, const char *name, int netns_fd,
-			  struct error *err)
+static int find_index(struct netlink *rdma, const char *name, uint32_t *ret, struct error *err)
 {
 	json_auto_t *index = NULL;
 	int rc = netlink_collect_one(rdma, message(RDMA_NLDEV_CMD_GET, NLM_F_DUMP), collect_index, name,
 				     &index, err);
 
-	if (rc < 0)
-		return rc == -ENODATA ? -ENODEV : rc;
+	if (rc == 0)
+		*ret = json_integer_value(index);
+	return rc == -ENODATA ? -ENODEV : rc;
+}
 
-	struct nl_msg *request = message(command, 0);
-	nla_put_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX, json_integer_value(index));
-	if (netns_fd >= 0)
-		nla_put_u32(request, RDMA_NLDEV_NET_NS_FD, netns_fd);
-	return netlink_request(rdma, request, NULL, NULL, err);
+/* Takes the request. The kernel answers EINVAL for a device that has just gone, and ENODEV also for one that
+ * has not. So only the list says which it is. */
+static int command_device(struct netlink *rdma, struct nl_msg *request, const char *name, struct error *err)
+{
+	struct error ignored;
+	uint32_t index;
+	int rc = find_index(rdma, name, &index, err);
+
+	if (rc < 0) {
+		nlmsg_free(request);
+		return rc;
+	}
+	nla_put_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX, index);
+	rc = netlink_request(rdma, request, NULL, NULL, err);
+	if (rc != -EINVAL && rc != -ENODEV)
+		return rc;
+	return find_index(rdma, name, &index, &ignored) == -ENODEV ? -ENODEV : -EINVAL;
 }
 
 int rdma_move(struct netlink *rdma, const char *name, int netns_fd, struct error *err)
 {
-	int rc = command_device(rdma, RDMA_NLDEV_CMD_SET, name, netns_fd, err);
+	struct nl_msg *request = message(RDMA_NLDEV_CMD_SET, 0);
 
+	nla_put_u32(request, RDMA_NLDEV_NET_NS_FD, netns_fd);
+
+	int rc = command_device(rdma, request, name, err);
 	return rc < 0 ? error_wrap(err, rc, "move RDMA device %s", name) : 0;
+}
+
+int rdma_rename(struct netlink *rdma, const char *name, const char *new_name, struct error *err)
+{
+	struct nl_msg *request = message(RDMA_NLDEV_CMD_SET, 0);
+
+	nla_put_string(request, RDMA_NLDEV_ATTR_DEV_NAME, new_name);
+
+	int rc = command_device(rdma, request, name, err);
+	return rc < 0 ? error_wrap(err, rc, "rename RDMA device %s to %s", name, new_name) : 0;
 }
 
 int rdma_delete(struct netlink *rdma, const char *name, struct error *err)
 {
-	int rc = command_device(rdma, RDMA_NLDEV_CMD_DELLINK, name, -1, err);
+	int rc = command_device(rdma, message(RDMA_NLDEV_CMD_DELLINK, 0), name, err);
 
 	return rc < 0 ? error_wrap(err, rc, "delete RDMA device %s", name) : 0;
 }

@@ -120,12 +120,25 @@ static int add_hardware_in_pod(const struct claimed_nic *nic, struct nic_rdma *r
 	return add_listed(nic, device, false, RDMA_IN_POD, rdma, err);
 }
 
+/* A software device whose link stays on the host is never made anew, so it has the GUID that prepare saw. */
+static int find_renamed(const struct claimed_nic *nic, const struct rdma_entry *entry, const char *root,
+			char **ret, struct error *err)
+{
+	const struct nic_original *original = nic->original;
+	const char *guid = entry->node_guid ?: original->rdma_count == 1 ? original->rdma->node_guid : NULL;
+
+	if (!guid || !nic->state.rdma_moved || nic->mode->link_leaves_host)
+		return 0;
+	return sysfs_rdma_with_guid(root, guid, ret, err);
+}
+
 /* Once its link has left the host, sysfs no longer leads from the device to a software device. */
 static int add_remembered(const struct claimed_nic *nic, const struct rdma_entry *entry,
 			  struct nic_rdma *rdma, struct error *err)
 {
 	struct found_rdma found = { .location = RDMA_ON_HOST, .sysfs_root = nic->record->host.sysfs_root };
 	AUTO_FREE char *guid = NULL;
+	AUTO_FREE char *new_name = NULL;
 	int rc = sysfs_rdma_node_guid(found.sysfs_root, entry->name, &guid, err);
 
 	if (rc == 0 && !guid) {
@@ -134,11 +147,19 @@ static int add_remembered(const struct claimed_nic *nic, const struct rdma_entry
 	}
 	if (rc == 0 && !guid && rdma->pod_sysfs)
 		rc = sysfs_rdma_node_guid(rdma->pod_sysfs, entry->name, &guid, err);
+	if (rc == 0 && !guid && rdma->pod_sysfs)
+		rc = find_renamed(nic, entry, rdma->pod_sysfs, &new_name, err);
+	if (rc == 0 && new_name)
+		rc = sysfs_rdma_node_guid(rdma->pod_sysfs, new_name, &guid, err);
 	if (rc < 0)
 		return rc;
 	if (!guid || (entry->node_guid && !text_equal(guid, entry->node_guid)))
 		found = (struct found_rdma){ .location = guid ? RDMA_NAME_TAKEN : RDMA_MISSING };
 	found.entry = copy_entry(entry);
+	if (new_name) {
+		free(found.entry.name);
+		found.entry.name = TAKE(new_name);
+	}
 	if (found.sysfs_root && !found.entry.node_guid)
 		found.entry.node_guid = TAKE(guid);
 	*APPEND(rdma->devices, rdma->count) = found;

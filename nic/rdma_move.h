@@ -42,3 +42,7 @@ int rdma_leave_pod(struct rdma_mover *mover, const struct claimed_nic *nic, cons
 		   const struct netns *pod, struct error *err);
 int rdma_enter_host(struct rdma_mover *mover, const struct claimed_nic *nic, const struct nic_rdma *rdma,
 		    struct error *err);
+
+/* Once the pod's namespace has been let go. A dying namespace returns its RDMA devices some time after its
+ * links, and an IPoIB link is then made anew. So this comes before anything is restored on the host. */
+int rdma_await_return(struct rdma_mover *mover, const struct claimed_nic *nic, struct error *err);

@@ -132,6 +132,25 @@ bool sysfs_rdma_lacks_uverbs(const char *root, const char *rdma)
 	return rdma_lacks_uverbs(top, rdma) && reader.rc == 0;
 }
 
+/* Every namespace sees the function's folder for RDMA devices, which goes with the last, and all uverbs. */
+bool sysfs_rdma_is_elsewhere(const char *root, const char *id, const char *rdma)
+{
+	struct error ignored;
+	struct sysfs_reader reader = { .err = &ignored };
+	AUTO_DIR folder = reader_start(&reader, "%s/%s/infiniband", root, id);
+	AUTO_DIR verbs = reader_start(&reader, "%s/class/infiniband_verbs", root);
+	AUTO(drop_names) char **names = reader_list(verbs, ".", "uverbs");
+	bool found = folder.fd >= 0;
+
+	for (char **name = names; *name && !found; name++) {
+		AUTO_FREE char *path = xasprintf("%s/ibdev", *name);
+		AUTO_FREE char *owner = reader_text(verbs, path);
+
+		found = text_equal(owner, rdma);
+	}
+	return found || reader.rc < 0;
+}
+
 int sysfs_vfio_nodes(const struct node_search *search, int iommu_group, struct error *err)
 {
 	AUTO_FREE char *group = xasprintf("%d", iommu_group);
@@ -156,6 +175,23 @@ int sysfs_rdma_node_guid(const char *root, const char *rdma, char **ret, struct 
 
 	if (reader.rc == 0)
 		*ret = folder.fd < 0 ? NULL : xstrdup(guid ?: "");
+	return reader.rc;
+}
+
+int sysfs_rdma_with_guid(const char *root, const char *guid, char **ret, struct error *err)
+{
+	struct sysfs_reader reader = { .err = err };
+	AUTO_DIR folder = reader_start(&reader, "%s/class/infiniband", root);
+	AUTO(drop_names) char **names = reader_list(folder, ".", "");
+
+	*ret = NULL;
+	for (char **name = names; *name && !*ret; name++) {
+		AUTO_FREE char *path = xasprintf("%s/node_guid", *name);
+		AUTO_FREE char *own = reader_text(folder, path);
+
+		if (own && text_equal(own, guid))
+			*ret = xstrdup(*name);
+	}
 	return reader.rc;
 }
 

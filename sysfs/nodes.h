@@ -34,9 +34,16 @@ int sysfs_vhost_nodes(const struct node_search *search, struct error *err);
 /* Gives NULL if there is no RDMA device of that name. The caller frees *ret. */
 int sysfs_rdma_node_guid(const char *root, const char *rdma, char **ret, struct error *err);
 
+/* The other way round. */
+int sysfs_rdma_with_guid(const char *root, const char *guid, char **ret, struct error *err);
+
 /* Gives the index of the address's RoCE v2 entry in the port's GID table, or -1 if it has none. */
 int sysfs_gid_index(const char *root, const char *rdma, int port, const struct ip *address, int *ret,
 		    struct error *err);
 
 /* Whether the RDMA device has no uverbs node. False when in doubt. */
 bool sysfs_rdma_lacks_uverbs(const char *root, const char *rdma);
+
+/* For an RDMA device that root does not show: whether it exists in another network namespace. id is its
+ * function's. True when in doubt. */
+bool sysfs_rdma_is_elsewhere(const char *root, const char *id, const char *rdma);

@@ -151,12 +151,40 @@ bool sysfs_rdma_is_elsewhere(const char *root, const char *id, const char *rdma)
 	return found || reader.rc < 0;
 }
 
-int sysfs_vfio_nodes(const struct node_search *search, int iommu_group, struct error *err)
+/* Returns how many it added. Without iommufd the function has the folder too, but no number in it. */
+static int add_iommufd_nodes(const struct node_search *search, const char *id, struct error *err)
+{
+	struct sysfs_reader reader = { .err = err };
+	AUTO_DIR folder = reader_start(&reader, "%s/%s/vfio-dev", search->sysfs_root, id);
+	AUTO(drop_names) char **names = reader_list(folder, ".", "vfio");
+	AUTO_FREE char *number = *names ? xasprintf("%s/dev", *names) : NULL;
+
+	if (!number || !reader_exists(folder, number))
+		return reader.rc;
+
+	int rc = add_node(search, "vfio/devices/", *names, "vfio-dev", err);
+	rc = rc ?: add_node(search, "", "iommu", "misc", err);
+	return rc ?: 2;
+}
+
+int sysfs_vfio_nodes(const struct node_search *search, int iommu_group, const char *id, struct error *err)
 {
 	AUTO_FREE char *group = xasprintf("%d", iommu_group);
-	int rc = add_node(search, "vfio/", group, "vfio", err);
+	AUTO_FREE char *unsafe = xasprintf("%s/vfio/noiommu-%d", search->dev_root, iommu_group);
+	int added = id ? add_iommufd_nodes(search, id, err) : 0;
 
-	return rc ?: add_node(search, "vfio/", "vfio", "misc", err);
+	if (added < 0)
+		return added;
+	if (file_exists(unsafe))
+		return error_set(
+			err, -EPERM,
+			"vfio has it in no-IOMMU mode, in which a pod could read and write all of the "
+			"node's memory; turn the IOMMU on");
+
+	int rc = add_node(search, "vfio/", group, "vfio", err);
+	rc = rc ?: add_node(search, "vfio/", "vfio", "misc", err);
+	/* A kernel that has iommufd may be built without groups. */
+	return rc == -ENOENT && added ? 0 : rc;
 }
 
 int sysfs_vhost_nodes(const struct node_search *search, struct error *err)

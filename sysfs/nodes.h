@@ -28,7 +28,8 @@ struct node_search {
  * as they are. */
 int sysfs_rdma_nodes(const struct node_search *search, const char *rdma, bool umad, bool issm,
 		     struct error *err);
-int sysfs_vfio_nodes(const struct node_search *search, int iommu_group, struct error *err);
+/* The group's nodes, and with the function's id also those of iommufd, as far as the kernel has them. */
+int sysfs_vfio_nodes(const struct node_search *search, int iommu_group, const char *id, struct error *err);
 int sysfs_vhost_nodes(const struct node_search *search, struct error *err);
 
 /* Gives NULL if there is no RDMA device of that name. The caller frees *ret. */

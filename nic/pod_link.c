@@ -1,8 +1,16 @@
 #include "nic/pod_link.h"
 
+#include <string.h>
+
+#include "base/json.h"
+#include "base/text.h"
 #include "netlink/ip.h"
+#include "netlink/link_kind.h"
 #include "nic/find_link.h"
 #include "nic/link_retry.h"
+
+#define STRAY_POLL 50
+#define STRAY_POLLS 40
 
 int pod_link_refuse_name(const char *name, struct error *err)
 {
@@ -47,19 +55,45 @@ static int move_in(const struct claimed_nic *nic, const struct netns *source, co
 	return rc < 0 ? error_wrap(err, rc, "move %s into the pod", link->name) : 0;
 }
 
+/* Moving an InfiniBand device makes its IPoIB link anew: on the host, or with a recent kernel in the pod. */
+static int find_source(const struct claimed_nic *nic, const struct netns **ret_source, struct link *ret,
+		       struct error *err)
+{
+	int rc = nic->mode->owns ? nic_find_link(nic, ret, err) : nic_find_parent(nic, ret, err);
+	struct error in_pod;
+
+	*ret_source = nic->host;
+	if (rc != -ENODEV || !nic->state.rdma_moved)
+		return rc;
+	rc = nic_search_pod(nic, nic->pod, ret, &in_pod);
+	*ret_source = nic->pod;
+	return rc == 0 || rc == -ENODEV ? rc : error_set(err, rc, "%s", in_pod.text);
+}
+
+/* A link that has only moved keeps its mode and its MTU, and so must one that was made anew. */
+static int keep_as_found(const struct claimed_nic *nic, const struct netns *source, const struct link *link,
+			 struct error *err)
+{
+	const json_t *found = json_at(nic->original->snapshot, "link");
+	json_auto_t *now = NULL;
+	int rc = link_json_get(source->route, link->index, &now, err);
+
+	rc = rc ?: link_kind_restore(source->route, now, found, err);
+	rc = rc ?: link_set_mtu(source->route, link->index, nic->original->link.mtu, err);
+	return rc < 0 ? error_wrap(err, rc, "give the new link %s the settings of the old", link->name) : 0;
+}
+
 int pod_link_bring(const struct claimed_nic *nic, struct link *ret, struct error *err)
 {
-	const struct netns *source = nic->host;
+	const struct netns *source;
 	struct link link;
-	int rc = nic->mode->owns ? nic_find_link(nic, &link, err) : nic_find_parent(nic, &link, err);
+	int rc;
 
-	/* Moving an InfiniBand device makes its IPoIB link anew, on the side that the kernel chooses. */
-	if (rc == -ENODEV && nic->state.rdma_moved) {
-		rc = nic_search_pod(nic, nic->pod, &link, err);
-		source = rc == 0 ? nic->pod : source;
-	}
-	if (rc == -ENODEV && nic->mode->owns)
-		rc = nic_await_link(nic, &link, err);
+	while ((rc = find_source(nic, &source, &link, err)) == -ENODEV && nic->mode->owns &&
+	       patience_pause(nic->patience, POLL_INTERVAL))
+		;
+	if (rc == 0 && nic->state.rdma_moved && nic->original->link.other_type)
+		rc = keep_as_found(nic, source, &link, err);
 	rc = rc ?: (nic->mode->link == LINK_CHILD ? make_child : move_in)(nic, source, &link, err);
 	if (rc < 0)
 		return rc;
@@ -129,4 +163,53 @@ int pod_link_remove(const struct claimed_nic *nic, const struct netns *pod, cons
 					       : move_out(nic, pod, link, err);
 
 	return rc < 0 ? error_wrap(err, rc, "take %s out of the pod", link->name) : 0;
+}
+
+/* A link arrives down. An ipvlan has no address of its own to be told by, and the first byte of an IPoIB
+ * address follows the link's mode. */
+static bool is_stray(const struct claimed_nic *nic, const struct link *parent, const struct link *link)
+{
+	const char *mac = nic->state.seen.mac;
+	size_t skip = text_equal(link->kind, "ipoib") ? strlen("00") : 0;
+
+	if (link->lower != parent->index || link->up)
+		return false;
+	return text_equal(link->name, nic->tag) ||
+	       (text_equal(link->kind, nic->state.kind) && mac && strlen(mac) > skip &&
+		!text_equal(mac, parent->mac) && text_equal(link->mac + skip, mac + skip));
+}
+
+/* Returns 1 if there was one, or can be none. */
+static int delete_stray(const struct claimed_nic *nic, struct error *err)
+{
+	AUTO_FREE struct link *links = NULL;
+	struct link parent;
+	size_t count = 0;
+	int rc = nic_find_parent(nic, &parent, err);
+
+	if (rc < 0)
+		return rc == -ENODEV || rc == -ENOENT ? 1 : rc;
+	rc = link_list(nic->host->route, &links, &count, err);
+	for (size_t i = 0; rc == 0 && i < count; i++) {
+		if (!is_stray(nic, &parent, &links[i]))
+			continue;
+		rc = link_delete(nic->host->route, links[i].index, err);
+		if (rc < 0 && rc != -ENODEV)
+			return error_wrap(err, rc, "delete %s, which has come back from the pod",
+					  links[i].name);
+		return 1;
+	}
+	return rc;
+}
+
+int pod_link_delete_stray(const struct claimed_nic *nic, bool pod_is_gone, struct error *err)
+{
+	/* It may have been deleted already, so this wait is short, and nothing follows from its end. */
+	int polls = pod_is_gone && text_equal(nic->state.kind, "ipoib") ? STRAY_POLLS : 0, rc;
+
+	if (nic->mode->link != LINK_CHILD || !nic->state.begun)
+		return 0;
+	while ((rc = delete_stray(nic, err)) == 0 && polls-- > 0 && patience_pause(nic->patience, STRAY_POLL))
+		;
+	return rc < 0 ? rc : 0;
 }

@@ -19,3 +19,7 @@ int pod_link_remove_rules(const struct claimed_nic *nic, const struct netns *pod
 /* Moves it to the host under the tag, or deletes it if it is a child. */
 int pod_link_remove(const struct claimed_nic *nic, const struct netns *pod, const struct link *link,
 		    struct error *err);
+
+/* For a child that is not in its pod: deletes it on the host, where it would make its parent count as used. A
+ * dying namespace sends an IPoIB child there, a moment after it was let go. */
+int pod_link_delete_stray(const struct claimed_nic *nic, bool pod_is_gone, struct error *err);

@@ -54,7 +54,7 @@ static int find_index(struct netlink *rdma, const char *name, uint32_t *ret, str
 static int command_device(struct netlink *rdma, struct nl_msg *request, const char *name, struct error *err)
 {
 	struct error ignored;
-	uint32_t index;
+	uint32_t index = 0;
 	int rc = find_index(rdma, name, &index, err);
 
 	if (rc < 0) {

@@ -9,7 +9,6 @@
 #define LOCK_PATIENCE 30000
 #define NAME_PATIENCE 2000
 #define MOVE_TRIES 3
-#define RETURN_POLL 20
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): found is the name of a new variable. */
 #define FOR_EACH_FOUND(found, rdma)                                                                          \
@@ -274,7 +273,7 @@ static int find_absent(const struct claimed_nic *nic, const struct rdma_entry **
 	return rc;
 }
 
-int rdma_await_return(struct rdma_mover *mover, const struct claimed_nic *nic, struct error *err)
+int rdma_check_returned(struct rdma_mover *mover, const struct claimed_nic *nic, struct error *err)
 {
 	const struct rdma_entry *absent = NULL;
 	bool by_cni = nic->mode->link == LINK_FROM_CNI && nic->original->rdma_count;
@@ -282,13 +281,11 @@ int rdma_await_return(struct rdma_mover *mover, const struct claimed_nic *nic, s
 
 	if (rc < 0 || !(nic->state.rdma_moved || (by_cni && mover->exclusive)))
 		return rc;
-	while ((rc = find_absent(nic, &absent, err)) == 0 && absent &&
-	       patience_pause(nic->patience, RETURN_POLL))
-		;
+	rc = find_absent(nic, &absent, err);
 	if (rc < 0 || !absent)
 		return rc;
 	if (sysfs_rdma_is_elsewhere(nic->record->host.sysfs_root, nic->device->id, absent->name))
-		return error_set(err, -ENODEV,
+		return error_set(err, -EINPROGRESS,
 				 "RDMA device %s has not come back from the pod's network namespace yet",
 				 absent->name);
 	/* No retry would bring it, and the device is published without it. */

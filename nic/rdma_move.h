@@ -44,5 +44,6 @@ int rdma_enter_host(struct rdma_mover *mover, const struct claimed_nic *nic, con
 		    struct error *err);
 
 /* Once the pod's namespace has been let go. A dying namespace returns its RDMA devices some time after its
- * links, and an IPoIB link is then made anew. So this comes before anything is restored on the host. */
-int rdma_await_return(struct rdma_mover *mover, const struct claimed_nic *nic, struct error *err);
+ * links, and an IPoIB link is then made anew. So this comes before anything is restored on the host.
+ * -EINPROGRESS: one is still in another namespace, so ask again. */
+int rdma_check_returned(struct rdma_mover *mover, const struct claimed_nic *nic, struct error *err);

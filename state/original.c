@@ -18,6 +18,7 @@ static const struct json_member members[] = {
 	JSON_MEMBER(struct nic_original, driver_override, "driverOverride"),
 	JSON_MEMBER(struct nic_original, vf, "vf"),
 	JSON_LIST(struct nic_original, rdma, rdma_count, "rdma", rdma_entry_members),
+	JSON_MEMBER(struct nic_original, traffic_classes, "trafficClasses"),
 	JSON_MEMBER(struct nic_original, port, "port", .absent = -1),
 	JSON_MEMBER(struct nic_original, parent_device, "parentDevice"),
 	{ 0 },

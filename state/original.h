@@ -24,6 +24,7 @@ struct nic_original {
 
 	struct rdma_entry *rdma;
 	size_t rdma_count;
+	json_t *traffic_classes; /* one for each of those, or NULL: see nic/traffic_class.h */
 
 	int port;            /* the dev_port of its link, if it has several; else -1 */
 	char *parent_device; /* of its link; NULL if the kernel does not say */

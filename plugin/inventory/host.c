@@ -100,6 +100,7 @@ void host_remove(struct host *host, struct host_device *nic)
 	free(nic->health.fault);
 	free(nic->vf_fault);
 	free(nic->setup_complaint);
+	json_decref(nic->unaddressed);
 	free(nic);
 }
 

@@ -57,6 +57,8 @@ struct host_device {
 	bool setup_due;
 	bool changing; /* The pf-setup thread borrows sysfs, and a read would wait for the driver too. */
 	char *setup_complaint; /* the last one logged */
+	json_t *unaddressed;   /* of a PF: see pf_addresses.h */
+	unsigned unaddressed_round;
 
 	const struct group *group; /* or NULL; out of date while it is dirty */
 	struct via_link via;
@@ -80,6 +82,7 @@ struct stacked_hold {
 };
 
 struct host {
+	const struct inventory_options *options; /* NULL without an inventory */
 	const char *root, *state_dir;
 	bool live;
 	struct node_config *config;

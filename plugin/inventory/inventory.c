@@ -322,7 +322,8 @@ int inventory_open(const struct inventory_options *options, struct node_config *
 
 	*inventory = (struct inventory){
 		.options = *options,
-		.host = { .root = options->sysfs_root,
+		.host = { .options = &inventory->options,
+			  .root = options->sysfs_root,
 			  .state_dir = options->state_dir,
 			  .live = options->live,
 			  .labels = json_deep_copy(labels),

@@ -42,6 +42,12 @@ struct inventory_options {
 	int (*exclude_prepares)(void *context);
 	/* For the first list, what inventory_set_foreign() is for later ones. Copied. */
 	const json_t *foreign;
+
+	/* With these two, new VFs get addresses that no other node's have: see pf_addresses.h. */
+	const char *node_name;
+	/* Any thread: fills guids with those of the range that the PF's first count VFs are to have. */
+	int (*reserve_guids)(void *context, const char *pf_name, const uint64_t range[2], size_t count,
+			     uint64_t *guids, struct error *err);
 };
 
 /* Scans the host. The options' strings must outlive the inventory. labels is NULL while they are unknown;

@@ -117,8 +117,8 @@ static struct node_config *load(const struct rig *rig, const char *body)
 
 static void start(struct rig *rig, const char *body)
 {
-	const struct inventory_options options = { rig->root,        true, .context = rig, get_holds,
-						   exclude_prepares, NULL };
+	const struct inventory_options options = { rig->root, true, .context = rig, get_holds,
+						   exclude_prepares };
 	AUTO(drop_node_config) struct node_config *config = load(rig, body);
 	struct error err;
 

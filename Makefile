@@ -35,6 +35,8 @@ UNIT_SRC   := $(wildcard tests/unit/test_*.c)
 UNIT_AIDS  := $(filter-out $(UNIT_SRC),$(wildcard tests/unit/*.c))
 # Every C file of the project, in whatever folder, for the linters and for editors.
 C_FILES    := $(sort $(shell find $(filter-out build% $(BUILD)/,$(wildcard */)) -name '*.[ch]'))
+# The VM lab's kernel module compiles only against its guest's headers, where warnings are errors too.
+user_space = $(filter-out tests/lab/vm/module/%,$(filter %.c,$(1)))
 
 .PHONY: all example help install uninstall clean unit-programs lab-programs test test-one test-vm demo lab lint lint-c format
 .PHONY: compile_commands.json FORCE
@@ -86,7 +88,7 @@ endef
 json_string = "$(subst ",\",$(subst \,\\,$(1)))"
 compile_command = {"directory": $(call json_string,$(CURDIR)), "file": "$(1)", \
 	"command": $(call json_string,$(strip $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -c $(1)))}
-compile_commands = $(foreach source,$(filter %.c,$(C_FILES)),$(call compile_command,$(source)))
+compile_commands = $(foreach source,$(call user_space,$(C_FILES)),$(call compile_command,$(source)))
 
 compile_commands.json: $(PROTO_SRC) ## tell clangd and other tools how each file is compiled
 	@: $(file >$@,[$(subst } {",}$(COMMA)$(NEWLINE) {",$(compile_commands))])
@@ -169,7 +171,7 @@ lint: ## every linter
 	scripts/check-steps
 	scripts/lint-scripts
 
-lint-c: $(addprefix lint-c/,$(filter %.c,$(FILES))) ## the C linters, on FILES or on everything
+lint-c: $(addprefix lint-c/,$(call user_space,$(FILES))) ## the C linters, on FILES or on everything
 	@clang-format --dry-run -Werror $(FILES)
 
 lint-c/%: | $(PROTO_SRC)

@@ -17,12 +17,26 @@ LOG_LINES = {"nicdra.log": 100, "kubelet.log": 15, "crio.log": 15, "console.log"
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "quick: the short part that CI runs")
+    config.addinivalue_line("markers", "imitate(*personalities): run on each of these NICs")
+
+
+def pytest_generate_tests(metafunc):
+    if marker := metafunc.definition.get_closest_marker("imitate"):
+        metafunc.parametrize("personality", marker.args)
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    """Even an idle kubelet slows the guest, so the tests that need one run last."""
-    items.sort(key=lambda item: "node" in item.fixturenames)
+    """Even an idle kubelet slows the guest, so the tests that need one run last.
+
+    Changing between igb and the imitation is slow too, so each keeps its tests together.
+    """
+
+    def place(item):
+        has_node = "node" in item.fixturenames
+        return has_node, has_node != bool(item.get_closest_marker("imitate"))
+
+    items.sort(key=place)
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -47,9 +61,24 @@ def guest_cluster(in_lab):
 
 
 @pytest.fixture
-def cluster(guest_cluster):
-    guest_cluster.begin()
-    return guest_cluster
+def personality():
+    """The `imitate` marker makes this a parameter."""
+    return
+
+
+@pytest.fixture
+def cluster(request, guest_cluster, personality):
+    guest_cluster.begin(personality)
+    yield guest_cluster
+    if "daemon" not in request.fixturenames and not request.node.stash.get(FAILED, False):
+        guest_cluster.end_well()
+
+
+@pytest.fixture
+def nics(cluster):
+    """The ImitatedNics of a test that has the `imitate` marker."""
+    assert cluster.nics, "mark the test with imitate"
+    return cluster.nics
 
 
 @pytest.fixture
@@ -85,9 +114,12 @@ def pods(control_plane, node):
 
 
 @pytest.fixture
-def namespaces():
+def namespaces(request, cluster):
     """Closes what it is given once the test has passed."""
-    return contextlib.ExitStack()
+    stack = contextlib.ExitStack()
+    yield stack
+    if not request.node.stash.get(FAILED, False):
+        stack.close()
 
 
 @pytest.fixture

@@ -3,10 +3,11 @@
 import os
 import subprocess
 import sys
+from typing import NoReturn
 
-from lab import isolation, suite, tools
+from lab import isolation, released, suite, tools
 from lab.util import ROOT
-from lab.vm import selinux
+from lab.vm import modules, selinux
 from lab.vm.guest import FOLDER, SSH, Guest
 from lab.vm.image import image
 
@@ -36,11 +37,20 @@ def test(arguments: list[str]) -> int:
     return int(counts["failed"] > 0)
 
 
+def with_released(revision: str, arguments: list[str]) -> NoReturn:
+    """Start over with that commit's programs. BUILD is read when the lab's modules are imported."""
+    env = {**os.environ, "BUILD": str(released.programs(revision))}
+    os.execve(sys.executable, [sys.executable, "-B", "-m", "lab.vm", *arguments], env)
+
+
 def main(arguments: list[str]) -> int:
+    if arguments[:1] == ["--released"] and arguments[1:]:
+        with_released(arguments[1], arguments[2:])
     if isolation.inside():
         return shell() if arguments == ["--shell"] else test(arguments)
     if os.geteuid() == 0:  # building takes root, which `isolation.main` gets by starting over
         image()
+        modules.imitation()
         if "--quick" not in arguments:
             selinux.policy()
         if "--fetch" in arguments:

@@ -3,6 +3,7 @@
 from lab.control_plane import ControlPlane
 from lab.node import KUBELET_DIR
 from lab.pods import use_new_namespace
+from lab.vm import imitation
 from lab.vm.guest import FOLDER, Guest
 from lab.vm.hardware import GuestHardware
 from lab.vm.node import GuestNode, install_programs
@@ -19,6 +20,7 @@ class GuestCluster:
         self.guest = Guest()
         self.control_plane = ControlPlane(gates=GATES)
         self.hardware = GuestHardware(self.guest)
+        self.nics: imitation.ImitatedNics | None = None
         self.node = GuestNode(self.guest, self.control_plane)
 
     def start(self) -> None:
@@ -26,8 +28,8 @@ class GuestCluster:
         install_programs(self.guest, self.control_plane.release)
         self.control_plane.start().add_node()
 
-    def begin(self) -> None:
-        """Get ready for one test."""
+    def begin(self, personality: str | None = None) -> None:
+        """Get ready for one test, on igb or on NICs that imitate `personality`."""
         kube = self.control_plane.kube
         if UNTIDY.exists():
             kube.delete("Pod", gracePeriodSeconds=0)
@@ -36,8 +38,18 @@ class GuestCluster:
         UNTIDY.touch()
         kube.delete("ResourceClaim")
         kube.delete("ResourceSlice")
-        self.hardware.renew()
+        self._renew_hardware(personality)
         use_new_namespace(self.control_plane)
+
+    def _renew_hardware(self, personality: str | None) -> None:
+        imitation.unload(self.guest, for_igb=not personality)
+        self.nics = imitation.ImitatedNics(self.guest, personality) if personality else None
+        if self.nics:
+            self.hardware.remove_extras()
+            self.nics.load()
+            self.hardware.wait_carrier()
+        else:
+            self.hardware.renew()
 
     def hard_reset(self) -> None:
         """Reset the guest, and leave its node stopped."""

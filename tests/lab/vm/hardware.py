@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ SIMULATED = "/sys/bus/netdevsim/devices/netdevsim1"
 # What the kernel changes by itself. A link gets its qdisc when it first goes up.
 RESTLESS_KEYS = {"ifindex", "operstate", "qdisc", "permaddr"}
 RESTLESS_FLAGS = {"LOWER_UP", "NO-CARRIER", "linkdown", "tentative"}
+IPOIB_QP = re.compile(r"^(..:){4}(?=(..:){15}..$)")  # new whenever the link is made
 SNAPSHOT = r"""
 ip -json -details -batch - <<END
 address show
@@ -25,6 +27,7 @@ END
 ip -json -6 rule show
 cd /sys
 find bus/pci/devices/*/driver -maxdepth 0 -printf '%p %l\n'
+find class/infiniband/ -type l -printf '%l\n' | sed -n 's|/infiniband/.*| has an RDMA device|p'
 grep -s . bus/pci/devices/*/driver_override class/infiniband/*/parent || true
 """
 REMOVE_EXTRAS = f"""
@@ -71,7 +74,7 @@ def _steady(value: object) -> object:
         return {key: _steady(each) for key, each in value.items() if key not in RESTLESS_KEYS}
     if isinstance(value, list):
         return [_steady(each) for each in value if not _restless(each)]
-    return value
+    return IPOIB_QP.sub("", value) if isinstance(value, str) else value
 
 
 def _restless(item: object) -> bool:
@@ -107,9 +110,12 @@ class GuestHardware:
 
         wait_for(lambda: self.snapshot() == before, difference)
 
+    def remove_extras(self) -> None:
+        self._guest.sh(REMOVE_EXTRAS)
+
     def renew(self) -> None:
         """Bring back the standard hardware. VFs are slow to make, so they stay if they can."""
-        self._guest.sh(REMOVE_EXTRAS)
+        self.remove_extras()
         if self.snapshot() == self._standard:
             return
         for pf in PFS:

@@ -220,6 +220,7 @@ static json_t *read_info(const struct nlattr *info)
 struct vf_query {
 	int pf_index;
 	unsigned vf;
+	bool *listed;
 };
 
 static int collect(struct nlmsghdr *reply, const void *context, json_t *list)
@@ -233,6 +234,7 @@ static int collect(struct nlmsghdr *reply, const void *context, json_t *list)
 	const struct nlattr *all = nlmsg_find_attr(reply, sizeof(*header), IFLA_VFINFO_LIST);
 	if (header->ifi_index != query->pf_index || !all)
 		return 0;
+	*query->listed = true;
 
 	/* The list's own length has 16 bits, and wraps at about 220 VFs. Go by the message's. */
 	int left = (char *)reply + reply->nlmsg_len - (char *)nla_data(all);
@@ -256,15 +258,31 @@ static struct nl_msg *read_message(int flags, int index)
 	return request;
 }
 
-int vf_read(struct netlink *route, int pf_index, unsigned vf, json_t **ret, struct error *err)
+int vf_read_listed(struct netlink *route, int pf_index, unsigned vf, json_t **ret, bool *has_list,
+		   struct error *err)
 {
-	const struct vf_query query = { pf_index, vf };
+	const struct vf_query query = { pf_index, vf, has_list };
+
+	*has_list = false;
+
 	int rc = netlink_collect_one(route, read_message(0, pf_index), collect, &query, ret, err);
 
 	/* Some kernels underestimate an InfiniBand PF's reply. A dump gets a larger buffer. */
 	if (rc == -EMSGSIZE)
 		rc = netlink_collect_one(route, read_message(NLM_F_DUMP, 0), collect, &query, ret, err);
 	return rc;
+}
+
+int vf_read(struct netlink *route, int pf_index, unsigned vf, json_t **ret, struct error *err)
+{
+	bool has_list;
+
+	return vf_read_listed(route, pf_index, vf, ret, &has_list, err);
+}
+
+bool vf_resets_at_changes(const char *pf_driver)
+{
+	return text_equal(pf_driver, "ice") || text_equal(pf_driver, "i40e");
 }
 
 int vf_write(struct netlink *route, int pf_index, unsigned vf, const struct vf_setting *setting,

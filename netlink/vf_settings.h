@@ -3,8 +3,11 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 
 #include "netlink/socket.h"
+
+#define MAC_ZERO "00:00:00:00:00:00" /* The PF has none for the VF. */
 
 struct nlattr;
 
@@ -23,5 +26,12 @@ extern const size_t vf_setting_count;
 
 /* Leaves out what the driver does not report. -ENODATA: the PF reports no such VF. */
 int vf_read(struct netlink *route, int pf_index, unsigned vf, json_t **ret, struct error *err);
+/* The same, and always says whether the PF gave a list of VFs at all. */
+int vf_read_listed(struct netlink *route, int pf_index, unsigned vf, json_t **ret, bool *has_list,
+		   struct error *err);
+
+/* Such a PF leaves a VF that is in reset out of its list, and may answer EINVAL for it. */
+bool vf_resets_at_changes(const char *pf_driver);
+
 int vf_write(struct netlink *route, int pf_index, unsigned vf, const struct vf_setting *setting,
 	     const json_t *values, struct error *err);

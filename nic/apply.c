@@ -3,106 +3,128 @@
 
 #include "nic/binding.h"
 #include "nic/find_link.h"
-#include "nic/link_snapshot.h"
 #include "nic/restore.h"
 #include "nic/vf.h"
+#include "nic/vf_mac.h"
 
-/* The PF's MAC for a VF is not yet its link's, and with the two apart spoof checking drops every packet. */
-static int apply_link_mac(const struct claimed_nic *nic, struct error *err)
+/* A hook that was killed may have left the device where it cannot be described. */
+static int detach(struct nic_work *work, struct error *err)
 {
-	const char *mac = nic->settings->vf.mac;
-	struct link link;
-
-	if (!mac || nic->mode->binds_vfio || !nic->original->link.name)
-		return 0;
-
-	int rc = nic_await_link(nic, &link, err);
-	rc = rc ?: link_set_mac(nic->host->route, link.index, mac, err);
-	return rc < 0 ? error_wrap(err, rc, "vf.mac") : 0;
+	work->link.index = 0;
+	return work->nic->state.begun ? nic_detach(work->nic, err) : 0;
 }
 
 /* After an unprepare that was cut short, the host's driver may have chosen another than the pod is told. */
-static int keep_original_mac(const struct claimed_nic *nic, struct error *err)
+static int keep_original_mac(struct nic_work *work, struct error *err)
 {
-	if (!nic->mode->binds_vfio || nic->settings->vf.mac)
+	if (!work->nic->mode->binds_vfio || work->mac)
 		return 0;
-	nic_offer_original_mac(nic);
-	return nic_vf_restore_mac(nic, err);
+
+	int rc = vf_mac_offer_original(work, err);
+	return rc ?: nic_vf_restore_mac(work, err);
 }
 
-static int apply(struct claimed_nic *nic, struct error *err)
+/* A repeated prepare, after the CNI plugin took the link. Binding the driver anew would destroy that. */
+static int stop_if_cni_has_link(struct nic_work *work, struct error *err)
 {
-	/* The PF's settings come first: an unprepare that was cut short may have undone them, and the link
-	 * may refuse a MAC that its PF does not have. */
-	int rc = nic_vf_apply(nic, err);
+	int rc = nic_cni_has_link(work->nic, err);
 
-	/* A hook that was killed may have left the device where it cannot be described. */
-	if (rc == 0 && nic->state.begun)
-		rc = nic_detach(nic, err);
-	rc = rc ?: keep_original_mac(nic, err);
-	/* A repeated prepare, after the CNI plugin took the link. Binding the driver anew would destroy that.
-	 */
-	rc = rc ?: nic_cni_has_link(nic, err);
-	if (rc != 0)
-		return rc < 0 ? rc : 0;
-	rc = binding_apply(nic, err);
-	return rc ?: apply_link_mac(nic, err);
+	return rc > 0 ? WORK_DONE : rc;
 }
 
-static bool lacks_guid(const struct claimed_nic *nic)
+/* The PF's MAC for a VF is not yet its link's, and with the two apart spoof checking drops every packet. */
+static int set_link_mac(struct nic_work *work, struct error *err)
 {
-	struct error ignored;
-	struct link link;
+	if (!work->mac || work->nic->mode->binds_vfio || !work->nic->original->link.name)
+		return 0;
 
-	return nic->settings->vf.guid && nic_find_link(nic, &link, &ignored) == 0 &&
-	       !nic_gives_address(nic, link.mac);
+	int rc = vf_mac_set(work, err);
+	return rc < 0 ? error_wrap(err, rc, "vf.mac") : 0;
 }
 
-int nic_apply_again(const struct claimed_nic *nic, bool in_pod, struct error *err)
+/* No claim has asked for this new link, so it is made to be like the old one. */
+static int renew_link(struct nic_work *work, struct error *err)
 {
+	return work->rebound && work->nic->original->lacked_guid ? nic_restore_link(work, err) : 0;
+}
+
+int nic_apply_again(struct claimed_nic *nic, bool in_pod, struct error *err)
+{
+	static nic_step *const mend[] = { nic_vf_mend, NULL };
+	static nic_step *const repeat[] = { nic_vf_apply, binding_apply_again, binding_await,
+					    set_link_mac, renew_link,          NULL };
+
 	/* By now the settings of a CNI plugin lie over prepare's. */
 	if (!nic->mode->owns || nic->mode->link == LINK_FROM_CNI)
 		return 0;
-	if (in_pod)
-		return nic_vf_mend(nic, err);
-
-	int rc = nic_vf_apply(nic, err);
-	if (rc == 0 && (nic->mode->binds_vfio || lacks_guid(nic)))
-		rc = binding_apply(nic, err);
-	return rc ?: apply_link_mac(nic, err);
+	return nic_work_one(&(struct nic_work){ .nic = nic, .mac = nic_given_mac(nic) },
+			    in_pod ? mend : repeat, err);
 }
 
-static int apply_all(const struct record *record, bool only_interrupted, struct error *err)
+/* The PF's settings come early: an unprepare that was cut short may have undone them, and the link may refuse
+ * a MAC that its PF does not have. */
+static nic_step *const steps[] = {
+	vf_mac_learn_origin, nic_vf_apply,  detach,       keep_original_mac, stop_if_cni_has_link,
+	binding_apply,       binding_await, set_link_mac, renew_link,        NULL,
+};
+
+/* Returns 1 or 0, or a negative errno. */
+static int needs_steps(struct claimed_nic *nic, bool only_interrupted, struct error *err)
+{
+	bool changes = !only_interrupted && (nic->mode->binds_vfio || nic_changed_by_prepare(nic));
+	int rc = nic->mode->owns ? nic_load_state(nic, err) : 0;
+
+	return rc ?: nic->mode->owns && !nic->state.finished && (changes || nic->state.begun);
+}
+
+/* writable is the record again, or NULL to do only what undoes an interrupted attach. */
+static int apply_all(const struct record *record, struct record *writable, struct patience *patience,
+		     struct error *err)
 {
 	AUTO(drop_netns) struct netns *host = NULL;
-	struct patience patience = { 0 };
+	AUTO_FREE struct claimed_nic *nics = xcalloc(record->device_count + 1, sizeof(*nics));
+	AUTO_FREE struct nic_work *works = NULL;
+	const struct record_device *culprit = NULL;
+	size_t opened = 0, count = 0;
+	int rc = 0;
 
-	for (size_t i = 0; i < record->device_count; i++) {
-		AUTO(nic_close) struct claimed_nic nic = nic_of(record, &record->devices[i], NULL);
-		bool changes = !only_interrupted && (nic.mode->binds_vfio || nic.settings->undo);
-		int rc = nic.mode->owns ? nic_load_state(&nic, err) : 0;
+	while (rc >= 0 && opened < record->device_count) {
+		struct claimed_nic *nic = &nics[opened];
 
-		if (rc == 0 && (!nic.mode->owns || nic.state.finished || !(changes || nic.state.begun)))
+		culprit = &record->devices[opened++];
+		*nic = nic_of(record, culprit, NULL);
+		rc = needs_steps(nic, !writable, err);
+		if (rc <= 0)
 			continue;
-		if (rc == 0 && !host)
-			rc = netns_open(NULL, &host, err);
-		nic.host = host;
-		nic.patience = &patience;
-		rc = rc ?: apply(&nic, err);
-		if (rc < 0 && only_interrupted)
-			return error_wrap(err, rc, "undo the interrupted attach of %s", nic.device->offer);
-		if (rc < 0)
-			return error_wrap(err, rc, "device %s", nic.device->offer);
+		rc = host ? 0 : netns_open(NULL, &host, err);
+		nic->host = host;
+		nic->patience = patience;
+		*APPEND(works, count) = (struct nic_work){ nic, writable, .mac = nic_given_mac(nic) };
 	}
-	return 0;
+
+	const struct nic_work *failed = rc < 0 ? NULL : nic_work_all(works, count, steps, true);
+	if (failed) {
+		culprit = failed->nic->device;
+		rc = error_set(err, failed->rc, "%s", failed->err.text);
+	}
+	while (opened > 0)
+		nic_close(&nics[--opened]);
+	if (rc < 0 && !writable)
+		return error_wrap(err, rc, "undo the interrupted attach of %s", culprit->offer);
+	return rc < 0 ? error_wrap(err, rc, "device %s", culprit->offer) : 0;
 }
 
-int nic_apply(const struct record *record, struct error *err)
+int nic_apply_within(struct record *record, struct patience *patience, struct error *err)
 {
-	return apply_all(record, false, err);
+	return apply_all(record, record, patience, err);
+}
+
+int nic_apply(struct record *record, struct error *err)
+{
+	return nic_apply_within(record, &(struct patience){ 0 }, err);
 }
 
 int nic_undo_interrupted(const struct record *record, struct error *err)
 {
-	return apply_all(record, true, err);
+	return apply_all(record, NULL, &(struct patience){ 0 }, err);
 }

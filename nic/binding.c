@@ -1,12 +1,17 @@
 #include "nic/binding.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "nic/vf_guid.h"
 #include "sysfs/driver.h"
+#include "sysfs/guids.h"
 
 #define VFIO "vfio-pci"
+#define RENAME_WAIT 3000
 
 /* vfio-pci, or a vendor's variant of it. */
 static bool is_vfio(const char *driver)
@@ -83,35 +88,92 @@ int binding_inspect(const struct claimed_nic *nic, const struct sysfs_device *de
 }
 
 /* With fresh, the driver starts over even if it has the function now: it reads the GUID only then. */
-static int bind_original_driver(const struct claimed_nic *nic, bool fresh, struct error *err)
+static int bind_original_driver(struct nic_work *work, bool fresh, struct error *err)
 {
+	const struct claimed_nic *nic = work->nic;
 	const char *root = nic->record->host.sysfs_root, *id = nic->device->id;
 	const char *driver = nic->original->driver;
+	AUTO_FREE char *now = NULL;
 	int rc = fresh && !is_vfio(driver) ? sysfs_driver_unbind(root, id, err) : 0;
 
+	rc = rc ?: sysfs_driver_read(root, id, &now, err);
 	if (rc < 0)
 		return rc;
+	work->rebound = driver && !is_vfio(driver) && !text_equal(now, driver);
+	work->link.index = 0;
 	return sysfs_driver_bind(root, id, driver, nic->original->driver_override, err);
 }
 
-static bool sets_guid(const struct claimed_nic *nic)
+static int apply(struct nic_work *work, bool first, struct error *err)
 {
-	return nic->settings->vf.guid && text_starts_with(nic->device->id, "bus/pci/");
-}
+	const struct claimed_nic *nic = work->nic;
 
-int binding_apply(const struct claimed_nic *nic, struct error *err)
-{
 	if (nic->mode->binds_vfio && !is_vfio(nic->original->driver))
 		return sysfs_driver_bind(nic->record->host.sysfs_root, nic->device->id, VFIO, VFIO, err);
-	return sets_guid(nic) ? bind_original_driver(nic, true, err) : 0;
+	if (!(nic_changed_by_prepare(nic) & UNDO_DRIVER) || !text_starts_with(nic->device->id, SYSFS_PCI))
+		return 0;
+
+	/* Even if none is due, an earlier call may have died between the two halves of a restart. */
+	int due = vf_guid_is_due(nic, first && nic->settings->vf.guid, err);
+	return due < 0 ? due : bind_original_driver(work, due, err);
 }
 
-int binding_restore(const struct claimed_nic *nic, struct error *err)
+int binding_apply(struct nic_work *work, struct error *err)
+{
+	return apply(work, true, err);
+}
+
+int binding_apply_again(struct nic_work *work, struct error *err)
+{
+	return apply(work, false, err);
+}
+
+int binding_restore(struct nic_work *work, struct error *err)
 {
 	AUTO(drop_sysfs_device) struct sysfs_device *device = NULL;
-	int rc = nic_read_device(nic, &device, err);
+	int rc = nic_read_device(work->nic, &device, err);
 
-	if (rc < 0)
+	if (rc < 0 || !device->pci_address)
 		return rc == -ENOENT ? 0 : rc;
-	return device->pci_address ? bind_original_driver(nic, sets_guid(nic), err) : 0;
+	rc = is_vfio(device->driver) ? 0 : vf_guid_lingers(work->nic, err);
+	return rc < 0 ? rc : bind_original_driver(work, rc, err);
+}
+
+/* The kernel calls an RDMA device after its driver, as in mlx5_3, and udev may then rename it. Nothing says
+ * whether it will, but that the last one had another kind of name. */
+static bool awaits_rename(const char *name, const char *before)
+{
+	size_t stem = strlen(name);
+
+	while (stem > 0 && name[stem - 1] >= '0' && name[stem - 1] <= '9')
+		stem--;
+	return strncmp(name, before, stem) != 0 &&
+	       (fnmatch("*_[0-9]*", name, 0) == 0 || fnmatch("bnxt_re[0-9]*", name, 0) == 0 ||
+		fnmatch("irdma[0-9]*", name, 0) == 0);
+}
+
+int binding_await(struct nic_work *work, struct error *err)
+{
+	const struct claimed_nic *nic = work->nic;
+	const struct rdma_entry *rdma = nic->original->rdma_count ? nic->original->rdma : NULL;
+	struct sysfs_guids now;
+
+	if (!work->rebound)
+		return 0;
+
+	int rc = nic->original->link.name ? nic_work_find_link(work, err) : 0;
+	if (rc == -EINPROGRESS)
+		return error_set(err, rc, "the driver %s has not made its link", nic->original->driver);
+	if (rc < 0 || !rdma || rdma->on_link)
+		return rc == -ENOENT ? 0 : rc;
+	rc = sysfs_guids_read(nic->record->host.sysfs_root, nic->device->id, &now, err);
+	if (rc == 0 && !*now.rdma)
+		return error_set(err, -EINPROGRESS, "the driver %s has not registered its RDMA device",
+				 nic->original->driver);
+	if (rc < 0 || !awaits_rename(now.rdma, rdma->name))
+		return rc;
+	if (nic_work_may_wait(work, RENAME_WAIT))
+		return error_set(err, -EINPROGRESS, "udev has not renamed %s", now.rdma);
+	log_warn("udev has not renamed the RDMA device %s, which was %s", now.rdma, rdma->name);
+	return 0;
 }

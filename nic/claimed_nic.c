@@ -92,7 +92,22 @@ int nic_check_unused(const struct claimed_nic *nic, const struct sysfs_device *d
 	return 0;
 }
 
+const char *nic_given_mac(const struct claimed_nic *nic)
+{
+	return nic->settings->vf.mac ?: nic->original->given_mac;
+}
+
 const char *nic_prepared_mac(const struct claimed_nic *nic)
 {
-	return nic->settings->vf.mac ?: nic->original->link.mac;
+	return nic_given_mac(nic) ?: nic->original->link.mac;
+}
+
+unsigned nic_changed_by_prepare(const struct claimed_nic *nic)
+{
+	const struct nic_original *original = nic->original;
+	unsigned parts = nic->settings->undo;
+
+	if (original->given_mac)
+		parts |= UNDO_VF | (text_equal(original->given_mac, original->link.mac) ? 0 : UNDO_LINK);
+	return original->lacked_guid ? parts | UNDO_VF | UNDO_DRIVER | UNDO_LINK : parts;
 }

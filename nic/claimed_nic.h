@@ -53,5 +53,10 @@ int nic_check_unused(const struct claimed_nic *nic, const struct sysfs_device *d
  */
 size_t nic_leaving_links(const struct record *record, int **ret);
 
-/* The MAC that prepare left its link with, or NULL. */
+/* The MAC that prepare gives its PF and its link, and the one that it leaves its link with. Each may be NULL.
+ */
+const char *nic_given_mac(const struct claimed_nic *nic);
 const char *nic_prepared_mac(const struct claimed_nic *nic);
+
+/* A set of enum undo, less what follows from the mode. */
+unsigned nic_changed_by_prepare(const struct claimed_nic *nic);

@@ -1,6 +1,7 @@
 #include "nic/find_link.h"
 
 #include "base/text.h"
+#include "netlink/link_use.h"
 
 /* The first port, unless prepare chose one. That one's siblings stay when it leaves. */
 const char *nic_link_name(const struct claimed_nic *nic, const struct sysfs_device *device)
@@ -86,6 +87,16 @@ int nic_await_link(const struct claimed_nic *nic, struct link *ret, struct error
 	while ((rc = nic_find_link(nic, ret, err)) == -ENODEV && patience_pause(nic->patience, POLL_INTERVAL))
 		;
 	return rc;
+}
+
+int nic_link_is_used(const struct claimed_nic *nic, struct error *err)
+{
+	struct link_use use = { 0 };
+	struct link link;
+	int rc = nic_find_link(nic, &link, err);
+
+	rc = rc ?: link_use_get(nic->host->route, link.name, &use, err);
+	return rc == -ENODEV || rc == -ENOENT ? 0 : rc ?: use.used;
 }
 
 int nic_find_parent(const struct claimed_nic *nic, struct link *ret, struct error *err)

@@ -11,6 +11,9 @@ const char *nic_link_name(const struct claimed_nic *nic, const struct sysfs_devi
 int nic_find_link(const struct claimed_nic *nic, struct link *ret, struct error *err);
 int nic_await_link(const struct claimed_nic *nic, struct link *ret, struct error *err);
 
+/* 1 if the link is on the host and the host is using it, else 0. */
+int nic_link_is_used(const struct claimed_nic *nic, struct error *err);
+
 /* The link on the host that a child is made on. */
 int nic_find_parent(const struct claimed_nic *nic, struct link *ret, struct error *err);
 

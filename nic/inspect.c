@@ -2,11 +2,13 @@
 #include <net/if_arp.h>
 
 #include "base/text.h"
+#include "netlink/link_mobility.h"
 #include "nic/binding.h"
 #include "nic/find_link.h"
 #include "nic/link_snapshot.h"
 #include "nic/rdma_move.h"
 #include "nic/vf.h"
+#include "nic/vf_guid.h"
 
 static int check_child(const struct claimed_nic *nic, const struct link *parent, struct error *err)
 {
@@ -49,13 +51,15 @@ static int inspect_shared(const struct claimed_nic *nic, const struct nic_rdma *
 	return rc ?: check_child(nic, &parent, err);
 }
 
-/* Many VF drivers accept a larger MTU than their PF's, and then lose the large packets. */
+/* Many VF drivers accept a larger MTU than their PF's, and then lose the large packets. An IPoIB
+ * link's follows its broadcast group instead. */
 static int check_mtu(const struct claimed_nic *nic, const struct sysfs_device *device, struct error *err)
 {
 	int mtu = nic->settings->interface.mtu;
 	AUTO(drop_sysfs_device) struct sysfs_device *pf = NULL;
 
-	if (mtu < 0 || device->type != SYSFS_VF || !device->pf_id)
+	if (mtu < 0 || device->type != SYSFS_VF || !device->pf_id ||
+	    nic->device->facts.link_type == SYSFS_LINK_INFINIBAND)
 		return 0;
 
 	int rc = sysfs_device_read_brief(nic->record->host.sysfs_root, device->pf_id, &pf, err);
@@ -83,6 +87,20 @@ static int without_link(const struct claimed_nic *nic, const struct sysfs_device
 	return 0;
 }
 
+static int check_mobility(const struct claimed_nic *nic, const struct sysfs_device *device,
+			  const struct link *link, struct error *err)
+{
+	bool moves = nic->mode->link == LINK_MOVED || nic->mode->link == LINK_FROM_CNI, can = true;
+	int rc = moves && device->type != SYSFS_VF ? link_can_move(nic->host, link->index, &can, err) : 0;
+
+	if (rc < 0 || can)
+		return rc;
+	return error_set(err, -EINVAL,
+			 "the kernel does not let %s leave the host's network namespace, as with a bridge, a "
+			 "bond or the uplink of a NIC in switchdev mode; share it, or use attach: none",
+			 link->name);
+}
+
 static int inspect_link(const struct claimed_nic *nic, const struct sysfs_device *device,
 			struct nic_original *original, struct error *err)
 {
@@ -97,9 +115,10 @@ static int inspect_link(const struct claimed_nic *nic, const struct sysfs_device
 		return without_link(nic, device, rc, err);
 	if (rc == 0 && nic->mode->link == LINK_CHILD)
 		rc = check_child(nic, &link, err);
+	rc = rc ?: check_mobility(nic, device, &link, err);
 	rc = rc ?: link_snapshot_take(&snapshot, link.index, err);
 	if (rc < 0)
-		return rc;
+		return rc == -EAGAIN ? -EINPROGRESS : rc;
 	nic_original_read_link(original);
 	original->port = device->netdev_count > 1 ? device->netdevs[0].port : -1;
 	/* Only where it is the device's own name on its bus: that of a virtio device, for one, can change. */
@@ -140,8 +159,9 @@ static int inspect(const struct claimed_nic *nic, struct nic_original *original,
 		rc = nic_check_unused(nic, device, err);
 		rc = rc ?: check_mtu(nic, device, err);
 		rc = rc ?: binding_inspect(nic, device, original, err);
-		rc = rc ?: nic_vf_inspect(nic, device, original, err);
 		rc = rc ?: inspect_link(nic, device, original, err);
+		rc = rc ?: nic_vf_inspect(nic, device, original, err);
+		rc = rc ?: vf_guid_inspect(nic, device, original, err);
 	} else {
 		rc = inspect_shared(nic, &rdma, err);
 	}

@@ -1,5 +1,6 @@
 /* nic_inspect_again(). An image may take minutes to pull, and until the move the link is the host's. */
 #include "base/json.h"
+#include "base/text.h"
 #include "netlink/ip.h"
 #include "nic/find_link.h"
 #include "nic/link_snapshot.h"
@@ -54,7 +55,7 @@ static void keep_earlier(const struct claimed_nic *nic, json_t *now)
 	static const char *const lists[] = { "addresses",     "routes",    "nexthops",       "nexthopRoutes",
 					     "sourcedRoutes", "neighbors", "slaacAddresses", "routeOrders" };
 	const json_t *earlier = nic->original->snapshot;
-	bool new_mac = nic->settings->vf.mac;
+	bool new_mac = nic->settings->vf.mac || !text_equal(nic_prepared_mac(nic), nic->original->link.mac);
 	json_t *entry;
 	size_t i;
 
@@ -71,7 +72,9 @@ static void keep_earlier(const struct claimed_nic *nic, json_t *now)
 
 static int take_again(const struct claimed_nic *nic, json_t *now, struct error *err)
 {
-	const struct link_snapshot snapshot = { .route = nic->host->route, .saved = now };
+	const struct link_snapshot snapshot = { .route = nic->host->route,
+						.saved = now,
+						.patience = nic->patience };
 	AUTO_FREE int *leaving = NULL;
 	size_t count = nic_leaving_links(nic->record, &leaving);
 	struct link link;

@@ -9,6 +9,7 @@
  * calling thread in another namespace. Errors name the device. */
 #pragma once
 
+#include "nic/patience.h"
 #include "state/record.h"
 
 /* Notes the devices whose links lie beneath those that the claim sends through. */
@@ -16,7 +17,8 @@ int nic_find_lowers(struct record *record, struct error *err);
 
 /* Finds each device as it is now, checks that it is there, that the host is not using it and that it can do
  * what its config asks, and notes in its original all that a claim or a workload could change. Touches
- * nothing. -EINPROGRESS: a driver has yet to make a link, so try again for up to NIC_LINK_WAIT. */
+ * nothing. -EINPROGRESS: a driver has yet to make a link or to end a reset, so try again for up to
+ * NIC_LINK_WAIT. */
 int nic_inspect(struct record *record, struct error *err);
 
 /* For a link that the host may use and that is about to move: checks and notes it as it is by now, and saves
@@ -24,10 +26,13 @@ int nic_inspect(struct record *record, struct error *err);
 int nic_inspect_again(struct record *record, const struct record_device *device, struct error *err);
 
 /* A driver's probe, and the kernel's clean-up of a dead namespace, both deliver links late. */
-#define NIC_LINK_WAIT 5000
+#define NIC_LINK_WAIT DRIVER_PATIENCE
 
-/* Makes the changes that need no pod: VF settings and the driver. Leaves an attached device alone. */
-int nic_apply(const struct record *record, struct error *err);
+/* Makes the changes that need no pod: VF settings and the driver. Leaves an attached device alone. It may
+ * learn more of how a device was, and then saves the record. The second is for a call that has waited before.
+ */
+int nic_apply(struct record *record, struct error *err);
+int nic_apply_within(struct record *record, struct patience *patience, struct error *err);
 
 /* Of that, only what undoes an attach that was cut short. */
 int nic_undo_interrupted(const struct record *record, struct error *err);

@@ -14,3 +14,8 @@ bool patience_pause(struct patience *patience, msec_t pause)
 		workers_sleep(pause < left ? pause : left);
 	return left > 0;
 }
+
+bool patience_is_left(const struct patience *patience)
+{
+	return patience && (!patience->deadline || clock_until(patience->deadline) > 0);
+}

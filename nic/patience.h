@@ -20,3 +20,4 @@ struct patience {
 
 /* Sleeps and returns true, or returns false at once if the time is up. With NULL it always is. */
 bool patience_pause(struct patience *patience, msec_t pause);
+bool patience_is_left(const struct patience *patience);

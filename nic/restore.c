@@ -11,16 +11,18 @@
 #include "nic/pod_link.h"
 #include "nic/rdma_move.h"
 #include "nic/vf.h"
+#include "nic/vf_mac.h"
 
 struct restoration {
 	struct claimed_nic *nic;
 	struct nic_rdma rdma; /* as they were before the first step */
 	struct rdma_mover mover;
+	unsigned parts; /* a set of enum undo */
 };
 
 #define RESTORATION(of)                                                                                      \
 	{                                                                                                    \
-		(of), NIC_RDMA_EMPTY, RDMA_MOVER_CLOSED                                                      \
+		(of), NIC_RDMA_EMPTY, RDMA_MOVER_CLOSED, 0                                                   \
 	}
 
 static void restoration_close(struct restoration *work)
@@ -62,7 +64,7 @@ static int take_link_out(struct restoration *work, const struct netns *pod, stru
 	if (rc == -ENODEV && nic->state.index)
 		rc = (nic->mode->link == LINK_CHILD ? search_child : nic_search_pod)(nic, pod, &link, err);
 	if (rc < 0)
-		return rc == -ENODEV ? 0 : rc;
+		return rc == -ENODEV ? pod_link_delete_stray(nic, false, err) : rc;
 	rc = rdma_end_software(&work->mover, nic, &work->rdma, pod, err);
 	return rc ?: pod_link_remove(nic, pod, &link, err);
 }
@@ -74,6 +76,8 @@ static int take_back(struct restoration *work, struct error *err)
 	AUTO(drop_netns) struct netns *pod = NULL;
 	int rc = nic_open_pin(nic, &pod, err);
 
+	if (rc == 0 && !pod)
+		rc = pod_link_delete_stray(nic, true, err);
 	if (rc == 0 && pod && nic->mode->link != LINK_NOT_GIVEN)
 		rc = take_link_out(work, pod, err);
 	if (rc == 0 && pod)
@@ -95,7 +99,10 @@ static unsigned changed_by_hook(const struct claimed_nic *nic)
 static int put_back(const struct claimed_nic *nic, const struct link *link, const char *mac,
 		    struct error *err)
 {
+	/* VFs come in numbers, so they take turns instead. */
+	struct patience *patience = nic->device->facts.type == SYSFS_VF ? NULL : nic->patience;
 	const struct link_snapshot snapshot = { .route = nic->host->route,
+						.patience = patience,
 						.saved = nic->original->snapshot,
 						.state_dir = nic->record->state_dir };
 	struct link_use use = { 0 };
@@ -106,114 +113,189 @@ static int put_back(const struct claimed_nic *nic, const struct link *link, cons
 	if (rc < 0 || !use.used)
 		return rc ?: link_snapshot_restore(&snapshot, link->index, mac, err);
 	log_warn("%s is left as it is, since the host has begun to use it: it %s", link->name, use.reason);
-	return nic->settings->vf.mac ? link_set_mac(snapshot.route, link->index, mac, err) : 0;
+	return nic_given_mac(nic) ? link_give_mac(snapshot.route, link->index, mac, NULL, err) : 0;
 }
 
-static int restore_link(struct restoration *work, const char *mac, struct error *err)
+int nic_restore_link(struct nic_work *work, struct error *err)
 {
-	const struct claimed_nic *nic = work->nic;
-	const char *name = nic->original->link.name;
-	struct link link;
+	const char *name = work->nic->original->link.name;
+	int rc = name ? nic_work_find_link(work, err) : -ENOENT;
 
-	if (!name)
-		return 0;
+	rc = rc ?: put_back(work->nic, &work->link, work->mac, err);
+	/* iavf will not come up, or take a MAC, until it has come out of a reset. */
+	if (rc == -EAGAIN)
+		rc = -EINPROGRESS;
+	return rc < 0 && work->link.index ? error_wrap(err, rc, "restore %s", name) : rc == -ENOENT ? 0 : rc;
+}
 
-	int rc = nic_await_link(nic, &link, err);
-	if (rc == -ENOENT) {
-		log_warn("nothing to restore: %s", err->text);
-		return 0;
-	}
-	if (rc == -ENODEV)
+static bool is_due(const struct nic_work *work, enum undo part)
+{
+	return ((const struct restoration *)work->context)->parts & part;
+}
+
+static int await_rdma(struct nic_work *work, struct error *err)
+{
+	return rdma_check_returned(&((struct restoration *)work->context)->mover, work->nic, err);
+}
+
+static int unpin_mac(struct nic_work *work, struct error *err)
+{
+	return is_due(work, UNDO_VF) ? nic_vf_unpin_mac(work, err) : 0;
+}
+
+/* A driver reads its GUID and its MAC as it starts, and iavf pauses if its PF resets it meanwhile. */
+static int restore_for_driver(struct nic_work *work, struct error *err)
+{
+	return is_due(work, UNDO_DRIVER) ? nic_vf_restore_for_driver(work, err) : 0;
+}
+
+static int restore_driver(struct nic_work *work, struct error *err)
+{
+	return is_due(work, UNDO_DRIVER) ? binding_restore(work, err) : 0;
+}
+
+static int await_link(struct nic_work *work, struct error *err)
+{
+	struct restoration *restoration = work->context;
+	const char *name = work->nic->original->link.name;
+	int rc = name && is_due(work, UNDO_LINK) ? nic_work_find_link(work, err) : -ENOENT;
+
+	if (rc == -EINPROGRESS)
 		return error_wrap(err, rc, "%s has not come back from the pod's network namespace yet", name);
-	rc = rc ?: put_back(nic, &link, mac, err);
-	if (rc < 0)
-		return error_wrap(err, rc, "restore %s", name);
-	rc = rdma_enter_host(&work->mover, nic, &work->rdma, err);
-	rdma_mover_unlock(&work->mover);
-	return rc;
-}
-
-int nic_detach(struct claimed_nic *nic, struct error *err)
-{
-	AUTO(restoration_close) struct restoration work = RESTORATION(nic);
-	int rc = begin(&work, err);
-
-	/* What a CNI plugin has put in a pod is that plugin's to take out, until unprepare. */
-	rc = rc ?: nic->mode->link == LINK_FROM_CNI ? nic_unpin(nic, err) : take_back(&work, err);
-	if (rc == 0 && changed_by_hook(nic) & UNDO_LINK)
-		rc = restore_link(&work, nic_prepared_mac(nic), err);
-	return rc ?: attach_state_remove(nic->record, nic->device, &nic->state, err);
+	if (rc != -ENOENT)
+		return rc;
+	if (name && is_due(work, UNDO_LINK))
+		log_warn("nothing to restore: %s", err->text);
+	restoration->parts &= ~UNDO_LINK;
+	return 0;
 }
 
 /* The link's own MAC goes back while the VF is still as trusted as when the workload changed it, and
  * before the PF's, which on some NICs follows it. If that fails, the PF's is set all the same. */
-void nic_offer_original_mac(const struct claimed_nic *nic)
+static int offer_mac(struct nic_work *work, struct error *err)
 {
-	const char *mac = nic->original->link.mac;
-	struct error ignored;
-	struct link link;
-
-	if (mac && nic->original->vf && nic_find_link(nic, &link, &ignored) == 0 &&
-	    !text_equal(link.mac, mac))
-		link_set_address(nic->host->route, link.index, mac, &ignored);
+	return is_due(work, UNDO_LINK) ? vf_mac_offer_original(work, err) : 0;
 }
 
-static int restore_parts(struct restoration *work, unsigned parts, struct error *err)
+static int restore_vf(struct nic_work *work, struct error *err)
 {
-	const struct claimed_nic *nic = work->nic;
-	/* A driver reads the GUID as it binds, so that goes back first. It may also choose a new MAC then. */
-	int rc = nic->settings->vf.guid ? nic_vf_restore(nic, err) : 0;
-
-	if (rc == 0 && parts & UNDO_DRIVER)
-		rc = binding_restore(nic, err);
-	if (rc == 0 && parts & UNDO_LINK)
-		nic_offer_original_mac(nic);
-	if (rc == 0 && parts & UNDO_VF)
-		rc = nic_vf_restore(nic, err);
-	if (rc < 0 || !(parts & UNDO_LINK))
-		return rc;
-	rc = restore_link(work, nic->original->link.mac, err);
-	/* On some NICs, setting the link's MAC has changed the PF's entry for the VF once more. */
-	return rc ?: nic_vf_restore(nic, err);
+	return is_due(work, UNDO_VF) ? nic_vf_restore(work, err) : 0;
 }
 
-static int restore(struct claimed_nic *nic, struct netns **host, struct error *err)
+static int restore_mac(struct nic_work *work, struct error *err)
 {
-	AUTO(restoration_close) struct restoration work = RESTORATION(nic);
+	int rc = is_due(work, UNDO_LINK) && work->nic->original->vf ? vf_mac_set(work, err) : 0;
+
+	return rc < 0 ? error_wrap(err, rc, "restore %s", work->nic->original->link.name) : 0;
+}
+
+static int restore_link(struct nic_work *work, struct error *err)
+{
+	struct restoration *restoration = work->context;
+
+	if (!is_due(work, UNDO_LINK))
+		return 0;
+
+	int rc = nic_restore_link(work, err);
+	rc = rc ?: rdma_enter_host(&restoration->mover, work->nic, &restoration->rdma, err);
+	rdma_mover_unlock(&restoration->mover);
+	return rc;
+}
+
+/* On some NICs, setting the link's MAC has changed the PF's entry for the VF once more. */
+static int restore_vf_again(struct nic_work *work, struct error *err)
+{
+	return is_due(work, UNDO_LINK) ? nic_vf_restore(work, err) : 0;
+}
+
+int nic_detach(struct claimed_nic *nic, struct error *err)
+{
+	static nic_step *const steps[] = { await_rdma, await_link, restore_mac, restore_link, NULL };
+	AUTO(restoration_close) struct restoration restoration = RESTORATION(nic);
+	struct nic_work work = { nic, &restoration, .mac = nic_prepared_mac(nic) };
+	int rc = begin(&restoration, err);
+
+	restoration.parts = changed_by_hook(nic);
+	/* What a CNI plugin has put in a pod is that plugin's to take out, until unprepare. */
+	if (nic->mode->link == LINK_FROM_CNI) {
+		rc = rc ?: nic_unpin(nic, err);
+	} else {
+		rc = rc ?: take_back(&restoration, err);
+		rc = rc ?: nic_work_one(&work, steps, err);
+	}
+	return rc ?: attach_state_remove(nic->record, nic->device, &nic->state, err);
+}
+
+/* Returns 1 if there is more to do, 0 if not, or a negative errno. */
+static int start(struct restoration *work, struct netns **host, struct error *err)
+{
+	struct claimed_nic *nic = work->nic;
 	int rc = nic_load_state(nic, err);
-	unsigned parts = nic->mode->owns ? nic->mode->undo | nic->settings->undo | changed_by_hook(nic) : 0;
 
-	if (rc < 0 || !(parts || nic->state.begun || nic_may_be_pinned(nic)))
+	if (nic->mode->owns)
+		work->parts = nic->mode->undo | nic_changed_by_prepare(nic) | changed_by_hook(nic);
+	if (rc < 0 || !(work->parts || nic->state.begun || nic_may_be_pinned(nic)))
 		return rc;
 	rc = *host ? 0 : netns_open(NULL, host, err);
 	nic->host = *host;
-	rc = rc ?: begin(&work, err);
-	rc = rc ?: take_back(&work, err);
-	return rc ?: restore_parts(&work, parts, err);
+	rc = rc ?: begin(work, err);
+	rc = rc ?: take_back(work, err);
+	return rc ?: 1;
+}
+
+static int forget(struct nic_work *work, struct error *err)
+{
+	return attach_state_remove(work->nic->record, work->nic->device, &work->nic->state, err);
+}
+
+static int stays_held(const struct claimed_nic *nic, int rc, const struct error *cause, struct error *err)
+{
+	return error_set(err, rc, "device %s stays held, since it could not be restored: %s",
+			 nic->device->offer, cause->text);
 }
 
 int nic_restore(const struct record *record, struct error *err)
 {
+	static nic_step *const steps[] = {
+		await_rdma, unpin_mac,  restore_for_driver, restore_driver, binding_await,    await_link,
+		offer_mac,  restore_vf, restore_mac,        restore_link,   restore_vf_again, forget,
+		NULL,
+	};
 	AUTO(drop_netns) struct netns *host = NULL;
+	AUTO_FREE struct claimed_nic *nics = xcalloc(record->device_count + 1, sizeof(*nics));
+	AUTO_FREE struct restoration *restorations = xcalloc(record->device_count + 1, sizeof(*restorations));
+	AUTO_FREE struct nic_work *works = NULL;
 	struct patience patience = { 0 };
+	size_t count = 0;
 	const char *boot_id;
 	int result = record_boot_id(&boot_id, err); /* Not knowing the boot must not pass for another boot. */
 
 	if (result < 0)
 		return result;
 	for (size_t i = record->device_count; i-- > 0;) {
-		AUTO(nic_close) struct claimed_nic nic = nic_of(record, &record->devices[i], NULL);
+		struct claimed_nic *nic = &nics[i];
 		struct error cause;
 
-		nic.patience = &patience;
+		*nic = nic_of(record, &record->devices[i], NULL);
+		nic->patience = &patience;
+		restorations[i] = (struct restoration)RESTORATION(nic);
 
-		int rc = record_is_of_this_boot(record) ? restore(&nic, &host, &cause)
-							: nic_unpin(&nic, &cause);
-		rc = rc ?: attach_state_remove(record, nic.device, &nic.state, &cause);
+		int rc = record_is_of_this_boot(record) ? start(&restorations[i], &host, &cause)
+							: nic_unpin(nic, &cause);
+		rc = rc ?: attach_state_remove(record, nic->device, &nic->state, &cause);
 		if (rc < 0)
-			result =
-				error_set(err, rc, "device %s stays held, since it could not be restored: %s",
-					  nic.device->offer, cause.text);
+			result = stays_held(nic, rc, &cause, err);
+		if (rc > 0)
+			*APPEND(works, count) =
+				(struct nic_work){ nic, &restorations[i], .mac = nic->original->link.mac };
+	}
+
+	const struct nic_work *failed = nic_work_all(works, count, steps, false);
+	if (failed)
+		result = stays_held(failed->nic, failed->rc, &failed->err, err);
+	for (size_t i = 0; i < record->device_count; i++) {
+		restoration_close(&restorations[i]);
+		nic_close(&nics[i]);
 	}
 	return result;
 }

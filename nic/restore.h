@@ -1,10 +1,10 @@
 /* The parts of nic_restore() that prepare and the hook need too. */
 #pragma once
 
-#include "nic/claimed_nic.h"
+#include "nic/work.h"
 
 /* Undoes all that the hook did, to the state after nic_apply(), and removes the attach state. */
 int nic_detach(struct claimed_nic *nic, struct error *err);
 
-/* Gives a VF's link its original MAC, if it will take it. */
-void nic_offer_original_mac(const struct claimed_nic *nic);
+/* Makes the link on the host as it was found, but with work->mac. */
+nic_step nic_restore_link;

@@ -1,16 +1,22 @@
 #include "nic/vf.h"
 
+#include <net/if_arp.h>
+#include <string.h>
+
 #include "base/json.h"
 #include "base/text.h"
 #include "netlink/link.h"
 #include "netlink/vf_settings.h"
+#include "nic/find_link.h"
+#include "sysfs/guids.h"
 
-/* Tells the NIC to choose a GUID itself. */
-#define ZERO_GUID "00:00:00:00:00:00:00:00"
-#define NO_GUID "ff:ff:ff:ff:ff:ff:ff:ff"
+/* How long EINVAL may stand for a reset that the PF's list did not show. */
+#define INVALID_WAIT 1000
 
 struct vf {
 	int pf_index;
+	const char *pf_driver;
+	bool infiniband, switchdev;
 	unsigned number;
 	json_t *now;
 };
@@ -20,12 +26,27 @@ static void vf_clear(struct vf *vf)
 	json_decref(vf->now);
 }
 
-/* -ENODEV: there is no PF to ask. -ENODATA: it does not know the VF. */
+static int read_now(const struct claimed_nic *nic, struct vf *vf, struct error *err)
+{
+	bool has_list;
+
+	json_decref(TAKE(vf->now));
+
+	int rc = vf_read_listed(nic->host->route, vf->pf_index, vf->number, &vf->now, &has_list, err);
+	if (rc == -ENODATA && has_list && vf_resets_at_changes(vf->pf_driver))
+		return error_set(err, -EINPROGRESS, "the PF does not list it, as during a reset");
+	/* IPoIB gives a part of the PF's own address. */
+	if (rc == 0 && vf->infiniband)
+		json_object_del(vf->now, "mac");
+	return rc;
+}
+
+/* -ENODEV: there is no PF to ask. -ENODATA: it does not know the VF. -EINPROGRESS: it will. */
 static int vf_open(const struct claimed_nic *nic, const struct sysfs_device *device, struct vf *vf,
 		   struct error *err)
 {
 	AUTO(drop_sysfs_device) struct sysfs_device *pf = NULL;
-	struct link link;
+	struct link link = { 0 };
 
 	if (device->type != SYSFS_VF)
 		return error_set(err, -ENODEV, "the device is not a VF");
@@ -38,12 +59,13 @@ static int vf_open(const struct claimed_nic *nic, const struct sysfs_device *dev
 	if (pf->netdev_count == 0)
 		return error_set(err, -ENODEV, "the VF's PF has no link on the host");
 	rc = link_get_named(nic->host->route, pf->netdevs[0].name, &link, err);
-	rc = rc ?: vf_read(nic->host->route, link.index, device->index, &vf->now, err);
-	if (rc < 0)
-		return error_wrap(err, rc, "read VF %d of PF %s", device->index, pf->netdevs[0].name);
-	vf->pf_index = link.index;
-	vf->number = device->index;
-	return 0;
+	*vf = (struct vf){ .pf_index = link.index,
+			   .pf_driver = pf->driver,
+			   .infiniband = link.type == ARPHRD_INFINIBAND,
+			   .switchdev = pf->switchdev,
+			   .number = device->index };
+	rc = rc ?: read_now(nic, vf, err);
+	return rc < 0 ? error_wrap(err, rc, "read VF %d of PF %s", device->index, pf->netdevs[0].name) : 0;
 }
 
 static int vf_open_claimed(const struct claimed_nic *nic, struct vf *vf, struct error *err)
@@ -52,6 +74,16 @@ static int vf_open_claimed(const struct claimed_nic *nic, struct vf *vf, struct 
 	int rc = nic_read_device(nic, &device, err);
 
 	return rc < 0 ? rc : vf_open(nic, device, vf, err);
+}
+
+int nic_vf_read(const struct claimed_nic *nic, json_t **ret, struct error *err)
+{
+	AUTO(vf_clear) struct vf vf = { 0 };
+	int rc = vf_open_claimed(nic, &vf, err);
+
+	if (rc == 0)
+		*ret = TAKE(vf.now);
+	return rc;
 }
 
 /* "vf.vlan 100, vf.qos 3" */
@@ -84,6 +116,43 @@ static bool is_guid(const struct vf_setting *setting)
 	return text_equal(setting->keys[0], "guid") || text_equal(setting->keys[0], "nodeGuid");
 }
 
+static bool is_mac(const struct vf_setting *setting)
+{
+	return text_equal(setting->keys[0], "mac");
+}
+
+void nic_vf_choose_mac(const struct claimed_nic *nic, struct nic_original *original)
+{
+	const char *mac = json_text_at(original->vf, "mac") ?: MAC_ZERO;
+
+	if (!nic_given_mac(nic))
+		original->given_mac = xstrdup(text_equal(mac, MAC_ZERO) ? original->link.mac : mac);
+}
+
+/* mlx5's spoof check admits only the MAC that the PF was given, even if that is none. A PF that has the check
+ * on from the start learns the VF's MAC instead, and giving it one would stop the pod from changing that. */
+static int inspect_spoof_check(const struct claimed_nic *nic, const struct vf *vf,
+			       struct nic_original *original, struct error *err)
+{
+	const json_t *asked = json_at(nic_settings_for_pf(nic->settings), "spoofCheck");
+	const char *mac = json_text_at(original->vf, "mac");
+	bool was_on = json_true_at(original->vf, "spoofCheck"), none = text_equal(mac, MAC_ZERO);
+	bool strict = text_equal(vf->pf_driver, "mlx5_core");
+
+	if (!(asked ? json_is_true(asked) : was_on) || !mac || nic->settings->vf.mac ||
+	    text_equal(mac, original->link.mac) || !(strict || (none && !was_on)))
+		return 0;
+	if (!original->link.mac && strict && none && !was_on && nic->mode->link != LINK_FROM_CNI)
+		return error_set(
+			err, -EINVAL,
+			"vf.spoofCheck would drop all that it sends, since it has no MAC; set vf.mac");
+
+	int rc = !none && nic->device->take_from_host ? nic_link_is_used(nic, err) : 0;
+	if (rc == 0 && original->link.mac)
+		nic_vf_choose_mac(nic, original);
+	return rc < 0 ? rc : 0;
+}
+
 int nic_vf_inspect(const struct claimed_nic *nic, const struct sysfs_device *device,
 		   struct nic_original *original, struct error *err)
 {
@@ -96,7 +165,9 @@ int nic_vf_inspect(const struct claimed_nic *nic, const struct sysfs_device *dev
 	    device->netdevs[0].link_type == SYSFS_LINK_ETHERNET)
 		return error_set(err, -EOPNOTSUPP, "vf.guid is for InfiniBand, and this VF is Ethernet");
 	original->vf = TAKE(vf.now);
-	if (rc < 0 && asked)
+	if (rc == 0)
+		return inspect_spoof_check(nic, &vf, original, err);
+	if (asked)
 		return error_wrap(err, rc, "cannot set %s", asked);
 	return rc == -ENODEV || rc == -ENODATA || rc == -EMSGSIZE || rc == -EOPNOTSUPP ? 0 : rc;
 }
@@ -119,75 +190,128 @@ json_t *nic_vf_wanted(const struct vf_setting *setting, const json_t *config, co
 	return TAKE(asked);
 }
 
-/* Sends each setting that has values in the array. NICs disagree on which must come first (mlx5 wants no
- * spoof check on a zero MAC, others trust before a MAC), so what is refused is tried again after the rest. */
-static int send_all(const struct claimed_nic *nic, const struct vf *vf, json_t *values, size_t *ret_refused,
+static bool may_be_reset(struct nic_work *work, const struct vf *vf, int rc)
+{
+	return rc == -EINVAL && vf_resets_at_changes(vf->pf_driver) && nic_work_may_wait(work, INVALID_WAIT);
+}
+
+/* Sends each setting that has values in the array, once in a step, since each may reset the VF again. NICs
+ * disagree on which must come first, so what is refused is tried again after the rest. */
+static int send_all(struct nic_work *work, struct vf *vf, const json_t *values, size_t *ret_refused,
 		    struct error *err)
 {
-	for (int round = 0; round < 2; round++) {
+	for (int round = 0;; round++) {
+		int refusal = 0;
+
 		for (size_t i = 0; i < vf_setting_count; i++) {
 			const json_t *value = json_array_get(values, i);
 
-			if (!json_is_object(value))
+			if (!json_is_object(value) || work->sent & 1U << i)
 				continue;
 
-			int rc = vf_write(nic->host->route, vf->pf_index, vf->number, &vf_settings[i], value,
-					  err);
+			int rc = vf_write(work->nic->host->route, vf->pf_index, vf->number, &vf_settings[i],
+					  value, err);
 			if (rc == 0) {
-				json_array_set_new(values, i, json_null());
-			} else if (round > 0) {
-				*ret_refused = i;
-				return rc;
+				work->sent |= 1U << i;
+				work->since = 0;
+				work->mac_sent |=
+					work->mac && text_equal(json_text_at(value, "mac"), work->mac);
+				work->link.index = 0;
+				continue;
 			}
+			*ret_refused = i;
+			if (rc == -EAGAIN || rc == -EBUSY || (round > 0 && may_be_reset(work, vf, rc)))
+				return error_wrap(err, -EINPROGRESS, "the VF has not come out of its reset");
+			if (round > 0 && vf->switchdev)
+				return error_wrap(err, rc,
+						  "its PF is in switchdev mode, where the switch that "
+						  "owns the representors decides such things");
+			if (round > 0)
+				return rc;
+			refusal = rc;
 		}
+		if (!refusal)
+			return 0;
 	}
-	return 0;
 }
 
-static int apply(const struct claimed_nic *nic, bool mending, struct error *err)
+static json_t *config_for_pf(const struct claimed_nic *nic)
 {
+	json_t *config = json_copy((json_t *)nic_settings_for_pf(nic->settings)) ?: json_object();
+
+	json_set_text(config, "mac", nic_given_mac(nic));
+	return config;
+}
+
+static int apply(struct nic_work *work, bool mending, struct error *err)
+{
+	const struct claimed_nic *nic = work->nic;
 	AUTO(vf_clear) struct vf vf = { 0 };
-	json_auto_t *values = json_array();
+	json_auto_t *values = json_array(), *config = config_for_pf(nic);
 	size_t refused = 0;
 
-	if (!nic_settings_for_pf(nic->settings))
+	if (json_object_size(config) == 0)
 		return 0;
 
 	int rc = vf_open_claimed(nic, &vf, err);
 	if (rc < 0)
 		return rc;
+
+	/* Mending spoof check alone would cut off a VF whose PF has lost its MAC too. */
+	bool needs_mac = json_true_at(config, "spoofCheck") && !json_true_at(vf.now, "spoofCheck") &&
+			 text_equal(json_text_at(vf.now, "mac"), MAC_ZERO);
 	for (size_t i = 0; i < vf_setting_count; i++) {
-		json_auto_t *wanted =
-			nic_vf_wanted(&vf_settings[i], nic_settings_for_pf(nic->settings), vf.now);
-		json_auto_t *now = part_of(&vf_settings[i], vf.now);
-		bool is_address = is_guid(&vf_settings[i]) || text_equal(vf_settings[i].keys[0], "mac");
+		const struct vf_setting *setting = &vf_settings[i];
+		json_auto_t *wanted = nic_vf_wanted(setting, config, vf.now), *now = part_of(setting, vf.now);
+		bool is_address = is_guid(setting) || (is_mac(setting) && !needs_mac);
 		bool due = wanted && !(mending && (is_address || json_object_size(now) == 0));
 
 		/* Many NICs reset the VF at each setting, also one that changes nothing. */
-		json_array_append(values, due && !json_equal(wanted, now) ? wanted : json_null());
+		due &= !json_equal(wanted, now) || (is_mac(setting) && work->unpinned);
+		json_array_append(values, due ? wanted : json_null());
 	}
-	rc = send_all(nic, &vf, values, &refused, err);
+	rc = send_all(work, &vf, values, &refused, err);
 	if (rc == 0)
 		return 0;
 
-	json_auto_t *asked = part_of(&vf_settings[refused], nic_settings_for_pf(nic->settings));
+	json_auto_t *asked = part_of(&vf_settings[refused], config);
 	AUTO_FREE char *words = words_for(json_object_size(asked) ? asked : json_array_get(values, refused));
 	return error_wrap(err, rc, "the NIC refuses %s", words);
 }
 
-int nic_vf_apply(const struct claimed_nic *nic, struct error *err)
+int nic_vf_apply(struct nic_work *work, struct error *err)
 {
-	return apply(nic, false, err);
+	return apply(work, false, err);
 }
 
-int nic_vf_mend(const struct claimed_nic *nic, struct error *err)
+int nic_vf_mend(struct nic_work *work, struct error *err)
 {
-	return apply(nic, true, err);
+	return apply(work, true, err);
 }
 
-/* only names one setting by its first key, or is NULL for all. */
-static int restore(const struct claimed_nic *nic, const char *only, struct error *err)
+/* mlx5 reports only a GUID that was set through the PF, and otherwise zeros, which do not clear one. Some
+ * drivers take a GUID and report none. Ethernet VFs have none at all. */
+static void complete_guid(const struct claimed_nic *nic, const char *key, json_t *old, const json_t *now)
 {
+	const struct nic_original *original = nic->original;
+	const char *own = text_equal(key, "guid") ? original->port_guid : original->node_guid;
+	const char *address = original->link.mac;
+
+	if (nic->device->facts.link_type != SYSFS_LINK_INFINIBAND ||
+	    !text_equal(json_text_at(old, key) ?: GUID_ZERO, GUID_ZERO) ||
+	    (!nic->settings->vf.guid && text_equal(json_text_at(now, key) ?: GUID_ZERO, GUID_ZERO)))
+		return;
+	/* An earlier release's record has only the IPoIB address, which ends in the port's GUID. */
+	if (!original->port_guid && address && strlen(address) > strlen(GUID_ZERO))
+		own = address + strlen(address) - strlen(GUID_ZERO);
+	json_set_text(old, key, own && !guid_is_unset(own) ? own : GUID_CLEARED);
+}
+
+enum scope { ALL_SETTINGS, ONLY_MAC, ALL_BUT_MAC, UNPIN_MAC };
+
+static int restore(struct nic_work *work, enum scope scope, struct error *err)
+{
+	const struct claimed_nic *nic = work->nic;
 	const json_t *found = nic->original->vf;
 	AUTO(vf_clear) struct vf vf = { 0 };
 	json_auto_t *values = json_array();
@@ -202,31 +326,46 @@ static int restore(const struct claimed_nic *nic, const char *only, struct error
 	for (size_t i = 0; i < vf_setting_count; i++) {
 		const struct vf_setting *setting = &vf_settings[i];
 		json_auto_t *old = part_of(setting, found), *now = part_of(setting, vf.now);
+		/* An earlier release's record has a MAC for InfiniBand too. */
+		bool due = is_mac(setting) ? scope != ALL_BUT_MAC && !vf.infiniband
+					   : scope == ALL_SETTINGS || scope == ALL_BUT_MAC;
 
-		/* Some drivers take a GUID but do not report it, and mlx5 reports none as zeros, which is
-		 * not how one is cleared. Ethernet VFs have none at all. */
-		if (is_guid(setting) && nic->settings->vf.guid &&
-		    text_equal(json_text_at(old, setting->keys[0]) ?: ZERO_GUID, ZERO_GUID) &&
-		    nic->device->facts.link_type == SYSFS_LINK_INFINIBAND)
-			json_set_text(old, setting->keys[0], NO_GUID);
-
-		bool due = json_object_size(old) && (!only || text_equal(setting->keys[0], only));
-		json_array_append(values, due && !json_equal(old, now) ? old : json_null());
+		if (is_guid(setting))
+			complete_guid(nic, setting->keys[0], old, now);
+		due &= json_object_size(old) && !json_equal(old, now);
+		if (due && scope == UNPIN_MAC)
+			json_set_text(old, "mac", MAC_ZERO);
+		json_array_append(values, due ? old : json_null());
 	}
-	rc = send_all(nic, &vf, values, &refused, err);
-	if (rc == 0)
+	rc = send_all(work, &vf, values, &refused, err);
+	/* Where zero does not lift the ban, the old MAC must go back all the same. */
+	if (rc == 0 || (scope == UNPIN_MAC && (rc == -EINVAL || rc == -EOPNOTSUPP)))
 		return 0;
 
 	AUTO_FREE char *words = words_for(json_array_get(values, refused));
 	return error_wrap(err, rc, "restore %s", words);
 }
 
-int nic_vf_restore(const struct claimed_nic *nic, struct error *err)
+int nic_vf_restore(struct nic_work *work, struct error *err)
 {
-	return restore(nic, NULL, err);
+	return restore(work, ALL_SETTINGS, err);
 }
 
-int nic_vf_restore_mac(const struct claimed_nic *nic, struct error *err)
+int nic_vf_restore_mac(struct nic_work *work, struct error *err)
 {
-	return restore(nic, "mac", err);
+	return restore(work, ONLY_MAC, err);
+}
+
+int nic_vf_unpin_mac(struct nic_work *work, struct error *err)
+{
+	return work->nic->original->chose_mac ? restore(work, UNPIN_MAC, err) : 0;
+}
+
+int nic_vf_restore_for_driver(struct nic_work *work, struct error *err)
+{
+	const struct nic_original *original = work->nic->original;
+	bool may_be_own = !nic_given_mac(work->nic) && original->link.mac &&
+			  text_equal(json_text_at(original->vf, "mac"), original->link.mac);
+
+	return restore(work, original->chose_mac || may_be_own ? ALL_BUT_MAC : ALL_SETTINGS, err);
 }

@@ -22,6 +22,12 @@ struct nic_original {
 	char *driver, *driver_override;
 	json_t *vf; /* see netlink/vf_settings.h; NULL if there is no PF to ask */
 
+	char *given_mac;  /* that the PF and the link must both have although the claim has no vf.mac; or NULL
+			   */
+	bool chose_mac;   /* The MAC in vf is known to be the VF's own choice, and not set on the PF. */
+	bool lacked_guid; /* Its driver gets one by starting again: see nic/vf_guid.h. */
+	char *node_guid, *port_guid; /* as an InfiniBand VF's driver had them; else NULL */
+
 	struct rdma_entry *rdma;
 	size_t rdma_count;
 	json_t *traffic_classes; /* one for each of those, or NULL: see nic/traffic_class.h */

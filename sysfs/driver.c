@@ -38,7 +38,7 @@ static int set_override(const char *root, const char *id, const char *override, 
 	return rc < 0 || text_equal(now, override) ? rc : file_write_setting(path, override ?: "\n", err);
 }
 
-static int read_driver(const char *root, const char *id, char **ret, struct error *err)
+int sysfs_driver_read(const char *root, const char *id, char **ret, struct error *err)
 {
 	struct sysfs_reader reader = { .err = err };
 	AUTO_DIR function = reader_start(&reader, "%s/%s", root, id);
@@ -51,7 +51,7 @@ int sysfs_driver_unbind(const char *root, const char *id, struct error *err)
 {
 	AUTO_FREE char *driver = NULL;
 	AUTO_FREE char *path = xasprintf("%s/%s/driver/unbind", root, id);
-	int rc = read_driver(root, id, &driver, err);
+	int rc = sysfs_driver_read(root, id, &driver, err);
 
 	return rc < 0 || !driver ? rc : file_write_setting(path, path_last(id), err);
 }
@@ -69,7 +69,7 @@ static int switch_driver(const char *root, const char *id, const char *driver, s
 	AUTO_FREE char *now = NULL;
 	int written = file_write_setting(path, path_last(id), err);
 
-	rc = read_driver(root, id, &now, err);
+	rc = sysfs_driver_read(root, id, &now, err);
 	if (rc < 0 || text_equal(now, driver))
 		return rc;
 	return written ?: error_set(err, -EIO, "the driver did not take it; see the kernel's log");
@@ -79,7 +79,7 @@ int sysfs_driver_bind(const char *root, const char *id, const char *driver, cons
 		      struct error *err)
 {
 	AUTO_FREE char *now = NULL;
-	int rc = read_driver(root, id, &now, err);
+	int rc = sysfs_driver_read(root, id, &now, err);
 
 	if (rc == 0 && !text_equal(now, driver))
 		rc = switch_driver(root, id, driver, err);

@@ -7,6 +7,9 @@
 
 int sysfs_driver_is_loaded(const char *root, const char *driver, bool *ret, struct error *err);
 
+/* The function's driver, which the caller frees, or NULL if it has none. */
+int sysfs_driver_read(const char *root, const char *id, char **ret, struct error *err);
+
 /* The function's driver_override, which the caller frees, or NULL if it has none. */
 int sysfs_driver_read_override(const char *root, const char *id, char **ret, struct error *err);
 

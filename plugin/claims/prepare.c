@@ -37,6 +37,7 @@ struct prepare_call {
 	struct record *record;
 	struct node_config *config; /* of a first prepare */
 	struct claim_description description;
+	struct patience patience;
 };
 
 static void call_clear(struct prepare_call *call)
@@ -68,15 +69,15 @@ static int was_completed(const struct record *record, struct error *err)
 }
 
 /* The steps after the record. Each can be repeated, and none disturbs a device that a pod has. */
-static int apply_record(const struct record *record, struct claim_description *ret, struct error *err)
+static int apply_record(struct prepare_call *call, struct record *record, struct error *err)
 {
 	int rc = 0;
 
 	for (size_t i = 0; rc == 0 && i < record->device_count; i++)
 		rc = description_make_folder(record, &record->devices[i], err);
-	rc = rc ?: nic_apply(record, err);
-	rc = rc ?: nic_describe_claim(record, ret, err);
-	rc = rc ?: cdi_write(record, ret, err);
+	rc = rc ?: nic_apply_within(record, &call->patience, err);
+	rc = rc ?: nic_describe_claim(record, &call->description, err);
+	rc = rc ?: cdi_write(record, &call->description, err);
 	return MIN(rc, 0);
 }
 
@@ -130,16 +131,17 @@ static int become_owner(const struct prepare_call *call, struct record *record, 
 /* Takes the devices and changes them, or leaves them as they were. */
 static int take(struct prepare_call *call, struct record *record, struct error *err)
 {
-	msec_t give_up = clock_now() + NIC_LINK_WAIT, pause = 0;
+	msec_t pause = 0;
 	bool began = false;
 	struct error undo;
 	int rc = nic_find_lowers(record, err);
 
 	if (rc < 0)
 		return rc;
-	while ((rc = become_owner(call, record, &began, err)) == -EINPROGRESS && clock_now() < give_up)
-		workers_sleep(clock_backoff(&pause, 5, 100));
-	rc = rc ?: apply_record(record, &call->description, err);
+	while ((rc = become_owner(call, record, &began, err)) == -EINPROGRESS &&
+	       patience_pause(&call->patience, clock_backoff(&pause, 5, 100)))
+		;
+	rc = rc ?: apply_record(call, record, err);
 	/* A kubelet does not always unprepare what failed, so that cannot be left to it. */
 	if (rc < 0 && began && release_record(record, &undo) < 0)
 		log_error("cannot roll back: %s", undo.text);
@@ -227,7 +229,7 @@ static int prepare(struct prepare_call *call, struct error *err)
 	if (rc == -ENOENT || rc == -ESTALE || rc == -ENODATA)
 		return rc;
 	if (completed && (!call->allocation || record_matches_allocation(call->record, call->allocation)))
-		return apply_record(call->record, &call->description, err);
+		return apply_record(call, call->record, err);
 	if (rc < 0)
 		return rc;
 

@@ -10,6 +10,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "netlink/fields.h"
+#include "netlink/link.h"
 
 #define UNSUPPORTED UINT32_MAX /* what the kernel reports for a switch that the driver lacks */
 
@@ -300,4 +301,23 @@ int vf_write(struct netlink *route, int pf_index, unsigned vf, const struct vf_s
 	nla_nest_end(request, info);
 	nla_nest_end(request, all);
 	return netlink_request(route, request, NULL, NULL, err);
+}
+
+static int keep_permanent_address(struct nlmsghdr *reply, void *context)
+{
+	const struct nlattr *address = nlmsg_find_attr(reply, sizeof(struct ifinfomsg), IFLA_PERM_ADDRESS);
+	size_t size = address ? nla_len(address) : 0;
+	/* An IPoIB address ends in the GUID. What comes before that can change. */
+	size_t kept = size < sizeof(uint64_t) ? size : sizeof(uint64_t);
+
+	if (kept)
+		*(struct address_text *)context =
+			hwaddr_text((const uint8_t *)nla_data(address) + size - kept, kept);
+	return 0;
+}
+
+int pf_permanent_address(struct netlink *route, int pf_index, struct address_text *ret, struct error *err)
+{
+	*ret = (struct address_text){ 0 };
+	return netlink_read(route, link_get_message(0, pf_index), keep_permanent_address, NULL, ret, err);
 }

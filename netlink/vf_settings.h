@@ -5,6 +5,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+#include "base/address.h"
 #include "netlink/socket.h"
 
 #define MAC_ZERO "00:00:00:00:00:00" /* The PF has none for the VF. */
@@ -35,3 +36,6 @@ bool vf_resets_at_changes(const char *pf_driver);
 
 int vf_write(struct netlink *route, int pf_index, unsigned vf, const struct vf_setting *setting,
 	     const json_t *values, struct error *err);
+
+/* The MAC or the port GUID that the PF's maker gave it; empty if the kernel does not say. */
+int pf_permanent_address(struct netlink *route, int pf_index, struct address_text *ret, struct error *err);

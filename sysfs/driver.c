@@ -56,6 +56,14 @@ int sysfs_driver_unbind(const char *root, const char *id, struct error *err)
 	return rc < 0 || !driver ? rc : file_write_setting(path, path_last(id), err);
 }
 
+int sysfs_driver_restart(const char *root, const char *id, struct error *err)
+{
+	AUTO_FREE char *path = xasprintf("%s/bus/pci/drivers_probe", root);
+	int rc = sysfs_driver_unbind(root, id, err);
+
+	return rc ?: file_write_setting(path, path_last(id), err);
+}
+
 /* The override comes first, so that no other driver can take the function in between. */
 static int switch_driver(const char *root, const char *id, const char *driver, struct error *err)
 {

@@ -20,5 +20,9 @@ int sysfs_driver_bind(const char *root, const char *id, const char *driver, cons
 
 int sysfs_driver_unbind(const char *root, const char *id, struct error *err);
 
+/* Lets the function go and has the kernel find it a driver, which for a VF depends on its PF's
+ * sriov_drivers_autoprobe. It sets no override that a crash could leave behind. */
+int sysfs_driver_restart(const char *root, const char *id, struct error *err);
+
 /* The ids of the other functions in its IOMMU group, without bridges. Free with names_free(). */
 int sysfs_iommu_peers(const char *root, const char *id, char ***ret, struct error *err);

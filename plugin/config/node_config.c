@@ -22,7 +22,7 @@ struct node_config {
 
 static struct group group_from(const json_t *json)
 {
-	return (struct group){
+	struct group group = {
 		.name = json_text_at(json, "name"),
 		.take_from_host = json_true_at(json, "takeFromHost"),
 		.evicts = text_equal(json_text_at(json, "taintEffect"), "NoExecute"),
@@ -36,6 +36,9 @@ static struct group group_from(const json_t *json)
 		.share_parent = json_text_at(json, "share.parent"),
 		.namespaces = json_at(json, "namespaces"),
 	};
+
+	node_schema_guid_range(json_text_at(json, "pf.guids"), group.pf_guids);
+	return group;
 }
 
 static struct address_pool pool_from(const json_t *json)

@@ -28,6 +28,7 @@ struct group {
 	const json_t *defaults;    /* a NicConfig in normal form, or NULL */
 	const json_t *allow;       /* for nic_config_resolve() */
 	int pf_num_vfs, pf_mtu;    /* -1: leave it alone */
+	uint64_t pf_guids[2];      /* the first and the last, or zeros */
 	int share_claims;          /* 0: not shared */
 	const char *share_mode;    /* "macvlan", "ipvlan", "ipoib" or "none" */
 	const char *share_parent;  /* NULL: the device's own netdev */

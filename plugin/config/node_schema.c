@@ -1,5 +1,6 @@
 #include "plugin/config/node_schema.h"
 
+#include <endian.h>
 #include <netinet/in.h>
 #include <string.h>
 
@@ -21,9 +22,59 @@ static json_t *parse_resource_name(const char *text)
 	return json_string(text);
 }
 
+bool node_schema_guid_range(const char *text, uint64_t ret[2])
+{
+	enum { LENGTH = sizeof("02:00:00:00:00:00:01:00") - 1 };
+
+	if (!text || strlen(text) != 2 * LENGTH + 1 || text[LENGTH] != '-')
+		return false;
+	for (size_t i = 0; i < 2; i++) {
+		AUTO_FREE char *half = xstrndup(text + i * (LENGTH + 1), LENGTH);
+
+		if (hwaddr_parse(half, (uint8_t *)&ret[i], sizeof(ret[i])) < 0)
+			return false;
+		ret[i] = be64toh(ret[i]);
+	}
+	return true;
+}
+
+static json_t *parse_guid_range(const char *text)
+{
+	uint64_t range[2];
+
+	if (!node_schema_guid_range(text, range))
+		return NULL;
+
+	const uint64_t first = htobe64(range[0]), last = htobe64(range[1]);
+	return json_sprintf("%s-%s", hwaddr_text((const uint8_t *)&first, sizeof(first)).text,
+			    hwaddr_text((const uint8_t *)&last, sizeof(last)).text);
+}
+
+static int check_pf(const struct config_node *at, json_t *pf, struct error *err)
+{
+	json_int_t count = json_int_at(pf, "numVfs", -1);
+	uint64_t range[2];
+
+	if (!node_schema_guid_range(json_text_at(pf, "guids"), range))
+		return 0;
+	if (range[0] > range[1])
+		return member_fail(at, "guids", err, "the first GUID is above the last");
+	if (range[0] == 0 || range[1] == UINT64_MAX)
+		return member_fail(at, "guids", err, "all 00 and all ff stand for no GUID; leave them out");
+	if (count < 0)
+		return member_fail(at, "guids", err,
+				   "needs numVfs, since only VFs that nicdra makes get these");
+	if (range[1] - range[0] + 1 < (uint64_t)count)
+		return member_fail(at, "guids", err, "the range has %d GUIDs, too few for numVfs, %d",
+				   (int)(range[1] - range[0] + 1), (int)count);
+	return 0;
+}
+
 static const struct field pf_fields[] = {
 	{ "numVfs", .type = INTEGER(0, UINT16_MAX) },
 	{ "mtu", .type = INTEGER(MTU_MIN, MTU_MAX) },
+	{ "guids", .type = TEXT(parse_guid_range, "a range of GUIDs, such as "
+						  "02:00:00:00:00:00:01:00-02:00:00:00:00:00:01:ff") },
 	{ 0 },
 };
 
@@ -38,7 +89,7 @@ static const struct field group_fields[] = {
 	{ "name", .type = &value_label, .required = true },
 	{ "select", .type = &selector_list, .required = true },
 	{ "nodeSelector", .type = &selector_of_nodes },
-	{ "pf", .type = OBJECT(pf_fields, NULL) },
+	{ "pf", .type = OBJECT(pf_fields, check_pf) },
 	{ "namespaces", .type = TYPE(.read = schema_list, .item = &value_label, .min = 1, .max = 1024,
 				     .never_blank = true) },
 	{ "allow", .type = &allow_schema, .fallback = "{}" },

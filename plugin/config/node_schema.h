@@ -1,6 +1,8 @@
 /* What the node config may say. Private to this folder. */
 #pragma once
 
+#include <stdint.h>
+
 #include "plugin/config/schema.h"
 
 /* The normal form has every default filled in, so two files that mean the same compare equal. */
@@ -8,3 +10,6 @@ extern const struct type node_schema;
 
 extern const struct type node_schema_attributes; /* [{select, nodeSelector, set}] */
 extern const struct type node_schema_pool;       /* {name, subnet, gateway, range: [first, last]} */
+
+/* The first and the last of pf.guids. False if the text, which may be NULL, is not two GUIDs. */
+bool node_schema_guid_range(const char *text, uint64_t ret[2]);

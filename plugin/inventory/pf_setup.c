@@ -10,25 +10,33 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "netlink/link.h"
+#include "plugin/inventory/pf_addresses.h"
+#include "plugin/inventory/pf_new_vfs.h"
 #include "plugin/inventory/pf_originals.h"
 #include "plugin/inventory/policy.h"
 #include "sysfs/scan.h"
 
+#define API_PAUSE 1000 /* before the API server is asked again */
+
 struct plan {
 	int vf_count, mtu; /* -1: leave it */
 	bool up, take_from_host;
+	bool addresses; /* An earlier set-up has left VFs without theirs. */
+	uint64_t guids[2];
 	bool waits; /* for a use to end, before the rest can be done */
 };
 
 struct pf_change {
 	struct host_device *pf; /* The thread only reads its sysfs. */
 	struct plan plan;
+	json_t *unaddressed; /* the numbers of the VFs that are to get addresses */
 	char *failures;
-	bool shortage;
+	bool again; /* What is left is worth another try before the next rescan. */
 };
 
 struct pf_setup {
 	const char *root;
+	const struct inventory_options *options;
 	struct pf_change *changes;
 	size_t count;
 	struct string_set unaffected; /* the names of the devices that a prepare may take meanwhile */
@@ -40,7 +48,7 @@ struct pf_setup {
 
 static bool plan_is_empty(const struct plan *plan)
 {
-	return plan->vf_count < 0 && plan->mtu < 0 && !plan->up;
+	return plan->vf_count < 0 && plan->mtu < 0 && !plan->up && !plan->addresses;
 }
 
 static void complain(struct host_device *pf, const char *words)
@@ -147,6 +155,20 @@ char *pf_setup_obstacle(const struct host *host, const struct host_device *pf, b
 	return vf ? xasprintf("its VF %s is in use", vf->sysfs->name) : NULL;
 }
 
+/* Those that await their addresses and that nobody is using. The caller owns the array. */
+static json_t *free_unaddressed(const struct host *host, struct host_device *pf)
+{
+	json_t *numbers = json_array();
+
+	for (struct host_device *nic = pf_unaddressed(host, pf) ? host->devices : NULL; nic;
+	     nic = nic->hh.next) {
+		if (nic->sysfs && !nic->occupied && !nic->failure && is_vf_of(nic->sysfs, pf->sysfs) &&
+		    pf_vf_is_unaddressed(host, pf, nic->sysfs->index))
+			json_array_append_new(numbers, json_integer(nic->sysfs->index));
+	}
+	return numbers;
+}
+
 static struct plan plan_for(const struct host *host, struct host_device *pf)
 {
 	const struct plan nothing = { .vf_count = -1, .mtu = -1 };
@@ -174,6 +196,14 @@ static struct plan plan_for(const struct host *host, struct host_device *pf)
 		plan.vf_count = plan.mtu = -1;
 		plan.waits = true;
 	}
+
+	/* This changes only VFs that nicdra has made and never offered, so whoever uses the PF is no
+	 * obstacle. */
+	json_auto_t *numbers = plan.vf_count < 0 ? free_unaddressed(host, pf) : NULL;
+
+	plan.addresses = json_array_size(numbers) > 0;
+	plan.waits |= numbers && json_array_size(numbers) < json_array_size(pf_unaddressed(host, pf));
+	memcpy(plan.guids, group->pf_guids, sizeof(plan.guids));
 	return plan;
 }
 
@@ -213,11 +243,32 @@ static void note_result(struct pf_change *change, int rc, const struct error *er
 {
 	if (rc < 0)
 		text_append(&change->failures, "; ", "%s", err->text);
-	change->shortage |= errno_is_shortage(rc);
+	change->again |= errno_is_shortage(rc);
+}
+
+static void give_addresses(const struct pf_setup *setup, struct pf_change *change)
+{
+	const struct sysfs_device *pf = change->pf->sysfs;
+	const struct plan *plan = &change->plan;
+	const struct new_vfs vfs = { setup->options,
+				     pf,
+				     plan->vf_count < 0 ? pf->vf_count : plan->vf_count,
+				     { plan->guids[0], plan->guids[1] },
+				     change->unaddressed };
+	json_auto_t *done = json_array();
+	struct error err;
+	int rc = new_vfs_give_addresses(&vfs, done, &err);
+
+	note_result(change, rc, &err);
+	change->again |= rc == -EAGAIN || (rc == 0 && json_array_size(done) < json_array_size(vfs.numbers));
+	if (rc == -EAGAIN)
+		clock_sleep(API_PAUSE);
+	if (json_array_size(done) && setup->options->state_dir)
+		note_result(change, pf_addresses_strike(setup->options->state_dir, pf->id, done, &err), &err);
 }
 
 /* The links first, since some drivers make VFs only for a PF that is up, and give them its MTU. */
-static void apply(const char *root, struct pf_change *change)
+static void apply(const struct pf_setup *setup, struct pf_change *change)
 {
 	const struct sysfs_device *pf = change->pf->sysfs;
 	const struct plan *plan = &change->plan;
@@ -225,8 +276,15 @@ static void apply(const char *root, struct pf_change *change)
 
 	for (size_t i = 0; (plan->up || plan->mtu >= 0) && i < pf->netdev_count; i++)
 		note_result(change, set_link(pf->netdevs[i].name, plan, &err), &err);
-	if (plan->vf_count >= 0)
-		note_result(change, sysfs_device_set_vf_count(root, pf, plan->vf_count, &err), &err);
+
+	int rc = plan->vf_count < 0 ? 0 : sysfs_device_set_vf_count(setup->root, pf, plan->vf_count, &err);
+
+	note_result(change, rc, &err);
+	if (rc == 0 && json_array_size(change->unaddressed))
+		give_addresses(setup, change);
+	/* VFs of that number that come later are somebody else's. */
+	if (rc < 0 && setup->options->state_dir)
+		pf_addresses_strike(setup->options->state_dir, pf->id, NULL, &err);
 }
 
 static void *apply_all(void *argument)
@@ -234,7 +292,7 @@ static void *apply_all(void *argument)
 	struct pf_setup *setup = argument;
 
 	for (size_t i = 0; i < setup->count; i++)
-		apply(setup->root, &setup->changes[i]);
+		apply(setup, &setup->changes[i]);
 	setup->done = true;
 	eventfd_write(setup->wake, 1);
 	return NULL;
@@ -251,9 +309,10 @@ static bool is_affected(const struct pf_setup *setup, const struct sysfs_device 
 	return false;
 }
 
-static int note_original(const struct host *host, const struct sysfs_device *pf, const struct plan *plan,
+static int note_original(const struct host *host, struct host_device *nic, const struct plan *plan,
 			 struct error *err)
 {
+	const struct sysfs_device *pf = nic->sysfs;
 	json_auto_t *pfs = NULL;
 	int rc = pf_originals_load(host->state_dir, &pfs, err);
 
@@ -262,18 +321,21 @@ static int note_original(const struct host *host, const struct sysfs_device *pf,
 
 	json_t *entry = json_ensure_object(pfs, pf->id);
 
-	json_object_set_new(entry, "takeFromHost", json_boolean(plan->take_from_host));
+	if (plan->vf_count >= 0 || plan->mtu >= 0 || plan->up)
+		json_object_set_new(entry, "takeFromHost", json_boolean(plan->take_from_host));
 	if (plan->vf_count >= 0 && pf->vf_count >= 0) {
 		/* The way to another count leads through none, and may end there. */
 		pf_original_note(entry, PF_VF_COUNT, 0, pf->vf_count, 0);
 		pf_original_note(entry, PF_VF_COUNT, 0, pf->vf_count, plan->vf_count);
+		pf_addresses_note(nic, entry, plan->vf_count);
 	}
 	for (size_t i = 0; i < pf->netdev_count; i++) {
 		struct link link = host_link(host, &pf->netdevs[i]);
 
 		if (plan->mtu >= 0)
 			pf_original_note(entry, PF_MTU, i, link.mtu, plan->mtu);
-		pf_original_note(entry, PF_UP, i, link.up, true);
+		if (plan->up)
+			pf_original_note(entry, PF_UP, i, link.up, true);
 	}
 	return pf_originals_save(host->state_dir, pfs, err);
 }
@@ -282,7 +344,7 @@ static int note_original(const struct host *host, const struct sysfs_device *pf,
 static bool is_noted(const struct host *host, struct host_device *pf, const struct plan *plan)
 {
 	struct error err;
-	int rc = host->state_dir ? note_original(host, pf->sysfs, plan, &err) : 0;
+	int rc = host->state_dir ? note_original(host, pf, plan, &err) : 0;
 
 	if (rc < 0)
 		complain(pf, err.text);
@@ -295,18 +357,26 @@ struct pf_setup *pf_setup_start(struct host *host, int exclusion, int wake)
 	struct pf_setup *setup = xcalloc(1, sizeof(*setup));
 	struct error ignored;
 
-	*setup = (struct pf_setup){ .root = host->root, .exclusion = exclusion, .wake = wake };
+	*setup = (struct pf_setup){
+		.root = host->root, .options = host->options, .exclusion = exclusion, .wake = wake
+	};
 	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
 		if (!nic->setup_due)
 			continue;
 
+		nic->unaddressed_round = 0; /* Another daemon may have had the lock. */
+
 		struct plan plan = plan_for(host, nic);
+		json_auto_t *numbers = plan.addresses ? free_unaddressed(host, nic) : NULL;
 
 		/* What fails is left until the next rescan, since trying makes events of its own. */
-		nic->setup_due = plan.waits && !plan.up;
+		nic->setup_due = plan.waits && !plan.up && !plan.addresses;
 		nic->changing = !plan_is_empty(&plan) && is_noted(host, nic, &plan);
+		if (nic->changing && plan.vf_count >= 0)
+			numbers = json_deep_copy(pf_unaddressed(host, nic));
 		if (nic->changing)
-			*APPEND(setup->changes, setup->count) = (struct pf_change){ .pf = nic, .plan = plan };
+			*APPEND(setup->changes, setup->count) =
+				(struct pf_change){ .pf = nic, .plan = plan, .unaddressed = TAKE(numbers) };
 	}
 	if (!setup->count) {
 		pf_setup_finish(host, setup);
@@ -343,10 +413,15 @@ void pf_setup_finish(struct host *host, struct pf_setup *setup)
 			log_info("set up the PF %s", pf->sysfs->name);
 			free(TAKE(pf->setup_complaint));
 		}
+		pf->setup_due |= change->plan.addresses && change->plan.waits && !change->failures;
 		free(change->failures);
-		pf->setup_due |= change->shortage;
+		json_decref(change->unaddressed);
+		pf->setup_due |= change->again;
 		pf->changing = false;
 		host_mark(host, pf->id);
+		for (const struct host_device *nic = host->devices; nic; nic = nic->hh.next)
+			if (nic->sysfs && is_vf_of(nic->sysfs, pf->sysfs))
+				host_mark(host, nic->id);
 	}
 	drop_fd(&setup->exclusion);
 	string_set_clear(&setup->unaffected);

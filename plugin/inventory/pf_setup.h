@@ -1,4 +1,5 @@
-/* Giving PFs the MTU and the number of VFs that their groups ask for, and bringing them up.
+/* Giving PFs the MTU and the number of VFs that their groups ask for, bringing them up, and giving new
+ * VFs their addresses.
  *
  * A PF is looked at when it appears and at each rescan. One whose VFs are in use, or cannot be read, stays
  * due until that ends. */

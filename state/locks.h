@@ -6,6 +6,7 @@
 
 /* Whoever needs several takes them in this order, and those of one kind in the order of their names. */
 enum state_lock {
+	LOCK_TRIAL,     /* named by a trial's UID; tells a run of `nicdra qualify` from one that tidies up */
 	LOCK_CLAIM,     /* named by the claim's UID */
 	LOCK_VF_COUNT,  /* Prepares share it, and a change to a PF's VFs has it alone. */
 	LOCK_DEVICE,    /* named by the device */

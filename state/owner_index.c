@@ -33,13 +33,14 @@ static struct owner_entry *entries_of(const struct record *record)
 
 	for (size_t i = 0; i < record->device_count; i++) {
 		const struct record_device *device = &record->devices[i];
+		bool shares = device->share_mode && !record_is_trial(record->uid);
 
 		if (device->admin)
 			continue;
 		if (device->slot >= 0)
 			*APPEND(entries, count) = (struct owner_entry){ .name = device->offer };
 		*APPEND(entries, count) =
-			(struct owner_entry){ device->name, device->share_mode ? OWNS_SHARE : OWNS_ALONE,
+			(struct owner_entry){ device->name, shares ? OWNS_SHARE : OWNS_ALONE,
 					      device->share_claims };
 		for (size_t j = 0; j < device->lower_count; j++)
 			*APPEND(entries, count) =
@@ -77,6 +78,8 @@ static int refuse(const char *state_dir, const struct owner_entry *wanted, enum 
 	AUTO(drop_record) struct record *holder = NULL;
 	AUTO_FREE char *name = xasprintf("%s%s", wanted->name, which);
 
+	if (record_is_trial(uid))
+		return error_set(err, -EBUSY, "device %s is held by `nicdra qualify` until that ends", name);
 	if (record_load(state_dir, uid, &holder, err) < 0)
 		return error_wrap(err, -EBUSY, "device %s is held by claim %s", name, uid);
 	return error_set(err, -EBUSY, "device %s is held by claim %s/%s (%s) until that is unprepared", name,

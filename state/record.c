@@ -21,6 +21,7 @@ static const struct json_member claim_members[] = {
 	JSON_MEMBER(struct record, alias, "claim.alias"),
 	JSON_MEMBER(struct record, from_template, "claim.fromTemplate"),
 	JSON_MEMBER(struct record, metadata_files, "claim.metadataFiles"),
+	JSON_MEMBER(struct record, iommufd, "claim.iommufd"),
 	JSON_MEMBER(struct record, pod_group, "claim.podGroup"),
 	JSON_LIST(struct record, pods, pod_count, "claim.pods", pod_members),
 	JSON_MEMBER(struct record, boot_id, "bootId"),

@@ -70,6 +70,7 @@ struct record {
 	char *alias;         /* the pod's own name for the claim, or else name */
 	bool from_template;  /* alias is the pod's own name */
 	bool metadata_files; /* see cdi/metadata.h */
+	bool iommufd;        /* vfio comes with its nodes, as it did not under earlier releases */
 	char *boot_id;
 	char *pod_group;         /* the one that it is reserved for in place of pods, or NULL */
 	struct record_pod *pods; /* at the time of prepare */
@@ -125,8 +126,14 @@ int record_delete(const char *state_dir, const char *uid, struct error *err);
 int record_set_aside(const char *state_dir, const char *uid, struct error *err);
 bool record_exists(const char *state_dir, const char *uid); /* also if that cannot be told */
 
-/* The UIDs that have a record, as dir_list() gives names. */
+/* The UIDs of the claims that have a record, as dir_list() gives names. */
 int record_list(const char *state_dir, char ***ret, struct error *err);
+
+/* A trial is a run of `nicdra qualify`. It holds its device by a record too, whose UID is this prefix and the
+ * device's name. No cluster knows of it, so record_list() leaves it out. */
+#define TRIAL_PREFIX "qualify-"
+bool record_is_trial(const char *uid);
+int record_list_trials(const char *state_dir, char ***ret, struct error *err);
 
 /* The UID that a name in STATE_RECORDS stands for, which the caller frees; NULL if it is no record. */
 char *record_uid_of_file(const char *name);

@@ -122,7 +122,12 @@ char *record_uid_of_file(const char *name)
 	return text_is_dns_label(uid) ? TAKE(uid) : NULL;
 }
 
-int record_list(const char *state_dir, char ***ret, struct error *err)
+bool record_is_trial(const char *uid)
+{
+	return text_starts_with(uid, TRIAL_PREFIX);
+}
+
+static int list(const char *state_dir, bool trials, char ***ret, struct error *err)
 {
 	AUTO_FREE char *folder = state_path(state_dir, STATE_RECORDS, NULL);
 	AUTO(drop_names) char **names = NULL;
@@ -133,12 +138,22 @@ int record_list(const char *state_dir, char ***ret, struct error *err)
 	if (rc < 0)
 		return rc;
 	for (char **name = names; *name; name++) {
-		char *uid = record_uid_of_file(*name);
+		AUTO_FREE char *uid = record_uid_of_file(*name);
 
-		if (uid)
-			*APPEND(uids, count) = uid;
+		if (uid && record_is_trial(uid) == trials)
+			*APPEND(uids, count) = TAKE(uid);
 	}
 	*APPEND(uids, count) = NULL;
 	*ret = uids;
 	return 0;
+}
+
+int record_list(const char *state_dir, char ***ret, struct error *err)
+{
+	return list(state_dir, false, ret, err);
+}
+
+int record_list_trials(const char *state_dir, char ***ret, struct error *err)
+{
+	return list(state_dir, true, ret, err);
 }

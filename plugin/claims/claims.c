@@ -31,12 +31,16 @@ static void reindex(const char *state_dir, const char *uid)
 int claims_init_state(const char *state_dir, struct error *err)
 {
 	AUTO(drop_names) char **uids = NULL;
+	AUTO(drop_names) char **trials = NULL;
 	const char *boot_id;
 	int rc = record_boot_id(&boot_id, err);
 
 	rc = rc ?: state_create(state_dir, err);
 	rc = rc ?: record_list(state_dir, &uids, err);
 	for (char **uid = uids; rc == 0 && *uid; uid++)
+		reindex(state_dir, *uid);
+	rc = rc ?: record_list_trials(state_dir, &trials, err);
+	for (char **uid = trials; rc == 0 && *uid; uid++)
 		reindex(state_dir, *uid);
 	if (rc == 0 && owners_tidy(state_dir, err) < 0)
 		log_warn("%s", err->text);

@@ -113,6 +113,18 @@ static bool reload_spec(const struct record_watch *records, struct claim_holds *
 	return true;
 }
 
+/* A claim's device stays published. A trial's does not, and has no shares to offer. */
+static struct device *device_of(const struct record *record, const struct record_device *recorded)
+{
+	struct device *device = device_from_json(recorded->published);
+
+	if (device && record_is_trial(record->uid)) {
+		device->withheld = xstrdup("is held by `nicdra qualify`");
+		device->share_claims = 0;
+	}
+	return device;
+}
+
 /* Returns false if the record has gone. */
 static bool reload_record(struct record_watch *records, struct claim_holds *claim)
 {
@@ -145,7 +157,7 @@ static bool reload_record(struct record_watch *records, struct claim_holds *clai
 		if (!device->admin)
 			*APPEND(claim->holds, claim->count) = (struct hold){
 				.name = xstrdup(device->name),
-				.device = device_from_json(device->published),
+				.device = device_of(record, device),
 				.slot = device->slot,
 				.earlier_boot = !this_boot,
 				.link_index = this_boot && is_virtual ? device->original.link.index : 0,
@@ -239,15 +251,19 @@ static int watch_folders(struct record_watch *records, struct error *err)
 static int relist(struct record_watch *records)
 {
 	AUTO(drop_names) char **uids = NULL;
+	AUTO(drop_names) char **trials = NULL;
 	AUTO(drop_names) char **specs = NULL;
 	struct error err;
 	int rc = watch_folders(records, &err);
 
 	rc = rc ?: record_list(records->state_dir, &uids, &err);
+	rc = rc ?: record_list_trials(records->state_dir, &trials, &err);
 	if (rc < 0)
 		return rc;
 	rc = dir_list(records->cdi_dir, &specs, &err);
 	for (char **uid = uids; *uid; uid++)
+		mark_stale(records, *uid);
+	for (char **uid = trials; uid && *uid; uid++)
 		mark_stale(records, *uid);
 	for (char **name = specs; name && *name; name++)
 		notice_spec(records, *name, false);
@@ -287,6 +303,14 @@ ssize_t record_watch_holds(struct record_watch *records, const struct hold **ret
 	}
 	*ret = records->all;
 	return rc ?: (ssize_t)count;
+}
+
+bool record_watch_has_trial(const struct record_watch *records)
+{
+	for (const struct claim_holds *claim = records->claims; claim; claim = claim->hh.next)
+		if (record_is_trial(claim->key))
+			return true;
+	return false;
 }
 
 int record_watch_fd(const struct record_watch *records)

@@ -25,3 +25,6 @@ void record_watch_reload_all(struct record_watch *records);
 
 /* As inventory_options.holds. It reflects every record that was saved or deleted before the call. */
 ssize_t record_watch_holds(struct record_watch *records, const struct hold **ret);
+
+/* Whether one of the records that it last read is a trial's: see state/record.h. */
+bool record_watch_has_trial(const struct record_watch *records);

@@ -7,6 +7,7 @@
 #include "cdi/spec.h"
 #include "plugin/claims/address_markers.h"
 #include "plugin/claims/addresses.h"
+#include "plugin/claims/trials.h"
 #include "plugin/cli/commands.h"
 #include "plugin/cli/purge.h"
 
@@ -26,6 +27,10 @@ static int release(const struct options *options, const char *uid, struct error 
 				 state_dir, uid);
 
 	int rc = state_create(state_dir, err);
+	AUTO_FD int trial = rc == 0 && record_is_trial(uid) ? trial_lock(state_dir, uid, err) : -1;
+	if (rc == 0 && record_is_trial(uid) && trial < 0)
+		return trial;
+
 	AUTO_FD int lock = rc ?: state_lock(state_dir, LOCK_CLAIM, uid, deadline, err);
 	if (lock < 0)
 		return lock;
@@ -105,6 +110,8 @@ int command_release(const struct options *options)
 			error_set(&err, EXIT_USAGE, "release --force takes claim UIDs, not --all"), &err);
 	if (options->all && record_list(options->state_dir, &all, &err) < 0)
 		return command_fail(EXIT_FAILURE, &err);
+	if (options->all && trials_recover(options->state_dir, &(bool){ false }, &err) < 0)
+		status = command_fail(EXIT_FAILURE, &err);
 	for (char **uid = all ?: options->arguments; *uid; uid++) {
 		if (release(options, *uid, &err) < 0)
 			status = command_fail(EXIT_FAILURE, &err);

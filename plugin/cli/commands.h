@@ -11,6 +11,7 @@ int command_topology(const struct options *options);
 int command_claims(const struct options *options);
 int command_release(const struct options *options);
 int command_check(const struct options *options);
+int command_qualify(const struct options *options);
 int command_import(const struct options *options);
 
 /* Prints "nicdra: <the error>" on stderr, and returns status. */

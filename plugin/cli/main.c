@@ -21,6 +21,9 @@ static const struct command {
 			      "undo claims, or all of nicdra, with no daemon or cluster", command_release,
 			      .takes_arguments = true },
 	[COMMAND_CHECK] = { "[-o FORMAT]", "check the config and the node", .run = command_check },
+	[COMMAND_QUALIFY] = { "DEVICE [-o FORMAT]",
+			      "try all that nicdra can do on one idle device, and put it back",
+			      command_qualify, .takes_arguments = true },
 	[COMMAND_IMPORT] = { "FILE... [--take-over-vfs]",
 			     "make a node config and classes from device plugins' configs", command_import,
 			     .takes_arguments = true },
@@ -37,9 +40,11 @@ static void print_help(FILE *out)
 	options_print_help(out);
 	fputs("\nExamples:\n"
 	      "  nicdra list --all                     what is here, and why it is or is not offered\n"
+	      "  nicdra qualify ens1f0v0               what works on this NIC, with no cluster\n"
 	      "  nicdra check --config node.yaml       before a rollout\n"
 	      "  nicdra run --node-name worker-1 --kubeconfig nicdra.kubeconfig\n\n"
-	      "Exit status: 0 success, 1 failure, 2 wrong usage or config.\n",
+	      "Exit status: 0 success, 1 failure, 2 wrong usage or config.\n"
+	      "For qualify also: 3 the device is in use, 4 it is not as it was found.\n",
 	      out);
 }
 

@@ -9,9 +9,9 @@
 #include "base/text.h"
 
 const char *const command_names[COMMAND_COUNT] = {
-	[COMMAND_RUN] = "run",       [COMMAND_LIST] = "list",       [COMMAND_TOPOLOGY] = "topology",
-	[COMMAND_CLAIMS] = "claims", [COMMAND_RELEASE] = "release", [COMMAND_CHECK] = "check",
-	[COMMAND_IMPORT] = "import",
+	[COMMAND_RUN] = "run",         [COMMAND_LIST] = "list",       [COMMAND_TOPOLOGY] = "topology",
+	[COMMAND_CLAIMS] = "claims",   [COMMAND_RELEASE] = "release", [COMMAND_CHECK] = "check",
+	[COMMAND_QUALIFY] = "qualify", [COMMAND_IMPORT] = "import",
 };
 
 /* Sets of commands. */
@@ -22,6 +22,7 @@ enum {
 	CLAIMS = 1 << COMMAND_CLAIMS,
 	RELEASE = 1 << COMMAND_RELEASE,
 	CHECK = 1 << COMMAND_CHECK,
+	QUALIFY = 1 << COMMAND_QUALIFY,
 	IMPORT = 1 << COMMAND_IMPORT,
 	EVERY = (1 << COMMAND_COUNT) - 1,
 };
@@ -43,7 +44,7 @@ static const struct flag {
 	  .variable = "NODE_NAME" },
 	{ "kubeconfig", "FILE", FIELD(kubeconfig), RUN, "credentials (default $KUBECONFIG, else in-cluster)",
 	  .variable = "KUBECONFIG" },
-	{ "config", "FILE", FIELD(config), RUN | LIST | TOPOLOGY | CHECK,
+	{ "config", "FILE", FIELD(config), RUN | LIST | TOPOLOGY | CHECK | QUALIFY,
 	  .help = "node config, reloaded when it changes" },
 	{ "driver-name", "NAME", FIELD(driver_name), EVERY, "the DRA driver's name", .fallback = "nic.dra" },
 	{ "pod-uid", "UID", FIELD(pod_uid), RUN | CHECK,
@@ -52,20 +53,20 @@ static const struct flag {
 	  .help = "serve /metrics, /healthz and /readyz" },
 	{ "log-level", "debug|info|warn|error", FIELD(log_level), EVERY, "what to log", .fallback = "info" },
 	{ "log-format", "text|json", FIELD(log_format), EVERY, "how to log", .fallback = "text" },
-	{ "sysfs-root", "DIR", FIELD(sysfs_root), RUN | LIST | TOPOLOGY | RELEASE | CHECK, "where sysfs is",
-	  .fallback = "/sys" },
-	{ "dev-root", "DIR", FIELD(dev_root), RUN, "where device nodes are", .fallback = "/dev" },
+	{ "sysfs-root", "DIR", FIELD(sysfs_root), RUN | LIST | TOPOLOGY | RELEASE | CHECK | QUALIFY,
+	  "where sysfs is", .fallback = "/sys" },
+	{ "dev-root", "DIR", FIELD(dev_root), RUN | QUALIFY, "where device nodes are", .fallback = "/dev" },
 	{ "kubelet-dir", "DIR", FIELD(kubelet_dir), EVERY & ~IMPORT, "the kubelet's root",
 	  .fallback = "/var/lib/kubelet" },
-	{ "cdi-dir", "DIR", FIELD(cdi_dir), RUN | LIST | TOPOLOGY | RELEASE | CHECK, "where CDI specs go",
-	  .fallback = "/var/run/cdi" },
-	{ "state-dir", "DIR", FIELD(state_dir), RUN | LIST | TOPOLOGY | CLAIMS | RELEASE,
+	{ "cdi-dir", "DIR", FIELD(cdi_dir), RUN | LIST | TOPOLOGY | RELEASE | CHECK | QUALIFY,
+	  "where CDI specs go", .fallback = "/var/run/cdi" },
+	{ "state-dir", "DIR", FIELD(state_dir), RUN | LIST | TOPOLOGY | CLAIMS | RELEASE | QUALIFY,
 	  .help = "claim records (default <kubelet-dir>/plugins/<driver>/state)" },
 	{ "hook-dir", "DIR", FIELD(hook_dir), RUN | RELEASE | CHECK,
 	  .help = "nicdra-hook goes here (default <kubelet-dir>/plugins/<driver>/bin)" },
 	{ "devinfo-dir", "DIR", FIELD(devinfo_dir), RUN, "files for Multus",
 	  .fallback = "/var/run/k8s.cni.cncf.io/devinfo" },
-	{ "output", "table|json|yaml", FIELD(output), LIST | CLAIMS | CHECK, "the format; also -o",
+	{ "output", "table|json|yaml", FIELD(output), LIST | CLAIMS | CHECK | QUALIFY, "the format; also -o",
 	  .fallback = "table", .letter = 'o' },
 	{ "resource-prefix", "DOMAIN", FIELD(resource_prefix), IMPORT,
 	  .help = "the device plugin's flag of that name" },

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "cdi/spec.h"
+#include "plugin/claims/trials.h"
 #include "plugin/daemon/device_plugins.h"
 #include "plugin/inventory/pf_undo.h"
 #include "plugin/kubelet/pod_resources.h"
@@ -61,6 +62,14 @@ static int check_no_claims(const struct purge *purge, struct error *err)
 			return refuse_claim(uid, err);
 	}
 	return *uids ? refuse_claim(*uids, err) : 0;
+}
+
+static int end_trials(const struct purge *purge, struct error *err)
+{
+	bool running = false;
+	int rc = trials_recover(purge->state_dir, &running, err);
+
+	return rc == 0 && running ? error_set(err, -EBUSY, "`nicdra qualify` is running on this node") : rc;
 }
 
 /* As the kubelet says, or else as the last daemon knew. */
@@ -167,6 +176,7 @@ int purge_node(const struct purge *purge, struct error *err)
 			return publisher == -ETIMEDOUT ? error_set(err, -EBUSY, DAEMON_RUNS) : publisher;
 	}
 	rc = rc ?: check_no_claims(purge, err);
+	rc = rc ?: end_trials(purge, err);
 	rc = rc ?: undo_pfs(purge, err);
 	rc = rc ?: remove_registrations(purge, names, err);
 	rc = rc ?: remove_state_and_hook(purge, err);

@@ -6,6 +6,7 @@
 #include <sys/signalfd.h>
 
 #include "base/background_task.h"
+#include "base/file.h"
 #include "base/file_watch.h"
 #include "base/log.h"
 #include "base/metrics.h"
@@ -14,6 +15,7 @@
 #include "plugin/claims/lost_specs.h"
 #include "plugin/claims/record_watch.h"
 #include "plugin/claims/release.h"
+#include "plugin/claims/trials.h"
 #include "plugin/daemon/daemon.h"
 #include "plugin/daemon/hook_install.h"
 #include "plugin/daemon/http.h"
@@ -23,6 +25,7 @@
 #define DEVICE_PLUGINS_PERIOD ((msec_t)60 * 1000)
 #define KUBELET_WAIT 2000
 #define STOP_GRACE 5000
+#define TRIAL_POLL 250
 
 static const struct metric call_time = {
 	"nicdra_call_duration_seconds", "histogram", "Time to prepare or unprepare one claim.", { "call" }
@@ -95,9 +98,46 @@ static int keep_up(void *context, struct error *err)
 	return rc ?: specs;
 }
 
+/* Nothing tells of a lock that has ended with its holder, so this looks for as long as a trial runs. */
+static int follow_trials(void *context, struct error *err)
+{
+	const struct daemon *daemon = context;
+	bool running = false;
+	int rc = trials_recover(daemon->options->state_dir, &running, err);
+
+	if (running)
+		background_task_request(daemon->trials, TRIAL_POLL);
+	return rc;
+}
+
+static int notice_trial(struct daemon *daemon, struct error *err)
+{
+	int rc = daemon->trials ? 0
+				: background_task_start("qualify", follow_trials, daemon, RECHECK_PERIOD,
+							&daemon->trials, err);
+
+	background_task_request(daemon->trials, TRIAL_POLL);
+	return rc;
+}
+
+/* The inventory asks for no holds until it has the Node's labels, and putting a device back needs none. */
+static int notice_earlier_trials(struct daemon *daemon, struct error *err)
+{
+	AUTO(drop_names) char **uids = NULL;
+	int rc = record_list_trials(daemon->options->state_dir, &uids, err);
+
+	return rc == 0 && *uids ? notice_trial(daemon, err) : rc;
+}
+
 static ssize_t get_holds(void *context, const struct hold **ret)
 {
-	return record_watch_holds(((struct daemon *)context)->records, ret);
+	struct daemon *daemon = context;
+	ssize_t count = record_watch_holds(daemon->records, ret);
+	struct error err;
+
+	if (record_watch_has_trial(daemon->records) && notice_trial(daemon, &err) < 0)
+		log_warn("%s", err.text);
+	return count;
 }
 
 static int exclude_prepares(void *context)
@@ -269,6 +309,7 @@ void daemon_close(struct daemon *daemon)
 	background_task_stop(daemon->device_plugins);
 	device_plugins_clear(&daemon->foreign);
 	background_task_stop(daemon->upkeep);
+	background_task_stop(daemon->trials);
 	inventory_close(daemon->inventory);
 	record_watch_close(daemon->records);
 	api_close(daemon->api);
@@ -310,6 +351,7 @@ int daemon_run(struct daemon *daemon, struct error *err)
 
 	rc = rc ?: claims_init_state(options->state_dir, err);
 	rc = rc ?: install_hook(daemon->hook, options->state_dir, err);
+	rc = rc ?: notice_earlier_trials(daemon, err);
 	rc = rc ?: start_inventory(daemon, err);
 	rc = rc ?: start_http(daemon, err);
 	rc = rc ?: start_services(daemon, err);

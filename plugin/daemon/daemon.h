@@ -28,7 +28,8 @@ struct daemon {
 	struct publisher *publisher;
 	struct kubelet_plugin *kubelet;
 	struct background_task *device_plugins, *upkeep;
-	struct device_plugins foreign; /* belongs to the first of those tasks */
+	struct device_plugins foreign;  /* belongs to the first of those tasks */
+	struct background_task *trials; /* NULL until `nicdra qualify` first runs */
 	struct http *http;
 	struct sockaddr_in6 http_address;
 

@@ -134,7 +134,6 @@ static struct device *held_device(const struct host *host, const struct host_dev
 
 	if (!on_offer)
 		correct_names(host, nic, device);
-	free(TAKE(device->withheld));
 	if (nic->sysfs && !device->share_claims) {
 		AUTO(subject_clear) struct selector_subject subject = subject_in(host, nic);
 

@@ -15,6 +15,7 @@ SOURCES = {
     "claims": ["command_claims.c"],
     "release": ["command_release.c"],
     "check": ["command_check.c", "check_node.c"],
+    "qualify": ["command_qualify.c"],
     "import": ["command_import.c"],
 }
 

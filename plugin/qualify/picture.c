@@ -1,0 +1,154 @@
+#include "plugin/qualify/picture.h"
+
+#include <net/if_arp.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "netlink/link.h"
+#include "netlink/vf_settings.h"
+#include "nic/link_snapshot.h"
+#include "sysfs/driver.h"
+#include "sysfs/nodes.h"
+#include "sysfs/sysfs_device.h"
+
+#define QUEUE_PAIR_TEXT "00:00:00:00:"
+
+static int add_vf(const char *root, const struct sysfs_device *device, struct netlink *route, json_t *picture,
+		  struct error *err)
+{
+	AUTO(drop_sysfs_device) struct sysfs_device *pf = NULL;
+	json_auto_t *values = NULL;
+	struct link link;
+
+	if (device->type != SYSFS_VF || !device->pf_id || device->index < 0)
+		return 0;
+
+	int rc = sysfs_device_read_brief(root, device->pf_id, &pf, err);
+	if (rc < 0 || !pf->netdev_count)
+		return rc == -ENOENT ? 0 : rc;
+	rc = link_get_named(route, pf->netdevs[0].name, &link, err);
+	rc = rc ?: vf_read(route, link.index, device->index, &values, err);
+	if (rc < 0)
+		return rc == -ENODATA || rc == -EOPNOTSUPP ? 0
+							   : error_wrap(err, rc, "read the VF from its PF");
+	/* On InfiniBand that is the PF's own address. A GUID of all ones has been cleared. */
+	if (link.type == ARPHRD_INFINIBAND)
+		json_object_del(values, "mac");
+	for (const char *const *key = (const char *const[]){ "guid", "nodeGuid", NULL }; *key; key++)
+		if (text_equal(json_text_at(values, *key), "ff:ff:ff:ff:ff:ff:ff:ff"))
+			json_set_text(values, *key, "00:00:00:00:00:00:00:00");
+	json_object_set(picture, "vf", values);
+	return 0;
+}
+
+static int add_link(const char *name, struct netlink *route, json_t *saved, struct error *err)
+{
+	const struct link_snapshot snapshot = { .route = route, .saved = saved };
+	struct link link;
+	int rc = link_get_named(route, name, &link, err);
+
+	rc = rc ?: link_snapshot_take(&snapshot, link.index, err);
+	if (rc < 0)
+		return error_wrap(err, rc, "read %s", name);
+
+	json_t *fields = json_at(saved, "link");
+
+	json_object_del(fields, "index");
+	json_object_del(saved, "slaacAddresses");
+	/* The queue pair's number and the broadcast group are not the host's to choose. */
+	if (link.type == ARPHRD_INFINIBAND && strlen(link.mac) > strlen(QUEUE_PAIR_TEXT)) {
+		json_set_text(fields, "mac", link.mac + strlen(QUEUE_PAIR_TEXT));
+		json_object_del(fields, "broadcast");
+	}
+	return 0;
+}
+
+static int add_rdma(const char *root, const struct sysfs_rdma *rdma, json_t *all, struct error *err)
+{
+	AUTO_FREE char *guid = NULL;
+	int rc = sysfs_rdma_node_guid(root, rdma->name, &guid, err);
+	json_t *entry = json_object();
+
+	json_set_text(entry, "name", rdma->name);
+	json_set_text(entry, "nodeGuid", guid);
+	json_set_text(entry, "portGuid", rdma->port_count ? rdma->ports[0].guid : NULL);
+	json_array_append_new(all, entry);
+	return rc;
+}
+
+int picture_take(const char *sysfs_root, const char *id, json_t **ret, struct error *err)
+{
+	AUTO(drop_sysfs_device) struct sysfs_device *device = NULL;
+	AUTO(drop_netlink) struct netlink *route = NULL;
+	AUTO_FREE char *override = NULL;
+	json_auto_t *picture = json_object();
+	int rc = sysfs_device_read(sysfs_root, id, &device, err);
+
+	if (rc == 0 && device->pci_address)
+		rc = sysfs_driver_read_override(sysfs_root, id, &override, err);
+	rc = rc ?: netlink_open(NETLINK_ROUTE, &route, err);
+	rc = rc ?: add_vf(sysfs_root, device, route, picture, err);
+	for (size_t i = 0; rc == 0 && i < device->netdev_count; i++) {
+		json_t *saved = json_object();
+
+		if (i == 0)
+			json_object_set_new(picture, "interface", saved);
+		else
+			json_array_append_new(json_ensure_array(picture, "otherLinks"), saved);
+		rc = add_link(device->netdevs[i].name, route, saved, err);
+	}
+	for (size_t i = 0; rc == 0 && i < device->rdma_count; i++)
+		rc = add_rdma(sysfs_root, &device->rdma[i], json_ensure_array(picture, "rdma"), err);
+	if (rc < 0)
+		return rc;
+	json_set_text(picture, "driver", device->driver);
+	json_set_text(picture, "driverOverride", override);
+	*ret = TAKE(picture);
+	return 0;
+}
+
+char *picture_words(const json_t *value)
+{
+	if (!value || json_is_string(value))
+		return xstrdup(json_string_value(value) ?: "absent");
+	return json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT) ?: xstrdup("?");
+}
+
+static void compare(const char *path, const json_t *before, const json_t *after, json_t *lines)
+{
+	if (before == after || json_equal(before, after))
+		return;
+	if (json_is_object(before) && json_is_object(after)) {
+		json_auto_t *both = json_copy((json_t *)before);
+		const char *key;
+		json_t *value;
+
+		json_object_update(both, (json_t *)after);
+		json_object_foreach(both, key, value) {
+			AUTO_FREE char *inner = xasprintf("%s%s%s", path, *path ? "." : "", key);
+
+			compare(inner, json_object_get(before, key), json_object_get(after, key), lines);
+		}
+	} else if (json_array_size(before) && json_array_size(before) == json_array_size(after)) {
+		for (size_t i = 0; i < json_array_size(before); i++) {
+			AUTO_FREE char *inner = xasprintf("%s[%zu]", path, i);
+
+			compare(inner, json_array_get(before, i), json_array_get(after, i), lines);
+		}
+	} else {
+		AUTO_FREE char *was = picture_words(before);
+		AUTO_FREE char *is = picture_words(after);
+		AUTO_FREE char *line = xasprintf("%s is %.120s, and was %.120s", path, is, was);
+
+		json_array_append_new(lines, json_text(line));
+	}
+}
+
+json_t *picture_differences(const json_t *before, const json_t *after)
+{
+	json_t *lines = json_array();
+
+	compare("", before, after, lines);
+	return lines;
+}

@@ -1,0 +1,106 @@
+/* The RDMA device, as a container gets it. */
+#include <stdlib.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "plugin/qualify/step.h"
+#include "plugin/qualify/verbs_trial.h"
+
+#define NO_RDMA "the device has no RDMA device"
+
+/* RoCE needs the link, with an address. InfiniBand does without, as a claim on a whole PF does. */
+static const char *plan_verbs(const struct qualify_step *step, const struct step_subject *subject,
+			      struct step_plan *plan)
+{
+	bool needs_link = subject->sysfs->netdev_count && subject->facts->link_type != SYSFS_LINK_INFINIBAND;
+
+	(void)step;
+	if (!*subject->facts->rdma_device)
+		return subject->sysfs->rdma_count ? "it has no uverbs node; run modprobe ib_uverbs" : NO_RDMA;
+	if (needs_link)
+		return step_plan_link(subject, subject->has_parts ? "macvlan" : NULL, true, plan);
+	*plan = (struct step_plan){ json_pack("{ss}", "attach", "none"), subject->has_parts ? "none" : NULL,
+				    true };
+	return NULL;
+}
+
+static const char *plan_move(const struct qualify_step *step, const struct step_subject *subject,
+			     struct step_plan *plan)
+{
+	if (!subject->sysfs->rdma_count)
+		return NO_RDMA;
+	if (!subject->rdma_exclusive)
+		return "the node's RDMA namespace mode is shared, in which nothing moves";
+	return subject->has_parts ? STEP_HAS_PARTS : plan_verbs(step, subject, plan);
+}
+
+static enum step_verdict check_move(const struct qualify_step *step, const struct step_scene *scene,
+				    struct error *words)
+{
+	const char *name = scene->description->rdma_device ?: "";
+	AUTO_FREE char *root = NULL;
+	AUTO_FREE char *inside = NULL;
+	AUTO_FREE char *outside = NULL;
+	AUTO_FD int mount = netns_sysfs(scene->pod, &root, words);
+	int rc = mount < 0 ? mount : sysfs_rdma_node_guid(root, name, &inside, words);
+
+	(void)step;
+	rc = rc ?: sysfs_rdma_node_guid(scene->record->host.sysfs_root, name, &outside, words);
+	if (rc < 0)
+		return STEP_FAILED;
+	if (!inside || outside)
+		return error_set(words, STEP_FAILED, "%s is %s", name,
+				 outside ? "still on the host" : "not in the namespace");
+	return error_set(words, STEP_PASSED, "%s is in the namespace, and not on the host", name);
+}
+
+static enum step_verdict inside_pod(const struct step_scene *scene, __typeof__(verbs_try_memory) trial,
+				    struct error *words)
+{
+	const struct device_nodes *nodes = &scene->description->nodes;
+	enum step_verdict verdict = STEP_FAILED;
+	AUTO_FREE char *root = NULL;
+	AUTO_FD int mount = netns_sysfs(scene->pod, &root, words);
+	AUTO(netns_leave) int outside = mount < 0 ? mount : netns_enter(scene->pod, words);
+
+	if (outside < 0)
+		return STEP_FAILED;
+	/* libibverbs would wait five seconds for a node that it may not open, and then hide the device. */
+	for (size_t i = 0; i < nodes->count; i++) {
+		AUTO_FD int fd = step_open_node(&nodes->items[i], &verdict, words);
+
+		if (fd < 0)
+			return verdict;
+	}
+	setenv("SYSFS_PATH", root, 1);
+	return trial(scene->description, words);
+}
+
+static enum step_verdict check_memory(const struct qualify_step *step, const struct step_scene *scene,
+				      struct error *words)
+{
+	(void)step;
+	return inside_pod(scene, verbs_try_memory, words);
+}
+
+static const char *plan_loopback(const struct qualify_step *step, const struct step_subject *subject,
+				 struct step_plan *plan)
+{
+	if (subject->sysfs->rdma_count && text_equal(subject->sysfs->rdma[0].protocol, "iwarp"))
+		return "iWARP connects only through rdma_cm";
+	return plan_verbs(step, subject, plan);
+}
+
+static enum step_verdict check_loopback(const struct qualify_step *step, const struct step_scene *scene,
+					struct error *words)
+{
+	(void)step;
+	return inside_pod(scene, verbs_try_loopback, words);
+}
+
+const struct qualify_step rdma_steps[] = {
+	{ "rdma.move", plan_move, .check = check_move },
+	{ "rdma.memory", plan_verbs, .check = check_memory },
+	{ "rdma.loopback", plan_loopback, .check = check_loopback },
+	{ 0 },
+};

@@ -1,15 +1,15 @@
 /* The phases of a pass. Each is done for all the container's devices before the next begins. */
 #include <stdlib.h>
 
-#include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "nic/apply.h"
 #include "nic/attach_item.h"
 #include "nic/find_link.h"
+#include "nic/link_retry.h"
+#include "nic/pod_announce.h"
 #include "nic/pod_link.h"
 #include "nic/pod_liveness.h"
-#include "nic/pod_mend.h"
 #include "nic/restore.h"
 
 int attach_pass_open(const struct nic_container *container, struct attach_pass **ret, struct error *err)
@@ -52,6 +52,7 @@ void attach_pass_close(struct attach_pass *pass)
 	if (!pass)
 		return;
 	for (size_t i = 0; i < pass->count; i++) {
+		ip_config_clear(&pass->items[i].config);
 		nic_rdma_clear(&pass->items[i].rdma);
 		nic_close(&pass->items[i].nic);
 	}
@@ -60,12 +61,6 @@ void attach_pass_close(struct attach_pass *pass)
 	netns_close(pass->host);
 	free(pass->items);
 	free(pass);
-}
-
-static void replace_text(char **text, const char *value)
-{
-	free(*text);
-	*text = value && *value ? xstrdup(value) : NULL;
 }
 
 /* Phase 1: what prepare and earlier starts have left. */
@@ -184,6 +179,8 @@ static int bring_again(struct attach_pass *pass, struct attach_item *item, struc
 	struct claimed_nic *nic = &item->nic;
 	int rc = yield_name(pass, item, err);
 
+	for (size_t i = 0; i < item->rdma.count; i++) /* The port of one that moves may start anew. */
+		nic->state.waiting |= nic->state.rdma_moved && item->rdma.devices[i].location == RDMA_ON_HOST;
 	rc = rc ?: rdma_mend(&pass->mover, nic, &item->rdma, item->link.name, err);
 	/* One that has been made again has the GUID that goes with the link's present MAC. */
 	for (size_t i = 0; rc == 0 && i < item->rdma.count; i++)
@@ -236,65 +233,6 @@ static int move(struct attach_pass *pass, struct attach_item *item, struct error
 	return rc < 0 || item->task != TASK_JOIN ? rc : join(pass, nic, err);
 }
 
-static int set_up_link(struct attach_item *item, struct error *err)
-{
-	struct claimed_nic *nic = &item->nic;
-	AUTO(ip_config_clear)
-	struct ip_config config = ip_config_make(nic->settings, nic->original, item->link.index);
-	struct pod_setup setup = { nic, &config, &item->link, .mending = item->task == TASK_MEND };
-	int rc;
-
-	if (setup.mending) {
-		rc = pod_mend_clear_way(&setup, &item->link, err);
-	} else {
-		/* Once the link has lost its tag, only the attach state says which it is. */
-		nic->state.index = item->link.index;
-		nic->state.kind = xstrdup(item->link.kind);
-		nic->state.rules = json_incref(config.entries[IP_RULES]);
-		rc = nic_save_state(nic, err);
-	}
-	return rc ?: pod_setup_run(&setup, err);
-}
-
-/* What a container adds to the link later is its own, and no part of the description. */
-static int note_addresses(const struct attach_pass *pass, struct attach_item *item, struct error *err)
-{
-	json_auto_t *addresses = NULL;
-	int rc = 0;
-
-	if (item->link.index)
-		rc = ip_list(pass->pod->route, IP_ADDRESSES, item->link.index, &addresses, err);
-	else if (pass->identity.host_network)
-		addresses = json_incref(json_at(item->nic.original->snapshot, ip_kind_key(IP_ADDRESSES)));
-	item->nic.state.seen.addresses = ip_config_global_addresses(addresses);
-	return rc;
-}
-
-/* Phase 4: the links get all that their claims say. */
-static int configure(struct attach_pass *pass, struct attach_item *item, struct error *err)
-{
-	struct claimed_nic *nic = &item->nic;
-	struct attach_state *state = &nic->state;
-	int rc = nic_mode_brings_link(nic->mode) ? set_up_link(item, err) : 0;
-	bool was_down = !item->link.up;
-
-	if (rc == 0 && item->link.index)
-		rc = link_get(pass->pod->route, item->link.index, &item->link, err);
-	if (rc == 0 && item->task == TASK_ATTACH)
-		rc = note_addresses(pass, item, err);
-	if (rc < 0 || item->task == TASK_JOIN)
-		return rc;
-	if (nic->mode->owns)
-		nic_rdma_copy(&item->rdma, true, &state->rdma, &state->rdma_count);
-	replace_text(&state->seen.ifname,
-		     nic_mode_brings_link(nic->mode) ? nic->settings->interface.name : item->link.name);
-	replace_text(&state->seen.mac, item->link.mac);
-	state->seen.mtu = item->link.mtu;
-	state->waiting |= item->link.up && (was_down || item->task == TASK_ATTACH);
-	state->finished = true;
-	return 0;
-}
-
 /* From here on, whoever takes the claim's lock finds the device attached, and leaves it alone. */
 static int save(struct attach_pass *pass, struct attach_item *item, struct error *err)
 {
@@ -322,29 +260,36 @@ static int find_again(struct attach_pass *pass, struct attach_item *item, struct
 {
 	if (item->lost)
 		return error_set(err, -ESTALE, "it was taken from the pod while the container was starting");
+	item->gid_index = -1; /* A reset may have given it another. */
 	return item->nic.state.index ? nic_find_attached(&item->nic, pass->pod, &item->link, err) : 0;
 }
 
-static int announce(struct attach_item *item, struct error *err)
+static bool has_gids(const struct attach_item *item)
 {
-	const struct claimed_nic *nic = &item->nic;
-	AUTO(ip_config_clear)
-	struct ip_config config = ip_config_make(nic->settings, nic->original, item->link.index);
-
-	return pod_setup_announce(&(struct pod_setup){ nic, &config, .link = &item->link }, err);
+	for (size_t i = 0; i < item->rdma.count; i++)
+		if (item->rdma.devices[i].entry.roce)
+			return true;
+	return false;
 }
 
 /* Phase 5, after the wait. */
 static int finish(struct attach_pass *pass, struct attach_item *item, struct error *err)
 {
 	struct attach_state *state = &item->nic.state;
-	int rc = attach_must_announce(item) && item->link.running ? announce(item, err) : 0;
+	bool announces = attach_must_announce(item) && item->link.running;
+	int rc = announces ? pod_announce(&item->setup, has_gids(item), err) : 0;
 
 	if (rc < 0 || item->task == TASK_JOIN)
 		return rc;
 	rc = attach_find_gid(pass, item, err);
 	if (rc < 0)
 		return rc;
+	/* Without a wait, nothing is lacking that was expected. */
+	free(TAKE(state->unmet));
+	if (pass->waited || item->no_carrier)
+		state->unmet = attach_unmet(pass, item);
+	if (state->unmet)
+		log_warn("device %s: %s", item->nic.device->offer, state->unmet);
 	state->seen.gid_index = item->gid_index;
 	state->waiting = false;
 	return nic_save_state(&item->nic, err);
@@ -368,24 +313,50 @@ static void undo(struct attach_pass *pass)
 	struct error err;
 
 	rdma_mover_unlock(&pass->mover);
+	pass->patience = (struct patience){ 0 }; /* Its running out may be what failed. */
 	for (size_t i = pass->count; i-- > 0;)
 		if (pass->items[i].touched && nic_detach(&pass->items[i].nic, &err) < 0)
 			log_debug("undo the failed attach: %s", err.text);
 }
 
+static int fail(struct attach_pass *pass, const struct attach_item *item, int rc, struct error *err)
+{
+	pass->culprit = item->nic.device;
+	undo(pass);
+	return attach_blame(err, rc, item->nic.record, item->nic.device);
+}
+
 static int for_all(struct attach_pass *pass, __typeof__(check) phase, struct error *err)
 {
 	for (size_t i = 0; i < pass->count; i++) {
-		struct attach_item *item = &pass->items[i];
-		int rc = phase(pass, item, err);
+		int rc = phase(pass, &pass->items[i], err);
 
-		if (rc < 0) {
-			pass->culprit = item->nic.device;
-			undo(pass);
-			return attach_blame(err, rc, item->nic.record, item->nic.device);
-		}
+		if (rc < 0)
+			return fail(pass, &pass->items[i], rc, err);
 	}
 	return 0;
+}
+
+/* Every device has its try before each pause, so that resets which the phase itself causes overlap too. */
+static int for_all_patiently(struct attach_pass *pass, __typeof__(check) phase, struct error *err)
+{
+	const struct attach_item *busy;
+
+	do {
+		busy = NULL;
+		for (size_t i = 0; i < pass->count; i++) {
+			struct error cause;
+			int rc = phase(pass, &pass->items[i], &cause);
+
+			if (rc == 0 || (rc == -EAGAIN && busy))
+				continue;
+			*err = cause;
+			if (rc != -EAGAIN)
+				return fail(pass, &pass->items[i], rc, err);
+			busy = &pass->items[i];
+		}
+	} while (busy && link_retry(-EAGAIN, &pass->patience, err));
+	return busy ? fail(pass, busy, -EAGAIN, err) : 0;
 }
 
 int attach_pass_run(struct attach_pass *pass, bool *ret_must_wait, struct error *err)
@@ -394,7 +365,9 @@ int attach_pass_run(struct attach_pass *pass, bool *ret_must_wait, struct error 
 
 	rc = rc ?: for_all(pass, check, err);
 	rc = rc ?: for_all(pass, move, err);
-	rc = rc ?: for_all(pass, configure, err);
+	rc = rc ?: for_all(pass, attach_plan_link, err);
+	rc = rc ?: for_all_patiently(pass, attach_raise_link, err);
+	rc = rc ?: for_all(pass, attach_configure, err);
 	*ret_must_wait = rc == 0 && attach_pass_must_wait(pass);
 	return *ret_must_wait ? for_all(pass, save, err) : rc;
 }

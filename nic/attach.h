@@ -1,7 +1,7 @@
 /* Giving one container all its devices, of any number of claims, in one pass.
  *
  *   attach_pass_run()      checks all, moves all, configures all
- *   attach_pass_wait()     waits for all their carriers and GIDs together; only this one needs no lock
+ *   attach_pass_wait()     waits for all their carriers, ports and GIDs together; only this one needs no lock
  *   attach_pass_finish()   announces their addresses, and notes what the container is to be told
  *
  * It runs at every start of every container. A device that the pod has already is compared with its claim,
@@ -30,13 +30,16 @@ DEFINE_DROP(attach_pass, struct attach_pass, attach_pass_close)
 
 int attach_pass_run(struct attach_pass *pass, bool *ret_must_wait, struct error *err);
 
-/* What does not come in time is done without. */
+/* What does not come in time is done without, and attach_warning() tells of it. */
 void attach_pass_wait(struct attach_pass *pass);
 
 int attach_pass_finish(struct attach_pass *pass, struct error *err);
 
 /* The device at which a step has failed, or NULL. */
 const struct record_device *attach_pass_culprit(const struct attach_pass *pass);
+
+/* What the device lacked when its container last started, or NULL. The caller frees it. */
+char *attach_warning(const struct record *record, const struct record_device *device);
 
 /* Puts the claim and the device in front of an error, and returns code. */
 int attach_blame(struct error *err, int code, const struct record *record,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "nic/attach.h"
+#include "nic/pod_setup.h"
 #include "nic/rdma_move.h"
 
 enum attach_task {
@@ -18,7 +19,16 @@ struct attach_item {
 	bool lost;    /* Another call took it while the pass waited. */
 	struct nic_rdma rdma;
 	struct link link; /* in the pod; its index is 0 if there is none */
-	int gid_index;    /* or -1 */
+
+	/* Where the hook configures the link. */
+	struct ip_config config;
+	struct pod_setup setup;
+	struct link before; /* the link before the first step */
+	bool raised;
+
+	const char *no_carrier; /* why none is to be expected, or NULL */
+	int gid_index;          /* or -1 */
+	msec_t gid_due;         /* The kernel may be rebuilding the table until then. */
 };
 
 struct attach_pass {
@@ -37,11 +47,20 @@ struct attach_pass {
 /* resume.c: chooses the task by what earlier runs have left, and takes back what cannot be built on. */
 int attach_resume_or_detach(const struct attach_pass *pass, struct attach_item *item, struct error *err);
 
-/* attach_wait.c: whether a carrier or a GID is still to come. */
+/* attach_link.c: the phases that make a link as its claim says. The second gives -EAGAIN while the link's
+ * driver is in a reset, and can be repeated. */
+int attach_plan_link(struct attach_pass *pass, struct attach_item *item, struct error *err);
+int attach_raise_link(struct attach_pass *pass, struct attach_item *item, struct error *err);
+int attach_configure(struct attach_pass *pass, struct attach_item *item, struct error *err);
+
+/* attach_wait.c: whether a carrier, an active RDMA port or a GID is still to come. */
 bool attach_pass_must_wait(struct attach_pass *pass);
 
-/* Looks once for the GID that the description names. Returns 1 if it is still to come. */
-int attach_find_gid(const struct attach_pass *pass, struct attach_item *item, struct error *err);
+/* What the container starts without, in words, or NULL. The caller frees it. */
+char *attach_unmet(const struct attach_pass *pass, struct attach_item *item);
 
 /* Whether the link's neighbours must be told of its addresses. */
 bool attach_must_announce(const struct attach_item *item);
+
+/* attach_gid.c: looks once for the GID that the description names. Returns 1 if it is still to come. */
+int attach_find_gid(const struct attach_pass *pass, struct attach_item *item, struct error *err);

@@ -1,12 +1,20 @@
-/* What comes some time after a link is configured: its carrier, and its address's entry in the GID table. */
-#include <sys/socket.h>
+/* What comes some time after a link is configured: its carrier, its RDMA port's becoming active, and its
+ * address's entry in the GID table. A container starts without what does not come. */
+#include <sys/param.h>
 
+#include "base/json.h"
+#include "base/text.h"
 #include "nic/attach_item.h"
+#include "nic/find_link.h"
 #include "sysfs/nodes.h"
 
-/* Both count from the start of the wait, for all devices at once. */
-#define CARRIER_PATIENCE 2000
+/* Both count from the start of the wait, for all devices at once. The first is for a port that trains its
+ * link, and then waits for a subnet manager's next sweep. The runtime gives the whole hook 90 seconds. */
+#define CARRIER_PATIENCE 30000
 #define GID_PATIENCE 3000
+
+/* A look at a port can be a call to the firmware, so the pauses grow. */
+#define LONGEST_PAUSE 100
 
 bool attach_must_announce(const struct attach_item *item)
 {
@@ -14,73 +22,187 @@ bool attach_must_announce(const struct attach_item *item)
 	       item->nic.state.seen.addresses;
 }
 
-static bool has_carrier(const struct attach_pass *pass, struct attach_item *item)
+/* An announcement needs the link's queues too, which the kernel starts a moment after the carrier. */
+static bool lacks_carrier(const struct attach_item *item)
 {
-	struct error ignored;
+	const struct link *link = &item->link;
 
-	/* Of a link that cannot be read, attach_pass_finish() tells. */
-	return !attach_must_announce(item) || item->link.running ||
-	       link_get(pass->pod->route, item->link.index, &item->link, &ignored) < 0 || item->link.running;
+	return item->nic.state.waiting && link->up &&
+	       !(link->carrier && (link->running || !attach_must_announce(item)));
 }
 
-/* RoCE peers mostly speak IPv4, so that is preferred. */
-static bool choose_address(const json_t *addresses, struct ip *ret)
+static bool is_infiniband(const struct claimed_nic *nic)
 {
-	bool chosen = false;
+	return nic->device->facts.link_type == SYSFS_LINK_INFINIBAND;
+}
 
-	for (size_t i = 0; i < json_array_size(addresses); i++) {
-		struct ip address;
+/* On Ethernet a port is active only while its link is up. */
+static bool port_may_come(const struct attach_item *item)
+{
+	struct error ignored;
+	struct link link;
 
-		if (ip_parse(json_string_value(json_array_get(addresses, i)) ?: "", &address) < 0)
-			continue;
-		if (!chosen || (address.family == AF_INET && ret->family != AF_INET))
-			*ret = address;
-		chosen = true;
+	if (is_infiniband(&item->nic) || item->link.index)
+		return is_infiniband(&item->nic) || item->link.up;
+	return nic_find_link(&item->nic, &link, &ignored) == 0 && link.up;
+}
+
+/* The first RDMA device whose port is still to become active, or NULL. */
+static const struct found_rdma *inactive_rdma(const struct attach_item *item)
+{
+	const struct claimed_nic *nic = &item->nic;
+
+	if (!nic->state.waiting || !(nic->mode->owns || item->link.index))
+		return NULL;
+	for (size_t i = 0; i < item->rdma.count; i++) {
+		const struct found_rdma *found = &item->rdma.devices[i];
+
+		if (found->sysfs_root && found->entry.port &&
+		    !sysfs_port_is_active(found->sysfs_root, found->entry.name, found->entry.port))
+			return port_may_come(item) ? found : NULL;
 	}
-	return chosen;
+	return NULL;
 }
 
-int attach_find_gid(const struct attach_pass *pass, struct attach_item *item, struct error *err)
+static bool is_without_carrier(const struct claimed_nic *nic, const char *name)
 {
-	const struct attach_state *state = &item->nic.state;
-	const struct found_rdma *first = item->rdma.devices;
-	struct ip address;
+	struct error ignored;
+	struct link link;
 
-	if (item->gid_index >= 0 || !first || !first->sysfs_root || !first->entry.roce ||
-	    !choose_address(state->seen.addresses, &address))
-		return 0;
-
-	int rc = sysfs_gid_index(first->sysfs_root, first->entry.name, first->entry.port ?: 1, &address,
-				 &item->gid_index, err);
-	/* The kernel fills the table a moment after an address is added to a link that is up. */
-	bool expected = (state->waiting || state->seen.gid_index >= 0) && item->link.up && pass->mover.host;
-	return rc ?: item->gid_index < 0 && expected;
+	return name && link_get_named(nic->host->route, name, &link, &ignored) == 0 && !link.carrier;
 }
 
-static bool has_gid(const struct attach_pass *pass, struct attach_item *item)
+/* What cannot be read is no reason not to wait. */
+static const char *obstacle_on_pf(const struct claimed_nic *nic, bool follows_pf)
+{
+	const char *root = nic->record->host.sysfs_root;
+	AUTO(drop_sysfs_device) struct sysfs_device *device = NULL;
+	AUTO(drop_sysfs_device) struct sysfs_device *pf = NULL;
+	struct error ignored;
+
+	if (nic_read_device(nic, &device, &ignored) < 0 || !device->pf_id ||
+	    sysfs_device_read_brief(root, device->pf_id, &pf, &ignored) < 0)
+		return NULL;
+	if (pf->switchdev) {
+		AUTO_FREE char *representor = sysfs_representor(root, device);
+
+		if (is_without_carrier(nic, representor))
+			return "its representor is down";
+	}
+	if (!follows_pf)
+		return NULL;
+	if (is_infiniband(nic))
+		return pf->rdma_count && !sysfs_port_is_active(root, pf->rdma->name, 1)
+			       ? "its PF's port is not active"
+			       : NULL;
+	return pf->netdev_count == 1 && is_without_carrier(nic, pf->netdevs->name) ? "its PF has no carrier"
+										   : NULL;
+}
+
+/* Why waiting would be in vain, or NULL. These are things that the hook has not disturbed. */
+static const char *obstacle(const struct claimed_nic *nic)
+{
+	const char *link_state = json_text_at(nic_settings_for_pf(nic->settings), "linkState")
+					 ?: json_text_at(nic->original->vf, "linkState");
+	struct error ignored;
+	struct link parent;
+
+	if (text_equal(link_state, "disable"))
+		return "its linkState is disable";
+	if (nic->mode->owns)
+		return obstacle_on_pf(nic, !text_equal(link_state, "enable"));
+	if (nic_find_parent(nic, &parent, &ignored) == 0 && !parent.carrier)
+		return "the shared link has no carrier";
+	return NULL;
+}
+
+static bool lacks_gid(const struct attach_pass *pass, struct attach_item *item)
 {
 	struct error ignored;
 
-	return attach_find_gid(pass, item, &ignored) <= 0;
+	return attach_find_gid(pass, item, &ignored) > 0;
 }
 
 bool attach_pass_must_wait(struct attach_pass *pass)
 {
-	for (size_t i = 0; i < pass->count; i++)
-		if (!has_carrier(pass, &pass->items[i]) || !has_gid(pass, &pass->items[i]))
-			return true;
-	return false;
+	bool must = false;
+
+	for (struct attach_item *item = pass->items; item < pass->items + pass->count; item++) {
+		if (lacks_carrier(item) || inactive_rdma(item)) {
+			item->no_carrier = obstacle(&item->nic);
+			must |= !item->no_carrier;
+		}
+		must = must || lacks_gid(pass, item);
+	}
+	return must;
+}
+
+/* A reset registers an RDMA device anew, and udev then renames it. */
+static int follow_rename(struct attach_item *item, struct error *err)
+{
+	const struct found_rdma *first = item->rdma.devices;
+	AUTO_FREE char *guid = NULL;
+
+	if (!first || !first->sysfs_root)
+		return 0;
+
+	int rc = sysfs_rdma_node_guid(first->sysfs_root, first->entry.name, &guid, err);
+	return rc < 0 || guid ? rc : nic_rdma_find(&item->nic, &item->rdma, err);
+}
+
+/* Returns 1 while the item is worth waiting for. */
+static int look_again(const struct attach_pass *pass, struct attach_item *item, msec_t waited,
+		      struct error *err)
+{
+	int rc = item->link.index ? link_get(pass->pod->route, item->link.index, &item->link, err) : 0;
+
+	rc = rc ?: follow_rename(item, err);
+	if (rc < 0)
+		return rc;
+	if (!item->no_carrier && (lacks_carrier(item) || inactive_rdma(item)))
+		return 1;
+	return waited < GID_PATIENCE && lacks_gid(pass, item);
 }
 
 void attach_pass_wait(struct attach_pass *pass)
 {
-	msec_t start = clock_now();
+	msec_t start = clock_now(), waited = 0;
+	struct patience patience = { .deadline = start + CARRIER_PATIENCE };
+	struct error ignored;
+	bool lacking = true;
 
 	pass->waited = true;
-	for (size_t i = 0; i < pass->count; i++) {
-		while (!has_carrier(pass, &pass->items[i]) && clock_now() < start + CARRIER_PATIENCE)
-			clock_sleep(POLL_INTERVAL);
-		while (!has_gid(pass, &pass->items[i]) && clock_now() < start + GID_PATIENCE)
-			clock_sleep(POLL_INTERVAL);
+	while (lacking && patience_pause(&patience, MIN(POLL_INTERVAL + waited / 10, LONGEST_PAUSE))) {
+		waited = clock_now() - start;
+		lacking = false;
+		for (size_t i = 0; i < pass->count; i++) {
+			int rc = look_again(pass, &pass->items[i], waited, &ignored);
+
+			if (rc == -ENODEV) /* The pass is lost, and attach_pass_finish() tells. */
+				return;
+			lacking |= rc != 0;
+		}
 	}
+}
+
+char *attach_unmet(const struct attach_pass *pass, struct attach_item *item)
+{
+	const struct found_rdma *inactive = inactive_rdma(item);
+	AUTO_FREE char *lacks = NULL;
+
+	if (lacks_carrier(item))
+		text_append(&lacks, ", and ", "%s had no carrier", item->link.name);
+	if (inactive)
+		text_append(&lacks, ", and ", "port %d of %s was not active", inactive->entry.port,
+			    inactive->entry.name);
+	if (!lacks)
+		return lacks_gid(pass, item) ? xasprintf("the container started with no gidIndex, since the "
+							 "link's address had no GID after %d s",
+							 GID_PATIENCE / 1000)
+					     : NULL;
+	if (item->no_carrier)
+		return xasprintf("when the container started, %s: %s", lacks, item->no_carrier);
+	return xasprintf("when the container started, after a wait of %d s, %s; check the cable and %s",
+			 CARRIER_PATIENCE / 1000, lacks,
+			 is_infiniband(&item->nic) ? "the subnet manager" : "the switch's port");
 }

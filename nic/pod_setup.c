@@ -78,7 +78,7 @@ static int mend_mac(const struct pod_setup *setup, struct error *err)
 	if (!setup->mending || !mac || text_equal(link->mac, mac) ||
 	    (link->master && !setup->config->vrf_name))
 		return 0;
-	return link_set_mac(route_of(setup), link->index, mac, err);
+	return link_give_mac(route_of(setup), link->index, mac, NULL, err);
 }
 
 static bool has_ipv6_address(const struct ip_config *config)
@@ -187,7 +187,7 @@ static int add_all(const struct pod_setup *setup, enum ip_kind kind, struct erro
 	return rc;
 }
 
-int pod_setup_run(const struct pod_setup *setup, struct error *err)
+int pod_setup_raise(const struct pod_setup *setup, struct error *err)
 {
 	int rc = set_name(setup, err);
 
@@ -196,24 +196,21 @@ int pod_setup_run(const struct pod_setup *setup, struct error *err)
 	rc = rc ?: join_vrf(setup, err);
 	rc = rc ?: set_from_inside(setup, err);
 	rc = rc ?: set_up(setup, err);
-	rc = rc ?: add_all(setup, IP_ADDRESSES, err);
+	return link_in_reset(route_of(setup), setup->link->index, rc, err);
+}
+
+int pod_setup_neighbors(const struct pod_setup *setup, struct error *err)
+{
+	return add_all(setup, IP_NEIGHBORS, err);
+}
+
+int pod_setup_addressing(const struct pod_setup *setup, struct error *err)
+{
+	int rc = add_all(setup, IP_ADDRESSES, err);
+
 	if (rc == 0 && setup->mending)
 		rc = pod_mend_subnet_routes(setup, err);
 	rc = rc ?: add_all(setup, IP_ROUTES, err);
 	rc = rc ?: add_all(setup, IP_RULES, err);
-	return rc ?: add_all(setup, IP_NEIGHBORS, err);
-}
-
-/* Neighbours may remember these addresses at another MAC. With arp_notify and ndisc_notify, the kernel
- * tells them whenever a link-layer address is set, and setting the broadcast address to what it is has no
- * other effect than emptying the link's neighbour table. A packet socket would take longer to close than
- * the rest of the hook takes to run. */
-int pod_setup_announce(const struct pod_setup *setup, struct error *err)
-{
-	const struct link *link = setup->link;
-	int rc =
-		*link->broadcast ? link_set_broadcast(route_of(setup), link->index, link->broadcast, err) : 0;
-
-	return rc < 0 ? error_wrap(err, rc, "announce the link's addresses")
-		      : add_all(setup, IP_NEIGHBORS, err);
+	return rc ?: pod_setup_neighbors(setup, err);
 }

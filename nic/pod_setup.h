@@ -18,10 +18,12 @@ struct pod_setup {
 /* Renames the link in the pod, and takes it down if the kernel insists. */
 int pod_setup_rename(const struct claimed_nic *nic, int index, const char *name, struct error *err);
 
-int pod_setup_run(const struct pod_setup *setup, struct error *err);
+/* All that goes through the link's driver, after which the link is up. -EAGAIN: see nic/link_retry.h. */
+int pod_setup_raise(const struct pod_setup *setup, struct error *err);
 
-/* Tells the neighbours of the link's addresses. The link must have its carrier. */
-int pod_setup_announce(const struct pod_setup *setup, struct error *err);
+/* Then its addresses, routes, rules and neighbours; or only the last. */
+int pod_setup_addressing(const struct pod_setup *setup, struct error *err);
+int pod_setup_neighbors(const struct pod_setup *setup, struct error *err);
 
 /* The steps that settings/setting_table.h names. They run inside the pod's namespace. */
 int pod_setup_ethtool(const struct pod_setup *setup, struct error *err);

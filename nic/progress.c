@@ -1,5 +1,6 @@
 /* What has become of a prepared claim, by its attach states. */
 #include "base/text.h"
+#include "nic/attach.h"
 #include "nic/find_link.h"
 #include "nic/pod_liveness.h"
 
@@ -19,6 +20,14 @@ bool nic_is_attached_to(const struct record *record, const struct record_device 
 
 	return record_is_of_this_boot(record) && nic_load_state(&nic, &ignored) == 0 && nic.state.finished &&
 	       text_equal(nic.state.pod_uid, pod_uid);
+}
+
+char *attach_warning(const struct record *record, const struct record_device *device)
+{
+	AUTO(nic_close) struct claimed_nic nic = nic_of(record, device, NULL);
+	struct error ignored;
+
+	return nic_load_state(&nic, &ignored) == 0 ? TAKE(nic.state.unmet) : NULL;
 }
 
 int nic_claim_is_intact(const struct record *record, struct error *err)

@@ -16,6 +16,7 @@ static const struct json_member pod_members[] = {
 static const struct json_member members[] = {
 	JSON_MEMBER(struct attach_state, finished, "finished"),
 	JSON_MEMBER(struct attach_state, waiting, "waiting"),
+	JSON_MEMBER(struct attach_state, unmet, "unmet"),
 	JSON_MEMBER(struct attach_state, pod_uid, "podUid"),
 	JSON_MEMBER(struct attach_state, pod_name, "podName"),
 	JSON_LIST(struct attach_state, others, other_count, "others", pod_members),

@@ -18,6 +18,7 @@ struct attach_state {
 	bool begun;    /* false if there is no such file */
 	bool finished; /* The device is in the pod, and configured. */
 	bool waiting;  /* But the hook has yet to see its carrier and GID, and to announce its addresses. */
+	char *unmet;   /* what the last container started without, in words; or NULL */
 
 	char *pod_uid, *pod_name; /* NULL if the runtime does not say */
 	struct attached_pod pod;

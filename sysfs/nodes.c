@@ -1,5 +1,6 @@
 #include "sysfs/nodes.h"
 
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -223,29 +224,74 @@ int sysfs_rdma_with_guid(const char *root, const char *guid, char **ret, struct 
 	return reader.rc;
 }
 
-int sysfs_gid_index(const char *root, const char *rdma, int port, const struct ip *address, int *ret,
-		    struct error *err)
+/* Returns 1 if the entry is the one sought, 0 if not, and -1 past the table's end. */
+static int match_gid(struct sysfs_dir port, int index, const struct ip *wanted, const char *ifname)
+{
+	AUTO_FREE char *gid_path = xasprintf("gids/%d", index);
+	AUTO_FREE char *text = reader_text(port, gid_path);
+	struct ip gid;
+
+	if (!text)
+		return reader_exists(port, gid_path) ? 0 : -1;
+	if (ip_parse(text, &gid) < 0 || ip_compare(&gid, wanted) != 0)
+		return 0;
+
+	AUTO_FREE char *type_path = xasprintf("gid_attrs/types/%d", index);
+	AUTO_FREE char *type = reader_text(port, type_path);
+	if (!text_equal(type, "RoCE v2"))
+		return 0;
+
+	AUTO_FREE char *link_path = xasprintf("gid_attrs/ndevs/%d", index);
+	AUTO_FREE char *link = reader_text(port, link_path);
+	return link ? text_equal(link, ifname) : !reader_exists(port, link_path);
+}
+
+int sysfs_gid_index(const struct gid_search *search, int *ret, struct error *err)
 {
 	struct sysfs_reader reader = { .err = err };
-	AUTO_DIR folder = reader_start(&reader, "%s/class/infiniband/%s/ports/%d", root, rdma, port);
-	struct ip wanted = { .family = AF_INET6, .bytes = { [10] = 0xff, [11] = 0xff } }, gid;
+	AUTO_DIR port = reader_start(&reader, "%s/class/infiniband/%s/ports/%d", search->root, search->rdma,
+				     search->port);
+	struct ip wanted = { .family = AF_INET6, .bytes = { [10] = 0xff, [11] = 0xff } };
+	size_t size = ip_size(search->address);
+	int index = search->last, match;
 
-	memcpy(wanted.bytes + sizeof(wanted.bytes) - ip_size(address), address->bytes, ip_size(address));
-	*ret = -1;
-	for (int index = 0; reader.rc == 0 && *ret < 0; index++) {
-		AUTO_FREE char *gid_path = xasprintf("gids/%d", index);
-		AUTO_FREE char *text = reader_text(folder, gid_path);
-
-		if (!text && !reader_exists(folder, gid_path))
-			break;
-		if (!text || ip_parse(text, &gid) < 0 || ip_compare(&gid, &wanted) != 0)
-			continue;
-
-		AUTO_FREE char *type_path = xasprintf("gid_attrs/types/%d", index);
-		AUTO_FREE char *type = reader_text(folder, type_path);
-
-		if (text_equal(type, "RoCE v2"))
-			*ret = index;
+	memcpy(wanted.bytes + sizeof(wanted.bytes) - size, search->address->bytes, size);
+	match = index >= 0 && match_gid(port, index, &wanted, search->ifname) > 0;
+	for (int next = 0; match == 0 && reader.rc == 0; next++) {
+		index = next;
+		match = match_gid(port, index, &wanted, search->ifname);
 	}
+	if (reader.rc == 0)
+		*ret = match > 0 ? index : -1;
 	return reader.rc;
+}
+
+bool sysfs_port_is_active(const char *root, const char *rdma, int port)
+{
+	struct error ignored;
+	struct sysfs_reader reader = { .err = &ignored };
+	AUTO_DIR folder = reader_start(&reader, "%s/class/infiniband/%s/ports/%d", root, rdma, port);
+
+	return folder.fd >= 0 && rdma_port_active(folder, 0) != 0;
+}
+
+char *sysfs_representor(const char *root, const struct sysfs_device *function)
+{
+	struct error ignored;
+	struct sysfs_reader reader = { .err = &ignored };
+	AUTO_DIR links = reader_start(&reader, "%s/%s/net", root, function->pf_id);
+	AUTO(drop_names) char **names = reader_list(links, ".", "");
+	AUTO_FREE char *pattern =
+		xasprintf("*%cf%d", function->type == SYSFS_SF ? 's' : 'v', function->index);
+
+	for (char **name = names; *name; name++) {
+		AUTO_FREE char *path = xasprintf("%s/phys_port_name", *name);
+		AUTO_FREE char *port = NULL;
+
+		/* One that starts with c is another host's, on a DPU. */
+		if (reader_detail(links, path, &port) && port && *port != 'c' &&
+		    fnmatch(pattern, port, 0) == 0)
+			return xstrdup(*name);
+	}
+	return NULL;
 }

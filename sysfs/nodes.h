@@ -1,10 +1,11 @@
-/* What a process needs to open a device: its nodes, and for RoCE a GID index. */
+/* What a process needs to open a device: its nodes, a port that is active, and for RoCE a GID index. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "base/address.h"
 #include "base/error.h"
+#include "sysfs/sysfs_device.h"
 
 struct device_node {
 	char *path, *host_path; /* in the container, and on the host */
@@ -38,9 +39,22 @@ int sysfs_rdma_node_guid(const char *root, const char *rdma, char **ret, struct 
 /* The other way round. */
 int sysfs_rdma_with_guid(const char *root, const char *guid, char **ret, struct error *err);
 
+struct gid_search {
+	const char *root, *rdma;
+	int port;
+	const struct ip *address;
+	const char *ifname; /* Another link on the port may have the same address. */
+	int last;           /* the index that it had, or -1 */
+};
+
 /* Gives the index of the address's RoCE v2 entry in the port's GID table, or -1 if it has none. */
-int sysfs_gid_index(const char *root, const char *rdma, int port, const struct ip *address, int *ret,
-		    struct error *err);
+int sysfs_gid_index(const struct gid_search *search, int *ret, struct error *err);
+
+/* False for a port that has gone or cannot be read, and true for one that has no state to tell. */
+bool sysfs_port_is_active(const char *root, const char *rdma, int port);
+
+/* The name of the link that stands for a VF or scalable function on its PF, or NULL. The caller frees it. */
+char *sysfs_representor(const char *root, const struct sysfs_device *function);
 
 /* Whether the RDMA device has no uverbs node. False when in doubt. */
 bool sysfs_rdma_lacks_uverbs(const char *root, const char *rdma);

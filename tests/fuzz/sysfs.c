@@ -124,7 +124,8 @@ int fuzz_sysfs(struct bytes input, struct error *err)
 	pci_gpus_clear(&gpus);
 	read_cpus(root);
 	PROMISE(ip_parse("192.0.2.7", &address) == 0);
-	sysfs_gid_index(root, "mlx5_0", 1, &address, &(int){ 0 }, &ignored);
+	sysfs_gid_index(&(struct gid_search){ root, "mlx5_0", 1, &address, "eth0", -1 }, &(int){ 0 },
+			&ignored);
 	sysfs_rdma_nodes(&(struct node_search){ root, root, &nodes }, "mlx5_0", true, true, &ignored);
 	return sysfs_scan(root, read_device, read_owner, root, err);
 }

@@ -29,6 +29,7 @@ class Fault:
     name: str
     errno: int  # 0 kills
     lasting: bool = False  # later steps fail too, so the rollback does
+    times: int = 1  # or else this many steps in a row
 
 
 KILL = Fault("SIGKILL", 0)
@@ -70,7 +71,7 @@ class Injector:
     @contextlib.contextmanager
     def armed(self, phase: str, step: int, fault: Fault) -> Iterator[None]:
         """Step 0 never comes. Afterwards `steps` has those that did."""
-        last = 1_000_000 if fault.lasting else step
+        last = 1_000_000 if fault.lasting else step and step + fault.times - 1
         self._sh(': >steps; echo "$1" >plan', f"{THREADS[phase]} {step} {last} {fault.errno}")
         try:
             yield

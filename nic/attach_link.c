@@ -1,0 +1,101 @@
+/* Phase 4 of a pass: the links get all that their claims say. */
+#include <stdlib.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "nic/attach_item.h"
+#include "nic/pod_mend.h"
+
+/* A new MAC makes the kernel delete the link's GIDs and add them again, and nothing tells when it has. */
+#define GID_REBUILD 250
+
+static void replace_text(char **text, const char *value)
+{
+	free(*text);
+	*text = value && *value ? xstrdup(value) : NULL;
+}
+
+int attach_plan_link(struct attach_pass *pass, struct attach_item *item, struct error *err)
+{
+	struct claimed_nic *nic = &item->nic;
+	int rc = 0;
+
+	(void)pass;
+	if (nic_mode_brings_link(nic->mode)) {
+		item->config = ip_config_make(nic->settings, nic->original, item->link.index);
+		item->setup = (struct pod_setup){ nic, &item->config, &item->link,
+						  .mending = item->task == TASK_MEND };
+	}
+	if (item->setup.mending) {
+		rc = pod_mend_clear_way(&item->setup, &item->link, err);
+	} else if (item->setup.nic) {
+		/* Once the link has lost its tag, only the attach state says which it is. */
+		nic->state.index = item->link.index;
+		nic->state.kind = xstrdup(item->link.kind);
+		nic->state.rules = json_incref(item->config.entries[IP_RULES]);
+		replace_text(&nic->state.seen.mac, item->link.mac);
+		rc = nic_save_state(nic, err);
+	}
+	item->before = item->link;
+	return rc;
+}
+
+int attach_raise_link(struct attach_pass *pass, struct attach_item *item, struct error *err)
+{
+	if (item->raised || !item->setup.nic)
+		return 0;
+
+	int rc = pod_setup_raise(&item->setup, err);
+	item->raised = rc == 0;
+	if (rc != -EAGAIN)
+		return rc;
+	/* The next try goes on from where this one got. */
+	rc = link_get(pass->pod->route, item->link.index, &item->link, err);
+	return rc ?: -EAGAIN;
+}
+
+/* What a container adds to the link later is its own, and no part of the description. */
+static int note_addresses(const struct attach_pass *pass, struct attach_item *item, struct error *err)
+{
+	json_auto_t *addresses = NULL;
+	int rc = 0;
+
+	if (item->link.index)
+		rc = ip_list(pass->pod->route, IP_ADDRESSES, item->link.index, &addresses, err);
+	else if (pass->identity.host_network)
+		addresses = json_incref(json_at(item->nic.original->snapshot, ip_kind_key(IP_ADDRESSES)));
+	item->nic.state.seen.addresses = ip_config_global_addresses(addresses);
+	return rc;
+}
+
+/* Whether the device has just been given a reason to lose its carrier, or its port's state. */
+static bool starts_anew(const struct attach_item *item)
+{
+	return item->task == TASK_ATTACH ||
+	       (item->link.up && (!item->before.up || !text_equal(item->before.mac, item->link.mac)));
+}
+
+int attach_configure(struct attach_pass *pass, struct attach_item *item, struct error *err)
+{
+	struct claimed_nic *nic = &item->nic;
+	struct attach_state *state = &nic->state;
+	int rc = item->setup.nic ? pod_setup_addressing(&item->setup, err) : 0;
+
+	if (rc == 0 && item->link.index)
+		rc = link_get(pass->pod->route, item->link.index, &item->link, err);
+	if (rc == 0 && item->task == TASK_ATTACH)
+		rc = note_addresses(pass, item, err);
+	if (rc < 0 || item->task == TASK_JOIN)
+		return rc;
+	if (nic->mode->owns)
+		nic_rdma_copy(&item->rdma, true, &state->rdma, &state->rdma_count);
+	replace_text(&state->seen.ifname,
+		     nic_mode_brings_link(nic->mode) ? nic->settings->interface.name : item->link.name);
+	replace_text(&state->seen.mac, item->link.mac);
+	state->seen.mtu = item->link.mtu;
+	if (!text_equal(item->before.mac, item->link.mac))
+		item->gid_due = clock_now() + GID_REBUILD;
+	state->waiting |= starts_anew(item);
+	state->finished = true;
+	return 0;
+}

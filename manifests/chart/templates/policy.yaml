@@ -45,7 +45,8 @@ spec:
     - expression: >-
         request.resource.resource != "ipaddresses" || variables.objects.all(address,
         address.metadata.?labels[?"ipaddress.kubernetes.io/managed-by"].orValue("") == {{ $driver }} &&
-        address.spec.parentRef.resource == "resourceclaims" &&
+        (address.spec.parentRef.resource == "resourceclaims" ||
+        address.spec.parentRef.resource == "nodes" && address.spec.parentRef.name == variables.node) &&
         address.metadata.?ownerReferences.orValue([]).all(owner,
         owner.kind == "Namespace" || owner.kind == "Node" && owner.name == variables.node) &&
         (request.operation == "DELETE" || (size(variables.node) > 63

@@ -17,10 +17,11 @@ static const struct list_kind {
 	const char *lead;     /* NCCL takes names as prefixes unless the list opens with '=' */
 	enum own_variable of;
 	bool with_port;
+	const char *traffic_class; /* the variable from which that library takes it, or NULL */
 } list_kinds[] = {
-	{ "pcidevice", NULL, "", OWN_PCI_ADDRESS, false },
-	{ "nccl", "NCCL_IB_HCA", "=", OWN_RDMA_DEVICE, true },
-	{ "ucx", "UCX_NET_DEVICES", "", OWN_RDMA_DEVICE, true },
+	{ "pcidevice", NULL, "", OWN_PCI_ADDRESS, false, NULL },
+	{ "nccl", "NCCL_IB_HCA", "=", OWN_RDMA_DEVICE, true, "NCCL_IB_TC" },
+	{ "ucx", "UCX_NET_DEVICES", "", OWN_RDMA_DEVICE, true, "UCX_IB_TRAFFIC_CLASS" },
 };
 
 static const char *own_value(const struct record_device *device, const struct nic_description *description,
@@ -63,6 +64,7 @@ static json_t *device_plugin_info(const struct nic_description *description)
 		const char *prefix, *section, *key;
 	} nodes[] = {
 		{ "/dev/vfio/vfio", "vfio", "mount" },
+		{ "/dev/vfio/devices/", NULL, NULL },
 		{ "/dev/vfio/", "vfio", "dev-mount" },
 		{ "/dev/vhost-net", "vhost", "net-mount" },
 		{ "/dev/net/tun", "vhost", "tun-mount" },
@@ -77,10 +79,11 @@ static json_t *device_plugin_info(const struct nic_description *description)
 		const char *path = description->nodes.items[n].path;
 
 		for (size_t i = 0; i < ARRAY_SIZE(nodes); i++) {
-			if (text_starts_with(path, nodes[i].prefix)) {
+			if (!text_starts_with(path, nodes[i].prefix))
+				continue;
+			if (nodes[i].section)
 				json_set_text(json_ensure_object(info, nodes[i].section), nodes[i].key, path);
-				break;
-			}
+			break;
 		}
 	}
 	if (json_at(info, "rdma"))
@@ -129,14 +132,52 @@ char *variables_stem(const struct record *record, const struct record_device *de
 	return as_variable(xasprintf("NICDRA_%s_%s", record->alias, device->key), "-.");
 }
 
+/* Those that follow from the settings alone, in a new object. */
+static json_t *fixed_variables(const struct nic_settings *settings)
+{
+	json_t *fixed = json_object();
+
+	for (size_t i = 0; i < ARRAY_SIZE(list_kinds); i++)
+		if (settings->rdma.traffic_class >= 0 && list_kinds[i].traffic_class &&
+		    json_array_has_text(settings->env, list_kinds[i].option))
+			json_object_set_new(fixed, list_kinds[i].traffic_class,
+					    json_sprintf("%d", settings->rdma.traffic_class));
+	json_object_update(fixed, (json_t *)settings->variables);
+	return fixed;
+}
+
+int variables_check_agree(const struct record_device *device, const struct record_device *other,
+			  struct error *err)
+{
+	json_auto_t *own = fixed_variables(&device->settings), *theirs = fixed_variables(&other->settings);
+	const char *name;
+	json_t *value;
+
+	json_object_foreach(own, name, value) {
+		const json_t *rival = json_object_get(theirs, name);
+
+		if (rival && !json_equal(rival, value))
+			return error_set(
+				err, -EINVAL,
+				"it sets %s to \"%.80s\", and the container's device %s sets it to "
+				"\"%.80s\"; make the two agree, or give them to different containers",
+				name, json_string_value(value), other->offer, json_string_value(rival));
+	}
+	return 0;
+}
+
 json_t *variables_for(const struct record *record, const struct claim_description *description,
 		      size_t position)
 {
 	const struct record_device *device = &record->devices[position];
 	const struct nic_description *own = &description->devices[position];
 	AUTO_FREE char *stem = variables_stem(record, device);
-	json_t *variables = json_array();
+	json_auto_t *fixed = fixed_variables(&device->settings);
+	json_t *variables = json_array(), *value;
+	const char *key;
 
+	json_object_foreach(fixed, key, value)
+		add(variables, key, "", json_string_value(value));
 	for (enum own_variable which = 0; which < OWN_VARIABLE_COUNT; which++)
 		add(variables, stem, own_suffixes[which], own_value(device, own, which));
 	for (size_t i = 0; i < ARRAY_SIZE(list_kinds); i++) {

@@ -10,6 +10,10 @@ json_t *variables_for(const struct record *record, const struct claim_descriptio
 /* What the names of a device's own variables start with. The caller frees it. */
 char *variables_stem(const struct record *record, const struct record_device *device);
 
+/* Fails if two devices of one container give a variable different values. */
+int variables_check_agree(const struct record_device *device, const struct record_device *other,
+			  struct error *err);
+
 /* In what follows, environment is a container's final array of "NAME=value". */
 
 /* Whether it has the device's own variables, with the values that they should have now. */

@@ -27,7 +27,9 @@
 	ROW(numa, "numa", NUMA, CHOICE("warn", "require"), \
 	    ANYONE, READ_IN("cdi/numa.c"), ENDS_WITH_POD) \
 	ROW(env, "env", JSON, LIST(CHOICE("pcidevice", "nccl", "ucx"), 3), \
-	    ANYONE, READ_IN("cdi/variables.c"), ENDS_WITH_POD)
+	    ANYONE, READ_IN("cdi/variables.c"), ENDS_WITH_POD) \
+	ROW(variables, "variables", JSON, &container_schema_variables, \
+	    ADMIN_ONLY, READ_IN("cdi/variables.c"), ENDS_WITH_POD)
 
 /* Forwarding on a child link, like LRO off, makes the kernel turn LRO off on the parent. */
 #define TURNS_OFF_LRO "turn off LRO on the host's NIC"
@@ -75,7 +77,7 @@
 	    WITH_ALLOW("qos", ALLOW_NUMBERS(QOS_MAX)), ON_PF, UNDO_VF) \
 	ROW(vlan_proto, "vlanProto", TEXT, &nic_schema_vlan_protocol, \
 	    WITH_ALLOW("vlanProtos", ALLOW_CHOICES(&nic_schema_vlan_protocol, 2)), ON_PF, UNDO_VF) \
-	ROW(mac, "mac", TEXT, &mac_address, \
+	ROW(mac, "mac", TEXT, &vf_mac, \
 	    WITH_ALLOW("mac"), ON_PF, UNDO_VF | UNDO_LINK) \
 	ROW(spoof_check, "spoofCheck", FLAG, &schema_boolean, \
 	    WITH_ALLOW("spoofCheck"), ON_PF, UNDO_VF) \
@@ -94,6 +96,13 @@
 	ROW(umad, "umad", FLAG, &schema_boolean, \
 	    WITH_ALLOW("umad"), READ_IN("nic/describe.c"), ENDS_WITH_POD) \
 	ROW(issm, "issm", FLAG, &schema_boolean, \
-	    WITH_ALLOW("issm"), READ_IN("nic/describe.c"), ENDS_WITH_POD)
+	    WITH_ALLOW("issm"), READ_IN("nic/describe.c"), ENDS_WITH_POD) \
+	ROW(memlock, "memlock", TEXT, &container_schema_memlock, \
+	    WITH_ALLOW("memlock"), READ_IN("cdi/hook/memlock.c"), ENDS_WITH_POD) \
+	ROW(traffic_class, "trafficClass", NUMBER, INTEGER(0, TRAFFIC_CLASS_MAX), \
+	    WITH_ALLOW("trafficClasses", ALLOW_NUMBERS(TRAFFIC_CLASS_MAX), SHARED_REFUSES( \
+		{ .reason = "it would hold for the shared NIC's other users too; set it on the host, " \
+			    "or set NCCL_IB_TC or UCX_IB_TRAFFIC_CLASS in variables" })), \
+	    READ_IN("nic/traffic_class.c"), UNDO_BY_MODE)
 
 // clang-format on

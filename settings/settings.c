@@ -79,10 +79,17 @@ void nic_settings_set_pool_address(struct nic_settings *settings, const char *ci
 	decode(settings);
 }
 
+void nic_settings_set_vf_address(struct nic_settings *settings, const char *key, const char *address)
+{
+	json_set_text(json_at(settings->json, "vf"), key, address);
+	decode(settings);
+}
+
 void nic_settings_make_passive(struct nic_settings *settings)
 {
 	json_object_del(settings->json, "interface");
 	json_object_del(settings->json, "vf");
+	json_object_del(json_at(settings->json, "rdma"), "trafficClass");
 	nic_settings_set_attach(settings, ATTACH_NONE);
 }
 

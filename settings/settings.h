@@ -6,6 +6,8 @@
 
 #include "settings/setting_table.h"
 
+#define TRAFFIC_CLASS_MAX 255
+
 enum attach { ATTACH_UNSET, ATTACH_POD, ATTACH_CNI, ATTACH_VFIO, ATTACH_NONE };
 enum numa_policy { NUMA_IGNORE, NUMA_WARN, NUMA_REQUIRE };
 
@@ -20,10 +22,10 @@ typedef enum numa_policy setting_NUMA; /* NUMA_IGNORE */
 /* The table's undo column: the parts of a device that unprepare compares with how it found them. */
 enum undo {
 	ENDS_WITH_POD = 0, /* It changes nothing that outlives the pod. */
-	UNDO_BY_MODE = 0, /* It changes a link that its attach mode puts back in any case: see nic/modes.c. */
-	UNDO_VF = 1,      /* the VF's settings on its PF */
-	UNDO_DRIVER = 2,  /* which driver has the function */
-	UNDO_LINK = 4,    /* all of nic/link_snapshot.h */
+	UNDO_BY_MODE = 0,  /* The hook sets it on a link or an RDMA device, which is put back in any case. */
+	UNDO_VF = 1,       /* the VF's settings on its PF */
+	UNDO_DRIVER = 2,   /* which driver has the function */
+	UNDO_LINK = 4,     /* all of nic/link_snapshot.h */
 };
 
 #define SETTING_MEMBER(member, key, storage, type, who, apply, undo) setting_##storage member;
@@ -54,6 +56,7 @@ void nic_settings_clear(struct nic_settings *settings);
 void nic_settings_set_attach(struct nic_settings *settings, enum attach attach);
 void nic_settings_set_interface_name(struct nic_settings *settings, const char *name);
 void nic_settings_set_pool_address(struct nic_settings *settings, const char *cidr, const char *gateway);
+void nic_settings_set_vf_address(struct nic_settings *settings, const char *key, const char *address);
 
 /* Drops all that would change a device, for admin access. */
 void nic_settings_make_passive(struct nic_settings *settings);

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "cdi/hook/bound_nodes.h"
+#include "cdi/hook/memlock.h"
 #include "cdi/numa.h"
 #include "cdi/spec.h"
 #include "cdi/variables.h"
@@ -190,10 +191,31 @@ static int check_container(struct container_start *start, const struct wanted_de
 {
 	int rc = check_stem(start, wanted, err);
 
+	for (const struct wanted_device *other = start->devices; other < wanted; other++)
+		rc = rc ?: variables_check_agree(wanted->device, other->device, err);
 	rc = rc ?: check_lists(start, wanted, err);
 	rc = rc ?: numa_check(wanted->record, wanted->device, start->state->pid, err);
 	rc = rc ?: nic_inspect_again(wanted->record, wanted->device, err);
 	return rc < 0 ? blame(start, wanted, rc, err) : 0;
+}
+
+/* The limit is one for the container, so the device that asks for most decides it. */
+static int limit_memory(struct container_start *start, struct error *err)
+{
+	const struct wanted_device *decider = NULL;
+	unsigned long long most = 0;
+
+	for (size_t i = 0; i < start->device_count; i++) {
+		unsigned long long asked = memlock_asked(&start->devices[i].device->settings);
+
+		if (asked > most) {
+			most = asked;
+			decider = &start->devices[i];
+		}
+	}
+
+	int rc = decider ? memlock_set(start->state->pid, &start->config, most, err) : 0;
+	return rc < 0 ? blame(start, decider, rc, err) : 0;
 }
 
 /* A spec is written from all its claim's devices, so one that a killed hook left without its nodes must be
@@ -288,6 +310,7 @@ static int start_container(struct container_start *start, struct error *err)
 		rc = undo_interrupted(start, start->records[i], err);
 	for (size_t i = 0; rc == 0 && i < start->device_count; i++)
 		rc = check_container(start, &start->devices[i], err);
+	rc = rc ?: limit_memory(start, err);
 	if (rc < 0)
 		return rc;
 	bound_nodes_hold(&start->config, &bound);

@@ -43,7 +43,7 @@ spec:
           ibv_rc_pingpong -d "$NICDRA_NET_NIC_0_RDMA_DEVICE" -g "$gid" -n 100
       securityContext:
         capabilities:
-          add: [IPC_LOCK]  # RDMA pins its buffers
+          add: [IPC_LOCK]  # RDMA pins its buffers. For a user other than root, see rdma.memlock.
       resources:
         claims:
           - name: net
@@ -89,7 +89,7 @@ spec:
           done
       securityContext:
         capabilities:
-          add: [IPC_LOCK]  # RDMA pins its buffers
+          add: [IPC_LOCK]  # RDMA pins its buffers. For a user other than root, see rdma.memlock.
       resources:
         claims:
           - name: net

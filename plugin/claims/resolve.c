@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "plugin/claims/interface_names.h"
+#include "plugin/claims/stable_address.h"
 #include "plugin/config/nic_config.h"
 #include "plugin/model/offer.h"
 
@@ -305,6 +306,7 @@ int resolve_record(const struct resolve_input *input, struct record **ret, struc
 		if (rc < 0)
 			return error_wrap(err, rc, "device %.80s", allocation->results[i].device);
 	}
+	stable_addresses_assign(record, input->metadata->extended);
 	rc = check_unique(record, err);
 	rc = rc ?: interface_names_assign(record, err);
 	if (rc < 0)

@@ -6,8 +6,9 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "plugin/config/container_schema.h"
 #include "plugin/config/values.h"
-#include "settings/setting_table.h"
+#include "settings/settings.h"
 
 /* The types that the table's rows name are defined in this file, each before its section's fields. */
 #define SETTING_FIELD(member, key, storage, parsed_as, who, apply, undo) { key, .type = (parsed_as) },
@@ -43,10 +44,17 @@ static json_t *parse_mac(const char *text)
 	return json_string(hwaddr_text(mac, sizeof(mac)).text);
 }
 
+static json_t *parse_vf_mac(const char *text)
+{
+	return strcasecmp(text, "stable") == 0 ? json_string("stable") : parse_mac(text);
+}
+
 static json_t *parse_guid(const char *text)
 {
 	uint8_t guid[8];
 
+	if (strcasecmp(text, "stable") == 0)
+		return json_string("stable");
 	if (hwaddr_parse(text, guid, sizeof(guid)) < 0 || all_bytes_are(guid, sizeof(guid), 0) ||
 	    all_bytes_are(guid, sizeof(guid), 0xff))
 		return NULL;
@@ -282,10 +290,15 @@ const struct type nic_schema_vlan_protocol = {
 	.choices = (const char *const[]){ "802.1q", "802.1ad", NULL },
 };
 
+static const struct type vf_mac = {
+	.read = schema_text,
+	.parse = parse_vf_mac,
+	.accepts = "a MAC address that is neither multicast nor zero, such as 02:00:00:00:00:07, or stable",
+};
 static const struct type port_guid = {
 	.read = schema_text,
 	.parse = parse_guid,
-	.accepts = "eight hex pairs, not all 00 or ff, such as 02:00:00:00:00:00:00:07",
+	.accepts = "eight hex pairs, not all 00 or ff, such as 02:00:00:00:00:00:00:07, or stable",
 };
 
 static const struct field vf_fields[] = { VF_SETTINGS(SETTING_FIELD){ 0 } };
@@ -342,7 +355,9 @@ static int check_settings(const struct config_node *at, json_t *config, struct e
 {
 	json_object_del(config, "apiVersion");
 	json_object_del(config, "kind");
-	return nic_schema_check_attach(at, config, json_text_at(config, "attach"), err);
+
+	int rc = container_schema_check(at, config, err);
+	return rc ?: nic_schema_check_attach(at, config, json_text_at(config, "attach"), err);
 }
 
 static int check_document(const struct config_node *at, json_t *config, struct error *err)

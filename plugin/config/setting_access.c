@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "plugin/config/allow.h"
-#include "settings/setting_table.h"
+#include "settings/settings.h"
 
 #define GENERAL_ROW(member, key, storage, type, who, apply, undo) { NULL, key, key, (who) },
 #define INTERFACE_ROW(member, key, storage, type, who, apply, undo)                                          \

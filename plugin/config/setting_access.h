@@ -17,7 +17,7 @@ enum who {
 
 /* A value that nobody may ask of a shared NIC. */
 struct shared_refusal {
-	const char *value; /* a choice, or NULL for a flag that is true */
+	const char *value; /* a choice, or NULL for any value but false */
 	const char *reason;
 	bool fine_as_default; /* A shared group's defaults may have it, for a class or a claim to replace. */
 };

@@ -12,7 +12,7 @@ static int check_row(const struct config_node *at, const struct access_row *row,
 
 	for (; refusal && refusal->reason; refusal++) {
 		bool asked = refusal->value ? text_equal(json_string_value(value), refusal->value)
-					    : json_is_true(value);
+					    : value && !json_is_false(value);
 
 		if (asked && !(defaults && refusal->fine_as_default))
 			return member_fail(&section, row->key, err, "%s", refusal->reason);

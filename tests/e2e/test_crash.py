@@ -8,6 +8,7 @@ import grpc
 import pytest
 
 from lab import faults, rich
+from lab.configfs import default_class
 from lab.netns import HOST
 from lab.util import mounts_below, run
 
@@ -27,6 +28,7 @@ class VethSweep(faults.Sweep):
         self.daemon.wrapper = self.injector.wrapper
         self.daemon.wrap_hook(self.injector.hook_wrapper)
         self.container = None
+        self.traffic_class = default_class(hardware, hardware.vfs[1], 32)
         pod.run("sh", "-c", "echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad")
 
     def start_daemon(self):
@@ -41,6 +43,7 @@ class VethSweep(faults.Sweep):
 
     def check_pod(self):
         rich.check_pod(self.pod)
+        assert self.traffic_class.read_text() == "106"
         rich.wait_link_local(self.pod, "net1", "net2", "net3")
 
     def host_state(self):
@@ -52,6 +55,7 @@ class VethSweep(faults.Sweep):
             *rich.picture(HOST, *(vf.ifname for vf in self.hardware.vfs)),
             *(f"in the pod: {line}" for line in rich.picture(self.pod)),
             *map(str, files),
+            f"traffic class {self.traffic_class.read_text()}",
             *(each["metadata"]["name"] for each in addresses),
         }
 
@@ -69,7 +73,10 @@ def test_a_fault_at_any_step_leaves_the_claim_whole_or_undone(
     daemon, plugin, claims, hardware, sandbox, kube, phase
 ):
     with rich.routed_rail(hardware):
-        daemon.configure(rich.node_config(hardware))
+        config = rich.node_config(hardware)
+        job = {"rdma": {"trafficClass": 106, "memlock": "32Ki"}, "variables": {"NCCL_IB_SL": "0"}}
+        config["groups"][1]["defaults"] = job
+        daemon.configure(config)
         claim, rival = rich.claim(claims, hardware), claims.allocated(hardware.vfs[1].name)
         steps = VethSweep(sandbox(), hardware, kube, daemon, plugin, claim, rival).run(phase)
     for call in EXPECTED_CALLS[phase]:

@@ -105,6 +105,9 @@ SAMPLES = {
         arrange=leave_the_numa_node_no_cpu,
     ),
     "env": Sample(["nccl"], lambda _, container: "NCCL_IB_HCA" in container.env),
+    "variables": Sample(
+        {"NCCL_IB_SL": "3"}, lambda _, container: container.env.get("NCCL_IB_SL"), "3"
+    ),
     "interface.name": Sample("fast0", lambda pod, _: list(pod.links()), ["lo", "fast0"]),
     "interface.mtu": Sample(4000, lambda pod, _: net1(pod)["mtu"], 4000),
     "interface.addresses": Sample(["192.0.2.7/24"], addresses, ["192.0.2.7/24"]),
@@ -152,6 +155,12 @@ SAMPLES = {
     "vf.guid": ShownBy("tests/unit/test_netlink_replies.c", "a_setting_is_sent_alone"),
     "rdma.umad": Sample(True, has_node("/dev/infiniband/umad")),
     "rdma.issm": Sample(True, has_node("/dev/infiniband/issm")),
+    "rdma.memlock": ShownBy(
+        "tests/vm/test_jobs.py", "test_a_restricted_pod_registers_large_buffers_only_with_memlock"
+    ),
+    "rdma.trafficClass": ShownBy(
+        "tests/vm/test_jobs.py", "test_a_traffic_class_outlasts_the_move_and_the_hosts_comes_back"
+    ),
 }
 
 

@@ -88,6 +88,16 @@ static void the_normal_form_holds_only_what_was_asked(void **state)
 		{ .claim = INTERFACE("sysctls: {net.ipv4.conf.IFNAME.arp_ignore: 1}, vrf: {name: red}"),
 		  .gives = INTERFACE("sysctls: {net.ipv4.conf.IFNAME.arp_ignore: '1'}, vrf: {name: red}") },
 		{ .claim = "{numa: require, env: nccl}", .gives = "{numa: require, env: [nccl]}" },
+		{ .class = "{vf: {mac: Stable, guid: stable}}",
+		  .gives = "{vf: {mac: stable, guid: stable}}" },
+		{ .class = "{rdma: {memlock: Unlimited}}", .gives = "{rdma: {memlock: unlimited}}" },
+		{ .class = "{rdma: {memlock: 1.5Gi}}", .gives = "{rdma: {memlock: '1610612736'}}" },
+		{ .class = "{rdma: {memlock: 64M}}", .gives = "{rdma: {memlock: '64000000'}}" },
+		{ .class = "{rdma: {memlock: '1e9'}}", .gives = "{rdma: {memlock: '1000000000'}}" },
+		{ .class = "{rdma: {memlock: 68719476736}}", .gives = "{rdma: {memlock: '68719476736'}}" },
+		{ .group = "defaults: {variables: {A: 010, B: true, C: 1.50}}",
+		  .class = "{variables: {D: 4}}",
+		  .gives = "{variables: {A: '010', B: 'true', C: '1.50', D: '4'}}" },
 	};
 
 	(void)state;
@@ -106,6 +116,21 @@ static void mistakes_are_named(void **state)
 		{ "{attach: move}", "use pod, cni, vfio or none" },
 		{ "{env: [nccl, 'A=b']}", "env[1]: \"A=b\" is not accepted" },
 		{ "{vf: {vlan: 4096}}", "vf.vlan: 4096 is not accepted; use an integer from 0 to 4094" },
+		{ "{rdma: {trafficClass: 256}}", "rdma.trafficClass: 256 is not accepted" },
+		{ "{rdma: {memlock: 0}}", "rdma.memlock: 0 is not accepted; use unlimited" },
+		{ "{rdma: {memlock: -1}}", "rdma.memlock: -1 is not" },
+		{ "{rdma: {memlock: 2GB}}", "rdma.memlock: \"2GB\" is not" },
+		{ "{rdma: {memlock: 512m}}", "rdma.memlock: \"512m\" is not" },
+		{ "{rdma: {memlock: '0x10'}}", "rdma.memlock: \"0x10\" is not" },
+		{ "{rdma: {memlock: '1e999'}}", "rdma.memlock: \"1e999\" is not" },
+		{ "{rdma: {memlock: true}}", "rdma.memlock: true is not" },
+		{ "{variables: {'A=B': c}}", "this name is not accepted" },
+		{ "{variables: {NICDRA_X_RDMA_DEVICE: c}}", "with neither NICDRA_ nor PCIDEVICE_" },
+		{ "{variables: {A: \"b\\nc\"}}", "no control characters" },
+		{ "{variables: {A: [b]}}", "variables.A: " },
+		{ "{variables: {NCCL_IB_HCA: mlx5}}, {env: nccl}", "env: nccl sets NCCL_IB_HCA too" },
+		{ INTERFACE("neighbors: {destination: 192.0.2.1, hardwareAddr: stable}"),
+		  "\"stable\" is not" },
 		{ "{vf: {vlan: -1}}", "vf.vlan: -1 is not" },
 		{ "{vf: {vlan: 1.5}}", "vf.vlan: 1.5 is not" },
 		{ "{vf: {vlan: null}}", "an empty value is not" },
@@ -291,6 +316,8 @@ static void a_shared_nic_refuses_what_would_take_it_whoever_asks(void **state)
 		{ "{attach: cni}", "attach: cni would take a shared NIC from its other users" },
 		{ INTERFACE("inherit: true"), "interface.inherit: the host keeps the addresses" },
 		{ "{vf: {maxTxRateMbps: 1}}", "vf: these settings need a VF of their own" },
+		{ "{rdma: {trafficClass: 0}}",
+		  "rdma.trafficClass: it would hold for the shared NIC's other" },
 		{ "{vf: {trust: false}}", "vf: these settings need a VF of their own" },
 	};
 	static const struct example defaults[] = {
@@ -301,8 +328,8 @@ static void a_shared_nic_refuses_what_would_take_it_whoever_asks(void **state)
 	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		try((struct example){ SHARED, .class = cases[i][0], .fails = cases[i][1] });
-		try((struct example){ SHARED "allow: {vfio: true, trust: true}", .claim = cases[i][0],
-				      .fails = cases[i][1] });
+		try((struct example){ SHARED "allow: {vfio: true, trust: true, trafficClasses: true}",
+				      .claim = cases[i][0], .fails = cases[i][1] });
 	}
 	TRY_ALL(defaults);
 }

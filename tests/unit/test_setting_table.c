@@ -95,7 +95,8 @@ static json_t *two_values(const struct access_row *row)
 	json_auto_t *candidates =
 		parse_json("[true, false, 1, 2, 1500, 9000, 'a', 'b', '192.0.2.7/24', '192.0.2.8/24', "
 			   "'02:00:00:00:00:01', "
-			   "'02:00:00:00:00:02', '02:00:00:00:00:00:00:01', '02:00:00:00:00:00:00:02']");
+			   "'02:00:00:00:00:02', '02:00:00:00:00:00:00:01', '02:00:00:00:00:00:00:02', "
+			   "{'A': '1'}, {'A': '2'}]");
 	json_t *values = json_array();
 
 	for (const char *const *choice = type->choices; choice && *choice; choice++)

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "base/text.h"
+#include "plugin/apiserver/guid_reservation.h"
 #include "plugin/apiserver/publisher.h"
 #include "plugin/claims/lost_specs.h"
 #include "plugin/claims/record_watch.h"
@@ -25,6 +26,7 @@
 #define DEVICE_PLUGINS_PERIOD ((msec_t)60 * 1000)
 #define KUBELET_WAIT 2000
 #define STOP_GRACE 5000
+#define GUID_WAIT 10000
 #define TRIAL_POLL 250
 
 static const struct metric call_time = {
@@ -145,6 +147,21 @@ static int exclude_prepares(void *context)
 	return claims_exclude_prepares(((struct daemon *)context)->options->state_dir);
 }
 
+static int reserve_guids(void *context, const char *pf_name, const uint64_t range[2], size_t count,
+			 uint64_t *guids, struct error *err)
+{
+	const struct daemon *daemon = context;
+	const struct guid_request request = { .driver = daemon->options->driver_name,
+					      .node = daemon->options->node_name,
+					      .pf = pf_name,
+					      .first = range[0],
+					      .last = range[1],
+					      .count = count,
+					      .deadline = clock_now() + GUID_WAIT };
+
+	return api_guids_reserve(daemon->api, &request, guids, err);
+}
+
 static int ask_for_device_plugins(void *context, struct error *err)
 {
 	struct daemon *daemon = context;
@@ -230,6 +247,8 @@ static int start_inventory(struct daemon *daemon, struct error *err)
 		.holds = get_holds,
 		.exclude_prepares = exclude_prepares,
 		.foreign = daemon->foreign.devices,
+		.node_name = daemon->options->node_name,
+		.reserve_guids = reserve_guids,
 	};
 	int rc = record_watch_open(daemon->options->state_dir, daemon->options->cdi_dir,
 				   daemon->options->driver_name, true, &daemon->records, err);

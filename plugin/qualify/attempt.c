@@ -115,7 +115,7 @@ static int attach(const struct record *record, pid_t container_id, struct error 
 }
 
 static enum step_verdict work(const struct qualify_step *step, const struct step_plan *plan,
-			      const struct record *record, struct step_outcome *outcome)
+			      struct record *record, struct step_outcome *outcome)
 {
 	AUTO(claim_description_clear) struct claim_description description = { 0 };
 	AUTO(drop_netns) struct netns *pod = NULL;
@@ -179,8 +179,8 @@ static void await_child(pid_t child, struct step_outcome *outcome)
 }
 
 /* The child shares the locks, so nobody tidies up after a killed run before the child has died too. */
-static int work_in_child(const struct qualify_step *step, const struct step_plan *plan,
-			 const struct record *record, struct step_outcome *outcome, struct error *err)
+static int work_in_child(const struct qualify_step *step, const struct step_plan *plan, struct record *record,
+			 struct step_outcome *outcome, struct error *err)
 {
 	struct step_outcome *shared =
 		mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -219,6 +219,15 @@ static int inspect(struct record *record, struct error *err)
 	return rc;
 }
 
+/* The child may have added to the record. */
+static int restore(const struct record *record, struct error *err)
+{
+	AUTO(drop_record) struct record *saved = NULL;
+	int rc = record_load(record->state_dir, record->uid, &saved, err);
+
+	return rc < 0 && rc != -ENOENT ? rc : release_devices(saved ?: record, err);
+}
+
 int attempt_run(const struct qualify_step *step, const struct step_plan *plan, struct record *record,
 		struct step_outcome *ret, struct error *err)
 {
@@ -227,7 +236,8 @@ int attempt_run(const struct qualify_step *step, const struct step_plan *plan, s
 
 	/* Prepare would refuse such a claim, before it asked the driver. */
 	if (rc < 0) {
-		bool declined = step_is_refusal(rc) || rc == -EBUSY || rc == -ENODEV || rc == -ENODATA;
+		bool declined = step_is_refusal(rc) || rc == -EBUSY || rc == -ENODEV || rc == -ENODATA ||
+				rc == -EADDRNOTAVAIL;
 
 		ret->verdict = declined ? STEP_NOT_TRIED : STEP_FAILED;
 		return 0;
@@ -238,7 +248,7 @@ int attempt_run(const struct qualify_step *step, const struct step_plan *plan, s
 	if (rc < 0)
 		ret->verdict = STEP_FAILED;
 	since = clock_seconds();
-	rc = release_devices(record, err);
+	rc = restore(record, err);
 	lap(&ret->restore, &since);
 	return rc;
 }

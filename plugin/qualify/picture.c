@@ -9,6 +9,7 @@
 #include "netlink/vf_settings.h"
 #include "nic/link_snapshot.h"
 #include "sysfs/driver.h"
+#include "sysfs/guids.h"
 #include "sysfs/nodes.h"
 #include "sysfs/sysfs_device.h"
 
@@ -36,8 +37,8 @@ static int add_vf(const char *root, const struct sysfs_device *device, struct ne
 	if (link.type == ARPHRD_INFINIBAND)
 		json_object_del(values, "mac");
 	for (const char *const *key = (const char *const[]){ "guid", "nodeGuid", NULL }; *key; key++)
-		if (text_equal(json_text_at(values, *key), "ff:ff:ff:ff:ff:ff:ff:ff"))
-			json_set_text(values, *key, "00:00:00:00:00:00:00:00");
+		if (text_equal(json_text_at(values, *key), GUID_CLEARED))
+			json_set_text(values, *key, GUID_ZERO);
 	json_object_set(picture, "vf", values);
 	return 0;
 }
@@ -64,15 +65,19 @@ static int add_link(const char *name, struct netlink *route, json_t *saved, stru
 	return 0;
 }
 
-static int add_rdma(const char *root, const struct sysfs_rdma *rdma, json_t *all, struct error *err)
+static int add_rdma(const char *root, const char *id, const struct sysfs_rdma *rdma, json_t *all,
+		    struct error *err)
 {
+	struct sysfs_guids guids = { 0 };
 	AUTO_FREE char *guid = NULL;
 	int rc = sysfs_rdma_node_guid(root, rdma->name, &guid, err);
 	json_t *entry = json_object();
 
+	if (rc == 0 && !rdma->parent)
+		rc = sysfs_guids_read(root, id, &guids, err);
 	json_set_text(entry, "name", rdma->name);
 	json_set_text(entry, "nodeGuid", guid);
-	json_set_text(entry, "portGuid", rdma->port_count ? rdma->ports[0].guid : NULL);
+	json_set_text(entry, "portGuid", *guids.port.text ? guids.port.text : NULL);
 	json_array_append_new(all, entry);
 	return rc;
 }
@@ -99,7 +104,7 @@ int picture_take(const char *sysfs_root, const char *id, json_t **ret, struct er
 		rc = add_link(device->netdevs[i].name, route, saved, err);
 	}
 	for (size_t i = 0; rc == 0 && i < device->rdma_count; i++)
-		rc = add_rdma(sysfs_root, &device->rdma[i], json_ensure_array(picture, "rdma"), err);
+		rc = add_rdma(sysfs_root, id, &device->rdma[i], json_ensure_array(picture, "rdma"), err);
 	if (rc < 0)
 		return rc;
 	json_set_text(picture, "driver", device->driver);

@@ -92,6 +92,7 @@ static void try_step(struct trial *trial, const struct qualify_step *step, struc
 		outcome->verdict = error_set(&outcome->words, STEP_NOT_TRIED, "%s", why_not);
 		return;
 	}
+	step_lend_guid(&subject, &plan);
 	log_debug("trying %s", step->name);
 	if (custody_record(custody, &plan, &record, &outcome->words) < 0)
 		return;

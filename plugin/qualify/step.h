@@ -53,6 +53,9 @@ extern const struct qualify_step vf_steps[], link_steps[], rdma_steps[], vfio_st
 const char *step_plan_link(const struct step_subject *subject, const char *share_mode, bool with_address,
 			   struct step_plan *plan);
 
+/* Adds a GUID to the plan for an InfiniBand VF that has none, as a claim on that would have to. */
+void step_lend_guid(const struct step_subject *subject, struct step_plan *plan);
+
 #define STEP_HAS_PARTS "a PF with VFs can only be shared; qualify one of its VFs"
 
 /* Opens a device node. Where it cannot, it returns a negative errno, and gives the verdict and its words. */

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "plugin/qualify/picture.h"
 #include "plugin/qualify/step.h"
+#include "sysfs/guids.h"
 
 #define SAMPLE_VLAN 3917 /* below the ranges that switches keep for themselves */
 
@@ -94,6 +95,15 @@ static json_t *sample_guid(const json_t *now)
 	return json_pack("{ss}", "guid", random_address(8).text);
 }
 
+void step_lend_guid(const struct step_subject *subject, struct step_plan *plan)
+{
+	const struct sysfs_device *sysfs = subject->sysfs;
+	const char *guid = json_text_at(json_array_get(json_at(subject->found, "rdma"), 0), "portGuid");
+
+	if (sysfs->type == SYSFS_VF && sysfs->pf_id && !plan->share_mode && guid && guid_is_unset(guid))
+		json_object_update_missing_new(json_ensure_object(plan->config, "vf"), sample_guid(NULL));
+}
+
 static const char *plan_setting(const struct qualify_step *step, const struct step_subject *subject,
 				struct step_plan *plan)
 {
@@ -119,7 +129,8 @@ static enum step_verdict check_setting(const struct qualify_step *step, const st
 
 	const json_t *wanted = json_at(nic_settings_for_pf(settings), key);
 	const json_t *reported = json_at(json_at(now, "vf"), key);
-	const char *address = settings->vf.mac ?: settings->vf.guid;
+	const char *address =
+		text_equal(key, "mac") || text_equal(key, "guid") ? json_string_value(wanted) : NULL;
 	const char *on_link = json_text_at(now, "interface.link.mac");
 	AUTO_FREE char *asked = picture_words(wanted);
 	AUTO_FREE char *seen = picture_words(reported);

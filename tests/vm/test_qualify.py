@@ -1,5 +1,6 @@
 """`nicdra qualify` on real drivers."""
 
+import errno
 import json
 import shutil
 import signal
@@ -11,6 +12,7 @@ from lab import faults, slices
 from lab.util import wait_for
 from lab.vm.guest import SHARE
 from lab.vm.hardware import Vf, vfs
+from lab.vm.imitation import HELD
 from lab.vm.node import PLUGIN_DIR, PROGRAMS
 
 VF = Vf("pf0", 1)
@@ -105,6 +107,24 @@ def test_netdevsim(guest, hardware):
     guest.sh("echo 0 >/sys/bus/netdevsim/devices/netdevsim1/sriov_numvfs")
     with hardware.unchanged():
         assert "attach" in having(qualify(guest, "sim1"), "passed")
+
+
+@pytest.mark.imitate("mlx5", "ice", "infiniband")
+def test_an_imitated_vf(nics, guest, hardware):
+    """They have no provider for libibverbs, so the verbs steps are not tried."""
+    hardware.set_rdma_mode("exclusive")
+    if nics.personality == "mlx5":
+        nics.refuse(VF, "set_vf_trust", errno.EOPNOTSUPP, times=HELD)
+    with hardware.unchanged():
+        report = qualify(guest, VF.device)
+    wanted = {"attach", "vf.linkState", "vfio.bind"} | {
+        "mlx5": {"vf.mac", "vf.spoofCheck", "vf.minTxRateMbps", "rdma.move"},
+        "ice": {"vf.mac", "vf.vlan", "vf.vlanProto", "vf.trust"},
+        "infiniband": {"vf.guid", "rdma.move"},
+    }[nics.personality]
+    assert having(report, "passed") >= wanted
+    assert "rdma.loopback" in having(report, "not-tried")
+    assert ("vf.trust" in having(report, "refused")) == (nics.personality != "ice")
 
 
 def test_a_device_that_a_process_has_open_is_refused(guest, hardware):

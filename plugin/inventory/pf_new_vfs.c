@@ -211,7 +211,7 @@ static int take_turn(const struct job *job, struct new_vf *vf, struct error *err
 	return rc ?: take_turn(job, vf, err);
 }
 
-struct collection {
+struct new_vf_search {
 	struct job *job;
 	const json_t *numbers;
 	int rc;
@@ -220,15 +220,15 @@ struct collection {
 
 static void collect(const char *id, void *context)
 {
-	struct collection *collection = context;
-	struct job *job = collection->job;
+	struct new_vf_search *search = context;
+	struct job *job = search->job;
 	AUTO(drop_sysfs_device) struct sysfs_device *device = NULL;
-	int rc = collection->rc ?: sysfs_device_read_brief(job->root, id, &device, collection->err);
+	int rc = search->rc ?: sysfs_device_read_brief(job->root, id, &device, search->err);
 	const json_t *number;
 	size_t i;
 
-	collection->rc = rc == -ENOENT ? 0 : rc;
-	json_array_foreach(collection->numbers, i, number)
+	search->rc = rc == -ENOENT ? 0 : rc;
+	json_array_foreach(search->numbers, i, number)
 		if (device && json_integer_value(number) == device->index)
 			*APPEND(job->vfs, job->count) =
 				(struct new_vf){ xstrdup(id), device->index, .outcome = VF_WAITS };
@@ -236,12 +236,12 @@ static void collect(const char *id, void *context)
 
 static int open_job(const struct new_vfs *vfs, struct job *job, struct error *err)
 {
-	struct collection collection = { job, vfs->numbers, .err = err };
+	struct new_vf_search search = { job, vfs->numbers, .err = err };
 	AUTO(drop_sysfs_device) struct sysfs_device *pf = NULL;
 	int rc = sysfs_device_read_brief(job->root, vfs->pf->id, &pf, err);
 
-	rc = rc ?: sysfs_scan_vfs(job->root, pf, collect, &collection, err);
-	rc = rc ?: collection.rc;
+	rc = rc ?: sysfs_scan_vfs(job->root, pf, collect, &search, err);
+	rc = rc ?: search.rc;
 	if (rc < 0 || !job->count)
 		return rc;
 	rc = netlink_open(NETLINK_ROUTE, &job->route, err);

@@ -390,6 +390,36 @@ static void attribute_names_are_counted_across_rules(void **state)
 	assert_refused(body, "attributes[28].set.last: past the limit of 28");
 }
 
+static void a_range_of_guids_must_be_whole_and_large_enough(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "guids: '02:00:00:00:00:00:01:00', numVfs: 1", "is not accepted; use a range of GUIDs" },
+		{ "guids: '02:00:00:00:01:00-02:00:00:00:01:ff', numVfs: 1", "is not accepted" },
+		{ "guids: '02:00:00:00:00:00:01:00-02:00:00:00:00:00:01:fg', numVfs: 1", "is not accepted" },
+		{ "guids: '02:00:00:00:00:00:01:01-02:00:00:00:00:00:01:00', numVfs: 1",
+		  "is above the last" },
+		{ "guids: '00:00:00:00:00:00:00:00-02:00:00:00:00:00:01:00', numVfs: 1",
+		  "stand for no GUID" },
+		{ "guids: '02:00:00:00:00:00:01:00-ff:ff:ff:ff:ff:ff:ff:ff', numVfs: 1",
+		  "stand for no GUID" },
+		{ "guids: '02:00:00:00:00:00:01:00-02:00:00:00:00:00:01:ff'", "needs numVfs" },
+		{ "guids: '02:00:00:00:00:00:01:00-02:00:00:00:00:00:01:06', numVfs: 8",
+		  "the range has 7 GUIDs, too few for numVfs, 8" },
+	};
+	AUTO_CONFIG config = load("groups: [{name: g, select: {}, pf: {numVfs: 8,\n"
+				  "  guids: 'F2:00:00:00:00:00:00:FF-f2:00:00:00:00:00:01:06'}}]");
+	const struct group *group = node_config_group(config, "g");
+
+	(void)state;
+	assert_true(group->pf_guids[0] == 0xf2000000000000ff && group->pf_guids[1] == 0xf200000000000106);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		AUTO_FREE char *body = xasprintf("groups:\n- name: g\n  select: {}\n  pf: {%s}", cases[i][0]);
+
+		assert_refused(body, "f:6: groups[0].pf.guids: ");
+		assert_refused(body, cases[i][1]);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -403,6 +433,7 @@ int main(void)
 		cmocka_unit_test(pools_know_their_usable_addresses),
 		cmocka_unit_test(equality_is_of_meaning),
 		cmocka_unit_test(mistakes_are_named),
+		cmocka_unit_test(a_range_of_guids_must_be_whole_and_large_enough),
 		cmocka_unit_test(a_file_must_say_what_it_is),
 		cmocka_unit_test(attribute_names_are_counted_across_rules),
 	};

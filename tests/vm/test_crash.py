@@ -1,17 +1,18 @@
-"""The sweep of tests/e2e/test_crash.py, on two real VFs with settings made through their PFs."""
+"""The sweep of tests/e2e/test_crash.py, on real and imitated VFs, and on making new ones."""
 
+import contextlib
 import os
 import shutil
 from pathlib import Path
 
 import pytest
 
-from lab import faults
+from lab import faults, slices
 from lab.claims import Request, opaque
 from lab.daemon import with_wrapped_hook
-from lab.util import LabError
+from lab.util import DRIVER, LabError, wait_for
 from lab.vm.guest import SHARE
-from lab.vm.hardware import Vf
+from lab.vm.hardware import Vf, vfs
 from lab.vm.node import PLUGIN_DIR, PROGRAMS
 
 pytestmark = pytest.mark.skipif(
@@ -22,6 +23,7 @@ SETTINGS = {
     Vf("pf1", 0): {"vlan": 101, "trust": True, "maxTxRateMbps": 300},
 }
 VFIO_VF = Vf("pf0", 2)
+VF, MAC = Vf("pf0", 1), "02:11:22:33:44:55"
 TOOL = Path("/run/fault/fault")
 
 
@@ -116,3 +118,94 @@ def test_a_fault_at_any_step_leaves_a_vf_on_one_driver_or_the_other(
     rival = claims.allocated(VFIO_VF.device)
     steps = VfioSweep(guest, sandbox(), hardware, daemon, plugin, claim, rival).run(phase)
     assert any("unbind" in step for step in steps)
+
+
+class VfSweep(GuestSweep):
+    """Of a claim that leaves the VF's link on the host."""
+
+    nics = None
+
+    def start_container(self, cdi_ids):
+        return ""  # The hook has no part in these steps.
+
+    def check_pod(self):
+        assert self.nics.link(VF) == VF.link
+        assert self.nics.personality != "mlx5" or self.nics.node_guid(VF)
+
+    def _guids(self):
+        return {f"GUID {self.nics.node_guid(VF)}"} if self.nics.rdma(VF) else set()
+
+    def host_state(self):
+        return super().host_state() | self._guids()
+
+    def pod_state(self):
+        return {str(self.hardware.vf_settings(VF.pf, VF.index))} | self._guids()
+
+    def kill_at_changes_to_the_vf(self, phase):
+        self.start_daemon()
+        steps = self._learn(phase)
+        # A kill comes before its step, so the one after the last change counts too.
+        changes = [n for n, step in enumerate(steps, 1) if "netlink" in step or "bind" in step]
+        for number in sorted({*changes, *(n + 1 for n in changes if n < len(steps))}):
+            try:
+                self._trial(phase, number, faults.KILL, number % 2 == 0)
+            except Exception as error:
+                error.add_note(f"killed at step {number} ({steps[number - 1]})")
+                raise
+        print(f"{phase}: killed around {[steps[n - 1] for n in changes]}")
+        return steps
+
+
+@pytest.mark.imitate("mlx5", "ice")
+@pytest.mark.parametrize("phase", ["prepare", "unprepare"])
+def test_a_kill_leaves_a_claimed_vf_whole_or_undone(
+    nics, daemon, guest, plugin, claims, hardware, phase
+):
+    nics.delay(None, reset=0)
+    config = {"vf": {"mac": MAC}} if nics.personality == "ice" else {}
+    claim = claims.allocated(VF.device, class_config=config)
+    sweep = VfSweep(guest, None, hardware, daemon, plugin, claim, claims.allocated(VF.device))
+    sweep.nics = nics
+    steps = sweep.kill_at_changes_to_the_vf(phase)
+    assert any("unbind" in step for step in steps) == (nics.personality == "mlx5")
+
+
+@pytest.mark.imitate("mlx5", "infiniband")
+def test_a_kill_does_not_keep_a_new_vf_from_its_guid(
+    nics, daemon, guest, hardware, kube, monkeypatch
+):
+    shutil.copy(faults.build_tool(), SHARE)
+    guest.run("install", "-D", "/share/fault", TOOL)
+    injector, launch = faults.Injector(guest, TOOL), daemon.launch
+    daemon.launch = lambda *argv: launch(*injector.wrapper, *argv)
+    monkeypatch.setitem(faults.THREADS, "set-up", "pf-setup")
+    vf = Vf("pf0", 0)
+    groups = [{"name": "g", "select": {"pfNames": ["pf0"]}, "pf": {"numVfs": 1}}]
+
+    def begin():
+        guest.sh(f"rm -f /var/lib/kubelet/plugins/{DRIVER}/state/pf-originals.json")
+        hardware.set_vf_count("pf0", 0)
+
+    def finish():
+        kube.delete("ResourceSlice")  # The last daemon's would pass for this one's.
+        daemon.start(groups=groups)
+        slices.wait_published(kube, [each.device for each in (vf, *vfs("pf1"))])
+        guid = nics.node_guid(vf)
+        assert daemon.stop() == 0
+        return guid
+
+    begin()
+    with injector.armed("set-up", 0, faults.KILL):
+        guid = finish()
+    steps = injector.steps
+    assert guid
+    assert any("drivers_probe" in step for step in steps)
+    for number, step in enumerate(steps, 1):
+        begin()
+        with injector.armed("set-up", number, faults.KILL):
+            with contextlib.suppress(LabError):  # The kill may come before it listens.
+                daemon.start(groups=groups)
+            wait_for(lambda: not daemon.running, f"the kill at {step}")
+        assert finish() == guid, f"after a kill at {step}"
+    daemon.start()
+    print(f"killed at {steps}")

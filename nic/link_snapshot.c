@@ -137,11 +137,6 @@ int link_snapshot_take(const struct link_snapshot *snapshot, int index, struct e
 	return rc;
 }
 
-int link_set_mac(struct netlink *route, int index, const char *mac, struct error *err)
-{
-	return link_give_mac(route, index, mac, NULL, err);
-}
-
 static int restore_names(const struct link_snapshot *snapshot, const json_t *link, struct error *err)
 {
 	const json_t *found = json_at(snapshot->saved, "link"), *item;

@@ -36,8 +36,5 @@ int link_snapshot_check(const struct link_snapshot *snapshot, const int *leaving
 int link_snapshot_restore(const struct link_snapshot *snapshot, int index, const char *mac,
 			  struct error *err);
 
-/* link_give_mac() with no patience. */
-int link_set_mac(struct netlink *route, int index, const char *mac, struct error *err);
-
 /* Routes without a gateway go first, since they may be the way to one. The caller owns the array. */
 json_t *routes_in_order(const json_t *routes);

@@ -11,6 +11,7 @@
 #include "nic/pod_link.h"
 #include "nic/pod_liveness.h"
 #include "nic/restore.h"
+#include "nic/traffic_class.h"
 
 int attach_pass_open(const struct nic_container *container, struct attach_pass **ret, struct error *err)
 {
@@ -230,6 +231,7 @@ static int move(struct attach_pass *pass, struct attach_item *item, struct error
 	if (rc == 0 && rdma_has_moved(item))
 		rc = nic_rdma_find(nic, &item->rdma, err);
 	rc = rc ?: nic_rdma_require(nic, &item->rdma, err);
+	rc = rc ?: traffic_class_apply(nic, &item->rdma, err);
 	return rc < 0 || item->task != TASK_JOIN ? rc : join(pass, nic, err);
 }
 

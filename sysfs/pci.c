@@ -107,13 +107,32 @@ static int vf_index(struct sysfs_dir pf, int routing_id)
 	return -1;
 }
 
-/* In a VM a VF has no PF, and only its model or its driver tells what it is. */
+/* In a VM a VF has no PF, and only its model or its driver tells what it is. The models are those of the
+ * drivers in Linux 7.3. A cloud's own NICs (ENA, EFA, MANA) are left out, although they are VFs too: they are
+ * the VM's ordinary NICs, and a VF is published without being asked for. */
 static bool is_vf_model(const struct sysfs_device *device)
 {
 	static const char *const models[][2] = {
-		{ "15b3", "1002 1004 1012 1014 1016 1018 101a 101c 101e a2d3" },
-		{ "8086", "10ca 10ed 1515 1520 154c 1565 15a8 15c5 1889 37cd" },
-		{ "14e4", "16c1 16cb 16d3 16dc 16e1 16e5 1806 1807 1819" },
+		{ "1077", "1664 16ad 8090 8430 8440 8c30" }, /* qede, bnx2x, qlcnic */
+		{ "10df", "0728 e228" },                     /* be2net */
+		{ "10ee", "1100" },                          /* sfc */
+		{ "1137", "0071 00cf 02b7" },                /* enic */
+		{ "14e4", "163f 166f 16a9 16ad 16af" },      /* bnx2x */
+		{ "14e4", "1606 1607 1608 1609 16bd 16c1 16c2 16c3 16c4 16c5 16cb 16d3" }, /* bnxt */
+		{ "14e4", "16dc 16e1 16e5 16e6 1806 1807 1808 1809 1819 181b d800" },
+		{ "15b3", "1002 1004 1012 1014 1016 1018 101a 101c 101e a2d3" },           /* mlx4, mlx5 */
+		{ "177d", "0011 9712 a034 a064 a0f8 b103 b203 b403 b903 ba03 bc03 bd03" }, /* Cavium's */
+		{ "1924", "1903 1923 1a03 1b03" },                                         /* sfc */
+		{ "1957", "ef00" },                                                        /* enetc */
+		{ "19e5", "375e 375f a22e a22f" },                                         /* hinic, hns3 */
+		{ "19ee", "3803 6003" },                                                   /* nfp */
+		{ "1cf2", "8041" },                                                        /* dinghai */
+		{ "1da8", "3803 6003" },                                                   /* nfp */
+		{ "1dd8", "1003" },                                                        /* ionic */
+		{ "8086", "10ca 1520 145c 154c 1571 1889 37cd 15a5" }, /* igbvf, idpf, iavf, fm10k */
+		{ "8086", "10ed 1515 152e 1530 1564 1565 15a8 15a9 15c5 57ad" },           /* ixgbevf */
+		{ "8088", "0110 0111 0112 0113 0114 0115 0116 0117 0118 0119 011a 011b" }, /* ngbevf */
+		{ "8088", "1000 2000 500f 5024 503f 510f 5124 513f" },                     /* txgbevf */
 	};
 
 	for (size_t i = 0; device->device && i < ARRAY_SIZE(models); i++) {

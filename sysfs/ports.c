@@ -1,22 +1,30 @@
 #include "sysfs/ports.h"
 
 #include <fnmatch.h>
+#include <limits.h>
 #include <net/if_arp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
 
 #include "base/address.h"
 #include "base/path.h"
+#include "base/string_set.h"
 #include "base/text.h"
+#include "sysfs/guids.h"
+
+/* pf0vf1, pf0sf0, c1pf0vf1, or on a DPU pf0. An uplink is p0. */
+static bool names_representor(const char *port)
+{
+	return port && (fnmatch("[pv]f[0-9]*", port, 0) == 0 || fnmatch("c[0-9]*pf[0-9]*", port, 0) == 0);
+}
 
 int netdev_is_representor(struct sysfs_dir netdev)
 {
 	AUTO_FREE char *port = NULL;
 
-	if (!reader_detail(netdev, "phys_port_name", &port))
-		return -1;
-	/* pf0vf1, pf0sf0, c1pf0vf1, or on a DPU pf0. An uplink is p0. */
-	return port && (fnmatch("[pv]f[0-9]*", port, 0) == 0 || fnmatch("c[0-9]*pf[0-9]*", port, 0) == 0);
+	return reader_detail(netdev, "phys_port_name", &port) ? names_representor(port) : -1;
 }
 
 char *netdev_port_name(struct sysfs_dir netdev)
@@ -24,6 +32,26 @@ char *netdev_port_name(struct sysfs_dir netdev)
 	int port = reader_number(netdev, "dev_port", 10);
 
 	return reader_text(netdev, "phys_port_name") ?: xasprintf("p%d", port < 0 ? 0 : port);
+}
+
+const char *netdevs_first_port_id(struct sysfs_dir dir, const char *folder)
+{
+	AUTO(drop_names) char **names = reader_list(dir, "net", "");
+	AUTO_FREE char *first = NULL;
+
+	for (char **name = names; *name; name++) {
+		AUTO_DIR netdev = reader_open(dir, "net/%s", *name);
+		AUTO_FREE char *port = netdev_port_name(netdev);
+
+		if (netdev_is_representor(netdev) != 1 && (!first || strverscmp(port, first) < 0)) {
+			free(first);
+			first = TAKE(port);
+		}
+	}
+
+	AUTO_FREE char *id = first ? xasprintf("%s#%s", folder, first) : NULL;
+
+	return string_intern(id);
 }
 
 static char *read_upper(struct sysfs_dir netdev, const char *master)
@@ -89,6 +117,13 @@ void netdev_add(struct sysfs_dir netdev, const char *name, const struct sysfs_de
 	added->bond = reader_exists(netdev, "bonding");
 	added->master = reader_link_name(netdev, "master");
 	added->upper = read_upper(netdev, added->master);
+
+	AUTO_FREE char *master_driver =
+		added->master ? reader_link_name(netdev, "master/device/driver") : NULL;
+	AUTO_FREE char *mode = type == ARPHRD_INFINIBAND ? reader_text(netdev, "mode") : NULL;
+
+	added->netvsc = text_equal(master_driver, "hv_netvsc");
+	added->connected = text_equal(mode, "connected");
 }
 
 static int compare_netdevs(const void *left, const void *right)
@@ -98,25 +133,80 @@ static int compare_netdevs(const void *left, const void *right)
 	return a->port != b->port ? (a->port > b->port) - (a->port < b->port) : strverscmp(a->name, b->name);
 }
 
+static const struct sysfs_representor *representor_in(const struct sysfs_device *device, const char *name)
+{
+	for (size_t i = 0; device && i < device->representor_count; i++) {
+		if (text_equal(device->representors[i].name, name))
+			return &device->representors[i];
+	}
+	return NULL;
+}
+
+/* port is NULL if it could not be read. One that starts with a controller is of another host's function. */
+static void representor_add(struct sysfs_dir net, const char *name, const char *port,
+			    const struct sysfs_device *last, struct sysfs_device *device)
+{
+	const struct sysfs_representor *before = port ? NULL : representor_in(last, name);
+	const char *function = port && *port != 'c' ? strpbrk(port, "vs") : NULL;
+	long long index = -1;
+
+	if (before)
+		*APPEND(device->representors, device->representor_count) = *before;
+	if (!function || function[1] != 'f' || text_to_int(function + 2, 10, 0, INT_MAX, &index) < 0)
+		return;
+
+	struct sysfs_representor *added = APPEND(device->representors, device->representor_count);
+	AUTO_FREE char *path = xasprintf("%s/flags", name);
+	int flags = -1;
+
+	text_copy(added->name, sizeof(added->name), name);
+	added->type = *function == 'v' ? SYSFS_VF : SYSFS_SF;
+	added->index = (int)index;
+	reader_detail_number(net, path, 16, &flags);
+	added->up = flags < 0 || flags & IFF_UP;
+}
+
+struct listed_link {
+	const char *name;
+	bool nameless; /* It has no port name. */
+};
+
 void netdevs_add(struct sysfs_dir dir, const char *port_name, const struct sysfs_device *last,
 		 struct sysfs_device *device)
 {
-	AUTO(drop_names) char **names = reader_list(dir, "net", "");
+	AUTO_DIR net = reader_open(dir, "net");
+	AUTO(drop_names) char **names = reader_list(net, ".", "");
+	AUTO_FREE struct listed_link *links = NULL;
+	size_t count = 0;
+	bool has_sfs = false, has_uplink = false;
 
 	for (char **name = names; *name; name++) {
-		AUTO_DIR netdev = reader_open(dir, "net/%s", *name);
-		AUTO_FREE char *port = port_name ? netdev_port_name(netdev) : NULL;
-		int representor = netdev_is_representor(netdev);
+		AUTO_FREE char *path = xasprintf("%s/phys_port_name", *name);
+		AUTO_FREE char *port = NULL;
+		bool read = reader_detail(net, path, &port);
 
-		if (representor < 0) {
-			device->unsure |= !last || last->unsure;
-			representor = last && last->switchdev && !netdev_in(last, *name);
+		device->unsure |= !read && (!last || last->unsure);
+		if (read ? !names_representor(port) : !last || !last->switchdev || netdev_in(last, *name)) {
+			*APPEND(links, count) = (struct listed_link){ *name, read && !port };
+			has_uplink |= !read || port;
+			continue;
 		}
-		if (representor)
-			device->switchdev = true;
+		device->switchdev = true;
+		has_sfs |= port && strstr(port, "sf");
+		if (!device->brief)
+			representor_add(net, *name, port, last, device);
+	}
+	for (size_t i = 0; i < count; i++) {
+		/* ice lists the links of its scalable functions here too. */
+		if (links[i].nameless && has_sfs && has_uplink)
+			continue;
+
+		AUTO_DIR netdev = reader_open(net, "%s", links[i].name);
+		AUTO_FREE char *port = port_name ? netdev_port_name(netdev) : NULL;
+
 		/* An IPoIB child is listed beside its parent, but is no port. */
-		else if (netdev.fd >= 0 && text_equal(port, port_name) && !reader_exists(netdev, "parent"))
-			netdev_add(netdev, *name, last, device);
+		if (netdev.fd >= 0 && text_equal(port, port_name) && !reader_exists(netdev, "parent"))
+			netdev_add(netdev, links[i].name, last, device);
 	}
 	if (device->netdev_count)
 		qsort(device->netdevs, device->netdev_count, sizeof(*device->netdevs), compare_netdevs);
@@ -130,32 +220,48 @@ static double leading_number(const char *text)
 	return number > 0 && number < 1e6 ? number : -1;
 }
 
-int rdma_port_active(struct sysfs_dir port, int otherwise)
+bool rdma_port_read_state(struct sysfs_dir dir, struct sysfs_rdma_port *port)
 {
-	enum { ACTIVE = 4, ACTIVE_DEFER = 5 };
+	enum { INIT = 2, ARMED, ACTIVE, ACTIVE_DEFER };
+	const struct sysfs_rdma_port before = *port;
 	AUTO_FREE char *text = NULL;
 
-	if (!reader_detail(port, "state", &text))
-		return otherwise;
+	if (!reader_detail(dir, "state", &text))
+		return false;
 
 	int state = (int)leading_number(text);
 
-	return state < 0 ? -1 : state == ACTIVE || state == ACTIVE_DEFER;
+	port->active = state < 0 ? -1 : state == ACTIVE || state == ACTIVE_DEFER;
+	port->awaits_manager = port->link_type == SYSFS_LINK_INFINIBAND && (state == INIT || state == ARMED);
+	return port->active != before.active || port->awaits_manager != before.awaits_manager;
+}
+
+int rdma_port_active(struct sysfs_dir dir, int otherwise)
+{
+	struct sysfs_rdma_port port = { .active = otherwise };
+
+	rdma_port_read_state(dir, &port);
+	return port.active;
 }
 
 /* A port's GUID, which is not the node's, is the lower half of its first GID. */
-static char *read_guid(struct sysfs_dir port, const char *otherwise)
+static void read_guid(struct sysfs_dir dir, const struct sysfs_rdma_port *before,
+		      struct sysfs_rdma_port *port)
 {
-	static const uint8_t unset[8];
 	AUTO_FREE char *text = NULL;
 	struct ip gid;
 
-	if (!reader_detail(port, "gids/0", &text))
-		return xstrdup(otherwise);
-	if (!text || ip_parse(text, &gid) < 0 || ip_size(&gid) != 16 ||
-	    memcmp(gid.bytes + 8, unset, sizeof(unset)) == 0)
-		return NULL;
-	return xstrdup(hwaddr_text(gid.bytes + 8, 8).text);
+	if (!reader_detail(dir, "gids/0", &text)) {
+		port->guid = xstrdup(before->guid);
+		port->lacks_guid = before->lacks_guid;
+	}
+	if (!text || ip_parse(text, &gid) < 0 || ip_size(&gid) != 16)
+		return;
+
+	struct address_text guid = hwaddr_text(gid.bytes + 8, 8);
+
+	port->lacks_guid = guid_is_unset(guid.text);
+	port->guid = port->lacks_guid ? NULL : xstrdup(guid.text);
 }
 
 static int read_rate(struct sysfs_dir port, int otherwise)
@@ -170,23 +276,41 @@ static int read_rate(struct sysfs_dir port, int otherwise)
 	return gbps > 0 ? (int)(gbps * 1000) : -1;
 }
 
-/* Returns false if the partition key, which selectors look at, has never been read. */
-static bool read_rdma_port(struct sysfs_dir dir, const struct sysfs_rdma_port *before,
-			   struct sysfs_rdma_port *port)
+static enum sysfs_link_type read_link_layer(struct sysfs_dir port)
 {
-	AUTO_FREE char *layer = reader_text(dir, "link_layer");
+	AUTO_FREE char *layer = reader_text(port, "link_layer");
 
-	port->active = rdma_port_active(dir, before->active);
+	if (text_equal(layer, "Ethernet"))
+		return SYSFS_LINK_ETHERNET;
+	return text_equal(layer, "InfiniBand") ? SYSFS_LINK_INFINIBAND : SYSFS_LINK_UNKNOWN;
+}
+
+/* The state and the rate each cost a call to the firmware. Returns false if the partition key, which
+ * selectors look at, has never been read. */
+static bool describe_port(struct sysfs_dir dir, const struct sysfs_rdma_port *before,
+			  struct sysfs_rdma_port *port)
+{
+	port->active = before->active;
+	port->awaits_manager = before->awaits_manager;
+	rdma_port_read_state(dir, port);
 	/* A port that is down reports a made-up rate. */
 	port->speed_mbps = port->active != 0 ? read_rate(dir, before->speed_mbps) : -1;
-	if (text_equal(layer, "Ethernet"))
-		port->link_type = SYSFS_LINK_ETHERNET;
-	if (!text_equal(layer, "InfiniBand"))
+	if (port->link_type != SYSFS_LINK_INFINIBAND)
 		return true;
-	port->link_type = SYSFS_LINK_INFINIBAND;
-	port->guid = read_guid(dir, before->guid);
+	read_guid(dir, before, port);
 	port->pkey = xstrdup(before->pkey);
 	return reader_detail(dir, "pkeys/0", &port->pkey) || port->pkey;
+}
+
+/* In switchdev mode an mlx5 PF has a port for each function that it could have, also while it has none. Such
+ * a port only repeats the state of its representor. */
+static bool has_vports(struct sysfs_dir rdma, const struct sysfs_device *device)
+{
+	enum { MOST_SOCKETS = 4 };
+	size_t real = MAX(device->netdev_count, device->switchdev ? 1 : MOST_SOCKETS);
+	AUTO_FREE char *next = xasprintf("ports/%zu", real + 1);
+
+	return reader_exists(rdma, next);
 }
 
 static const char *read_protocol(struct sysfs_dir dir, const struct sysfs_rdma *rdma)
@@ -232,11 +356,15 @@ void rdma_add(struct sysfs_dir rdma, const char *name, const struct sysfs_device
 	static const struct sysfs_rdma_port unknown = { .active = -1, .speed_mbps = -1 };
 	const struct sysfs_rdma *before = rdma_in(last, name);
 	struct sysfs_rdma *added = APPEND(device->rdma, device->rdma_count);
+	struct stat status;
 
 	added->name = xstrdup(name);
-	added->firmware = before ? xstrdup(before->firmware) : NULL;
-	reader_detail(rdma, "fw_ver", &added->firmware);
-	for (size_t i = 0;; i++) {
+	if (!device->brief) {
+		added->instance = fstat(rdma.fd, &status) == 0 ? status.st_ino : 0;
+		added->firmware = before ? xstrdup(before->firmware) : NULL;
+		reader_detail(rdma, "fw_ver", &added->firmware);
+	}
+	for (size_t i = 0; !added->has_vports; i++) {
 		AUTO_DIR dir = reader_open(rdma, "ports/%zu", i + 1);
 
 		if (dir.fd < 0)
@@ -244,9 +372,14 @@ void rdma_add(struct sysfs_dir rdma, const char *name, const struct sysfs_device
 
 		struct sysfs_rdma_port *port = APPEND(added->ports, added->port_count);
 
+		*port = unknown;
 		port->number = (int)i + 1;
-		device->unsure |= !read_rdma_port(
-			dir, before && i < before->port_count ? &before->ports[i] : &unknown, port);
+		port->link_type = read_link_layer(dir);
+		added->has_vports = i == 0 && device->type == SYSFS_PF &&
+				    port->link_type == SYSFS_LINK_ETHERNET && has_vports(rdma, device);
+		if (!device->brief && !added->has_vports)
+			device->unsure |= !describe_port(
+				dir, before && i < before->port_count ? &before->ports[i] : &unknown, port);
 	}
 	added->protocol = read_protocol(rdma, added);
 }

@@ -13,6 +13,10 @@ int netdev_is_representor(struct sysfs_dir netdev);
 /* What tells it from the other netdevs of its device: "p1". The caller frees it. */
 char *netdev_port_name(struct sysfs_dir netdev);
 
+/* Of a device on another bus than PCI, whose id without a part is folder: the id of the port that stands for
+ * the PF. VFs are set up through it, and it has the representors. Never freed; NULL if there is none. */
+const char *netdevs_first_port_id(struct sysfs_dir dir, const char *folder);
+
 void netdev_add(struct sysfs_dir netdev, const char *name, const struct sysfs_device *last,
 		struct sysfs_device *device);
 
@@ -25,7 +29,11 @@ char *rdma_parent(struct sysfs_dir rdma);
 
 /* 1 if the port is in state ACTIVE, 0 if it is in another, -1 if it has none; otherwise if that cannot be
  * read. */
-int rdma_port_active(struct sysfs_dir port, int otherwise);
+int rdma_port_active(struct sysfs_dir dir, int otherwise);
+
+/* Brings active and awaits_manager up to date, if the state can be read. Returns whether either has changed.
+ */
+bool rdma_port_read_state(struct sysfs_dir dir, struct sysfs_rdma_port *port);
 
 void rdma_add(struct sysfs_dir rdma, const char *name, const struct sysfs_device *last,
 	      struct sysfs_device *device);

@@ -38,9 +38,14 @@ static char *port_id(struct sysfs_dir netdev, struct sysfs_dir device, const cha
 	if (!bus || !strstr(bus, "/bus/"))
 		return NULL;
 
+	AUTO_FREE char *folder = xasprintf("bus/%s/devices/%s", path_last(bus), path_last(path));
+
+	if (netdev_is_representor(netdev) == 1)
+		return xstrdup(netdevs_first_port_id(device, folder));
+
 	AUTO_FREE char *port = netdev_port_name(netdev);
 
-	return xasprintf("bus/%s/devices/%s#%s", path_last(bus), path_last(path), port);
+	return xasprintf("%s#%s", folder, port);
 }
 
 /* Without regard to software RDMA devices. */
@@ -56,9 +61,8 @@ static char *direct_owner(struct sysfs_dir root, struct sysfs_dir dir, const cha
 
 	if (id || !text_starts_with(class_path, SYSFS_NET))
 		return id ?: xstrdup(class_path);
-	if (netdev_is_representor(dir) == 1)
-		return NULL;
-	return port_id(dir, device, path) ?: xstrdup(class_path);
+	id = port_id(dir, device, path);
+	return id || netdev_is_representor(dir) == 1 ? id : xstrdup(class_path);
 }
 
 static char *owner(struct sysfs_dir root, const char *class_path)

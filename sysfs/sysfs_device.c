@@ -50,7 +50,6 @@ static bool read_function(struct sysfs_dir root, struct sysfs_dir dir, const str
 			netdevs_add(child, NULL, last, device);
 		}
 	}
-	rdmas_add(dir, last, device);
 	return true;
 }
 
@@ -62,7 +61,7 @@ static bool read_scalable_function(struct sysfs_dir root, struct sysfs_dir dir,
 
 	device->type = SYSFS_SF;
 	device->index = reader_number(dir, "sfnum", 10);
-	if (device->index < 0 || !path || !path_cut(path))
+	if ((device->index < 0 && !sysfs_device_hides_link(device)) || !path || !path_cut(path))
 		return false;
 	if (pci_routing_id(path_last(path)) >= 0) {
 		AUTO_FREE char *pf_id = xasprintf(SYSFS_PCI "%s", path_last(path));
@@ -71,29 +70,7 @@ static bool read_scalable_function(struct sysfs_dir root, struct sysfs_dir dir,
 		pci_read_common(function, path, last, device);
 	}
 	netdevs_add(dir, NULL, last, device);
-	rdmas_add(dir, last, device);
 	return true;
-}
-
-/* VFs without functions are set up through a port of their device. The first stands for the PF. */
-static const char *first_port_id(struct sysfs_dir dir, const char *folder)
-{
-	AUTO(drop_names) char **names = reader_list(dir, "net", "");
-	AUTO_FREE char *first = NULL;
-
-	for (char **name = names; *name; name++) {
-		AUTO_DIR netdev = reader_open(dir, "net/%s", *name);
-		AUTO_FREE char *port = netdev_port_name(netdev);
-
-		if (netdev_is_representor(netdev) != 1 && (!first || strverscmp(port, first) < 0)) {
-			free(first);
-			first = TAKE(port);
-		}
-	}
-
-	AUTO_FREE char *id = first ? xasprintf("%s#%s", folder, first) : NULL;
-
-	return string_intern(id);
 }
 
 static bool read_part(struct sysfs_dir dir, const char *folder, const struct sysfs_device *last,
@@ -108,7 +85,7 @@ static bool read_part(struct sysfs_dir dir, const char *folder, const struct sys
 	if (text_starts_with(part, "vf") && text_to_int(part + 2, 10, 0, INT_MAX, &index) == 0) {
 		device->type = SYSFS_VF;
 		device->index = (int)index;
-		device->pf_id = first_port_id(dir, folder);
+		device->pf_id = netdevs_first_port_id(dir, folder);
 		return index < vf_count;
 	}
 	device->type = SYSFS_PF;
@@ -137,8 +114,21 @@ static bool read_kind(struct sysfs_dir root, struct sysfs_dir dir, const char *f
 	return device->netdev_count || device->rdma_count;
 }
 
-static int read_device(const char *root, const char *id, bool brief, const struct sysfs_device *last,
-		       struct sysfs_device **ret, struct error *err)
+static void read_rdma(struct sysfs_dir root, struct sysfs_dir dir, const struct sysfs_device *last,
+		      struct sysfs_device *device)
+{
+	if (device->pci_address || device->type == SYSFS_SF)
+		rdmas_add(dir, last, device);
+	if (device->netdev_count)
+		rdmas_add_software(root, last, device);
+	for (size_t i = 0; !device->brief && i < device->rdma_count; i++)
+		device->rdma[i].lacks_uverbs = rdma_lacks_uverbs(root, device->rdma[i].name);
+}
+
+enum read_depth { READ_LINKS, READ_BRIEF, READ_ALL };
+
+static int read_device(const char *root, const char *id, enum read_depth depth,
+		       const struct sysfs_device *last, struct sysfs_device **ret, struct error *err)
 {
 	struct error cause;
 	struct sysfs_reader reader = { .err = &cause };
@@ -148,7 +138,7 @@ static int read_device(const char *root, const char *id, bool brief, const struc
 	AUTO_FREE char *driver = reader_link_name(dir, "driver");
 	AUTO(drop_sysfs_device) struct sysfs_device *device = xcalloc(1, sizeof(*device));
 
-	device->brief = brief;
+	device->brief = depth != READ_ALL;
 	device->id = xstrdup(id);
 	device->name = sysfs_device_name(id);
 	device->driver = string_intern(driver);
@@ -156,10 +146,8 @@ static int read_device(const char *root, const char *id, bool brief, const struc
 
 	bool found = dir.fd >= 0 && read_kind(top, dir, folder, last, device);
 
-	if (found && device->netdev_count)
-		rdmas_add_software(top, last, device);
-	for (size_t i = 0; !brief && i < device->rdma_count; i++)
-		device->rdma[i].lacks_uverbs = rdma_lacks_uverbs(top, device->rdma[i].name);
+	if (found && depth != READ_LINKS)
+		read_rdma(top, dir, last, device);
 	if (reader.rc < 0)
 		return error_set(err, reader.rc, "%s", cause.text);
 	if (!found)
@@ -171,18 +159,23 @@ static int read_device(const char *root, const char *id, bool brief, const struc
 
 int sysfs_device_read(const char *root, const char *id, struct sysfs_device **ret, struct error *err)
 {
-	return read_device(root, id, false, NULL, ret, err);
+	return read_device(root, id, READ_ALL, NULL, ret, err);
 }
 
 int sysfs_device_read_again(const char *root, const struct sysfs_device *last, struct sysfs_device **ret,
 			    struct error *err)
 {
-	return read_device(root, last->id, false, last, ret, err);
+	return read_device(root, last->id, READ_ALL, last, ret, err);
 }
 
 int sysfs_device_read_brief(const char *root, const char *id, struct sysfs_device **ret, struct error *err)
 {
-	return read_device(root, id, true, NULL, ret, err);
+	return read_device(root, id, READ_BRIEF, NULL, ret, err);
+}
+
+int sysfs_device_read_links(const char *root, const char *id, struct sysfs_device **ret, struct error *err)
+{
+	return read_device(root, id, READ_LINKS, NULL, ret, err);
 }
 
 static void rdma_clear(struct sysfs_rdma *rdma)
@@ -208,8 +201,9 @@ void sysfs_device_free(struct sysfs_device *device)
 	for (size_t i = 0; i < device->rdma_count; i++)
 		rdma_clear(&device->rdma[i]);
 
-	void *owned[] = { device->id,         device->name,    device->pci_address, device->pci_path,
-			  device->acpi_index, device->netdevs, device->rdma,        device->gap };
+	void *owned[] = { device->id,       device->name,       device->pci_address,
+			  device->pci_path, device->acpi_index, device->netdevs,
+			  device->rdma,     device->gap,        device->representors };
 
 	for (size_t i = 0; i < ARRAY_SIZE(owned); i++)
 		free(owned[i]);
@@ -223,6 +217,28 @@ const struct sysfs_rdma *sysfs_device_usable_rdma(const struct sysfs_device *dev
 			return NULL;
 	}
 	return device->rdma;
+}
+
+/* A move needs the driver's disassociate_ucontext, and the kernel does not say who has that. These are the
+ * functions' drivers for all that lack it up to Linux 7.3: be2net stands for ocrdma, qede for qedr. Soft-RoCE
+ * is left out, since only older kernels cannot move it. */
+const char *sysfs_rdma_fixed_by(const struct sysfs_device *device, const struct sysfs_rdma *rdma)
+{
+	static const char *const drivers[] = { "be2net", "cxgb4", "efa",         "hfi1",      "ib_mthca",
+					       "ib_qib", "qede",  "usnic_verbs", "vmw_pvrdma" };
+
+	if (rdma->parent)
+		return text_equal(rdma->protocol, "iwarp") ? "siw" : NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(drivers); i++) {
+		if (text_equal(device->driver, drivers[i]))
+			return drivers[i];
+	}
+	return NULL;
+}
+
+bool sysfs_device_hides_link(const struct sysfs_device *device)
+{
+	return text_starts_with(device->id, SYSFS_AUXILIARY "ice.sf.");
 }
 
 bool sysfs_device_in_userspace(const struct sysfs_device *device)
@@ -254,14 +270,12 @@ bool sysfs_device_poll(const char *root, struct sysfs_device *device)
 
 			changed |= !rdma_lacks_uverbs(top, rdma->name);
 		}
-		for (size_t p = 0; p < rdma->port_count; p++) {
+		for (size_t p = 0; p < rdma->port_count && !rdma->has_vports; p++) {
 			struct sysfs_rdma_port *port = &rdma->ports[p];
 			AUTO_DIR dir = reader_start(&reader, "%s/%s/infiniband/%s/ports/%d", root, above,
 						    rdma->name, port->number);
-			int active = dir.fd < 0 ? port->active : rdma_port_active(dir, port->active);
 
-			changed |= active != port->active || (dir.fd < 0 && reader.rc == 0);
-			port->active = active;
+			changed |= dir.fd < 0 ? reader.rc == 0 : rdma_port_read_state(dir, port);
 		}
 	}
 	if (!sysfs_device_is_part(device) || device->vf_count < 0)

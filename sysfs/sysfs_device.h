@@ -14,6 +14,7 @@
 #include <net/if.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/types.h>
 
 #include "base/error.h"
 
@@ -40,6 +41,16 @@ struct sysfs_netdev {
 	int carrier;         /* unknown while it is down */
 	char *master, *upper;
 	bool bond;
+	bool netvsc;    /* Its master is Hyper-V's synthetic NIC, which keeps it in its own namespace. */
+	bool connected; /* IPoIB's mode */
+};
+
+/* The PF's end of a VF's or scalable function's link, in switchdev mode. */
+struct sysfs_representor {
+	char name[IFNAMSIZ];
+	enum sysfs_type type; /* These two are those of the function. */
+	int index;
+	bool up; /* administratively */
 };
 
 struct sysfs_rdma_port {
@@ -47,16 +58,23 @@ struct sysfs_rdma_port {
 	enum sysfs_link_type link_type;
 	int active; /* 1 in state ACTIVE, 0 in any other */
 	int speed_mbps;
-	char *guid, *pkey; /* InfiniBand only */
+
+	/* InfiniBand only */
+	char *guid, *pkey;
+	bool lacks_guid;     /* It is all zeros or all ones, as a new VF's is. */
+	bool awaits_manager; /* It has a link, but no subnet manager has made it active. */
 };
 
 struct sysfs_rdma {
 	char *name;
 	const char *protocol; /* "ib", "roce" or "iwarp" */
 	char *firmware;
-	char *parent; /* The netdev beneath a software device, which dies when that changes namespace. */
+	char *parent;   /* The netdev beneath a software device, which dies when that changes namespace. */
+	ino_t instance; /* A rename keeps it, and a driver that starts anew does not. 0 if unknown. */
 	struct sysfs_rdma_port *ports;
 	size_t port_count;
+	bool has_vports;   /* It has a port for each function of a switch. Only the first is listed, with no
+			      state. */
 	bool lacks_uverbs; /* No process can use it. A brief read does not look. */
 };
 
@@ -85,6 +103,8 @@ struct sysfs_device {
 	struct sysfs_rdma *rdma;
 	size_t rdma_count;
 	bool switchdev;
+	struct sysfs_representor *representors; /* of this host's functions */
+	size_t representor_count;
 
 	bool brief;  /* See sysfs_device_read_brief(). */
 	bool unsure; /* The gap is in something that selectors look at, and no earlier read fills it. */
@@ -101,13 +121,23 @@ int sysfs_device_read(const char *root, const char *id, struct sysfs_device **re
 int sysfs_device_read_again(const char *root, const struct sysfs_device *last, struct sysfs_device **ret,
 			    struct error *err);
 /* As sysfs_device_read() at half the cost, for finding and changing it: without what only describes it (NUMA
- * node, ACPI index, its links' state, speed, master and uppers). */
+ * node, ACPI index, representors, its links' state, speed, master and uppers, and of an RDMA device the
+ * firmware and all that a port has but its number and link type). So it asks nothing of a NIC's firmware. */
 int sysfs_device_read_brief(const char *root, const char *id, struct sysfs_device **ret, struct error *err);
+/* The same without any RDMA device. */
+int sysfs_device_read_links(const char *root, const char *id, struct sysfs_device **ret, struct error *err);
 void sysfs_device_free(struct sysfs_device *device);
 DEFINE_DROP(sysfs_device, struct sysfs_device, sysfs_device_free)
 
 /* Its first RDMA device; NULL if it has none, or one that lacks its uverbs node. */
 const struct sysfs_rdma *sysfs_device_usable_rdma(const struct sysfs_device *device);
+
+/* The name of the driver, if it is one with which the kernel refuses to move that RDMA device of the device
+ * to another namespace; else NULL. */
+const char *sysfs_rdma_fixed_by(const struct sysfs_device *device, const struct sysfs_rdma *rdma);
+
+/* A scalable function whose link the kernel lists under the PF, with nothing to tell whose it is. */
+bool sysfs_device_hides_link(const struct sysfs_device *device);
 
 /* Bound to vfio or uio. */
 bool sysfs_device_in_userspace(const struct sysfs_device *device);

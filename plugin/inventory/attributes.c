@@ -1,5 +1,7 @@
 #include "plugin/inventory/attributes.h"
 
+#include <sys/param.h>
+
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -36,13 +38,30 @@ static int speed_of(const struct attribute_sources *from)
 	return (from->pf ?: from->nic)->speed_mbps;
 }
 
-/* A VF or a shared NIC's child can have no more than the link beneath it has now. */
+/* An IPoIB link reports the limit of connected mode in either mode. A shared NIC's child starts in the other.
+ */
+static int ipoib_max_mtu_of(const struct attribute_sources *from)
+{
+	enum { DATAGRAM_MAX = 4092, CONNECTED_MAX = 65520 };
+	const struct sysfs_netdev *netdev = from->sysfs->netdevs;
+
+	if (!netdev)
+		return -1;
+
+	int most = netdev->connected && !from->shared ? CONNECTED_MAX : DATAGRAM_MAX;
+
+	return MIN(most, host_link(from->host, netdev).max_mtu ?: most);
+}
+
+/* On Ethernet, a VF or a shared NIC's child can have no more than the link beneath it has now. */
 static int max_mtu_of(const struct attribute_sources *from)
 {
 	const struct sysfs_device *sysfs = from->sysfs;
 
 	if (from->shared && *from->nic->via.name)
 		return from->nic->via.mtu;
+	if (policy_link_type(sysfs, from->pf ? from->pf->sysfs : NULL) == SYSFS_LINK_INFINIBAND)
+		return ipoib_max_mtu_of(from);
 	if (!from->shared && sysfs->pf_id)
 		sysfs = from->pf ? from->pf->sysfs : NULL;
 	if (!sysfs || !sysfs->netdev_count)
@@ -70,6 +89,11 @@ static const char *eswitch_mode_of(const struct attribute_sources *from)
 static const char *guid_of(const struct attribute_sources *from)
 {
 	return from->rdma && from->rdma->port_count ? from->rdma->ports[0].guid : NULL;
+}
+
+static bool needs_guid(const struct attribute_sources *from)
+{
+	return policy_lacks_guid(from->sysfs) && !(from->group && json_at(from->group->defaults, "vf.guid"));
 }
 
 static const char *firmware_of(const struct host_device *nic)

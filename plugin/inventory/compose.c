@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "plugin/inventory/attributes.h"
+#include "plugin/inventory/claim_work.h"
 #include "plugin/inventory/health.h"
 #include "plugin/inventory/lower_links.h"
 #include "plugin/inventory/probe.h"
@@ -104,8 +105,17 @@ static const char *link_name_of(const struct host_device *nic)
 	return sysfs && sysfs->netdev_count && sysfs->netdevs[0].port <= 0 ? sysfs->netdevs[0].name : NULL;
 }
 
+/* A driver that starts again gives names that udev then changes, mostly back. */
+static const char *settled_name(const struct host *host, struct host_device *nic,
+				const struct string_set *owners, const char *listed, const char *name)
+{
+	if (!name || !listed || !*listed || text_equal(listed, name) || is_anothers(owners, listed, nic))
+		return name;
+	return claim_work_excuses(host, nic, clock_now()) ? listed : name;
+}
+
 /* The facts keep a name that is lost, since they also say that the device had a link or an RDMA device. */
-static void correct_names(const struct host *host, const struct host_device *nic, struct device *device)
+static void correct_names(const struct host *host, struct host_device *nic, struct device *device)
 {
 	const struct device_facts *recorded = &nic->held->facts;
 	const struct host_device *pf = host_pf_of(host, nic);
@@ -113,6 +123,10 @@ static void correct_names(const struct host *host, const struct host_device *nic
 	const char *rdma = true_name(&host->rdma_owners, recorded->rdma_device, nic,
 				     nic->sysfs && nic->sysfs->rdma_count ? nic->sysfs->rdma[0].name : NULL);
 
+	if (nic->listed) {
+		ifname = settled_name(host, nic, &host->link_owners, nic->listed->facts.ifname, ifname);
+		rdma = settled_name(host, nic, &host->rdma_owners, nic->listed->facts.rdma_device, rdma);
+	}
 	device_replace_string(device, "ifName", ifname);
 	device_replace_string(device, "rdmaDevice", rdma);
 	if (pf)
@@ -126,8 +140,7 @@ static void correct_names(const struct host *host, const struct host_device *nic
 }
 
 /* Nothing takes a device from its holders. A shared one that is no longer on offer admits no more. */
-static struct device *held_device(const struct host *host, const struct host_device *nic,
-				  struct device *present)
+static struct device *held_device(const struct host *host, struct host_device *nic, struct device *present)
 {
 	bool on_offer = present && present->share_claims && !present->withheld;
 	struct device *device = device_copy(on_offer ? present : nic->held);
@@ -164,6 +177,11 @@ static void log_change(const struct device *old, const struct device *now)
 	}
 	if (old && old->withheld)
 		log_info("%s is published now", now->name);
+	if (device_known(now, "needsGuid") && !now->held && !(old && device_known(old, "needsGuid")))
+		log_warn("%s has no GUID, so only a claim that brings one can use it; set pf.numVfs or the "
+			 "default "
+			 "vf.guid in its group",
+			 now->name);
 	if (now->unhealthy && !text_equal(was_unhealthy, now->unhealthy))
 		log_warn("%s is unhealthy: %s", now->name, now->unhealthy);
 	if (!now->unhealthy && was_unhealthy)

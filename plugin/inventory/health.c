@@ -3,12 +3,15 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "plugin/inventory/claim_work.h"
+#include "plugin/inventory/policy.h"
 
 #define HOLD_DOWN_MS 3000
 #define DOUBLINGS_MAX 5
 #define FORGIVE_MS (5 * 60 * 1000) /* After this long in good health, the hold-down starts over. */
 #define RDMA_LOST_MS 400 /* Handing a device to a pod or taking it back hides its RDMA device briefly. */
 #define LINK_UP_MS 15000 /* what a port may need to come up again in a pod */
+#define MANAGER_MS 30000 /* three of a subnet manager's usual sweeps */
 #define RDMA_LOST "its RDMA device has gone"
 
 static enum link_condition condition_of(struct link link)
@@ -122,15 +125,29 @@ static char *link_fault(const struct host *host, const struct sysfs_device *sysf
 	return no_carrier ? TAKE(no_carrier) : TAKE(down);
 }
 
+/* The port of a driver that has just started waits for the subnet manager. A VF's is down at first, and its
+ * PF tells of the cable. A free VF's may stay down until a claim gives it a GUID or a link state. */
+static bool infiniband_port_counts(const struct host_device *nic, const struct sysfs_rdma_port *port,
+				   msec_t now)
+{
+	bool is_vf = nic->sysfs->pf_id, shared = nic->group && nic->group->share_claims;
+
+	if (shared && port->lacks_guid)
+		return true;
+	if (now < nic->health.port_due && !nic->health.port_failed && (is_vf || port->awaits_manager))
+		return false;
+	return !is_vf || shared || (nic->held && nic->held_in_this_boot) ||
+	       (port->awaits_manager && !port->lacks_guid);
+}
+
 /* An Ethernet port is down whenever its netdev is, so it says something only while that is up. */
 static bool port_counts(const struct host *host, const struct host_device *nic, const struct sysfs_rdma *rdma,
 			size_t index, msec_t now)
 {
 	const struct sysfs_device *sysfs = nic->sysfs;
 
-	/* An InfiniBand VF's port stays down until a claim gives it a GUID and a link state. */
 	if (rdma->ports[index].link_type == SYSFS_LINK_INFINIBAND)
-		return !sysfs->pf_id || nic->held;
+		return infiniband_port_counts(nic, &rdma->ports[index], now);
 	if (!sysfs->netdev_count) {
 		msec_t away = nic->health.away_since;
 
@@ -138,6 +155,13 @@ static bool port_counts(const struct host *host, const struct host_device *nic, 
 	}
 	return condition_of(host_link(host, &sysfs->netdevs[index < sysfs->netdev_count ? index : 0])) ==
 	       LINK_WORKS;
+}
+
+static const char *port_complaint(const struct sysfs_rdma_port *port)
+{
+	if (port->lacks_guid)
+		return "has no GUID";
+	return port->awaits_manager ? "is waiting for a subnet manager" : "is down";
 }
 
 static char *port_fault(const struct host *host, const struct host_device *nic, msec_t now)
@@ -151,7 +175,8 @@ static char *port_fault(const struct host *host, const struct host_device *nic, 
 			if (rdma->ports[p].active == 1)
 				return NULL;
 			if (!fault && rdma->ports[p].active == 0 && port_counts(host, nic, rdma, p, now))
-				fault = xasprintf("port %d of %s is down", rdma->ports[p].number, rdma->name);
+				fault = xasprintf("port %d of %s %s", rdma->ports[p].number, rdma->name,
+						  port_complaint(&rdma->ports[p]));
 		}
 	}
 	return TAKE(fault);
@@ -172,6 +197,51 @@ static bool has_lost_rdma(struct host *host, const struct host_device *nic)
 	       host_rdma_is_exclusive(host) == 0;
 }
 
+/* The name of the device's representor if that is down, else NULL. */
+static const char *down_representor(const struct host *host, const struct host_device *nic)
+{
+	const struct host_device *pf = host_pf_of(host, nic);
+	const char *down = NULL;
+
+	for (size_t i = 0; pf && i < pf->sysfs->representor_count; i++) {
+		const struct sysfs_representor *representor = &pf->sysfs->representors[i];
+		struct link link;
+
+		if (representor->type != nic->sysfs->type || representor->index != nic->sysfs->index)
+			continue;
+		if (link_table_get(host->links, representor->name, &link) ? link.up : representor->up)
+			return NULL;
+		down = representor->name;
+	}
+	return down;
+}
+
+/* A CNI plugin or a controller of Open vSwitch brings a representor up only for a pod, and down again after
+ * it. Where there may be one, it counts only while a pod has the link, and has had the time. */
+static bool representor_counts(const struct host *host, const struct host_device *nic, bool shared,
+			       msec_t now)
+{
+	const struct health *health = &nic->health;
+	struct link ovs;
+	bool managed = (nic->group && nic->group->resource_name) || policy_attaches(nic->group, "cni") ||
+		       link_table_get(host->links, OVS_DATAPATH, &ovs);
+
+	return shared || !managed ||
+	       (health->away_since && (health->was_switched || now >= health->away_since + LINK_UP_MS));
+}
+
+/* A port that was well until now may have been taken down on purpose. */
+static char *own_port_fault(struct host *host, struct host_device *nic, msec_t now)
+{
+	AUTO_FREE char *fault = port_fault(host, nic, now);
+
+	nic->polled |= fault != NULL;
+	if (fault && !nic->health.port_failed && claim_work_excuses(host, nic, now))
+		return NULL;
+	nic->health.port_failed |= fault != NULL;
+	return TAKE(fault);
+}
+
 static char *find_fault(struct host *host, struct host_device *nic, bool shared, msec_t now)
 {
 	const struct sysfs_device *sysfs = nic->sysfs;
@@ -186,32 +256,75 @@ static char *find_fault(struct host *host, struct host_device *nic, bool shared,
 
 		return visible ? xstrdup("the device has vanished") : NULL;
 	}
-	if (nic->health.rdma_lost_since && now >= nic->health.rdma_lost_since + RDMA_LOST_MS)
+	if (nic->health.rdma_lost_since && now >= nic->health.rdma_lost_since + RDMA_LOST_MS &&
+	    (text_equal(nic->health.fault, RDMA_LOST) || !claim_work_excuses(host, nic, now)))
 		return xstrdup(RDMA_LOST);
 	if (pf && pf->vf_fault)
 		return xasprintf("its PF's %s", pf->vf_fault);
+
+	const char *representor = down_representor(host, nic);
+
+	if (representor && representor_counts(host, nic, shared, now))
+		return xasprintf("its representor %s is down", representor);
 
 	/* A VF's own carrier lags behind its PF's, and on some NICs never follows it. */
 	char *fault =
 		pf && !shared ? NULL : link_fault(host, sysfs, *nic->via.name ? &nic->via : NULL, shared);
 
-	if (fault)
-		return fault;
-	fault = port_fault(host, nic, now);
-	nic->polled |= fault != NULL;
-	return fault;
+	return fault ?: own_port_fault(host, nic, now);
 }
 
 /* The kernel tells of a port only through its netdev, and never of VFs that have no functions. */
-static bool needs_polling(const struct sysfs_device *sysfs)
+static bool needs_polling(const struct host_device *nic, bool shared, msec_t now)
 {
-	/* The event for a uverbs node does not say whose it is. */
-	if (sysfs && sysfs->rdma_count && !sysfs_device_usable_rdma(sysfs))
-		return true;
-	if (!sysfs || sysfs->pf_id)
+	const struct sysfs_device *sysfs = nic->sysfs;
+
+	if (!sysfs)
 		return false;
+	/* The event for a uverbs node does not say whose it is. */
+	if (sysfs->rdma_count && !sysfs_device_usable_rdma(sysfs))
+		return true;
+	if (sysfs->pf_id)
+		return is_infiniband(sysfs) && (nic->held || shared || now < nic->health.port_due ||
+						sysfs->rdma[0].ports[0].awaits_manager);
 	return (sysfs_device_is_part(sysfs) && sysfs->vf_count >= 0) || is_infiniband(sysfs) ||
 	       (sysfs->rdma_count && !sysfs->netdev_count);
+}
+
+static bool has_active_port(const struct sysfs_device *sysfs)
+{
+	for (size_t i = 0; sysfs && i < sysfs->rdma_count; i++) {
+		for (size_t p = 0; p < sysfs->rdma[i].port_count; p++) {
+			if (sysfs->rdma[i].ports[p].active == 1)
+				return true;
+		}
+	}
+	return false;
+}
+
+/* A port gets time to come up after its driver has started, and after a claim has taken it. */
+static void follow_port(const struct host *host, struct host_device *nic, msec_t now)
+{
+	struct health *health = &nic->health;
+	bool held = nic->held && nic->held_in_this_boot;
+	bool starts = nic->rdma_is_new || (held && !health->was_held && nic->listed && host->live);
+
+	if (has_active_port(nic->sysfs)) {
+		health->port_due = 0;
+		health->port_failed = false;
+	} else if (starts && nic->sysfs && is_infiniband(nic->sysfs)) {
+		health->port_due = now + MANAGER_MS;
+	}
+	/* The next claim has its own chance. */
+	health->port_failed &= held || !health->was_held;
+	health->was_held = held;
+	nic->rdma_is_new = false;
+}
+
+static void wake_at(struct host_device *nic, msec_t when, msec_t now)
+{
+	if (when > now && (!nic->wake || when < nic->wake))
+		nic->wake = when;
 }
 
 void health_judge(struct host *host, struct host_device *nic, bool shared, msec_t now)
@@ -220,13 +333,15 @@ void health_judge(struct host *host, struct host_device *nic, bool shared, msec_
 	bool away = nic->held && !shared && nic->sysfs && !nic->sysfs->netdev_count;
 
 	health->away_since = away ? health->away_since ?: now : 0;
+	health->was_switched = away && (health->was_switched || !down_representor(host, nic));
 	health->rdma_lost_since = has_lost_rdma(host, nic) ? health->rdma_lost_since ?: now : 0;
 	/* A free device is published as it is, with RDMA or without. */
 	if (!nic->held && text_equal(health->fault, RDMA_LOST)) {
 		free(TAKE(health->fault));
 		health->recover_at = 0;
 	}
-	nic->polled = needs_polling(nic->sysfs);
+	follow_port(host, nic, now);
+	nic->polled = needs_polling(nic, shared, now);
 	free(TAKE(nic->vf_fault));
 	if (nic->sysfs && nic->sysfs->type == SYSFS_PF) {
 		bool bonded = nic->sysfs->switchdev && *nic->via.name;
@@ -236,10 +351,12 @@ void health_judge(struct host *host, struct host_device *nic, bool shared, msec_
 	}
 
 	nic->wake = health_damp(health, find_fault(host, nic, shared, now), now);
-	if (!nic->wake && away && nic->polled && now < health->away_since + LINK_UP_MS)
-		nic->wake = health->away_since + LINK_UP_MS;
-	if (health->rdma_lost_since && now < health->rdma_lost_since + RDMA_LOST_MS)
-		nic->wake = health->rdma_lost_since + RDMA_LOST_MS;
+	if (away && (nic->polled || !health->was_switched))
+		wake_at(nic, health->away_since + LINK_UP_MS, now);
+	if (health->rdma_lost_since)
+		wake_at(nic, health->rdma_lost_since + RDMA_LOST_MS, now);
+	wake_at(nic, health->port_due, now);
+	wake_at(nic, claim_work_end_round(nic, now), now);
 }
 
 msec_t health_damp(struct health *health, char *fault, msec_t now)

@@ -24,9 +24,16 @@ int host_open(struct host *host, struct error *err)
 
 void host_close(struct host *host)
 {
-	struct string_set *sets[] = { &host->link_owners,      &host->rdma_owners,       &host->via_names,
-				      &host->unreadable_holds, &host->touched,           &host->stale,
-				      &host->unread_ids,       &host->unread_class_paths };
+	struct string_set *sets[] = { &host->link_owners,
+				      &host->rdma_owners,
+				      &host->via_names,
+				      &host->unreadable_holds,
+				      &host->touched,
+				      &host->stale,
+				      &host->unread_ids,
+				      &host->unread_class_paths,
+				      &host->representor_owners,
+				      &host->postponed };
 
 	while (host->devices)
 		host_remove(host, host->devices);
@@ -85,6 +92,8 @@ static void index_names(struct host *host, struct host_device *nic, bool owns)
 		index_name(&host->link_owners, nic->sysfs->netdevs[i].name, nic, owns);
 	for (size_t i = 0; nic->sysfs && i < nic->sysfs->rdma_count; i++)
 		index_name(&host->rdma_owners, nic->sysfs->rdma[i].name, nic, owns);
+	for (size_t i = 0; nic->sysfs && i < nic->sysfs->representor_count; i++)
+		index_name(&host->representor_owners, nic->sysfs->representors[i].name, nic, owns);
 }
 
 void host_remove(struct host *host, struct host_device *nic)
@@ -193,6 +202,21 @@ void host_make_all_dirty(struct host *host)
 		host_make_dirty(host, nic);
 }
 
+static void mark_dependents(struct host *host, const char *link_name)
+{
+	const struct host_device *pf = string_set_value(&host->representor_owners, link_name);
+	bool is_ovs = text_equal(link_name, OVS_DATAPATH);
+
+	host_mark(host, pf ? pf->id : NULL);
+	lower_links_touch(host, link_name);
+	if (!is_ovs && !string_set_has(&host->via_names, link_name))
+		return;
+	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
+		if (text_equal(nic->via.name, link_name) || (is_ovs && nic->sysfs && nic->sysfs->switchdev))
+			host_make_dirty(host, nic);
+	}
+}
+
 /* An event about a name concerns the device that had it, the one that has it, and those that send through it.
  */
 static void mark_touched(struct host *host, const char *class_path)
@@ -215,13 +239,7 @@ static void mark_touched(struct host *host, const char *class_path)
 	host_mark(host, before ? before->id : NULL);
 	host_mark(host, owner);
 	if (is_link)
-		lower_links_touch(host, name);
-	if (!is_link || !string_set_has(&host->via_names, name))
-		return;
-	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
-		if (text_equal(nic->via.name, name))
-			host_make_dirty(host, nic);
-	}
+		mark_dependents(host, name);
 }
 
 /* VFs come and go with little or no word of their own, so a change to one side marks the other. */
@@ -343,6 +361,8 @@ static void take_read(struct host *host, struct host_device *nic, struct sysfs_d
 
 	nic->setup_due |= !old || old->netdev_count < sysfs->netdev_count;
 	nic->odp_due |= !text_equal(first_rdma_name(old), first_rdma_name(sysfs));
+	nic->rdma_is_new |= host->round > 1 && sysfs->rdma_count &&
+			    !(old && old->rdma_count && old->rdma[0].instance == sysfs->rdma[0].instance);
 	if (sysfs->rdma_count)
 		nic->had_hardware_rdma = !sysfs->rdma[0].parent;
 	for (size_t i = 0; i < sysfs->netdev_count; i++)
@@ -356,6 +376,23 @@ static void take_read(struct host *host, struct host_device *nic, struct sysfs_d
 			 sysfs->gap);
 	if (rc < 0 || sysfs->gap || nic->vfs_unlisted)
 		string_set_add(&host->unread_ids, nic->id);
+}
+
+/* A new VF may yet have its driver started again, and would come and go in the slices. */
+static bool is_being_made(const struct host *host, const struct sysfs_device *sysfs)
+{
+	const struct host_device *pf = sysfs && sysfs->pf_id ? host_find(host, sysfs->pf_id) : NULL;
+
+	return pf && pf->changing;
+}
+
+static bool changes_a_pf(const struct host *host)
+{
+	for (const struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
+		if (nic->changing)
+			return true;
+	}
+	return false;
 }
 
 static void read_device(struct host *host, const char *id)
@@ -378,6 +415,10 @@ static void read_device(struct host *host, const char *id)
 		return;
 	}
 	string_set_remove(&host->unread_ids, id);
+	if (!nic && is_being_made(host, sysfs)) {
+		string_set_add(&host->postponed, id);
+		sysfs_device_free(TAKE(sysfs));
+	}
 	if (sysfs && !(nic && nic->held) && !is_listed(host, sysfs))
 		sysfs_device_free(TAKE(sysfs));
 	if (!sysfs && !nic)
@@ -393,6 +434,11 @@ static void read_device(struct host *host, const char *id)
 void host_read(struct host *host)
 {
 	host->round++;
+	if (string_set_count(&host->postponed) && !changes_a_pf(host)) {
+		STRING_SET_FOREACH(id, &host->postponed)
+			host_mark(host, id->text);
+		string_set_clear(&host->postponed);
+	}
 	STRING_SET_FOREACH(class_path, &host->touched)
 		mark_touched(host, class_path->text);
 	string_set_clear(&host->touched);

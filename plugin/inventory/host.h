@@ -7,6 +7,9 @@
 #include "plugin/inventory/inventory.h"
 #include "sysfs/pci.h"
 
+/* Open vSwitch has this link wherever it uses the kernel's datapath. */
+#define OVS_DATAPATH "ovs-system"
+
 enum link_condition { LINK_WORKS, LINK_MISSING, LINK_DOWN, LINK_NO_CARRIER };
 
 /* The bond or share parent that carries a device's traffic. Unknown is -1. */
@@ -24,6 +27,11 @@ struct health {
 	msec_t away_since;      /* when a pod took the netdev out of sight, or 0 */
 	msec_t rdma_lost_since; /* when its holder lost the RDMA device, or 0 */
 	int flaps;
+
+	msec_t port_due;  /* until when its InfiniBand port may be waiting for the subnet manager */
+	bool port_failed; /* Its port has been reported, and has not been active since. */
+	bool was_held;
+	bool was_switched; /* Its representor has been up since away_since. */
 };
 
 struct host_device {
@@ -38,6 +46,8 @@ struct host_device {
 	bool has_vfs, has_sfs;
 	bool vfs_unlisted; /* Listing them failed. */
 	bool had_hardware_rdma;
+	bool rdma_is_new; /* It was registered while the daemon watched, and health has yet to hear of that.
+			   */
 
 	/* Remembered, so that attributes do not come and go with the carrier. */
 	bool odp_due; /* The RDMA device is not the one that was asked. */
@@ -59,6 +69,10 @@ struct host_device {
 	char *setup_complaint; /* the last one logged */
 	json_t *unaddressed;   /* of a PF: see pf_addresses.h */
 	unsigned unaddressed_round;
+
+	/* See claim_work.h. */
+	msec_t excused_since; /* or 0 */
+	bool excuse_asked, excused;
 
 	const struct group *group; /* or NULL; out of date while it is dirty */
 	struct via_link via;
@@ -97,7 +111,7 @@ struct host {
 
 	struct host_device *devices; /* by id */
 	/* Names, each with the struct host_device that had it when last read. */
-	struct string_set link_owners, rdma_owners;
+	struct string_set link_owners, rdma_owners, representor_owners;
 	struct string_set via_names;
 	struct string_set unreadable_holds; /* the names of devices held by records that cannot be read */
 	struct string_set upper_holds;      /* device names, each with a struct upper_hold */
@@ -107,8 +121,9 @@ struct host {
 	struct string_set shared_links, lower_links, claimed_links;
 	bool lower_links_stale;
 
-	struct string_set touched; /* class paths that events have named */
-	struct string_set stale;   /* ids to read */
+	struct string_set touched;   /* class paths that events have named */
+	struct string_set stale;     /* ids to read */
+	struct string_set postponed; /* ids of new VFs, to be read once their PF has been set up */
 	unsigned round;
 	bool dirty; /* Some device is. */
 

@@ -2,9 +2,11 @@
 
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "plugin/inventory/lower_links.h"
+#include "plugin/inventory/pf_addresses.h"
 
 /* After this many retries, a file that selectors look at counts as one that the driver does not have. */
 #define UNSURE_RETRIES 2
@@ -59,12 +61,27 @@ bool policy_selects(const struct host *host, const struct sysfs_device *sysfs)
 	return node_config_group_for(host->config, &subject, host->labels) != NULL;
 }
 
+bool policy_attaches(const struct group *group, const char *how)
+{
+	return group && text_equal(json_text_at(group->defaults, "attach"), how);
+}
+
+bool policy_lacks_guid(const struct sysfs_device *sysfs)
+{
+	return sysfs->type == SYSFS_VF && sysfs->pf_id && sysfs->rdma_count && sysfs->rdma[0].port_count &&
+	       sysfs->rdma[0].ports[0].lacks_guid && sysfs->rdma[0].ports[0].active != 1;
+}
+
 char *policy_host_use(const struct host *host, const struct sysfs_device *sysfs)
 {
 	for (size_t i = 0; i < sysfs->netdev_count; i++) {
 		const struct sysfs_netdev *netdev = &sysfs->netdevs[i];
 		struct link_use use = link_table_use(host->links, netdev->name);
 
+		if (netdev->netvsc)
+			return xasprintf("is used by the host: %s has the master %s, a netvsc link, and "
+					 "cannot leave without it; select %s in a group instead",
+					 netdev->name, netdev->master, netdev->master);
 		if (!use.used)
 			use = link_use_from(0, netdev->master, netdev->upper);
 		if (use.used)
@@ -119,6 +136,8 @@ char *policy_other_use(const struct host *host, const struct host_device *nic,
 		return xasprintf("cannot be read: %s", sysfs->gap);
 	if (sysfs->pf_id && !host_pf_of(host, nic) && host_failed_to_read(host, sysfs->pf_id))
 		return xstrdup("has a PF that cannot be read");
+	if (sysfs_device_hides_link(sysfs) && !sysfs->netdev_count)
+		return xstrdup("has its link listed under its PF, where nothing tells whose it is; use VFs");
 	if (lacks_netdev(sysfs))
 		return xstrdup("has no netdev: it is not made yet, or is in another namespace");
 	return other_program(sysfs, group);
@@ -183,6 +202,24 @@ static const char *unusable(const struct host *host, const struct host_device *n
 	return NULL;
 }
 
+/* A pod can still use it without a move: on the host's network, through vfio, or for its link alone. A group
+ * says that this is meant by how it attaches. */
+static char *stays_on_host(struct host *host, const struct sysfs_device *sysfs, const struct group *group)
+{
+	const char *driver = NULL;
+
+	for (size_t i = 0; !driver && i < sysfs->rdma_count && sysfs_device_usable_rdma(sysfs); i++)
+		driver = sysfs_rdma_fixed_by(sysfs, &sysfs->rdma[i]);
+	if (!driver || policy_attaches(group, "none") || policy_attaches(group, "vfio") ||
+	    policy_attaches(group, "cni") || host_rdma_is_exclusive(host) != 1)
+		return NULL;
+	return xasprintf(
+		"has an RDMA device that the driver %s cannot move into a pod, as exclusive namespace "
+		"mode needs; run `rdma system set netns shared`, or for hostNetwork pods give its "
+		"group the default attach: none",
+		driver);
+}
+
 char *policy_withholds(struct host *host, const struct host_device *nic,
 		       const struct selector_subject *subject, const struct group *group)
 {
@@ -194,9 +231,9 @@ char *policy_withholds(struct host *host, const struct host_device *nic,
 		reason = xstrdup(shared ? unfit_to_share(host, sysfs, group)
 					: unfit_to_give(host, nic, subject));
 	if (!reason)
-		reason = xstrdup(unusable(host, nic));
+		reason = xstrdup(unusable(host, nic)) ?: pf_addresses_awaited(host, nic);
 	if (!reason && !shared)
-		reason = policy_use_from_above(host, nic);
+		reason = policy_use_from_above(host, nic) ?: stays_on_host(host, sysfs, group);
 	/* A link that is in use may be so by a shared NIC, for as long as that cannot be told. */
 	if (!reason && !shared && (!group || !group->take_from_host || host->lower_links_failed))
 		reason = policy_host_use(host, sysfs);

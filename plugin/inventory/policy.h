@@ -14,6 +14,12 @@ enum sysfs_link_type policy_link_type(const struct sysfs_device *sysfs, const st
 /* Whether a group selects a device that has no PF. */
 bool policy_selects(const struct host *host, const struct sysfs_device *sysfs);
 
+/* Whether the group, which may be NULL, attaches its devices in that way by default. */
+bool policy_attaches(const struct group *group, const char *how);
+
+/* Whether it is an InfiniBand VF that cannot join the fabric until its PF gives it a GUID. */
+bool policy_lacks_guid(const struct sysfs_device *sysfs);
+
 /* Each of these returns words that the caller frees, or NULL. They read on from the device's name. */
 
 /* How the host is using the device. */

@@ -21,6 +21,7 @@
 	ROW("k8s.cni.cncf.io/resourceName",    STRING, false, \
 	    from->group ? from->group->resource_name : NULL) \
 	ROW("k8s.cni.cncf.io/deviceID",        STRING, false, multus_id_of(from)) \
+	ROW("needsGuid",                       BOOL,   false, needs_guid(from) ? 1 : -1) \
 	ROW("pciAddress",                      STRING, false, from->sysfs->pci_address) \
 	ROW("resource.kubernetes.io/pcieRoot", STRING, true,  from->sysfs->pcie_root) \
 	ROW("resource.kubernetes.io/numaNode", INT,    true,  from->sysfs->numa_node) \

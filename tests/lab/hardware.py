@@ -247,6 +247,29 @@ class Hardware(Tree):
         state, physical = ("4: ACTIVE", "5: LinkUp") if active else ("1: DOWN", "3: Disabled")
         write(nic.path / f"infiniband/{nic.rdma}/ports/1", {"state": state, "phys_state": physical})
 
+    def set_port_guid(self, nic: Nic, guid: int) -> None:
+        gid = (0xFE80 << 112 | guid).to_bytes(16, "big").hex(":", 2)
+        write(nic.path / f"infiniband/{nic.rdma}/ports/1", {"gids/0": gid})
+
+    def set_switchdev(self, pf: Nic, up: bool = True) -> list[str]:
+        """Give each VF a representor, and the RDMA device a port for each possible function.
+
+        Returns the representors' names.
+        """
+        write(pf.path / "net" / pf.ifname, {"phys_port_name": "p0"})
+        ports = [self._port(f"{pf.ifname}r{index}", 1500, up) for index in range(len(pf.vfs))]
+        for index, port in enumerate(ports):
+            files = {"type": 1, "flags": "0x1003" if up else "0x1002", "mtu": port.mtu}
+            self.add_class_device(
+                pf.path, "net", port.name, files | {"phys_port_name": f"pf0vf{index}"}
+            )
+        vport = {"link_layer": "Ethernet", "state": "1: DOWN", "rate": "100 Gb/sec (4X EDR)"}
+        for index in range(int((pf.path / "sriov_totalvfs").read_text()) if pf.rdma else 0):
+            write(pf.path / f"infiniband/{pf.rdma}/ports/{index + 2}", vport)
+        if pf.linked:
+            self.switch.plug(ports)
+        return [port.name for port in ports]
+
     def add_rdma(self, nic: Nic, uverbs: int | None = None, number: int | None = None) -> None:
         """Give a function an RDMA device with its uverbs, umad and (InfiniBand) issm nodes."""
         number = next(self._rdma_numbers) if number is None else number

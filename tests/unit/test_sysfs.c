@@ -178,7 +178,7 @@ static void device_on_another_bus_has_ports_and_vfs(void **state)
 	tree_netdev(root, "devices/sim1", "b", "phys_port_name=p1");
 	tree_netdev(root, "devices/sim1", "c", "phys_port_name=pf0vf0");
 	assert_owner(root, SYSFS_NET "a", "bus/sim/devices/sim1#p2");
-	assert_owner(root, SYSFS_NET "c", "none");
+	assert_owner(root, SYSFS_NET "c", "bus/sim/devices/sim1#p1");
 
 	AUTO(drop_sysfs_device) struct sysfs_device *port = must_read(root, "bus/sim/devices/sim1#p1");
 	AUTO(drop_sysfs_device) struct sysfs_device *vf = must_read(root, "bus/sim/devices/sim1#vf1");

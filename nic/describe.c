@@ -158,7 +158,8 @@ static int add_nodes(const struct claimed_nic *nic, const struct sysfs_device *d
 	const struct record_host *host = &nic->record->host;
 	const struct node_search on_host = { host->sysfs_root, host->dev_root, nodes };
 	bool vfio = device && binding_gives_vfio(nic);
-	int rc = vfio ? sysfs_vfio_nodes(&on_host, device->iommu_group, NULL, err)
+	int rc = vfio ? sysfs_vfio_nodes(&on_host, device->iommu_group,
+					 nic->record->iommufd ? device->id : NULL, err)
 		      : nic_rdma_require(nic, rdma, err);
 
 	for (size_t i = 0; rc == 0 && !vfio && i < rdma->count; i++) {

@@ -271,6 +271,7 @@ static struct record *new_record(const struct resolve_input *input, const char *
 	record->alias = xstrdup(alias);
 	record->from_template = input->metadata->pod_claim_name != NULL;
 	record->metadata_files = node_config_wants_metadata_files(input->config);
+	record->iommufd = true;
 	record->boot_id = xstrdup(boot_id);
 	record->pod_group = xstrdup(input->metadata->pod_group);
 	json_array_foreach(input->metadata->pods, i, pod)

@@ -223,9 +223,7 @@ static int send_all(struct nic_work *work, struct vf *vf, const json_t *values, 
 			if (rc == -EAGAIN || rc == -EBUSY || (round > 0 && may_be_reset(work, vf, rc)))
 				return error_wrap(err, -EINPROGRESS, "the VF has not come out of its reset");
 			if (round > 0 && vf->switchdev)
-				return error_wrap(err, rc,
-						  "its PF is in switchdev mode, where the switch that "
-						  "owns the representors decides such things");
+				return error_wrap(err, rc, "its PF is in switchdev mode");
 			if (round > 0)
 				return rc;
 			refusal = rc;

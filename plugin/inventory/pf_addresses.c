@@ -43,13 +43,19 @@ static int load(const struct host *host, struct host_device *pf, struct error *e
 	return 0;
 }
 
+/* Its sysfs still has the old count then. */
+static bool is_getting_vfs(const struct host_device *pf)
+{
+	return pf->changing && pf->unaddressed_round == 0;
+}
+
 const json_t *pf_unaddressed(const struct host *host, struct host_device *pf)
 {
 	struct error ignored;
 
 	load(host, pf, &ignored);
 	/* With another count, the VFs are still the old ones, or somebody else's. */
-	if (!pf->changing && json_int_at(pf->unaddressed, "count", -1) != pf->sysfs->vf_count)
+	if (!is_getting_vfs(pf) && json_int_at(pf->unaddressed, "count", -1) != pf->sysfs->vf_count)
 		return NULL;
 	return json_at(pf->unaddressed, "vfs");
 }
@@ -70,7 +76,7 @@ char *pf_addresses_awaited(const struct host *host, const struct host_device *ni
 	}
 	if (!pf || !pf_vf_is_unaddressed(host, pf, nic->sysfs->index))
 		return NULL;
-	return pf->setup_complaint && !pf->changing
+	return pf->setup_complaint && !is_getting_vfs(pf)
 		       ? xasprintf("has not been given its MAC or GUIDs: %s", pf->setup_complaint)
 		       : xstrdup("has not been given its MAC or GUIDs yet");
 }

@@ -158,11 +158,13 @@ char *pf_setup_obstacle(const struct host *host, const struct host_device *pf, b
 /* Those that await their addresses and that nobody is using. The caller owns the array. */
 static json_t *free_unaddressed(const struct host *host, struct host_device *pf)
 {
+	const struct sysfs_device *sysfs = pf->sysfs;
 	json_t *numbers = json_array();
 
-	for (struct host_device *nic = pf_unaddressed(host, pf) ? host->devices : NULL; nic;
-	     nic = nic->hh.next) {
-		if (nic->sysfs && !nic->occupied && !nic->failure && is_vf_of(nic->sysfs, pf->sysfs) &&
+	if (!pf_unaddressed(host, pf))
+		return numbers;
+	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
+		if (nic->sysfs && !nic->occupied && !nic->failure && is_vf_of(nic->sysfs, sysfs) &&
 		    pf_vf_is_unaddressed(host, pf, nic->sysfs->index))
 			json_array_append_new(numbers, json_integer(nic->sysfs->index));
 	}
@@ -283,7 +285,7 @@ static void apply(const struct pf_setup *setup, struct pf_change *change)
 	if (rc == 0 && json_array_size(change->unaddressed))
 		give_addresses(setup, change);
 	/* VFs of that number that come later are somebody else's. */
-	if (rc < 0 && setup->options->state_dir)
+	if (rc < 0 && rc != -ERANGE && setup->options->state_dir)
 		pf_addresses_strike(setup->options->state_dir, pf->id, NULL, &err);
 }
 
@@ -327,7 +329,8 @@ static int note_original(const struct host *host, struct host_device *nic, const
 		/* The way to another count leads through none, and may end there. */
 		pf_original_note(entry, PF_VF_COUNT, 0, pf->vf_count, 0);
 		pf_original_note(entry, PF_VF_COUNT, 0, pf->vf_count, plan->vf_count);
-		pf_addresses_note(nic, entry, plan->vf_count);
+		if (pf->vf_limit < 0 || plan->vf_count <= pf->vf_limit)
+			pf_addresses_note(nic, entry, plan->vf_count);
 	}
 	for (size_t i = 0; i < pf->netdev_count; i++) {
 		struct link link = host_link(host, &pf->netdevs[i]);

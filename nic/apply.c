@@ -48,22 +48,32 @@ static int renew_link(struct nic_work *work, struct error *err)
 	return work->rebound && work->nic->original->lacked_guid ? nic_restore_link(work, err) : 0;
 }
 
-int nic_apply_again(struct claimed_nic *nic, bool in_pod, struct error *err)
+static int mend_if_in_pod(struct nic_work *work, struct error *err)
 {
-	static nic_step *const mend[] = { nic_vf_mend, NULL };
-	static nic_step *const repeat[] = { nic_vf_apply, binding_apply_again, binding_await,
-					    set_link_mac, renew_link,          NULL };
-
 	/* By now the settings of a CNI plugin lie over prepare's. */
-	if (!nic->mode->owns || nic->mode->link == LINK_FROM_CNI)
+	if (!work->nic->mode->owns || work->nic->mode->link == LINK_FROM_CNI)
+		return WORK_DONE;
+	work->mac = nic_given_mac(work->nic);
+	if (!work->nic->state.begun)
 		return 0;
-	return nic_work_one(&(struct nic_work){ .nic = nic, .mac = nic_given_mac(nic) },
-			    in_pod ? mend : repeat, err);
+
+	int rc = nic_vf_mend(work, err);
+	return rc ?: WORK_DONE;
+}
+
+const struct nic_work *nic_apply_again(struct nic_work *works, size_t count)
+{
+	static nic_step *const steps[] = {
+		mend_if_in_pod, nic_vf_apply, binding_apply_again, binding_await, set_link_mac,
+		renew_link,     NULL,
+	};
+
+	return nic_work_all(works, count, steps, true);
 }
 
 /* The PF's settings come early: an unprepare that was cut short may have undone them, and the link may refuse
  * a MAC that its PF does not have. */
-static nic_step *const steps[] = {
+static nic_step *const prepare_steps[] = {
 	vf_mac_learn_origin, nic_vf_apply,  detach,       keep_original_mac, stop_if_cni_has_link,
 	binding_apply,       binding_await, set_link_mac, renew_link,        NULL,
 };
@@ -102,7 +112,7 @@ static int apply_all(const struct record *record, struct record *writable, struc
 		*APPEND(works, count) = (struct nic_work){ nic, writable, .mac = nic_given_mac(nic) };
 	}
 
-	const struct nic_work *failed = rc < 0 ? NULL : nic_work_all(works, count, steps, true);
+	const struct nic_work *failed = rc < 0 ? NULL : nic_work_all(works, count, prepare_steps, true);
 	if (failed) {
 		culprit = failed->nic->device;
 		rc = error_set(err, failed->rc, "%s", failed->err.text);

@@ -80,7 +80,7 @@ static int resume(struct attach_pass *pass, struct attach_item *item, struct err
 		rc = rc ?: rdma_mover_open(&pass->mover, &item->rdma, err);
 		rc = rc ?: attach_resume_or_detach(pass, item, err);
 	}
-	return rc ?: nic_apply_again(nic, item->task != TASK_ATTACH, err);
+	return rc;
 }
 
 static int check_name(const struct attach_pass *pass, const struct attach_item *item, struct error *err)
@@ -361,10 +361,25 @@ static int for_all_patiently(struct attach_pass *pass, __typeof__(check) phase, 
 	return busy ? fail(pass, busy, -EAGAIN, err) : 0;
 }
 
+static int apply_again(struct attach_pass *pass, struct error *err)
+{
+	AUTO_FREE struct nic_work *works = xcalloc(pass->count + 1, sizeof(*works));
+
+	for (size_t i = 0; i < pass->count; i++)
+		works[i].nic = &pass->items[i].nic;
+
+	const struct nic_work *failed = nic_apply_again(works, pass->count);
+	if (!failed)
+		return 0;
+	*err = failed->err;
+	return fail(pass, &pass->items[failed - works], failed->rc, err);
+}
+
 int attach_pass_run(struct attach_pass *pass, bool *ret_must_wait, struct error *err)
 {
 	int rc = for_all(pass, resume, err);
 
+	rc = rc ?: apply_again(pass, err);
 	rc = rc ?: for_all(pass, check, err);
 	rc = rc ?: for_all(pass, move, err);
 	rc = rc ?: for_all(pass, attach_plan_link, err);

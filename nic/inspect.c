@@ -7,6 +7,7 @@
 #include "nic/find_link.h"
 #include "nic/link_snapshot.h"
 #include "nic/rdma_move.h"
+#include "nic/traffic_class.h"
 #include "nic/vf.h"
 #include "nic/vf_guid.h"
 
@@ -162,6 +163,7 @@ static int inspect(const struct claimed_nic *nic, struct nic_original *original,
 		rc = rc ?: inspect_link(nic, device, original, err);
 		rc = rc ?: nic_vf_inspect(nic, device, original, err);
 		rc = rc ?: vf_guid_inspect(nic, device, original, err);
+		rc = rc ?: traffic_class_inspect(nic, &rdma, original, err);
 	} else {
 		rc = inspect_shared(nic, &rdma, err);
 	}

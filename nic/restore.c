@@ -10,6 +10,7 @@
 #include "nic/link_snapshot.h"
 #include "nic/pod_link.h"
 #include "nic/rdma_move.h"
+#include "nic/traffic_class.h"
 #include "nic/vf.h"
 #include "nic/vf_mac.h"
 
@@ -223,6 +224,7 @@ int nic_detach(struct claimed_nic *nic, struct error *err)
 		rc = rc ?: take_back(&restoration, err);
 		rc = rc ?: nic_work_one(&work, steps, err);
 	}
+	rc = rc ?: traffic_class_restore(nic, err);
 	return rc ?: attach_state_remove(nic->record, nic->device, &nic->state, err);
 }
 
@@ -243,6 +245,11 @@ static int start(struct restoration *work, struct netns **host, struct error *er
 	return rc ?: 1;
 }
 
+static int restore_traffic_class(struct nic_work *work, struct error *err)
+{
+	return traffic_class_restore(work->nic, err);
+}
+
 static int forget(struct nic_work *work, struct error *err)
 {
 	return attach_state_remove(work->nic->record, work->nic->device, &work->nic->state, err);
@@ -257,9 +264,10 @@ static int stays_held(const struct claimed_nic *nic, int rc, const struct error 
 int nic_restore(const struct record *record, struct error *err)
 {
 	static nic_step *const steps[] = {
-		await_rdma, unpin_mac,  restore_for_driver, restore_driver, binding_await,    await_link,
-		offer_mac,  restore_vf, restore_mac,        restore_link,   restore_vf_again, forget,
-		NULL,
+		await_rdma,    unpin_mac,    restore_for_driver, restore_driver,
+		binding_await, await_link,   offer_mac,          restore_vf,
+		restore_mac,   restore_link, restore_vf_again,   restore_traffic_class,
+		forget,        NULL,
 	};
 	AUTO(drop_netns) struct netns *host = NULL;
 	AUTO_FREE struct claimed_nic *nics = xcalloc(record->device_count + 1, sizeof(*nics));

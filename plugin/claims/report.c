@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "cdi/numa.h"
+#include "nic/attach.h"
 #include "plugin/apiserver/status.h"
 #include "plugin/claims/group_claims.h"
 #include "state/hook_news.h"
@@ -72,6 +73,17 @@ static json_t *take_network_data(struct nic_description *description)
 	return data;
 }
 
+/* NULL if there is none. */
+static char *warning_of(const struct record *record, const struct record_device *device)
+{
+	AUTO_FREE char *unmet = attach_warning(record, device);
+	char *warning = numa_warning(record, device);
+
+	if (unmet)
+		text_append(&warning, "; ", "%s", unmet);
+	return warning;
+}
+
 /* failure is the cause of the last attach if that failed, and otherwise NULL. */
 static json_t *entry_of(const struct record *record, const struct record_device *device,
 			struct nic_description *description, const char *failure)
@@ -85,7 +97,7 @@ static json_t *entry_of(const struct record *record, const struct record_device 
 				 "waiting to be prepared again after the node's reboot");
 
 	enum nic_readiness readiness = description->readiness;
-	AUTO_FREE char *warning = numa_warning(record, device);
+	AUTO_FREE char *warning = warning_of(record, device);
 	const char *const messages[] = { [NIC_PREPARED] = "waiting for a container that names the claim",
 					 [NIC_ATTACHED] = warning ?: "",
 					 [NIC_LACKS_RDMA] = "its RDMA device is missing" };
@@ -217,7 +229,7 @@ static void log_warnings(const struct record *record)
 	AUTO_FREE char *claim = xasprintf("%s/%s", record->namespace, record->name);
 
 	for (size_t i = 0; i < record->device_count; i++) {
-		AUTO_FREE char *warning = numa_warning(record, &record->devices[i]);
+		AUTO_FREE char *warning = warning_of(record, &record->devices[i]);
 
 		LOG_SCOPE(.claim = claim, .device = record->devices[i].offer);
 		if (warning)

@@ -145,7 +145,7 @@ int custody_take(struct custody *custody, struct error *err)
 	if (rc < 0)
 		return rc;
 	/* What was seen of a device that an earlier run still held says nothing. */
-	if (custody->idle.use) {
+	if (custody->idle.use || record_exists(state_dir, custody->uid)) {
 		AUTO_FREE char *name = xstrdup(custody->idle.device->name);
 
 		if (trial_release(state_dir, custody->uid, err) < 0)

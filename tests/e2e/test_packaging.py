@@ -190,6 +190,7 @@ def test_bash_completes_commands_flags_and_values(share, usage):
     assert complete("list", "--f") == set()
     assert complete("import", "--d") == {"--driver-name"}
     assert complete("--log-level", "debug", "to") == {"topology"}
+    assert "lo" in complete("qualify", "l")
     assert complete("run", "--log-format", "") == {"text", "json"}
     assert complete("run", "--log-format", "=", "j") == {"json"}
     assert complete("list", "-o", "y") == {"yaml"}
@@ -222,6 +223,7 @@ def test_zsh_completes_commands_flags_and_values(share, usage, tmp_path):
         expect("nicdra \t", usage[0])
         expect("\x15nicdra run --\t", usage[1])
         expect("\x15nicdra run --log-level=\t", {"debug", "info", "warn", "error"})
+        expect("\x15nicdra qualify \t", {"lo"})
     finally:
         shell.kill()
         shell.wait()

@@ -11,10 +11,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import requests
 
-from lab import faults, rich, slices
+from lab import faults, released, rich, slices
 from lab.netns import HOST
-from lab.util import ROOT, mounts_below, run, wait_for
+from lab.util import PATIENCE, ROOT, free_ports, mounts_below, run, wait_for
 
 pytestmark = pytest.mark.hardware(cards=1, rdma=None)
 WITHHELD = "is held by `nicdra qualify`"
@@ -194,6 +195,30 @@ def test_a_link_beneath_a_shared_one_is_refused(alone, hardware):
     assert "carries the shared NICs of group g" in refusal(alone, pf.name)
 
 
+def test_a_link_beneath_a_claimed_one_is_refused(daemon, plugin, claims, hardware, sandbox, kube):
+    vf = hardware.vfs[0]
+    HOST.ip("link", "add", "upper", "link", vf.ifname, "type", "macvlan")
+    hardware.add_class_device(hardware.sys / "devices/virtual", "net", "upper", {"type": 1})
+    daemon.configure({"groups": [{"name": "u", "select": {"ifNames": ["upper"]}}]})
+    daemon.start()
+    wait_for(lambda: "net-upper" in slices.devices(kube), "the upper link to be published")
+    sandbox().start(plugin.prepare(claims.allocated("net-upper")).cdi_ids)
+    assert "lies beneath the link of net-upper" in refusal(daemon, vf.name)
+
+
+def test_a_released_daemon_gives_the_device_to_no_claim(daemon, plugin, claims, hardware):
+    vf = hardware.vfs[0]
+    before, today = state(daemon, vf), daemon.program
+    daemon.program = released.daemon_or_skip("3fc3d0e")
+    daemon.start()
+    daemon.program = today
+    with stalled(daemon, vf) as process:
+        assert "held by claim nicdra/qualify" in plugin.refusal(claims.allocated(vf.name))
+        resume(process)
+    assert process.returncode == 0
+    assert state(daemon, vf) == before
+
+
 def test_a_pf_with_idle_vfs_is_only_shared(alone, hardware):
     report = qualify(alone, hardware.pfs[0].name)
     assert results(report)["share.macvlan"] == "passed"
@@ -205,6 +230,7 @@ def test_the_daemon_withholds_the_device_and_sees_no_claim(
     daemon, plugin, claims, hardware, kube, control_plane
 ):
     vf, everything = hardware.vfs[0], {each.name for each in hardware.vfs}
+    address = daemon.flags["http-address"] = f"127.0.0.1:{free_ports(1)[0]}"
     daemon.start()
     slices.wait_published(kube, everything)
     threads = Path(f"/proc/{daemon.process.pid}/task")
@@ -222,6 +248,9 @@ def test_the_daemon_withholds_the_device_and_sees_no_claim(
             start_anew()
             assert WITHHELD in plugin.refusal(rival)
         assert daemon.claims() == []
+        metrics = requests.get(f"http://{address}/metrics", timeout=PATIENCE).text
+        assert 'state="withheld"} 3' in metrics  # with the two PFs
+        assert set(re.findall(r"^nicdra_claims\S* (.*)", metrics, re.M)) == {"0"}
         assert daemon.command("release", "--all").stdout == ""
         released = daemon.command("release", f"qualify-{vf.name}", check=False)
         assert "`nicdra qualify` is running on" in released.stderr

@@ -222,16 +222,20 @@ const struct sysfs_rdma *sysfs_device_usable_rdma(const struct sysfs_device *dev
 /* A move needs the driver's disassociate_ucontext, and the kernel does not say who has that. These are the
  * functions' drivers for all that lack it up to Linux 7.3: be2net stands for ocrdma, qede for qedr. Soft-RoCE
  * is left out, since only older kernels cannot move it. */
-const char *sysfs_rdma_fixed_by(const struct sysfs_device *device, const struct sysfs_rdma *rdma)
+const char *sysfs_device_rdma_fixed_by(const struct sysfs_device *device)
 {
 	static const char *const drivers[] = { "be2net", "cxgb4", "efa",         "hfi1",      "ib_mthca",
 					       "ib_qib", "qede",  "usnic_verbs", "vmw_pvrdma" };
 
-	if (rdma->parent)
-		return text_equal(rdma->protocol, "iwarp") ? "siw" : NULL;
-	for (size_t i = 0; i < ARRAY_SIZE(drivers); i++) {
-		if (text_equal(device->driver, drivers[i]))
-			return drivers[i];
+	for (size_t r = 0; r < device->rdma_count; r++) {
+		const struct sysfs_rdma *rdma = &device->rdma[r];
+
+		if (rdma->parent && text_equal(rdma->protocol, "iwarp"))
+			return "siw";
+		for (size_t i = 0; !rdma->parent && i < ARRAY_SIZE(drivers); i++) {
+			if (text_equal(device->driver, drivers[i]))
+				return drivers[i];
+		}
 	}
 	return NULL;
 }

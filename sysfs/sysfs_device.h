@@ -132,9 +132,9 @@ DEFINE_DROP(sysfs_device, struct sysfs_device, sysfs_device_free)
 /* Its first RDMA device; NULL if it has none, or one that lacks its uverbs node. */
 const struct sysfs_rdma *sysfs_device_usable_rdma(const struct sysfs_device *device);
 
-/* The name of the driver, if it is one with which the kernel refuses to move that RDMA device of the device
- * to another namespace; else NULL. */
-const char *sysfs_rdma_fixed_by(const struct sysfs_device *device, const struct sysfs_rdma *rdma);
+/* The name of the driver, if the kernel refuses to move one of the device's RDMA devices to another
+ * namespace; else NULL. */
+const char *sysfs_device_rdma_fixed_by(const struct sysfs_device *device);
 
 /* A scalable function whose link the kernel lists under the PF, with nothing to tell whose it is. */
 bool sysfs_device_hides_link(const struct sysfs_device *device);

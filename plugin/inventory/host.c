@@ -476,11 +476,8 @@ void host_retry(struct host *host)
 		update_gpus(host);
 	if (host->lower_links_failed)
 		host->lower_links_stale = host->dirty = true;
-	if (host->rdma_mode_failed) {
-		host->rdma_mode_stale = true;
-		if (host_rdma_is_exclusive(host) >= 0 && !host->rdma_mode_failed)
-			host_make_all_dirty(host);
-	}
+	if (host->rdma_mode_failed)
+		host_check_rdma_mode(host);
 }
 
 bool host_failed_to_read(const struct host *host, const char *id)
@@ -510,6 +507,23 @@ int host_rdma_is_exclusive(struct host *host)
 	host->rdma_mode_failed = rc < 0 && rc != -EPROTONOSUPPORT;
 	host->rdma_mode_stale = false;
 	return host->rdma_exclusive;
+}
+
+bool host_minds_rdma_mode(const struct host *host, const struct host_device *nic)
+{
+	if (!nic->sysfs || !nic->sysfs->rdma_count || !nic->listed)
+		return false;
+	return sysfs_device_rdma_fixed_by(nic->sysfs) ||
+	       (nic->listed->share_claims && host->rdma_exclusive > 0);
+}
+
+void host_check_rdma_mode(struct host *host)
+{
+	int before = host->rdma_exclusive;
+
+	host->rdma_mode_stale = true;
+	if (host_rdma_is_exclusive(host) != before)
+		host_make_all_dirty(host);
 }
 
 struct link host_link(const struct host *host, const struct sysfs_netdev *netdev)

@@ -165,6 +165,11 @@ bool host_failed_to_read(const struct host *host, const char *id);
 /* Whether RDMA devices belong to one namespace each: 1, 0, or -1 if that has never been read. */
 int host_rdma_is_exclusive(struct host *host);
 
+/* The kernel does not tell when the mode changes. The first says whether that would publish or withhold the
+ * device, and the second asks again. */
+bool host_minds_rdma_mode(const struct host *host, const struct host_device *nic);
+void host_check_rdma_mode(struct host *host);
+
 /* From netlink where the kernel has the link, and otherwise from sysfs, with the index 0. */
 struct link host_link(const struct host *host, const struct sysfs_netdev *netdev);
 

@@ -29,6 +29,7 @@ struct inventory {
 	struct node_config *next_config; /* waits for the labels that it needs */
 	bool holds_stale;                /* They may have changed, or could not be had. */
 	bool list_stale, setup_stale, scan_failed;
+	bool polls_rdma_mode;
 	bool events_lost;              /* since the last scan */
 	msec_t burst_start, burst_end; /* 0 and NEVER outside one. Only this end is ever put off. */
 	msec_t work_at, rescan_at, poll_at, wake_at, retry_at;
@@ -141,8 +142,10 @@ static void read_and_compose(struct inventory *inventory)
 	bool polled = false;
 
 	inventory->wake_at = NEVER;
+	inventory->polls_rdma_mode = false;
 	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
-		polled |= nic->polled;
+		inventory->polls_rdma_mode |= host_minds_rdma_mode(host, nic);
+		polled |= nic->polled || inventory->polls_rdma_mode;
 		inventory->wake_at = earlier(inventory->wake_at, nic->wake ?: NEVER);
 	}
 	inventory->poll_at = polled ? earlier(inventory->poll_at, clock_now() + POLL_MS) : NEVER;
@@ -241,6 +244,8 @@ static void mark_due(struct inventory *inventory, msec_t now)
 		if (poll && nic->polled && nic->sysfs && sysfs_device_poll(host->root, nic->sysfs))
 			host_mark(host, nic->id);
 	}
+	if (poll && inventory->polls_rdma_mode)
+		host_check_rdma_mode(host);
 	if (poll)
 		inventory->poll_at = now + POLL_MS;
 }

@@ -206,10 +206,8 @@ static const char *unusable(const struct host *host, const struct host_device *n
  * says that this is meant by how it attaches. */
 static char *stays_on_host(struct host *host, const struct sysfs_device *sysfs, const struct group *group)
 {
-	const char *driver = NULL;
+	const char *driver = sysfs_device_usable_rdma(sysfs) ? sysfs_device_rdma_fixed_by(sysfs) : NULL;
 
-	for (size_t i = 0; !driver && i < sysfs->rdma_count && sysfs_device_usable_rdma(sysfs); i++)
-		driver = sysfs_rdma_fixed_by(sysfs, &sysfs->rdma[i]);
 	if (!driver || policy_attaches(group, "none") || policy_attaches(group, "vfio") ||
 	    policy_attaches(group, "cni") || host_rdma_is_exclusive(host) != 1)
 		return NULL;

@@ -265,8 +265,7 @@ static int apply(struct nic_work *work, bool mending, struct error *err)
 		bool due = wanted && !(mending && (is_address || json_object_size(now) == 0));
 
 		/* Many NICs reset the VF at each setting, also one that changes nothing. */
-		due &= !json_equal(wanted, now) || (is_mac(setting) && work->unpinned);
-		json_array_append(values, due ? wanted : json_null());
+		json_array_append(values, due && !json_equal(wanted, now) ? wanted : json_null());
 	}
 	rc = send_all(work, &vf, values, &refused, err);
 	if (rc == 0)

@@ -1,7 +1,9 @@
 #include "nic/vf_mac.h"
 
+#include <linux/if_ether.h>
 #include <net/if_arp.h>
 
+#include "base/address.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "nic/link_retry.h"
@@ -32,6 +34,17 @@ static int offer(struct nic_work *work, const char *mac, struct error *err)
 	return rc == -EAGAIN ? not_shown(work, mac, err) : rc == 0;
 }
 
+/* Not the claim's, since ice would then see nothing new in that when its PF is given it, and not pin it. */
+static struct address_text trial_mac(const char *own)
+{
+	uint8_t bytes[ETH_ALEN] = { 0 };
+
+	hwaddr_parse(own, bytes, sizeof(bytes));
+	bytes[0] |= 2;
+	bytes[1] ^= 0xff;
+	return hwaddr_text(bytes, sizeof(bytes));
+}
+
 /* Intel's and Broadcom's PFs report a MAC that the VF chose just like one that they were given, but only the
  * second kind stops an untrusted VF from choosing another. So the one way to tell is to try. */
 int vf_mac_learn_origin(struct nic_work *work, struct error *err)
@@ -42,23 +55,24 @@ int vf_mac_learn_origin(struct nic_work *work, struct error *err)
 	json_auto_t *now = NULL;
 
 	if (!record || !mac || !found || !text_equal(found, nic->original->link.mac) ||
-	    text_equal(found, mac) || nic->original->chose_mac || json_true_at(nic->original->vf, "trust"))
+	    text_equal(found, mac) || nic->original->chose_mac || json_true_at(nic->original->vf, "trust") ||
+	    text_equal(nic->original->driver, "mlx5_core"))
 		return 0;
 
+	struct address_text trial = trial_mac(found);
 	int rc = nic_vf_read(nic, &now, err);
+
 	if (rc < 0 || json_true_at(now, "trust"))
 		return rc;
-	if (!work->sent && text_equal(json_text_at(now, "mac"), found)) {
-		rc = offer(work, mac, err);
+	if (text_equal(json_text_at(now, "mac"), found)) {
+		rc = offer(work, trial.text, err);
 		if (rc <= 0)
 			return rc;
-		work->sent = 1;
 		json_decref(TAKE(now));
 		rc = nic_vf_read(nic, &now, err);
 	}
-	if (rc < 0 || !work->sent || !text_equal(json_text_at(now, "mac"), mac))
+	if (rc < 0 || !text_equal(json_text_at(now, "mac"), trial.text))
 		return rc;
-	work->unpinned = true;
 	record->devices[nic->device - record->devices].original.chose_mac = true;
 	return record_save(record, err);
 }

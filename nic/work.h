@@ -18,7 +18,6 @@ struct nic_work {
 	/* What earlier steps have done. */
 	bool rebound;     /* A driver has started anew. */
 	bool mac_sent;    /* The PF has been given that MAC. */
-	bool unpinned;    /* The PF reports that MAC only because the VF has chosen it. */
 	struct link link; /* see nic_work_find_link() */
 
 	/* Of the present step. */

@@ -3,6 +3,9 @@
 #include "base/text.h"
 #include "sysfs/reader.h"
 
+/* What mlx5 derives for each RoCE VF whose MAC has been cleared, so that librdmacm cannot tell them apart. */
+#define GUID_OF_ZERO_MAC "00:00:00:ff:fe:00:00:00"
+
 /* A GID is written like an IPv6 address, and a GUID like its lower half. */
 static struct address_text lower_half(const char *text)
 {
@@ -40,5 +43,6 @@ int sysfs_guids_read(const char *root, const char *id, struct sysfs_guids *ret, 
 
 bool guid_is_unset(const char *guid)
 {
-	return text_equal(guid, GUID_ZERO) || text_equal(guid, GUID_CLEARED);
+	return text_equal(guid, GUID_ZERO) || text_equal(guid, GUID_CLEARED) ||
+	       text_equal(guid, GUID_OF_ZERO_MAC);
 }

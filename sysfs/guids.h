@@ -16,5 +16,5 @@ struct sysfs_guids {
 
 int sysfs_guids_read(const char *root, const char *id, struct sysfs_guids *ret, struct error *err);
 
-/* Whether it is one of the two values that stand for no GUID. NULL is not. */
+/* Whether it is one of the values that stand for no GUID. NULL is not. */
 bool guid_is_unset(const char *guid);

@@ -9,8 +9,9 @@ from lab.netns import HOST
 
 @pytest.mark.skipif(platform.release().startswith(("6.13.", "6.14.")), reason="it does not tell")
 @pytest.mark.hardware(cards=0)
-def test_prepare_refuses_to_move_it_but_gives_it_in_place(daemon, plugin, claims):
+def test_prepare_refuses_to_move_it_but_gives_it_in_place(daemon, plugin, claims, hardware):
     HOST.ip("link", "add", "fixed", "type", "bridge")
+    hardware.add_class_device(hardware.sys / "devices/virtual", "net", "fixed", {"type": 1})
     daemon.configure({"groups": [{"name": "g", "select": {"ifNames": ["fixed"]}}]})
     daemon.start()
     error = plugin.refusal(claims.allocated("net-fixed", config={"attach": "pod"}))

@@ -24,6 +24,7 @@ SETTINGS = {
 }
 VFIO_VF = Vf("pf0", 2)
 VF, MAC = Vf("pf0", 1), "02:11:22:33:44:55"
+GUID_OF_ZERO_MAC = 0xFFFE000000
 TOOL = Path("/run/fault/fault")
 
 
@@ -130,10 +131,11 @@ class VfSweep(GuestSweep):
 
     def check_pod(self):
         assert self.nics.link(VF) == VF.link
-        assert self.nics.personality != "mlx5" or self.nics.node_guid(VF)
+        assert self.nics.personality != "mlx5" or self._guids()
 
     def _guids(self):
-        return {f"GUID {self.nics.node_guid(VF)}"} if self.nics.rdma(VF) else set()
+        guid = self.nics.rdma(VF) and self.nics.node_guid(VF)
+        return {f"GUID {guid}"} if guid and guid != GUID_OF_ZERO_MAC else set()
 
     def host_state(self):
         return super().host_state() | self._guids()
@@ -163,8 +165,16 @@ def test_a_kill_leaves_a_claimed_vf_whole_or_undone(
 ):
     nics.delay(None, reset=0)
     config = {"vf": {"mac": MAC}} if nics.personality == "ice" else {}
-    claim = claims.allocated(VF.device, class_config=config)
-    sweep = VfSweep(guest, None, hardware, daemon, plugin, claim, claims.allocated(VF.device))
+    claim = claims.allocated(VF.device, class_config=config | {"attach": "none"})
+    sweep = VfSweep(
+        guest,
+        None,
+        hardware,
+        daemon,
+        plugin,
+        claim,
+        claims.allocated(VF.device, config={"attach": "none"}),
+    )
     sweep.nics = nics
     steps = sweep.kill_at_changes_to_the_vf(phase)
     assert any("unbind" in step for step in steps) == (nics.personality == "mlx5")

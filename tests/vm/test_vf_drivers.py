@@ -58,7 +58,7 @@ def test_a_roce_vf_has_a_node_guid_for_as_long_as_it_is_claimed(
             pod = sandbox()
             pod.start(ids, ping("192.0.2.2"))
             assert (pod.links()["net1"]["address"], pod.links()["net1"]["mtu"]) == (mac, 1400)
-        assert nics.node_guid(VF) == 0
+        assert nics.node_guid(VF) == guid_from(ZERO_MAC)  # the nearest to none that mlx5 has
 
 
 @pytest.mark.imitate("mlx5")
@@ -72,7 +72,7 @@ def test_a_driver_starts_again_only_where_that_is_needed_and_harmless(
     daemon.start(groups=[{"name": "g", "select": {"pfNames": ["pf0"]}, "takeFromHost": True}])
     nics.clear_counts()
     with hardware.unchanged():
-        claim = claims.allocated(ready.device, half.device, used.device)
+        claim = claims.allocated(ready.device, half.device, used.device, config={"attach": "none"})
         for _ in range(2):
             plugin.prepare(claim)
         assert (link_mac(guest, half), nics.node_guid(half)) == (MAC, guid_from(MAC))

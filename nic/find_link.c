@@ -33,7 +33,7 @@ static int find_listed(const struct claimed_nic *nic, const char *sysfs_root, st
 	/* The link may be renamed between the two looks. */
 	for (int tries = 3;; tries--) {
 		AUTO(drop_sysfs_device) struct sysfs_device *device = NULL;
-		int rc = sysfs_device_read_brief(sysfs_root, nic->device->id, &device, err);
+		int rc = sysfs_device_read_links(sysfs_root, nic->device->id, &device, err);
 
 		if (rc < 0)
 			return rc;

@@ -6,6 +6,7 @@
 #include "nic/binding.h"
 #include "nic/find_link.h"
 #include "nic/link_snapshot.h"
+#include "nic/rdma_fixed.h"
 #include "nic/rdma_move.h"
 #include "nic/traffic_class.h"
 #include "nic/vf.h"
@@ -63,7 +64,7 @@ static int check_mtu(const struct claimed_nic *nic, const struct sysfs_device *d
 	    nic->device->facts.link_type == SYSFS_LINK_INFINIBAND)
 		return 0;
 
-	int rc = sysfs_device_read_brief(nic->record->host.sysfs_root, device->pf_id, &pf, err);
+	int rc = sysfs_device_read_links(nic->record->host.sysfs_root, device->pf_id, &pf, err);
 	if (rc < 0)
 		return rc == -ENOENT ? 0 : rc;
 	if (pf->netdev_count && pf->netdevs[0].mtu > 0 && mtu > pf->netdevs[0].mtu)
@@ -158,6 +159,7 @@ static int inspect(const struct claimed_nic *nic, struct nic_original *original,
 	}
 	if (nic->mode->owns) {
 		rc = nic_check_unused(nic, device, err);
+		rc = rc ?: rdma_check_movable(nic, device, &rdma, err);
 		rc = rc ?: check_mtu(nic, device, err);
 		rc = rc ?: binding_inspect(nic, device, original, err);
 		rc = rc ?: inspect_link(nic, device, original, err);

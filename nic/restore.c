@@ -206,7 +206,7 @@ static int restore_link(struct nic_work *work, struct error *err)
 /* On some NICs, setting the link's MAC has changed the PF's entry for the VF once more. */
 static int restore_vf_again(struct nic_work *work, struct error *err)
 {
-	return is_due(work, UNDO_LINK) ? nic_vf_restore(work, err) : 0;
+	return work->mac_set ? nic_vf_restore(work, err) : 0;
 }
 
 int nic_detach(struct claimed_nic *nic, struct error *err)

@@ -53,7 +53,7 @@ static int vf_open(const struct claimed_nic *nic, const struct sysfs_device *dev
 	if (!device->pf_id || device->index < 0)
 		return error_set(err, -ENODEV, "the VF's PF is not on this node, as in a virtual machine");
 
-	int rc = sysfs_device_read_brief(nic->record->host.sysfs_root, device->pf_id, &pf, err);
+	int rc = sysfs_device_read_links(nic->record->host.sysfs_root, device->pf_id, &pf, err);
 	if (rc < 0)
 		return rc == -ENOENT ? -ENODEV : rc;
 	if (pf->netdev_count == 0)

@@ -100,6 +100,7 @@ int vf_mac_set(struct nic_work *work, struct error *err)
 	if (work->repeated && !patience_is_left(nic->patience))
 		return not_shown(work, mac, err);
 
+	work->mac_set = true;
 	rc = link_set_address(nic->host->route, work->link.index, mac, err);
 	if (rc == -EAGAIN || (rc == -EACCES && (work->mac_sent || nic_work_may_wait(work, REFUSAL_WAIT))))
 		return not_shown(work, mac, err);

@@ -18,6 +18,7 @@ struct nic_work {
 	/* What earlier steps have done. */
 	bool rebound;     /* A driver has started anew. */
 	bool mac_sent;    /* The PF has been given that MAC. */
+	bool mac_set;     /* The link has been asked to take it. */
 	struct link link; /* see nic_work_find_link() */
 
 	/* Of the present step. */

@@ -238,7 +238,7 @@ static int open_job(const struct new_vfs *vfs, struct job *job, struct error *er
 {
 	struct new_vf_search search = { job, vfs->numbers, .err = err };
 	AUTO(drop_sysfs_device) struct sysfs_device *pf = NULL;
-	int rc = sysfs_device_read_brief(job->root, vfs->pf->id, &pf, err);
+	int rc = sysfs_device_read_links(job->root, vfs->pf->id, &pf, err);
 
 	rc = rc ?: sysfs_scan_vfs(job->root, pf, collect, &search, err);
 	rc = rc ?: search.rc;

@@ -8,7 +8,7 @@ from lab.util import LabError, wait_for
 from lab.vm.guest import NewGuestNetns
 from lab.vm.hardware import Vf
 from lab.vm.imitation import HELD
-from lab.vm.traffic import ping
+from lab.vm.traffic import bind_iommufd, ping
 
 VF, FAR = Vf("pf0", 1), Vf("pf1", 0)
 MAC, OTHER_MAC, ZERO_MAC = "02:11:22:33:44:55", "02:11:22:33:44:66", "00:00:00:00:00:00"
@@ -84,7 +84,7 @@ def test_a_roce_device_comes_late_is_renamed_and_follows_its_link(nics, guest):
 
 
 @pytest.mark.imitate("mlx5")
-def test_a_roce_device_moves_unless_it_is_like_efa(nics, guest, pod):
+def test_a_roce_device_moves_unless_it_is_like_efa(nics, guest, hardware, pod):
     name = nics.rdma(VF)
     traffic_class = f"/sys/class/infiniband/{name}/tc/1/traffic_class"
     guest.sh(f"echo 106 >{traffic_class}; rdma dev set {name} netns pod")
@@ -96,6 +96,10 @@ def test_a_roce_device_moves_unless_it_is_like_efa(nics, guest, pod):
     nics.set_movable(VF, False)
     refused(guest, f"rdma dev set {nics.rdma(VF)} netns pod", "not support")
     assert guest.sh(f"cat {traffic_class}") == ""
+
+    nics.make_efa(VF)
+    assert (hardware.driver(VF), nics.link(VF), nics.port_state(VF)) == ("efa", None, "ACTIVE")
+    refused(guest, "rdma dev set efa_0 netns pod", "not support")
 
 
 @pytest.mark.imitate("mlx5")
@@ -190,3 +194,14 @@ def test_an_ipoib_link_is_remade_on_the_host_when_its_rdma_device_moves(nics, gu
     assert (nics.link(VF), "child" in guest.links()) == ("ib0", False)
     after = mac_of(guest, "ib0").split(":")
     assert (after[:4] != before[:4], after[4:]) == (True, before[4:])
+
+
+@pytest.mark.imitate("ice")
+def test_vfio_takes_an_imitated_vf_and_can_bind_it_to_iommufd(guest, hardware):
+    hardware.use_iommufd()
+    guest.sh(f"""
+        cd /sys/bus/pci/devices/{VF.address}
+        echo vfio-pci >driver_override
+        echo {VF.address} >driver/unbind
+        echo {VF.address} >/sys/bus/pci/drivers_probe
+        {bind_iommufd()}""")

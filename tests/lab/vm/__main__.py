@@ -53,6 +53,7 @@ def main(arguments: list[str]) -> int:
         modules.imitation()
         if "--quick" not in arguments:
             selinux.policy()
+            modules.iommufd()
         if "--fetch" in arguments:
             return 0
     isolation.main([isolation.PYTHON, "-m", "lab.vm", *arguments], [tools.MAIN])

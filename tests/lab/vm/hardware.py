@@ -3,15 +3,18 @@
 import contextlib
 import json
 import re
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from lab.util import Json, wait_for
-from lab.vm.guest import Guest
+from lab.vm import modules
+from lab.vm.guest import SHARE, Guest
 from lab.vm.qemu import PFS
 
 VFS_PER_PF = 4
 SIMULATED = "/sys/bus/netdevsim/devices/netdevsim1"
+VFIO_MODULES = "vfio_pci vfio_pci_core vfio_iommu_type1 vfio"
 
 # What the kernel changes by itself. A link gets its qdisc when it first goes up.
 RESTLESS_KEYS = {"ifindex", "operstate", "qdisc", "permaddr"}
@@ -40,6 +43,10 @@ ip rule flush
 ip rule add priority 32766 table main protocol kernel
 ip rule add priority 32767 table default protocol kernel
 rdma system set netns shared
+if [ -e /sys/module/iommufd ]; then
+    rmmod {VFIO_MODULES} iommufd
+    modprobe -a vfio_pci vfio_iommu_type1
+fi
 """
 
 
@@ -182,6 +189,15 @@ class GuestHardware:
         """Put an RDMA device on a link, and return its name."""
         self._guest.run("rdma", "link", "add", f"rxe_{link}", "type", "rxe", "netdev", link)
         return f"rxe_{link}"
+
+    def use_iommufd(self) -> None:
+        """Add /dev/iommu, and /dev/vfio/devices beside the groups. Nothing may be on vfio yet."""
+        shutil.copytree(modules.iommufd(), SHARE / "iommufd", dirs_exist_ok=True)
+        self._guest.sh(f"""
+            rmmod {VFIO_MODULES}
+            for module in iommufd vfio vfio_iommu_type1 vfio-pci-core vfio-pci; do
+                insmod /share/iommufd/$module.ko
+            done""")
 
     def set_rdma_mode(self, mode: str) -> None:
         """The kernel allows "exclusive" only once the last pod's namespace has ended."""

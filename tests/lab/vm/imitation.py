@@ -43,6 +43,11 @@ def _naming(functions: list[Function]) -> str:
     return "\n".join([*waits, "{", *names, "} | ip -batch -"])
 
 
+def _rebinding(vf: Vf) -> str:
+    paths = (f"{_folder(vf)}/driver/unbind", "/sys/bus/pci/drivers_probe")
+    return "\n".join(f"echo {vf.address} >{each}" for each in paths)
+
+
 def unload(guest: Guest, *, for_igb: bool) -> None:
     """Remove the imitation, if it is loaded. Its VFs stay, unless igb is to come back."""
     no_vfs = "".join(f"echo 0 >{_folder(pf)}/sriov_numvfs & " for pf in PFS)
@@ -131,13 +136,8 @@ class ImitatedNics:
 
     def rebind(self, *chosen: Vf) -> None:
         """Start the VFs' driver again, and give their links, unless held, their names back."""
-        steps = [
-            f"echo {vf.address} >{path}"
-            for vf in chosen
-            for path in (f"{_folder(vf)}/driver/unbind", "/sys/bus/pci/drivers_probe")
-        ]
         coming: list[Function] = [vf for vf in chosen if not self._link_is_held(vf)]
-        self._guest.sh("\n".join([*steps, _naming(coming) if coming else ""]))
+        self._guest.sh("\n".join([*map(_rebinding, chosen), _naming(coming) if coming else ""]))
 
     def link(self, function: Function) -> str | None:
         """Return the name of the function's link, if the host has it. Representors are not it."""
@@ -180,9 +180,14 @@ class ImitatedNics:
         self.rebind(vf)
 
     def set_movable(self, vf: Vf, movable: bool) -> None:
-        """Make the VF's RDMA device anew; like EFA's, it may be one that the kernel cannot move."""
+        """Make the VF's RDMA device anew; it may be one that the kernel refuses to move."""
         self._tell(vf, f"set immovable {not movable:d}")
         self.rebind(vf)
+
+    def make_efa(self, vf: Vf) -> None:
+        """Turn an mlx5 VF into an EFA: no link, and an RDMA device that cannot move."""
+        self._tell(vf, "set efa 1")
+        self._guest.sh(_rebinding(vf))
 
     def set_cable(self, pf: str, plugged: bool) -> None:
         self._tell(pf, f"set unplugged {not plugged:d}")

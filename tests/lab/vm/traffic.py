@@ -24,3 +24,14 @@ def rdma(program: str, server: str = "") -> str:
         device=$(field rdmaDevice | head -n 1) gid=$(field gidIndex)
         trap '[ ! -e /tmp/error ] || cat /tmp/error >&2' EXIT
         {patiently if server else command}\nEND"""
+
+
+def bind_iommufd() -> str:
+    """Succeeds if VFIO_DEVICE_BIND_IOMMUFD does, for each device node. It needs perl."""
+    return """perl -e '
+        open(my $iommu, "+<", "/dev/iommu") or die "/dev/iommu: $!";
+        for my $path (@ARGV) {
+            open(my $device, "+<", $path) or die "$path: $!";
+            my $request = pack("LLlL", 16, 0, fileno($iommu), 0);
+            ioctl($device, 0x3b76, $request) or die "binding $path: $!";
+        }' /dev/vfio/devices/vfio*"""

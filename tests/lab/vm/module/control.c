@@ -158,6 +158,8 @@ static int set_state(struct function *f, const char *name, u64 value)
 		f->unplugged = value;
 	else if (!strcmp(name, "immovable"))
 		f->immovable = value;
+	else if (!strcmp(name, "efa") && personality == MLX5 && is_vf(f))
+		f->wants_efa = value;
 	else if (!strcmp(name, "guid"))
 		f->vport.firmware = (struct guids){ value, value };
 	else if (!strcmp(name, "resetting") && is_intel() && is_vf(f))

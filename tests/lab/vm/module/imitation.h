@@ -78,7 +78,7 @@ struct function {
 	struct traffic_class *traffic_class;
 	struct guids guids;
 	enum ib_port_state announced;
-	bool wants_rename;
+	bool wants_rename, is_efa;
 
 	/* Under rtnl. */
 	struct net_device *link;
@@ -86,7 +86,7 @@ struct function {
 	bool resetting, switchdev;
 
 	/* Set by the test. */
-	bool unplugged, immovable;
+	bool unplugged, immovable, wants_efa;
 
 	/* Private to control.c. */
 	struct {

@@ -18,7 +18,7 @@ static int add_what_is_due(struct function *f)
 {
 	int rc = 0;
 
-	if (personality != INFINIBAND && !f->link) {
+	if (personality != INFINIBAND && !f->is_efa && !f->link) {
 		if (delay_runs(f, DELAY_LINK))
 			return 0;
 		rc = ethernet_add_link(f);
@@ -74,6 +74,7 @@ static int start_function(struct function *f, struct pci_dev *pdev)
 {
 	guard(mutex)(&f->lifecycle);
 	f->pdev = pdev;
+	f->is_efa = f->wants_efa;
 	/* A GUID of all ones stands for none. */
 	f->guids.node = f->vport.firmware.node == U64_MAX ? 0 : f->vport.firmware.node;
 	f->guids.port = f->vport.firmware.port == U64_MAX ? 0 : f->vport.firmware.port;
@@ -88,7 +89,7 @@ static int probe_function(struct pci_dev *pdev, const struct pci_device_id *id)
 	struct function *f = find_function(pdev);
 	int rc;
 
-	if (!f)
+	if (!f || f->wants_efa != !strcmp(pdev->driver->name, "efa"))
 		return -ENODEV;
 	pci_set_drvdata(pdev, f);
 	rc = call_begin(f, CALL_BIND);
@@ -128,8 +129,8 @@ static struct pci_driver pf_driver = {
 	.sriov_configure = set_vf_count,
 };
 
-static struct pci_driver iavf_driver = {
-	.name = "iavf",
+/* mlx5 has one driver for PFs and VFs, so there this one is free to be EFA's. */
+static struct pci_driver vf_driver = {
 	.id_table = vf_ids,
 	.probe = probe_function,
 	.remove = remove_function,
@@ -164,6 +165,7 @@ static int __init imitation_init(void)
 		return rc;
 	personality = rc;
 	pf_driver.name = is_intel() ? names[personality] : "mlx5_core";
+	vf_driver.name = is_intel() ? "iavf" : "efa";
 	pf_driver.id_table = is_intel() ? pf_ids : all_ids;
 	FOR_EACH_FUNCTION(f)
 		init_function(f);
@@ -176,7 +178,7 @@ static int __init imitation_init(void)
 		goto no_client;
 	if ((rc = pci_register_driver(&pf_driver)))
 		goto no_pf_driver;
-	if (!is_intel() || !(rc = pci_register_driver(&iavf_driver)))
+	if (!(rc = pci_register_driver(&vf_driver)))
 		return 0;
 
 	pci_unregister_driver(&pf_driver);
@@ -195,8 +197,7 @@ static void __exit imitation_exit(void)
 	unloading = true;
 	control_stop();
 	stop_work();
-	if (is_intel())
-		pci_unregister_driver(&iavf_driver);
+	pci_unregister_driver(&vf_driver);
 	pci_unregister_driver(&pf_driver);
 	ib_unregister_client(&rdma_client);
 	rtnl_link_unregister(&ipoib_link_ops);

@@ -17,8 +17,15 @@ static struct function *owner_of(struct ib_device *device)
 	return container_of(device, struct rdma_device, device)->function;
 }
 
+static bool is_roce(const struct function *f)
+{
+	return personality != INFINIBAND && !f->is_efa;
+}
+
 enum ib_port_state rdma_port_state(struct function *f)
 {
+	if (f->is_efa)
+		return IB_PORT_ACTIVE;
 	if (personality != INFINIBAND)
 		return netif_running(f->link) && netif_carrier_ok(f->link) ? IB_PORT_ACTIVE : IB_PORT_DOWN;
 	if (!f->guids.port || !wire_reaches(f))
@@ -65,11 +72,11 @@ static int query_port(struct ib_device *device, u32 port, struct ib_port_attr *a
 	attr->active_width = IB_WIDTH_4X;
 	attr->active_speed = IB_SPEED_EDR;
 	attr->pkey_tbl_len = 1;
-	attr->gid_tbl_len = personality == INFINIBAND ? 1 : 16;
-	if (personality != INFINIBAND) {
+	attr->gid_tbl_len = is_roce(f) ? 16 : 1;
+	if (is_roce(f)) {
 		attr->ip_gids = true;
 		attr->active_mtu = ib_mtu_int_to_enum(f->link->mtu - 96);
-	} else if (attr->state == IB_PORT_ACTIVE) {
+	} else if (!f->is_efa && attr->state == IB_PORT_ACTIVE) {
 		attr->sm_lid = 1;
 		attr->lid = 2 + f->port;
 	}
@@ -79,7 +86,9 @@ static int query_port(struct ib_device *device, u32 port, struct ib_port_attr *a
 static int get_port_immutable(struct ib_device *device, u32 port, struct ib_port_immutable *immutable)
 {
 	immutable->pkey_tbl_len = 1;
-	immutable->gid_tbl_len = personality == INFINIBAND ? 1 : 16;
+	immutable->gid_tbl_len = is_roce(owner_of(device)) ? 16 : 1;
+	if (owner_of(device)->is_efa)
+		return 0;
 	if (personality == INFINIBAND)
 		immutable->core_cap_flags = RDMA_CORE_CAP_PROT_IB;
 	else if (personality == MLX5)
@@ -91,6 +100,8 @@ static int get_port_immutable(struct ib_device *device, u32 port, struct ib_port
 
 static enum rdma_link_layer get_link_layer(struct ib_device *device, u32 port)
 {
+	if (owner_of(device)->is_efa)
+		return IB_LINK_LAYER_UNSPECIFIED;
 	return personality == INFINIBAND ? IB_LINK_LAYER_INFINIBAND : IB_LINK_LAYER_ETHERNET;
 }
 
@@ -146,17 +157,22 @@ int rdma_add(struct function *f)
 		return -ENOMEM;
 	made->function = f;
 	device = &made->device;
-	device->node_type = RDMA_NODE_IB_CA;
+	device->node_type = f->is_efa ? RDMA_NODE_UNSPECIFIED : RDMA_NODE_IB_CA;
 	device->node_guid = cpu_to_be64(is_intel() ? guid_from_mac(f->link->dev_addr) : f->guids.node);
 	device->phys_port_cnt = 1;
 	device->num_comp_vectors = 1;
 	device->dev.parent = &f->pdev->dev;
 	ib_set_device_ops(device, &device_ops);
-	if (!f->immovable)
+	if (!f->immovable && !f->is_efa)
 		ib_set_device_ops(device, &movable_ops);
-	if (personality != INFINIBAND)
+	if (is_roce(f))
 		rc = ib_device_set_netdev(device, f->link, 1);
-	rc = rc ?: ib_register_device(device, is_intel() ? "irdma%d" : "mlx5_%d", NULL);
+	rc = rc
+		     ?: ib_register_device(device,
+					   is_intel()  ? "irdma%d"
+					   : f->is_efa ? "efa_%d"
+						       : "mlx5_%d",
+					   NULL);
 	if (rc) {
 		ib_dealloc_device(device);
 		return rc;
@@ -165,7 +181,7 @@ int rdma_add(struct function *f)
 	f->announced = IB_PORT_NOP;
 	f->wants_rename = true;
 	delay_start(f, DELAY_RENAME);
-	return personality == MLX5 ? traffic_class_add(f) : 0;
+	return personality == MLX5 && is_roce(f) ? traffic_class_add(f) : 0;
 }
 
 void rdma_remove(struct function *f)

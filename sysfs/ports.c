@@ -14,10 +14,10 @@
 #include "base/text.h"
 #include "sysfs/guids.h"
 
-/* pf0vf1, pf0sf0, c1pf0vf1, or on a DPU pf0. An uplink is p0. */
+/* pf0vf1, pf0sf0, c1pf0vf1, sfc's p0pf0vf1, or on a DPU pf0. An uplink is p0. */
 static bool names_representor(const char *port)
 {
-	return port && (fnmatch("[pv]f[0-9]*", port, 0) == 0 || fnmatch("c[0-9]*pf[0-9]*", port, 0) == 0);
+	return port && (fnmatch("[pv]f[0-9]*", port, 0) == 0 || fnmatch("[cp][0-9]*pf[0-9]*", port, 0) == 0);
 }
 
 int netdev_is_representor(struct sysfs_dir netdev)
@@ -204,7 +204,7 @@ void netdevs_add(struct sysfs_dir dir, const char *port_name, const struct sysfs
 		AUTO_DIR netdev = reader_open(net, "%s", links[i].name);
 		AUTO_FREE char *port = port_name ? netdev_port_name(netdev) : NULL;
 
-		/* An IPoIB child is listed beside its parent, but is no port. */
+		/* Older kernels list an IPoIB child beside its parent, but it is no port. */
 		if (netdev.fd >= 0 && text_equal(port, port_name) && !reader_exists(netdev, "parent"))
 			netdev_add(netdev, links[i].name, last, device);
 	}

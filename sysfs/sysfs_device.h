@@ -7,7 +7,7 @@
  *   bus/netdevsim/devices/netdevsim1#p1     one port of a device on another bus
  *   bus/netdevsim/devices/netdevsim1#vf0    a VF that has no function of its own
  *   class/net/bond0                         a link with no device behind it
- *   class/infiniband/mlx5_bond_0            an RDMA device with neither device nor parent link
+ *   class/infiniband/hns_0                  an RDMA device with neither function nor parent link
  */
 #pragma once
 

@@ -194,7 +194,7 @@ def test_gaps_in_sysfs_cost_only_what_is_missing(hardware):
 def test_representors_are_neither_the_pf_nor_devices(hardware):
     pf = hardware.pfs[0]
     write(pf.path / "net" / pf.ifname, {"phys_port_name": "p0"})
-    ports = {"0a1b2c": "pf0vf0", "en3f0pf0sf0": "pf0sf0", "zz": "c1pf0vf1"}
+    ports = {"0a1b2c": "pf0vf0", "en3f0pf0sf0": "pf0sf0", "zz": "c1pf0vf1", "sfc": "p0pf0vf2"}
     for name, port in ports.items():
         hardware.add_class_device(pf.path, "net", name, ETHERNET | {"phys_port_name": port})
     devices = listed(hardware.sys, groups=[{"name": "reps", "select": {"ifNames": list(ports)}}])

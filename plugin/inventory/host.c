@@ -24,16 +24,11 @@ int host_open(struct host *host, struct error *err)
 
 void host_close(struct host *host)
 {
-	struct string_set *sets[] = { &host->link_owners,
-				      &host->rdma_owners,
-				      &host->via_names,
-				      &host->unreadable_holds,
-				      &host->touched,
-				      &host->stale,
-				      &host->unread_ids,
-				      &host->unread_class_paths,
-				      &host->representor_owners,
-				      &host->postponed };
+	struct string_set *sets[] = { &host->link_owners,       &host->rdma_owners,
+				      &host->via_names,         &host->unreadable_holds,
+				      &host->touched,           &host->stale,
+				      &host->unread_ids,        &host->unread_class_paths,
+				      &host->representor_owners };
 
 	while (host->devices)
 		host_remove(host, host->devices);
@@ -378,23 +373,6 @@ static void take_read(struct host *host, struct host_device *nic, struct sysfs_d
 		string_set_add(&host->unread_ids, nic->id);
 }
 
-/* A new VF may yet have its driver started again, and would come and go in the slices. */
-static bool is_being_made(const struct host *host, const struct sysfs_device *sysfs)
-{
-	const struct host_device *pf = sysfs && sysfs->pf_id ? host_find(host, sysfs->pf_id) : NULL;
-
-	return pf && pf->changing;
-}
-
-static bool changes_a_pf(const struct host *host)
-{
-	for (const struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
-		if (nic->changing)
-			return true;
-	}
-	return false;
-}
-
 static void read_device(struct host *host, const char *id)
 {
 	struct host_device *nic = host_find(host, id);
@@ -415,10 +393,6 @@ static void read_device(struct host *host, const char *id)
 		return;
 	}
 	string_set_remove(&host->unread_ids, id);
-	if (!nic && is_being_made(host, sysfs)) {
-		string_set_add(&host->postponed, id);
-		sysfs_device_free(TAKE(sysfs));
-	}
 	if (sysfs && !(nic && nic->held) && !is_listed(host, sysfs))
 		sysfs_device_free(TAKE(sysfs));
 	if (!sysfs && !nic)
@@ -434,11 +408,6 @@ static void read_device(struct host *host, const char *id)
 void host_read(struct host *host)
 {
 	host->round++;
-	if (string_set_count(&host->postponed) && !changes_a_pf(host)) {
-		STRING_SET_FOREACH(id, &host->postponed)
-			host_mark(host, id->text);
-		string_set_clear(&host->postponed);
-	}
 	STRING_SET_FOREACH(class_path, &host->touched)
 		mark_touched(host, class_path->text);
 	string_set_clear(&host->touched);

@@ -121,9 +121,8 @@ struct host {
 	struct string_set shared_links, lower_links, claimed_links;
 	bool lower_links_stale;
 
-	struct string_set touched;   /* class paths that events have named */
-	struct string_set stale;     /* ids to read */
-	struct string_set postponed; /* ids of new VFs, to be read once their PF has been set up */
+	struct string_set touched; /* class paths that events have named */
+	struct string_set stale;   /* ids to read */
 	unsigned round;
 	bool dirty; /* Some device is. */
 

@@ -284,20 +284,6 @@ static void passing_names_are_not_published(void **state)
 	assert_string_equal(device_string(vf(rig)->listed, "ifName"), "madeup-new");
 }
 
-static void new_vfs_are_listed_when_their_pf_is_done(void **state)
-{
-	struct rig *rig = *state;
-
-	configure(rig, "");
-	host_find(&rig->host, PF_ID)->changing = true;
-	tree_vf(rig->root, 1, "0000:3b:00.3", "madeup-vf1");
-	scan(rig);
-	assert_null(host_find(&rig->host, SYSFS_PCI "0000:3b:00.3"));
-	host_find(&rig->host, PF_ID)->changing = false;
-	host_read(&rig->host);
-	assert_non_null(host_find(&rig->host, SYSFS_PCI "0000:3b:00.3"));
-}
-
 static void a_cni_plugin_has_time_to_bring_the_representor_up(void **state)
 {
 	struct rig *rig = *state;
@@ -408,7 +394,6 @@ int main(void)
 		rig_test(work_on_the_claim_excuses_a_lost_rdma_device_while_it_lasts),
 		rig_test(work_that_never_ends_excuses_nothing),
 		rig_test(passing_names_are_not_published),
-		rig_test(new_vfs_are_listed_when_their_pf_is_done),
 		rig_test(a_cni_plugin_has_time_to_bring_the_representor_up),
 		rig_test(a_representor_that_was_up_has_no_more_time),
 		rig_test(what_cannot_move_is_withheld_in_exclusive_mode),

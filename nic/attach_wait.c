@@ -57,7 +57,7 @@ static const struct found_rdma *inactive_rdma(const struct attach_item *item)
 	for (size_t i = 0; i < item->rdma.count; i++) {
 		const struct found_rdma *found = &item->rdma.devices[i];
 
-		if (found->sysfs_root && found->entry.port &&
+		if (found->sysfs_root && found->entry.port && !found->has_vports &&
 		    !sysfs_port_is_active(found->sysfs_root, found->entry.name, found->entry.port))
 			return port_may_come(item) ? found : NULL;
 	}
@@ -72,48 +72,52 @@ static bool is_without_carrier(const struct claimed_nic *nic, const char *name)
 	return name && link_get_named(nic->host->route, name, &link, &ignored) == 0 && !link.carrier;
 }
 
-/* What cannot be read is no reason not to wait. */
-static const char *obstacle_on_pf(const struct claimed_nic *nic, bool follows_pf)
+static const char *representor_of(const struct sysfs_device *pf, const struct sysfs_device *function)
 {
-	const char *root = nic->record->host.sysfs_root;
-	AUTO(drop_sysfs_device) struct sysfs_device *device = NULL;
-	AUTO(drop_sysfs_device) struct sysfs_device *pf = NULL;
-	struct error ignored;
-
-	if (nic_read_device(nic, &device, &ignored) < 0 || !device->pf_id ||
-	    sysfs_device_read_brief(root, device->pf_id, &pf, &ignored) < 0)
-		return NULL;
-	if (pf->switchdev) {
-		AUTO_FREE char *representor = sysfs_representor(root, device);
-
-		if (is_without_carrier(nic, representor))
-			return "its representor is down";
-	}
-	if (!follows_pf)
-		return NULL;
-	if (is_infiniband(nic))
-		return pf->rdma_count && !sysfs_port_is_active(root, pf->rdma->name, 1)
-			       ? "its PF's port is not active"
-			       : NULL;
-	return pf->netdev_count == 1 && is_without_carrier(nic, pf->netdevs->name) ? "its PF has no carrier"
-										   : NULL;
+	for (size_t i = 0; i < pf->representor_count; i++)
+		if (pf->representors[i].type == function->type &&
+		    pf->representors[i].index == function->index)
+			return pf->representors[i].name;
+	return NULL;
 }
 
-/* Why waiting would be in vain, or NULL. These are things that the hook has not disturbed. */
-static const char *obstacle(const struct claimed_nic *nic)
+static const char *obstacle_on_pf(const struct claimed_nic *nic, const struct sysfs_device *function,
+				  const struct sysfs_device *pf)
 {
-	const char *link_state = json_text_at(nic_settings_for_pf(nic->settings), "linkState")
-					 ?: json_text_at(nic->original->vf, "linkState");
-	struct error ignored;
-	struct link parent;
+	/* In switchdev mode mlx5 reports every VF as disabled, and goes by the representor. */
+	const char *found = pf->switchdev ? NULL : json_text_at(nic->original->vf, "linkState");
+	const char *link_state = json_text_at(nic_settings_for_pf(nic->settings), "linkState") ?: found;
 
 	if (text_equal(link_state, "disable"))
 		return "its linkState is disable";
-	if (nic->mode->owns)
-		return obstacle_on_pf(nic, !text_equal(link_state, "enable"));
-	if (nic_find_parent(nic, &parent, &ignored) == 0 && !parent.carrier)
-		return "the shared link has no carrier";
+	if (is_without_carrier(nic, representor_of(pf, function)))
+		return "its representor is down";
+	if (text_equal(link_state, "enable"))
+		return NULL;
+	if (is_infiniband(nic) && pf->rdma_count && pf->rdma->port_count && !pf->rdma->ports->active)
+		return "its PF's port is not active";
+	if (!is_infiniband(nic) && pf->netdev_count == 1 && is_without_carrier(nic, pf->netdevs->name))
+		return "its PF has no carrier";
 	return NULL;
+}
+
+/* Why waiting would be in vain, or NULL. These are things that the hook has not disturbed. What cannot be
+ * read is no reason not to wait. */
+static const char *obstacle(const struct claimed_nic *nic)
+{
+	AUTO(drop_sysfs_device) struct sysfs_device *function = NULL;
+	AUTO(drop_sysfs_device) struct sysfs_device *pf = NULL;
+	struct error ignored;
+	struct link parent;
+
+	if (!nic->mode->owns)
+		return nic_find_parent(nic, &parent, &ignored) == 0 && !parent.carrier
+			       ? "the shared link has no carrier"
+			       : NULL;
+	if (nic_read_device(nic, &function, &ignored) < 0 || !function->pf_id ||
+	    sysfs_device_read(nic->record->host.sysfs_root, function->pf_id, &pf, &ignored) < 0)
+		return NULL;
+	return obstacle_on_pf(nic, function, pf);
 }
 
 static bool lacks_gid(const struct attach_pass *pass, struct attach_item *item)

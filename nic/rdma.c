@@ -78,7 +78,9 @@ static int add_listed(const struct claimed_nic *nic, const struct sysfs_device *
 			continue;
 
 		struct found_rdma *found = APPEND(rdma->devices, rdma->count);
-		*found = (struct found_rdma){ .location = location, .sysfs_root = root };
+		*found = (struct found_rdma){ .location = location,
+					      .sysfs_root = root,
+					      .has_vports = listed->has_vports };
 		found->entry = (struct rdma_entry){ .name = xstrdup(listed->name),
 						    .port = port_of(nic, device, listed),
 						    .roce = text_equal(listed->protocol, "roce"),

@@ -17,6 +17,7 @@ struct found_rdma {
 	struct rdma_entry entry;
 	enum rdma_location location;
 	const char *sysfs_root; /* one that shows it; NULL if it is missing */
+	bool has_vports;        /* Its ports' states are those of representors. */
 };
 
 /* AUTO(nic_rdma_clear) struct nic_rdma rdma = NIC_RDMA_EMPTY; */

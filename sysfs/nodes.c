@@ -1,6 +1,5 @@
 #include "sysfs/nodes.h"
 
-#include <fnmatch.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -273,25 +272,4 @@ bool sysfs_port_is_active(const char *root, const char *rdma, int port)
 	AUTO_DIR folder = reader_start(&reader, "%s/class/infiniband/%s/ports/%d", root, rdma, port);
 
 	return folder.fd >= 0 && rdma_port_active(folder, 0) != 0;
-}
-
-char *sysfs_representor(const char *root, const struct sysfs_device *function)
-{
-	struct error ignored;
-	struct sysfs_reader reader = { .err = &ignored };
-	AUTO_DIR links = reader_start(&reader, "%s/%s/net", root, function->pf_id);
-	AUTO(drop_names) char **names = reader_list(links, ".", "");
-	AUTO_FREE char *pattern =
-		xasprintf("*%cf%d", function->type == SYSFS_SF ? 's' : 'v', function->index);
-
-	for (char **name = names; *name; name++) {
-		AUTO_FREE char *path = xasprintf("%s/phys_port_name", *name);
-		AUTO_FREE char *port = NULL;
-
-		/* One that starts with c is another host's, on a DPU. */
-		if (reader_detail(links, path, &port) && port && *port != 'c' &&
-		    fnmatch(pattern, port, 0) == 0)
-			return xstrdup(*name);
-	}
-	return NULL;
 }

@@ -5,7 +5,6 @@
 
 #include "base/address.h"
 #include "base/error.h"
-#include "sysfs/sysfs_device.h"
 
 struct device_node {
 	char *path, *host_path; /* in the container, and on the host */
@@ -52,9 +51,6 @@ int sysfs_gid_index(const struct gid_search *search, int *ret, struct error *err
 
 /* False for a port that has gone or cannot be read, and true for one that has no state to tell. */
 bool sysfs_port_is_active(const char *root, const char *rdma, int port);
-
-/* The name of the link that stands for a VF or scalable function on its PF, or NULL. The caller frees it. */
-char *sysfs_representor(const char *root, const struct sysfs_device *function);
 
 /* Whether the RDMA device has no uverbs node. False when in doubt. */
 bool sysfs_rdma_lacks_uverbs(const char *root, const char *rdma);

@@ -16,6 +16,7 @@
 #include "netlink/link_table.h"
 #include "netlink/rdma_device.h"
 #include "netlink/vf_settings.h"
+#include "nic/link_snapshot.h"
 
 #define PF 7
 #define EXCHANGES 12
@@ -402,6 +403,40 @@ static void an_rdma_device_moves_by_its_index(void **state)
 	assert_int_equal(attribute_number(nlmsg_find_attr(move, 0, RDMA_NLDEV_NET_NS_FD), 0), 33);
 }
 
+static void only_the_list_says_that_an_rdma_device_has_gone(void **state)
+{
+	struct kernel *kernel = *state;
+	struct error err;
+
+	/* Two moves, each of a list, the request and another list. The last list is empty. */
+	for (size_t i = 0; i < 4; i++) {
+		if (i == 1)
+			continue;
+		kernel->answers[i].reply = netlink_message(NLMSG_MIN_TYPE, 0, NULL, 0);
+		nla_put_u32(kernel->answers[i].reply, RDMA_NLDEV_ATTR_DEV_INDEX, 12);
+		nla_put_string(kernel->answers[i].reply, RDMA_NLDEV_ATTR_DEV_NAME, "mlx5_1");
+	}
+	kernel->answers[1].verdict = -ENODEV;
+	kernel->answers[4].verdict = -EINVAL;
+	assert_int_equal(rdma_move(kernel_start(kernel), "mlx5_1", 33, &err), -EINVAL);
+	assert_int_equal(rdma_move(kernel->netlink, "mlx5_1", 33, &err), -ENODEV);
+}
+
+/* Only a driver makes a master that has no kind. */
+static void a_vf_that_netvsc_has_paired_cannot_leave(void **state)
+{
+	struct kernel *kernel = *state;
+	json_auto_t *saved = json_pack("{s{ss si si}}", "link", "name", "enP1s1", "index", 8, "master", 9);
+	struct error err;
+
+	kernel->answers[0].reply = link_message(RTM_NEWLINK, 0, 9);
+	nla_put_string(kernel->answers[0].reply, IFLA_IFNAME, "eth1");
+
+	const struct link_snapshot snapshot = { .route = kernel_start(kernel), .saved = saved };
+	assert_int_equal(link_snapshot_check(&snapshot, (int[]){ 8 }, 1, &err), -EBUSY);
+	assert_non_null(strstr(err.text, "claim eth1, which takes it along"));
+}
+
 #define kernel_test(test) cmocka_unit_test_setup_teardown(test, kernel_setup, kernel_teardown)
 
 int main(void)
@@ -417,6 +452,8 @@ int main(void)
 		kernel_test(the_link_table_reads_little_and_trusts_no_failed_read),
 		kernel_test(the_rdma_mode_is_shared_unless_the_kernel_says_otherwise),
 		kernel_test(an_rdma_device_moves_by_its_index),
+		kernel_test(only_the_list_says_that_an_rdma_device_has_gone),
+		kernel_test(a_vf_that_netvsc_has_paired_cannot_leave),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,7 +1,10 @@
 #include "plugin/qualify/picture.h"
 
 #include <net/if_arp.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/json.h"
 #include "base/text.h"
@@ -13,6 +16,7 @@
 #include "sysfs/nodes.h"
 #include "sysfs/sysfs_device.h"
 
+#define CLASS_FILE_SIZE_MAX 65536
 #define QUEUE_PAIR_TEXT "00:00:00:00:"
 
 static int add_vf(const char *root, const struct sysfs_device *device, struct netlink *route, json_t *picture,
@@ -65,6 +69,35 @@ static int add_link(const char *name, struct netlink *route, json_t *saved, stru
 	return 0;
 }
 
+/* The number is the first in the file. */
+static int add_class(const char *path, const char *key, json_t *entry, struct error *err)
+{
+	AUTO_FREE char *text = NULL;
+	int rc = file_read(path, CLASS_FILE_SIZE_MAX, &text, NULL, err);
+
+	if (rc < 0)
+		return rc == -ENOENT ? 0 : rc;
+
+	const char *number = strpbrk(text, "-0123456789");
+	json_object_set_new(entry, key, json_integer(number ? strtol(number, NULL, 10) : -1));
+	return 0;
+}
+
+int picture_add_classes(const char *sysfs_root, const char *own_root, const char *rdma, int port,
+			json_t *entry, struct error *err)
+{
+	AUTO_FREE char *folder = xasprintf("%s/kernel/config/rdma_cm/%s", sysfs_root, rdma);
+	AUTO_FREE char *of_cm = xasprintf("%s/ports/%d/default_roce_tos", folder, port);
+	AUTO_FREE char *of_driver =
+		xasprintf("%s/" SYSFS_RDMA "%s/tc/%d/traffic_class", own_root, rdma, port);
+	bool made = mkdir(folder, 0755) == 0; /* configfs shows a device only then. */
+	int rc = add_class(of_cm, "rdmaCmClass", entry, err);
+
+	if (made)
+		rmdir(folder);
+	return rc ?: add_class(of_driver, "driverClass", entry, err);
+}
+
 static int add_rdma(const char *root, const char *id, const struct sysfs_rdma *rdma, json_t *all,
 		    struct error *err)
 {
@@ -75,6 +108,8 @@ static int add_rdma(const char *root, const char *id, const struct sysfs_rdma *r
 
 	if (rc == 0 && !rdma->parent)
 		rc = sysfs_guids_read(root, id, &guids, err);
+	if (rc == 0 && rdma->port_count && text_equal(rdma->protocol, "roce"))
+		rc = picture_add_classes(root, root, rdma->name, rdma->ports[0].number, entry, err);
 	json_set_text(entry, "name", rdma->name);
 	json_set_text(entry, "nodeGuid", guid);
 	json_set_text(entry, "portGuid", *guids.port.text ? guids.port.text : NULL);

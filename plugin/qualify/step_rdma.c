@@ -3,9 +3,11 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "plugin/qualify/picture.h"
 #include "plugin/qualify/step.h"
 #include "plugin/qualify/verbs_trial.h"
 
+#define SAMPLE_CLASS 104
 #define NO_RDMA "the device has no RDMA device"
 
 /* RoCE needs the link, with an address. InfiniBand does without, as a claim on a whole PF does. */
@@ -54,6 +56,48 @@ static enum step_verdict check_move(const struct qualify_step *step, const struc
 	return error_set(words, STEP_PASSED, "%s is in the namespace, and not on the host", name);
 }
 
+static const char *plan_class(const struct qualify_step *step, const struct step_subject *subject,
+			      struct step_plan *plan)
+{
+	const json_t *found = json_array_get(json_at(subject->found, "rdma"), 0);
+	json_int_t now = json_int_at(found, "rdmaCmClass", json_int_at(found, "driverClass", -1));
+	const char *why_not = subject->has_parts ? STEP_HAS_PARTS : plan_verbs(step, subject, plan);
+
+	if (why_not)
+		return why_not;
+	if (!text_equal(subject->sysfs->rdma[0].protocol, "roce"))
+		return "it is for RoCE";
+	if (!json_at(found, "rdmaCmClass") && !json_at(found, "driverClass"))
+		return "it needs the module rdma_cm, and configfs mounted at /sys/kernel/config";
+	json_object_set_new(plan->config, "rdma",
+			    json_pack("{si}", "trafficClass", SAMPLE_CLASS + (now == SAMPLE_CLASS ? 2 : 0)));
+	return NULL;
+}
+
+static enum step_verdict check_class(const struct qualify_step *step, const struct step_scene *scene,
+				     struct error *words)
+{
+	const struct nic_description *nic = scene->description;
+	int wanted = scene->device->settings.rdma.traffic_class;
+	json_auto_t *classes = json_object();
+	AUTO_FREE char *root = NULL;
+	AUTO_FD int mount = netns_sysfs(scene->pod, &root, words);
+	const char *key;
+	json_t *value;
+
+	(void)step;
+	if (mount < 0 || picture_add_classes(scene->record->host.sysfs_root, root, nic->rdma_device,
+					     nic->rdma_port ?: 1, classes, words) < 0)
+		return STEP_FAILED;
+	json_object_foreach(classes, key, value)
+		if (json_integer_value(value) != wanted)
+			return error_set(words, STEP_IGNORED, "%d was accepted, but %s is %lld", wanted, key,
+					 json_integer_value(value));
+	if (json_object_size(classes) == 0)
+		return error_set(words, STEP_UNCONFIRMED, "%d was accepted, but nothing reports it", wanted);
+	return error_set(words, STEP_PASSED, "%d", wanted);
+}
+
 static enum step_verdict inside_pod(const struct step_scene *scene, __typeof__(verbs_try_memory) trial,
 				    struct error *words)
 {
@@ -100,6 +144,7 @@ static enum step_verdict check_loopback(const struct qualify_step *step, const s
 
 const struct qualify_step rdma_steps[] = {
 	{ "rdma.move", plan_move, .check = check_move },
+	{ "rdma.trafficClass", plan_class, .check = check_class },
 	{ "rdma.memory", plan_verbs, .check = check_memory },
 	{ "rdma.loopback", plan_loopback, .check = check_loopback },
 	{ 0 },

@@ -18,6 +18,7 @@ from lab.vm.node import PLUGIN_DIR, PROGRAMS
 VF = Vf("pf0", 1)
 NICDRA = ("env", f"LD_LIBRARY_PATH={PROGRAMS}/lib", f"{PROGRAMS}/nicdra")
 TOOL = Path("/run/fault/fault")
+RDMA_STEPS = ("move", "trafficClass", "memory", "loopback")
 ON_IGB = {
     "passed": {
         *("vf.vlan", "vf.qos", "vf.mac", "vf.spoofCheck", "vf.trust", "vf.maxTxRateMbps"),
@@ -79,7 +80,7 @@ def test_soft_roce_in_exclusive_mode(guest, hardware):
         table = guest.run(*NICDRA, "qualify", VF.link, timeout=200).stdout
     print(table)
     rows = dict(line.split()[:2] for line in table.splitlines() if line)
-    assert {rows[f"rdma.{each}"] for each in ("move", "memory", "loopback")} == {"passed"}
+    assert {rows[f"rdma.{each}"] for each in RDMA_STEPS} == {"passed"}
     assert rows["share.macvlan"] == "not-tried"
     assert "exclusive" in guest.sh("rdma system")
 
@@ -118,7 +119,7 @@ def test_an_imitated_vf(nics, guest, hardware):
     with hardware.unchanged():
         report = qualify(guest, VF.device)
     wanted = {"attach", "vf.linkState", "vfio.bind"} | {
-        "mlx5": {"vf.mac", "vf.spoofCheck", "vf.minTxRateMbps", "rdma.move"},
+        "mlx5": {"vf.mac", "vf.spoofCheck", "vf.minTxRateMbps", "rdma.move", "rdma.trafficClass"},
         "ice": {"vf.mac", "vf.vlan", "vf.vlanProto", "vf.trust"},
         "infiniband": {"vf.guid", "rdma.move"},
     }[nics.personality]

@@ -71,6 +71,8 @@ static char *state(const struct device *device)
 		return xasprintf("not published: %s", device->withheld);
 	if (device->unhealthy)
 		return xasprintf("unhealthy: %s", device->unhealthy);
+	if (!device->held && device_known(device, "needsGuid"))
+		return xstrdup("published, but only for a claim that brings a GUID");
 	return xstrdup(device->held ? "claimed" : "published");
 }
 

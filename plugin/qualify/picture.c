@@ -111,8 +111,11 @@ static int add_rdma(const char *root, const char *id, const struct sysfs_rdma *r
 	if (rc == 0 && rdma->port_count && text_equal(rdma->protocol, "roce"))
 		rc = picture_add_classes(root, root, rdma->name, rdma->ports[0].number, entry, err);
 	json_set_text(entry, "name", rdma->name);
-	json_set_text(entry, "nodeGuid", guid);
-	json_set_text(entry, "portGuid", *guids.port.text ? guids.port.text : NULL);
+	/* mlx5 has no way back from the GUID of a zero MAC to the zeros of a new VF. Both mean none. */
+	json_set_text(entry, "nodeGuid", guid_is_unset(guids.node.text) ? GUID_ZERO : guid);
+	if (*guids.port.text)
+		json_set_text(entry, "portGuid",
+			      guid_is_unset(guids.port.text) ? GUID_ZERO : guids.port.text);
 	json_array_append_new(all, entry);
 	return rc;
 }

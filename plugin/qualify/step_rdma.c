@@ -60,15 +60,16 @@ static const char *plan_class(const struct qualify_step *step, const struct step
 			      struct step_plan *plan)
 {
 	const json_t *found = json_array_get(json_at(subject->found, "rdma"), 0);
-	json_int_t now = json_int_at(found, "rdmaCmClass", json_int_at(found, "driverClass", -1));
+	json_int_t now = json_int_at(found, "rdmaCmClass", -1);
 	const char *why_not = subject->has_parts ? STEP_HAS_PARTS : plan_verbs(step, subject, plan);
 
 	if (why_not)
 		return why_not;
 	if (!text_equal(subject->sysfs->rdma[0].protocol, "roce"))
 		return "it is for RoCE";
-	if (!json_at(found, "rdmaCmClass") && !json_at(found, "driverClass"))
-		return "it needs the module rdma_cm, and configfs mounted at /sys/kernel/config";
+	if (now < 0)
+		return "/sys/kernel/config/rdma_cm does not show the device; mount configfs, and load "
+		       "rdma_cm";
 	json_object_set_new(plan->config, "rdma",
 			    json_pack("{si}", "trafficClass", SAMPLE_CLASS + (now == SAMPLE_CLASS ? 2 : 0)));
 	return NULL;

@@ -18,6 +18,7 @@ from lab.vm.node import PLUGIN_DIR, PROGRAMS
 VF = Vf("pf0", 1)
 NICDRA = ("env", f"LD_LIBRARY_PATH={PROGRAMS}/lib", f"{PROGRAMS}/nicdra")
 TOOL = Path("/run/fault/fault")
+NO_GUID = "ff:ff:ff:ff:ff:ff:ff:ff"
 RDMA_STEPS = ("move", "trafficClass", "memory", "loopback")
 ON_IGB = {
     "passed": {
@@ -99,6 +100,12 @@ def test_an_igb_pf(guest, hardware):
     assert report["firmware"]
 
 
+def test_vfio_through_iommufd(guest, hardware):
+    hardware.use_iommufd()
+    with hardware.unchanged():
+        assert having(qualify(guest, VF.link), "passed") >= {"vfio.open", "vfio.iommufd"}
+
+
 def test_netdevsim(guest, hardware):
     hardware.add_netdevsim(vf_count=2)
     listed = json.loads(guest.run(*NICDRA, "list", "--all", "-o", "json").stdout)
@@ -116,15 +123,18 @@ def test_an_imitated_vf(nics, guest, hardware):
     hardware.set_rdma_mode("exclusive")
     if nics.personality == "mlx5":
         nics.refuse(VF, "set_vf_trust", errno.EOPNOTSUPP, times=HELD)
+    if nics.personality == "infiniband":  # A PF cannot go back from this to zeros.
+        hardware.set_vf(VF, f"node_guid {NO_GUID} port_guid {NO_GUID}")
     with hardware.unchanged():
         report = qualify(guest, VF.device)
     wanted = {"attach", "vf.linkState", "vfio.bind"} | {
-        "mlx5": {"vf.mac", "vf.spoofCheck", "vf.minTxRateMbps", "rdma.move", "rdma.trafficClass"},
+        "mlx5": {"vf.mac", "vf.spoofCheck", "vf.minTxRateMbps", "rdma.move"},
         "ice": {"vf.mac", "vf.vlan", "vf.vlanProto", "vf.trust"},
         "infiniband": {"vf.guid", "rdma.move"},
     }[nics.personality]
     assert having(report, "passed") >= wanted
     assert "rdma.loopback" in having(report, "not-tried")
+    assert not having(report, "unconfirmed")
     assert ("vf.trust" in having(report, "refused")) == (nics.personality != "ice")
 
 
@@ -212,7 +222,7 @@ def test_the_daemon_puts_a_vf_back_after_a_kill(daemon, guest, hardware, monkeyp
     with injector.armed("qualify", 0, faults.KILL):
         qualify(guest, VF.link, wrapper=injector.wrapper)
     steps = list(enumerate(injector.steps, 1))
-    sent = next(n for n, step in steps if "netlink" in step)
+    sent = next(n for n, step in steps if step.endswith("protocol 0 type 19"))  # RTM_SETLINK
     unbound, bound = [n for n, step in steps if step.startswith("write") and "unbind" in step][:2]
     # With another VLAN; with no driver; on vfio.
     sample = {sent + 1: "igbvf", unbound + 1: "", bound: "vfio-pci"}

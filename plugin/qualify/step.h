@@ -56,6 +56,10 @@ const char *step_plan_link(const struct step_subject *subject, const char *share
 /* Adds a GUID to the plan for an InfiniBand VF that has none, as a claim on that would have to. */
 void step_lend_guid(const struct step_subject *subject, struct step_plan *plan);
 
+/* Whether a picture shows a VF setting that the driver has accepted. */
+enum step_verdict step_judge_setting(const char *key, const json_t *wanted, const json_t *now,
+				     struct error *words);
+
 #define STEP_HAS_PARTS "a PF with VFs can only be shared; qualify one of its VFs"
 
 /* Opens a device node. Where it cannot, it returns a negative errno, and gives the verdict and its words. */

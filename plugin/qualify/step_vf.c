@@ -117,17 +117,9 @@ static const char *plan_setting(const struct qualify_step *step, const struct st
 	return NULL;
 }
 
-static enum step_verdict check_setting(const struct qualify_step *step, const struct step_scene *scene,
-				       struct error *words)
+enum step_verdict step_judge_setting(const char *key, const json_t *wanted, const json_t *now,
+				     struct error *words)
 {
-	const char *key = ((const struct vf_sample *)step->argument)->key;
-	const struct nic_settings *settings = &scene->device->settings;
-	json_auto_t *now = NULL;
-
-	if (picture_take(scene->record->host.sysfs_root, scene->device->id, &now, words) < 0)
-		return STEP_FAILED;
-
-	const json_t *wanted = json_at(nic_settings_for_pf(settings), key);
 	const json_t *reported = json_at(json_at(now, "vf"), key);
 	const char *address =
 		text_equal(key, "mac") || text_equal(key, "guid") ? json_string_value(wanted) : NULL;
@@ -145,6 +137,18 @@ static enum step_verdict check_setting(const struct qualify_step *step, const st
 		return error_set(words, STEP_UNCONFIRMED, "the driver accepted %s, but does not report it",
 				 asked);
 	return error_set(words, STEP_PASSED, "%s", asked);
+}
+
+static enum step_verdict check_setting(const struct qualify_step *step, const struct step_scene *scene,
+				       struct error *words)
+{
+	const char *key = ((const struct vf_sample *)step->argument)->key;
+	json_auto_t *now = NULL;
+
+	if (picture_take(scene->record->host.sysfs_root, scene->device->id, &now, words) < 0)
+		return STEP_FAILED;
+	return step_judge_setting(key, json_at(nic_settings_for_pf(&scene->device->settings), key), now,
+				  words);
 }
 
 #define SETTING_STEP(member, key, storage, type, who, apply, undo)                                           \

@@ -186,6 +186,18 @@ def test_a_device_in_use_is_refused(daemon, plugin, claims, hardware):
     assert [each.stem for each in daemon.records()] == [claim.uid]
 
 
+@pytest.mark.hardware(cards=1, rdma="ib", vfs=0)
+def test_a_use_that_no_link_shows_is_refused(alone, hardware):
+    manager, driven = hardware.pfs
+    (manager.path / f"infiniband/{manager.rdma}/ports/1/cap_mask").write_text("0xa651e84a\n")
+    assert "is used by a subnet manager on port 1" in refusal(alone, manager.name)
+    hardware.hide_netdev(driven)
+    hardware.remove_rdma(driven)
+    hardware.bind(driven.path, "uio_pci_generic")
+    assert "does not tell who uses it" in refusal(alone, driven.name)
+    assert alone.records() == []
+
+
 def test_a_link_beneath_a_shared_one_is_refused(alone, hardware):
     pf = hardware.pfs[0]
     HOST.ip("link", "add", "link", pf.ifname, "name", "top", "type", "macvlan")
@@ -298,6 +310,38 @@ def test_a_difference_is_reported_whatever_the_restore_says(alone, hardware):
     assert report["differences"] == ["driverOverride is other, and was absent"]
     assert results(report)["attach"] == "failed"
     assert results(report)["share.macvlan"] == "passed"
+
+
+def test_a_value_that_does_not_stay_is_not_passed(alone, hardware, tmp_path):
+    """The link gets another MTU behind the run's back, as from a driver that ignores the first."""
+    log = tmp_path / "stops"
+    log.touch()
+    stop = ["strace", f"-fqqo{log}", "-D", "-etrace=setns", "-einject=setns:signal=STOP"]
+    argv = [*stop, *alone._argv("qualify", hardware.vfs[0].name, "-o", "json")]
+    seen = 0
+
+    def meddle():
+        nonlocal seen
+        # Each of its threads tells of a stop, and only the first makes that call.
+        calls = re.findall(r"^(\d+) +--- SIGSTOP", log.read_text(), re.M)
+        stops = log.read_text().split("--- SIGSTOP")[-1]
+        if len(calls) > seen and re.search(rf"^{calls[-1]} +--- stopped", stops, re.M):
+            for pin in mounts_below(alone.state_dir):
+                change = ("ip", "link", "set", "qualify0", "mtu", 1300)
+                run("nsenter", f"--net={pin}", *change, check=False)
+            seen = len(calls)
+            os.kill(int(calls[-1]), signal.SIGCONT)
+        return process.poll() is not None
+
+    with subprocess.Popen(list(map(str, argv)), stdout=subprocess.PIPE, text=True) as process:
+        try:
+            wait_for(meddle, log.read_text)
+        finally:
+            process.kill()
+        report = json.loads(process.stdout.read())
+    assert (process.returncode, results(report)["attach"]) == (1, "ignored")
+    assert details(report)["attach"] == "the driver accepted the MTU 1400, but reports 1300"
+    assert report["asFound"]
 
 
 class Killer:

@@ -10,9 +10,10 @@ from lab.claims import Request
 from lab.pods import container, use_new_namespace
 from lab.util import PATIENCE, wait_for
 from lab.vm.hardware import Vf
-from lab.vm.traffic import ping
+from lab.vm.traffic import bind_iommufd, ping
 
 LEFT, RIGHT = Vf("pf0", 0), Vf("pf1", 0)
+POD_CLAIM_NAME = "resource.kubernetes.io/pod-claim-name"
 RESTRICTED = {
     "runAsUser": 1000,
     "runAsNonRoot": True,
@@ -36,6 +37,12 @@ def cm_class(guest, device, value=None):
             f"; rmdir {device}"
         )
     )
+
+
+def stable(names, size):
+    digest = bytearray(hashlib.sha256(names.encode()).digest()[:size])
+    digest[0] = digest[0] & 0xFE | 0x02
+    return digest
 
 
 def all_vfs(**fields):
@@ -140,8 +147,7 @@ def test_a_traffic_class_outlasts_the_move_and_the_hosts_comes_back(
 
 def test_a_stable_mac_follows_the_pod_to_another_vf(daemon, hardware, kube, claims, pods):
     daemon.start(groups=all_vfs(allow={"mac": True}))
-    digest = bytearray(hashlib.sha256(f"{kube.namespace}/db-0/net/nic-0".encode()).digest()[:6])
-    digest[0] = digest[0] & 0xFE | 0x02
+    digest = stable(f"{kube.namespace}/db-0/net/nic-0", 6)
     for vf in (LEFT, RIGHT):
         request = Request(select={"pciAddress": vf.address})
         config = {"vf": {"mac": "stable"}, "interface": {"name": "net1"}}
@@ -150,3 +156,43 @@ def test_a_stable_mac_follows_the_pod_to_another_vf(daemon, hardware, kube, clai
         assert pod.sh("cat /sys/class/net/net1/address") == digest.hex(":")
         assert hardware.vf_settings(vf.pf, vf.index)["mac"] == digest.hex(":")
         pod.delete()
+
+
+@pytest.mark.imitate("mlx5")
+@pytest.mark.parametrize("host_has", ["", "Global tclass=32"], ids=["unset", "set"])
+def test_the_drivers_own_class_is_set_in_the_pod_and_put_back(
+    nics, daemon, guest, hardware, prepared, sandbox, host_has
+):
+    nics.give_guids(LEFT)
+    hardware.set_rdma_mode("exclusive")
+    file = f"/sys/class/infiniband/{nics.rdma(LEFT)}/tc/1/traffic_class"
+    if host_has:
+        guest.sh(f"echo 32 >{file}")
+    daemon.start()
+    with prepared(LEFT.device, class_config={"rdma": {"trafficClass": 106}}) as ids:
+        pod = sandbox()
+        assert pod.start(ids, f"cat {file}") == "Global tclass=106"
+        assert nics.rdma(LEFT) is None
+        assert cm_class(guest, pod.description(ids)["rdmaDevice"]) == 106
+    assert guest.sh(f"cat {file}") == host_has
+    assert cm_class(guest, nics.rdma(LEFT)) == 0
+
+
+@pytest.mark.imitate("infiniband")
+def test_a_stable_guid_is_the_same_on_another_vf(nics, daemon, kube, claims, plugin):
+    daemon.start(groups=all_vfs(allow={"guid": True}))
+    for vf in (LEFT, RIGHT):
+        claim = claims.allocated(
+            vf.device, config={"vf": {"guid": "stable"}}, annotations={POD_CLAIM_NAME: "net"}
+        )
+        plugin.prepare(claim)
+        assert nics.port_guid(vf) == int.from_bytes(stable(f"{kube.namespace}//net/nic-0", 8))
+        plugin.unprepare(claim)
+
+
+def test_a_container_binds_its_vf_to_iommufd(daemon, hardware, prepared, sandbox):
+    hardware.use_iommufd()
+    daemon.start()
+    with hardware.unchanged(), prepared(LEFT.device, class_config={"attach": "vfio"}) as ids:
+        nodes = sandbox().start(ids, f"{bind_iommufd()}\nls /dev/iommu /dev/vfio/devices/*")
+        assert re.search(r"/dev/iommu\s+/dev/vfio/devices/vfio\d+$", nodes)

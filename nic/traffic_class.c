@@ -96,6 +96,12 @@ static int check_absence(const struct claimed_nic *nic, const struct found_rdma 
 			 found->entry.name, root);
 }
 
+/* As in a node that is itself a container. That is no reason to refuse a claim that asks for no class. */
+static bool is_out_of_reach(const struct claimed_nic *nic, int rc)
+{
+	return nic->settings->rdma.traffic_class < 0 && (rc == -EROFS || rc == -EACCES || rc == -EPERM);
+}
+
 int traffic_class_inspect(const struct claimed_nic *nic, const struct nic_rdma *rdma,
 			  struct nic_original *original, struct error *err)
 {
@@ -115,7 +121,7 @@ int traffic_class_inspect(const struct claimed_nic *nic, const struct nic_rdma *
 				rc = binding_gives_vfio(nic)
 					     ? 0
 					     : check_absence(nic, &rdma->devices[i], file, err);
-			if (rc < 0)
+			if (rc < 0 && !is_out_of_reach(nic, rc))
 				return rc;
 			if (class.value != file->unset)
 				json_object_set_new(classes, file->key, json_integer(class.value));
@@ -150,7 +156,8 @@ static int set_all(const struct claimed_nic *nic, const struct nic_rdma *rdma, i
 		for (size_t j = 0; j < ARRAY_SIZE(class_files); j++) {
 			const struct class_file *file = &class_files[j];
 			int value = wanted >= 0 ? wanted : (int)json_int_at(found, file->key, file->unset);
-			int rc = set_class(nic, &rdma->devices[i], file, value, err);
+			bool due = nic->settings->rdma.traffic_class >= 0 || value != file->unset;
+			int rc = due ? set_class(nic, &rdma->devices[i], file, value, err) : 0;
 
 			if (rc == -ENOENT)
 				rc = wanted < 0 ? 0 : check_absence(nic, &rdma->devices[i], file, err);

@@ -8,6 +8,7 @@ import pytest
 from lab.claims import Request
 from lab.configfs import default_class
 from lab.netns import HOST
+from lab.util import run
 
 pytestmark = pytest.mark.hardware(cards=1)
 
@@ -96,6 +97,22 @@ def test_a_traffic_class_is_refused_where_configfs_is_not_mounted(daemon, plugin
     claim = claims.allocated(hardware.vfs[0].name, class_config={"rdma": {"trafficClass": 106}})
     assert f"mount configfs at {hardware.sys}/kernel/config" in plugin.refusal(claim)
     assert daemon.traces(claim.uid) == []
+
+
+def test_a_read_only_configfs_matters_only_to_a_claim_with_a_traffic_class(
+    daemon, plugin, claims, hardware, sandbox
+):
+    folder = hardware.sys / "kernel/config/rdma_cm"
+    folder.mkdir(parents=True)
+    run("mount", "-t", "tmpfs", "-o", "ro", "tmpfs", folder)
+    try:
+        daemon.start()
+        plain, asking = hardware.vfs[:2]
+        sandbox().start(plugin.prepare(claims.allocated(plain.name)).cdi_ids)
+        claim = claims.allocated(asking.name, class_config={"rdma": {"trafficClass": 106}})
+        assert "Read-only file system" in plugin.refusal(claim)
+    finally:
+        run("umount", folder)
 
 
 def test_admin_access_leaves_the_traffic_class_alone(daemon, plugin, claims, hardware, sandbox):

@@ -209,6 +209,7 @@ def test_a_link_beneath_a_shared_one_is_refused(alone, hardware):
 
 def test_a_link_beneath_a_claimed_one_is_refused(daemon, plugin, claims, hardware, sandbox, kube):
     vf = hardware.vfs[0]
+    HOST.ip("link", "set", vf.ifname, "up")
     HOST.ip("link", "add", "upper", "link", vf.ifname, "type", "macvlan")
     hardware.add_class_device(hardware.sys / "devices/virtual", "net", "upper", {"type": 1})
     daemon.configure({"groups": [{"name": "u", "select": {"ifNames": ["upper"]}}]})

@@ -46,6 +46,7 @@ def pod(hardware, namespaces):
     return made
 
 
+@pytest.mark.quick
 @pytest.mark.imitate("mlx5")
 def test_an_mlx5_vf_sees_its_mac_and_guid_only_when_its_driver_starts(nics, guest, hardware, peer):
     peer(FAR, "192.0.2.2/24")
@@ -181,6 +182,7 @@ def test_an_infiniband_vf_needs_guids_and_its_subnet_manager(nics, guest, hardwa
     assert listed_vfs(guest)[2]["port guid"] == "00:00:00:00:00:00:00:00"
 
 
+@pytest.mark.quick
 @pytest.mark.imitate("infiniband")
 def test_an_ipoib_link_is_remade_on_the_host_when_its_rdma_device_moves(nics, guest, peer, pod):
     nics.give_guids(VF, FAR)

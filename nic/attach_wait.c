@@ -110,6 +110,8 @@ static const char *obstacle(const struct claimed_nic *nic)
 	struct error ignored;
 	struct link parent;
 
+	if (nic->mode->owns && nic->device->facts.type == SYSFS_VIRTUAL && !is_infiniband(nic))
+		return "it is a virtual link, which follows the one that it leads to";
 	if (!nic->mode->owns)
 		return nic_find_parent(nic, &parent, &ignored) == 0 && !parent.carrier
 			       ? "the shared link has no carrier"
@@ -133,7 +135,7 @@ bool attach_pass_must_wait(struct attach_pass *pass)
 
 	for (struct attach_item *item = pass->items; item < pass->items + pass->count; item++) {
 		if (lacks_carrier(item) || inactive_rdma(item)) {
-			item->no_carrier = obstacle(&item->nic);
+			item->no_carrier = item->link.carrier ? NULL : obstacle(&item->nic);
 			must |= !item->no_carrier;
 		}
 		must = must || lacks_gid(pass, item);

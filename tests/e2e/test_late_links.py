@@ -45,18 +45,27 @@ def gid_index(container):
     return description.get("gidIndex")
 
 
+def offer_of(kube, ifname):
+    def names():
+        found = slices.devices(kube).items()
+        return [name for name, each in found if each["attributes"].get("ifName") == ifname]
+
+    return wait_for(names, f"{ifname} to be published")[0]
+
+
 class Trace:
     """The pauses and the netlink requests of all the daemon's hooks."""
 
     def __init__(self, daemon):
         self.path = daemon.folder / "trace"
         self.path.touch()
-        calls = "trace=clock_nanosleep,sendto,sendmsg"
+        calls = "trace=clock_nanosleep,fcntl,sendto,sendmsg"
         daemon.wrap_hook(f"{shutil.which('strace')} -A -o {self.path} -e {calls}")
 
     def paused(self):
-        """The seconds that they have asked to sleep."""
-        pauses = re.findall(r"tv_sec=(\d+), tv_nsec=(\d+)", self.path.read_text())
+        """The seconds that they have asked to sleep, other than for a lock that the daemon had."""
+        calls = re.sub(r"fcntl.*= -1 E.*\nclock_nanosleep.*", "", self.path.read_text())
+        pauses = re.findall(r"tv_sec=(\d+), tv_nsec=(\d+)", calls)
         return sum(int(whole) + int(part) / 1e9 for whole, part in pauses)
 
     def start_and_then(self, pod, ids, seconds, action):
@@ -178,6 +187,17 @@ def test_the_port_of_a_link_that_stays_down_gets_no_wait(trace, prepare, sandbox
     _, ids = prepare(vf.name, {"attach": "none"})
     hardware.set_rdma_port(vf, False)
     assert sandbox().start(ids).warnings == ""
+    assert trace.paused() == 0
+
+
+def test_a_virtual_link_gets_no_wait(trace, daemon, prepare, sandbox, hardware, kube):
+    HOST.ip("link", "add", "virtual0", "type", "veth", "peer", "name", "virtual0peer")
+    files = {"type": 1, "mtu": 1500, "flags": "0x1002"}
+    hardware.add_class_device(hardware.sys / "devices/virtual", "net", "virtual0", files)
+    daemon.configure({"groups": [{"name": "a", "select": {"ifNames": ["virtual0"]}}]})
+    daemon.start()
+    _, ids = prepare(offer_of(kube, "virtual0"), net())
+    assert "net1 had no carrier: it is a virtual link" in sandbox().start(ids).warnings
     assert trace.paused() == 0
 
 
@@ -324,13 +344,7 @@ def test_on_azure_the_netvsc_link_can_be_claimed(daemon, prepare, plugin, sandbo
     link(netvsc / f"lower_{vf.ifname}", vf.path / "net" / vf.ifname)
     daemon.configure({"groups": [{"name": "a", "select": {"drivers": ["hv_netvsc"]}}]})
     daemon.start()
-
-    def published():
-        found = slices.devices(kube).items()
-        return [name for name, each in found if each["attributes"].get("ifName") == "eth1"]
-
-    [name] = wait_for(published, "the netvsc link")
-    pod, (claim, ids) = sandbox(), prepare(name, net("192.0.2.7/24"))
+    pod, (claim, ids) = sandbox(), prepare(offer_of(kube, "eth1"), net("192.0.2.7/24"))
     pod.start(ids)
     assert pod.addresses("net1") == ["192.0.2.7/24"]
     plugin.unprepare(claim)

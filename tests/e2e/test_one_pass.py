@@ -112,7 +112,8 @@ def test_unprepares_that_wait_for_their_links_hold_up_no_other(
 
     with ThreadPoolExecutor() as threads:
         waiting = threads.submit(plugin.unprepare_all, *lost)
-        wait_for(lambda: len(daemon.specs()) <= len(lost) + 1 - UNPREPARE_THREADS, "the waits")
+        most = len(lost) + 1 - UNPREPARE_THREADS
+        wait_for(lambda: len(list(daemon.cdi_dir.glob("*.json"))) <= most, "the waits")
         plugin.unprepare(unrelated)
         assert "has not come back" not in daemon.log()
         for vf in hardware.vfs[:-1]:
@@ -181,6 +182,8 @@ def test_a_late_hook_takes_nothing_from_the_next_sandbox(daemon, plugin, claims,
         late = threads.submit(old.try_start, ids)
         wait_for(lambda: trace.exists() and "stopped by" in trace.read_text(), "the hook to wait")
         try:
+            for vf in hardware.vfs[:2]:
+                hardware.switch.set_carrier(vf.port, True)
             new.start(ids)
         finally:
             os.kill(int(trace.read_text().split()[0]), signal.SIGCONT)

@@ -6,7 +6,7 @@ from lab.pods import use_new_namespace
 from lab.vm import imitation
 from lab.vm.guest import FOLDER, Guest
 from lab.vm.hardware import GuestHardware
-from lab.vm.node import GuestNode, install_programs
+from lab.vm.node import PLUGIN_DIR, GuestNode, install_programs
 
 GATES = ("ResourceHealthStatus",)  # on by default from 1.36
 # A file, so that it also tells a later run against the same guest.
@@ -38,6 +38,8 @@ class GuestCluster:
         UNTIDY.touch()
         kube.delete("ResourceClaim")
         kube.delete("ResourceSlice")
+        # The daemon would miss the RDMA devices of the last test's hardware.
+        self.guest.run("rm", "-f", PLUGIN_DIR / "state/published.json")
         self._renew_hardware(personality)
         use_new_namespace(self.control_plane)
 

@@ -1,5 +1,7 @@
 """What a pod sets in a real driver goes back. A veth has none of these settings."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from lab import slices
 from lab.util import wait_for
 from lab.vm.hardware import Vf
@@ -50,6 +52,27 @@ def test_rss_and_link_modes_of_a_pf(daemon, guest, hardware, kube, prepared, san
     }
     goes_back(guest, prepared, sandbox, offered(kube, "whole"), "pf1", changes)
     guest.sh("ethtool -X pf1 default")
+    hardware.renew()
+
+
+def test_pause_is_compared_with_a_carrier(daemon, guest, hardware, kube, plugin, claims, sandbox):
+    """Like i40e, igb reports what was negotiated."""
+    hardware.set_vf_count("pf1", 0)
+    hardware.wait_carrier()
+    daemon.start(groups=[{"name": "whole", "select": {"ifNames": ["pf1"]}}])
+    before, pod = guest.sh("ethtool -a pf1"), sandbox()
+    claim = claims.allocated(offered(kube, "whole"), config=NET1)
+    pod.start(plugin.prepare(claim).cdi_ids)
+    pod.sh("ethtool -A net1 autoneg off rx off tx off")
+    guest.qemu.set_link("pf1", False)
+    with ThreadPoolExecutor() as threads:
+        release = threads.submit(plugin.unprepare, claim)
+        wait_for(lambda: "UP" in guest.links().get("pf1", {}).get("flags", []), "the link")
+        for _ in range(5):
+            assert guest.sh("ethtool -a pf1") != before and not release.done()
+        guest.qemu.set_link("pf1", True)
+        release.result()
+    wait_for(lambda: guest.sh("ethtool -a pf1") == before, "the old pause state")
     hardware.renew()
 
 

@@ -134,38 +134,54 @@ static int find_renamed(const struct claimed_nic *nic, const struct rdma_entry *
 	return sysfs_rdma_with_guid(root, guid, ret, err);
 }
 
+/* Returns 1 if root shows the device under found's name, and 0 if not. Notes a namesake in found. */
+static int look_in(const char *root, enum rdma_location location, struct found_rdma *found, struct error *err)
+{
+	AUTO_FREE char *guid = NULL;
+	int rc = sysfs_rdma_node_guid(root, found->entry.name, &guid, err);
+
+	if (rc < 0 || !guid)
+		return rc;
+	if (found->entry.node_guid && !text_equal(guid, found->entry.node_guid)) {
+		found->location = RDMA_NAME_TAKEN;
+		return 0;
+	}
+	found->location = location;
+	found->sysfs_root = root;
+	if (!found->entry.node_guid)
+		found->entry.node_guid = TAKE(guid);
+	return 1;
+}
+
+/* A container may have renamed it, and on a recent kernel the host may have used its name again. */
+static int look_in_pod(const struct claimed_nic *nic, struct nic_rdma *rdma, struct found_rdma *found,
+		       struct error *err)
+{
+	AUTO_FREE char *name = NULL;
+	int rc = mount_pod_sysfs(nic, rdma, err);
+
+	if (rc < 0 || !rdma->pod_sysfs)
+		return rc;
+	rc = look_in(rdma->pod_sysfs, RDMA_IN_POD, found, err);
+	rc = rc ?: find_renamed(nic, &found->entry, rdma->pod_sysfs, &name, err);
+	if (rc < 0 || !name)
+		return rc;
+	free(found->entry.name);
+	found->entry.name = TAKE(name);
+	return look_in(rdma->pod_sysfs, RDMA_IN_POD, found, err);
+}
+
 /* Once its link has left the host, sysfs no longer leads from the device to a software device. */
 static int add_remembered(const struct claimed_nic *nic, const struct rdma_entry *entry,
 			  struct nic_rdma *rdma, struct error *err)
 {
-	struct found_rdma found = { .location = RDMA_ON_HOST, .sysfs_root = nic->record->host.sysfs_root };
-	AUTO_FREE char *guid = NULL;
-	AUTO_FREE char *new_name = NULL;
-	int rc = sysfs_rdma_node_guid(found.sysfs_root, entry->name, &guid, err);
+	struct found_rdma *found = APPEND(rdma->devices, rdma->count);
 
-	if (rc == 0 && !guid) {
-		rc = mount_pod_sysfs(nic, rdma, err);
-		found = (struct found_rdma){ .location = RDMA_IN_POD, .sysfs_root = rdma->pod_sysfs };
-	}
-	if (rc == 0 && !guid && rdma->pod_sysfs)
-		rc = sysfs_rdma_node_guid(rdma->pod_sysfs, entry->name, &guid, err);
-	if (rc == 0 && !guid && rdma->pod_sysfs)
-		rc = find_renamed(nic, entry, rdma->pod_sysfs, &new_name, err);
-	if (rc == 0 && new_name)
-		rc = sysfs_rdma_node_guid(rdma->pod_sysfs, new_name, &guid, err);
-	if (rc < 0)
-		return rc;
-	if (!guid || (entry->node_guid && !text_equal(guid, entry->node_guid)))
-		found = (struct found_rdma){ .location = guid ? RDMA_NAME_TAKEN : RDMA_MISSING };
-	found.entry = copy_entry(entry);
-	if (new_name) {
-		free(found.entry.name);
-		found.entry.name = TAKE(new_name);
-	}
-	if (found.sysfs_root && !found.entry.node_guid)
-		found.entry.node_guid = TAKE(guid);
-	*APPEND(rdma->devices, rdma->count) = found;
-	return 0;
+	*found = (struct found_rdma){ .entry = copy_entry(entry), .location = RDMA_MISSING };
+
+	int rc = look_in(nic->record->host.sysfs_root, RDMA_ON_HOST, found, err);
+	rc = rc ?: look_in_pod(nic, rdma, found, err);
+	return rc < 0 ? rc : 0;
 }
 
 int nic_rdma_find_in(const struct claimed_nic *nic, const struct sysfs_device *device, struct nic_rdma *rdma,

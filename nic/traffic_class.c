@@ -77,23 +77,31 @@ static int open_class(const struct claimed_nic *nic, const struct found_rdma *fo
 	return 0;
 }
 
-/* A node without rdma_cm needs no default for it. On one that has it, the claim's would be ignored. */
+static bool has_file(const char *root, const char *folder, const char *name)
+{
+	AUTO_FREE char *path = xasprintf("%s/%s/%s", root, folder, name);
+
+	return file_exists(path);
+}
+
+/* Whether it matters that open_class() found nothing, for a class that is to be set. A node or a device
+ * that has no rdma_cm needs no default for it. */
 static int check_absence(const struct claimed_nic *nic, const struct found_rdma *found,
 			 const struct class_file *file, struct error *err)
 {
-	const char *root = nic->record->host.sysfs_root;
+	const char *root = nic->record->host.sysfs_root, *name = found->entry.name;
 
-	if (nic->settings->rdma.traffic_class < 0 || !file->in_configfs || !found->entry.roce ||
-	    !found->sysfs_root)
+	if (!found->sysfs_root)
 		return 0;
-
-	AUTO_FREE char *node = xasprintf("%s/class/misc/rdma_cm", root);
-	if (!file_exists(node))
+	if (!has_file(found->sysfs_root, "class/infiniband", name))
+		return error_set(err, -EAGAIN, "%s has just been renamed or reset", name);
+	if (!file->in_configfs || !found->entry.roce || !has_file(root, "class/misc", "rdma_cm") ||
+	    has_file(root, "kernel/config", "rdma_cm"))
 		return 0;
 	return error_set(err, -ENOENT,
 			 "rdma.trafficClass needs rdma_cm's settings for %s; mount configfs at "
 			 "%s/kernel/config, and then restart nicdra",
-			 found->entry.name, root);
+			 name, root);
 }
 
 /* As in a node that is itself a container. That is no reason to refuse a claim that asks for no class. */
@@ -106,7 +114,7 @@ int traffic_class_inspect(const struct claimed_nic *nic, const struct nic_rdma *
 			  struct nic_original *original, struct error *err)
 {
 	json_auto_t *all = json_array();
-	bool any = false;
+	bool asked = nic->settings->rdma.traffic_class >= 0 && !binding_gives_vfio(nic), any = false;
 
 	for (size_t i = 0; i < rdma->count; i++) {
 		json_t *classes = json_object();
@@ -118,9 +126,7 @@ int traffic_class_inspect(const struct claimed_nic *nic, const struct nic_rdma *
 			int rc = open_class(nic, &rdma->devices[i], file, &class, err);
 
 			if (rc == -ENOENT)
-				rc = binding_gives_vfio(nic)
-					     ? 0
-					     : check_absence(nic, &rdma->devices[i], file, err);
+				rc = asked ? check_absence(nic, &rdma->devices[i], file, err) : 0;
 			if (rc < 0 && !is_out_of_reach(nic, rc))
 				return rc;
 			if (class.value != file->unset)
@@ -160,7 +166,7 @@ static int set_all(const struct claimed_nic *nic, const struct nic_rdma *rdma, i
 			int rc = due ? set_class(nic, &rdma->devices[i], file, value, err) : 0;
 
 			if (rc == -ENOENT)
-				rc = wanted < 0 ? 0 : check_absence(nic, &rdma->devices[i], file, err);
+				rc = check_absence(nic, &rdma->devices[i], file, err);
 			if (rc < 0)
 				return error_wrap(err, rc, "set the traffic class of %s",
 						  rdma->devices[i].entry.name);

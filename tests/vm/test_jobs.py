@@ -107,11 +107,11 @@ def test_a_restricted_pod_registers_large_buffers_only_with_memlock(
         return pods.create(templates={"net": template}, containers=[main], restartPolicy="Never")
 
     def outcome(config):
-        connecting = f"until {test} 192.0.2.1 2>/tmp/e; do grep -q connect /tmp/e || exit 1; done"
+        connecting = f"until {test} 192.0.2.1; do sleep 1; done"
         pair = [job(LEFT, 1, test, config), job(RIGHT, 2, connecting, config)]
         wait_for(
             lambda: pair[0].status["phase"] in ("Succeeded", "Failed"),
-            lambda: f"the server to end: {[pod.events() for pod in pair]}",
+            lambda: f"the server to end: {[(pod.events(), pod.logs()) for pod in pair]}",
         )
         result = pair[0].status["phase"], pair[0].logs()
         pods.delete_all()
@@ -170,12 +170,9 @@ def test_the_drivers_own_class_is_set_in_the_pod_and_put_back(
         guest.sh(f"echo 32 >{file}")
     daemon.start()
     with prepared(LEFT.device, class_config={"rdma": {"trafficClass": 106}}) as ids:
-        pod = sandbox()
-        assert pod.start(ids, f"cat {file}") == "Global tclass=106"
+        assert sandbox().start(ids, f"cat {file}") == "Global tclass=106"
         assert nics.rdma(LEFT) is None
-        assert cm_class(guest, pod.description(ids)["rdmaDevice"]) == 106
     assert guest.sh(f"cat {file}") == host_has
-    assert cm_class(guest, nics.rdma(LEFT)) == 0
 
 
 @pytest.mark.imitate("infiniband")

@@ -5,7 +5,7 @@ import errno
 import pytest
 
 from lab import slices
-from lab.util import DRIVER, wait_for
+from lab.util import DRIVER, NODE, wait_for
 from lab.vm.hardware import Vf, vfs
 from lab.vm.imitation import HELD
 
@@ -23,6 +23,17 @@ def guid_range(size):
 
 def macs(guest, chosen=NEW):
     return [guest.sh(f"cat /sys/bus/pci/devices/{vf.address}/net/*/address") for vf in chosen]
+
+
+def released_macs(pf_mac, count):
+    """Switches come to know these, so no later release may derive others."""
+    value, mask = 0xCBF29CE484222325, 2**64 - 1
+    for byte in f"{NODE}/{pf_mac}".encode():
+        value = (value ^ byte) * 0x100000001B3 & mask
+    for _ in range(2):
+        value = (value ^ value >> 32) * 0x9E3779B97F4A7C15 & mask
+    numbers = ((value ^ value >> 32) + index for index in range(count))
+    return [((n >> 40 & 63) << 42 | 2 << 40 | n % 2**40).to_bytes(6).hex(":") for n in numbers]
 
 
 def wait_published(kube, *published):
@@ -82,8 +93,7 @@ def test_new_igb_vfs_have_the_same_macs_each_time_and_may_change_them(
     others = macs(guest, vfs("pf1"))
     set_up(daemon, kube, groups())
     first = macs(guest)
-    assert len(set(first)) == 2
-    assert all(int(mac[:2], 16) & 3 == 2 for mac in first)
+    assert first == released_macs(guest.links()["pf0"]["address"], 2)
     assert [hardware.vf_settings("pf0", vf.index)["mac"] for vf in NEW] == first
     as_after_a_reboot(daemon, guest, hardware, "pf0")
     set_up(daemon, kube, groups())

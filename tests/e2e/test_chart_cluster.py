@@ -345,6 +345,15 @@ def check_addresses(own, other, kube):
     assert ONLY in refusal(own.replace, other.create(left_behind))
     own.delete("IPAddress", "192.0.2.4")
 
+    guid = address("100::200:0:0:100", "node-b")  # of pf.guids
+    del guid["metadata"]["ownerReferences"]
+    guid["spec"]["parentRef"] = {"resource": "nodes", "name": "node-c"}
+    assert ONLY in refusal(own.create, guid)
+    guid["spec"]["parentRef"]["name"] = "node-b"
+    name = own.create(guid)["metadata"]["name"]
+    assert "node-c may write only" in refusal(other.delete, "IPAddress", name)
+    own.delete("IPAddress", name)
+
 
 def allow_every_status(kube):
     """From 1.36 the API server refuses some writes to a status before the policy sees them."""

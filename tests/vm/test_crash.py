@@ -194,6 +194,9 @@ def test_a_kill_does_not_keep_a_new_vf_from_its_guid(
 
     def begin():
         guest.sh(f"rm -f /var/lib/kubelet/plugins/{DRIVER}/state/pf-originals.json")
+        if nics.personality == "infiniband":  # New VFs would get the old ones' GUIDs.
+            for kind in ("node_guid", "port_guid"):
+                hardware.set_vf(vf, f"{kind} {':'.join(['ff'] * 8)}")
         hardware.set_vf_count("pf0", 0)
 
     def finish():
@@ -204,18 +207,23 @@ def test_a_kill_does_not_keep_a_new_vf_from_its_guid(
         assert daemon.stop() == 0
         return guid
 
-    begin()
-    with injector.armed("set-up", 0, faults.KILL):
-        guid = finish()
-    steps = injector.steps
-    assert guid
-    assert any("drivers_probe" in step for step in steps)
-    for number, step in enumerate(steps, 1):
-        begin()
+    def is_killed_at(number):
+        done = daemon.log().count("set up the PF")
         with injector.armed("set-up", number, faults.KILL):
             with contextlib.suppress(LabError):  # The kill may come before it listens.
                 daemon.start(groups=groups)
-            wait_for(lambda: not daemon.running, f"the kill at {step}")
-        assert finish() == guid, f"after a kill at {step}"
-    daemon.start()
+            wait_for(
+                lambda: not daemon.running or daemon.log().count("set up the PF") > done,
+                "the kill or the end",
+            )
+        return not daemon.running
+
+    guids, steps = set(), []
+    begin()
+    while is_killed_at(len(steps) + 1):
+        steps.append(injector.steps[-1])
+        guids.add(finish())
+        begin()
+    assert guids == {nics.node_guid(vf)} != {0}
+    assert any("drivers_probe" in step for step in steps)
     print(f"killed at {steps}")

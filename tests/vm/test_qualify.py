@@ -138,6 +138,12 @@ def test_an_imitated_vf(nics, guest, hardware):
     assert ("vf.trust" in having(report, "refused")) == (nics.personality != "ice")
 
 
+@pytest.mark.imitate("infiniband")
+def test_an_imitated_pf_is_shared_through_ipoib(nics, guest, hardware):
+    with hardware.unchanged():
+        assert "share.ipoib" in having(qualify(guest, nics.rdma("pf1")), "passed")
+
+
 def test_a_device_that_a_process_has_open_is_refused(guest, hardware):
     def while_open(command, is_open):
         pid = guest.sh(f"{command} >/dev/null 2>&1 & echo $!")

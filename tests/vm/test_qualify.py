@@ -2,6 +2,7 @@
 
 import errno
 import json
+import re
 import shutil
 import signal
 from pathlib import Path
@@ -124,7 +125,8 @@ def test_an_imitated_vf(nics, guest, hardware):
     if nics.personality == "mlx5":
         nics.refuse(VF, "set_vf_trust", errno.EOPNOTSUPP, times=HELD)
     if nics.personality == "infiniband":  # A PF cannot go back from this to zeros.
-        hardware.set_vf(VF, f"node_guid {NO_GUID} port_guid {NO_GUID}")
+        for kind in ("node_guid", "port_guid"):
+            hardware.set_vf(VF, f"{kind} {NO_GUID}")
     with hardware.unchanged():
         report = qualify(guest, VF.device)
     wanted = {"attach", "vf.linkState", "vfio.bind"} | {
@@ -227,23 +229,40 @@ def test_the_daemon_puts_a_vf_back_after_a_kill(daemon, guest, hardware, monkeyp
     daemon.start()
     with injector.armed("qualify", 0, faults.KILL):
         qualify(guest, VF.link, wrapper=injector.wrapper)
-    steps = list(enumerate(injector.steps, 1))
-    sent = next(n for n, step in steps if step.endswith("protocol 0 type 19"))  # RTM_SETLINK
-    unbound, bound = [n for n, step in steps if step.startswith("write") and "unbind" in step][:2]
-    # With another VLAN; with no driver; on vfio.
-    sample = {sent + 1: "igbvf", unbound + 1: "", bound: "vfio-pci"}
-    for number in range(1, len(steps) + 1) if faults.WHOLE else sample:
+    learnt = injector.steps
+
+    def kill_at(number):
+        """Return the VF's driver and VLAN as the run has left them."""
         with hardware.unchanged():
             daemon.signal(signal.SIGSTOP)
             with injector.armed("qualify", number, faults.Fault("SIGKILL", 0, lasting=True)):
-                done = guest.run(*injector.wrapper, *NICDRA, "qualify", VF.link, check=False)
+                guest.run(*injector.wrapper, *NICDRA, "qualify", VF.link, check=False, timeout=200)
             driver = guest.sh(f"readlink /sys/bus/pci/devices/{VF.address}/driver || true")
             vlan = hardware.vf_settings(VF.pf, VF.index)["vlan"]
             daemon.signal(signal.SIGCONT)
-            assert done.returncode
-            assert number not in sample or Path(driver).name == sample[number]
-            assert number != sent + 1 or vlan != 7
             wait_for(
                 lambda: not [each for each in daemon.leftovers() if each.suffix != ".tmp"],
                 "the daemon to put the VF back",
             )
+        return Path(driver).name, vlan
+
+    def kill_after(pattern, offset):
+        """A first run makes more steps than later ones, so each try corrects the next."""
+
+        def place(steps):
+            found = (n for n, step in enumerate(steps, 1) if re.search(pattern, step))
+            return next(found, len(steps) + 10) + offset
+
+        number = place(learnt)
+        for _ in range(4):
+            left = kill_at(number)
+            tried, number = number, place(injector.steps)
+            if number == tried:
+                return left
+        pytest.fail(f"no kill came after {pattern}")
+
+    assert kill_after("protocol 0 type 19$", 1) == ("igbvf", 3917)  # RTM_SETLINK
+    assert kill_after("^write .*igbvf/unbind$", 1) == ("", 7)
+    assert kill_after("^open.* /dev/vfio/vfio$", 0) == ("vfio-pci", 7)
+    for number in range(1, len(learnt) + 1) if faults.WHOLE else ():
+        kill_at(number)

@@ -5,8 +5,10 @@
 #include <unistd.h>
 
 #include "base/json.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "nic/binding.h"
+#include "sysfs/reader.h"
 
 #define FILE_SIZE_MAX 65536
 
@@ -33,6 +35,36 @@ static void open_class_close(struct open_class *class)
 		rmdir(class->made);
 	free(class->made);
 	free(class->path);
+}
+
+/* A vfio container has no RDMA device, so it gets no class. */
+static bool is_asked(const struct claimed_nic *nic)
+{
+	return nic->settings->rdma.traffic_class >= 0 && !binding_gives_vfio(nic);
+}
+
+/* configfs takes the oldest device of that name in any namespace, and from Linux 7.3 each namespace has its
+ * own names. Every namespace sees all the uverbs nodes. -ENOTUNIQ: the name may lead to another's device. */
+static int check_name(const struct claimed_nic *nic, const char *name, struct error *err)
+{
+	struct sysfs_reader reader = { .err = err };
+	AUTO_DIR verbs = reader_start(&reader, "%s/class/infiniband_verbs", nic->record->host.sysfs_root);
+	AUTO(drop_names) char **nodes = reader_list(verbs, ".", "uverbs");
+	int count = 0;
+
+	for (char **node = nodes; *node; node++) {
+		AUTO_FREE char *path = xasprintf("%s/ibdev", *node);
+		AUTO_FREE char *owner = reader_text(verbs, path);
+
+		count += text_equal(owner, name);
+	}
+	if (reader.rc == 0 && count > 1)
+		return error_set(
+			err, -ENOTUNIQ,
+			"an RDMA device in another namespace is called %s too, and configfs cannot tell "
+			"them apart; let udev give RDMA devices persistent names",
+			name);
+	return reader.rc;
 }
 
 /* configfs shows a device only while someone has made a folder of its name. The value outlasts the folder. */
@@ -104,38 +136,46 @@ static int check_absence(const struct claimed_nic *nic, const struct found_rdma 
 			 name, root);
 }
 
-/* As in a node that is itself a container. That is no reason to refuse a claim that asks for no class. */
-static bool is_out_of_reach(const struct claimed_nic *nic, int rc)
+/* Such as a configfs that is read-only, in a node that is itself a container. That is no reason to refuse a
+ * claim that asks for no class. */
+static bool is_out_of_reach(int rc)
 {
-	return nic->settings->rdma.traffic_class < 0 && (rc == -EROFS || rc == -EACCES || rc == -EPERM);
+	return rc == -ENOENT || rc == -EROFS || rc == -EACCES || rc == -EPERM || rc == -ENOTUNIQ;
+}
+
+static int note_class(const struct claimed_nic *nic, const struct found_rdma *found,
+		      const struct class_file *file, json_t *classes, struct error *err)
+{
+	AUTO(open_class_close) struct open_class class = { 0 };
+	int rc = open_class(nic, found, file, &class, err);
+	bool is_set = rc == 0 && class.value != file->unset;
+
+	if (rc == 0 && file->in_configfs && (is_set || is_asked(nic)))
+		rc = check_name(nic, found->entry.name, err);
+	if (rc == 0 && is_set)
+		json_object_set_new(classes, file->key, json_integer(class.value));
+	if (!is_asked(nic))
+		return is_out_of_reach(rc) ? 0 : rc;
+	return rc == -ENOENT ? check_absence(nic, found, file, err) : rc;
 }
 
 int traffic_class_inspect(const struct claimed_nic *nic, const struct nic_rdma *rdma,
 			  struct nic_original *original, struct error *err)
 {
 	json_auto_t *all = json_array();
-	bool asked = nic->settings->rdma.traffic_class >= 0 && !binding_gives_vfio(nic), any = false;
+	bool any = false;
+	int rc = 0;
 
 	for (size_t i = 0; i < rdma->count; i++) {
 		json_t *classes = json_object();
 
 		json_array_append_new(all, classes);
-		for (size_t j = 0; j < ARRAY_SIZE(class_files); j++) {
-			const struct class_file *file = &class_files[j];
-			AUTO(open_class_close) struct open_class class = { .value = file->unset };
-			int rc = open_class(nic, &rdma->devices[i], file, &class, err);
-
-			if (rc == -ENOENT)
-				rc = asked ? check_absence(nic, &rdma->devices[i], file, err) : 0;
-			if (rc < 0 && !is_out_of_reach(nic, rc))
-				return rc;
-			if (class.value != file->unset)
-				json_object_set_new(classes, file->key, json_integer(class.value));
-		}
+		for (size_t j = 0; j < ARRAY_SIZE(class_files); j++)
+			rc = rc ?: note_class(nic, &rdma->devices[i], &class_files[j], classes, err);
 		any |= json_object_size(classes) > 0;
 	}
 	original->traffic_classes = any ? TAKE(all) : NULL;
-	return 0;
+	return rc;
 }
 
 static int set_class(const struct claimed_nic *nic, const struct found_rdma *found,
@@ -145,12 +185,11 @@ static int set_class(const struct claimed_nic *nic, const struct found_rdma *fou
 	AUTO_FREE char *text = xasprintf("%d", value);
 	int rc = open_class(nic, found, file, &class, err);
 
+	if (rc == -ENOENT)
+		return check_absence(nic, found, file, err);
+	if (rc == 0 && file->in_configfs)
+		rc = check_name(nic, found->entry.name, err);
 	return rc < 0 || class.value == value ? rc : file_write_setting(class.path, text, err);
-}
-
-static bool has_any(const struct claimed_nic *nic)
-{
-	return nic->mode->owns && (nic->settings->rdma.traffic_class >= 0 || nic->original->traffic_classes);
 }
 
 /* wanted is -1 for the classes that were found. */
@@ -158,21 +197,27 @@ static int set_all(const struct claimed_nic *nic, const struct nic_rdma *rdma, i
 {
 	for (size_t i = 0; i < rdma->count; i++) {
 		const json_t *found = json_array_get(nic->original->traffic_classes, i);
+		const char *name = rdma->devices[i].entry.name;
 
 		for (size_t j = 0; j < ARRAY_SIZE(class_files); j++) {
 			const struct class_file *file = &class_files[j];
 			int value = wanted >= 0 ? wanted : (int)json_int_at(found, file->key, file->unset);
-			bool due = nic->settings->rdma.traffic_class >= 0 || value != file->unset;
+			bool due = is_asked(nic) || value != file->unset;
 			int rc = due ? set_class(nic, &rdma->devices[i], file, value, err) : 0;
 
-			if (rc == -ENOENT)
-				rc = check_absence(nic, &rdma->devices[i], file, err);
-			if (rc < 0)
-				return error_wrap(err, rc, "set the traffic class of %s",
-						  rdma->devices[i].entry.name);
+			/* No retry would help, and a move has cleared the last owner's class. */
+			if (rc == -ENOTUNIQ && wanted < 0)
+				log_warn("not restored: the traffic class of %s: %s", name, err->text);
+			else if (rc < 0)
+				return error_wrap(err, rc, "set the traffic class of %s", name);
 		}
 	}
 	return 0;
+}
+
+static bool has_any(const struct claimed_nic *nic)
+{
+	return nic->mode->owns && (is_asked(nic) || nic->original->traffic_classes);
 }
 
 int traffic_class_apply(const struct claimed_nic *nic, const struct nic_rdma *rdma, struct error *err)
@@ -183,10 +228,17 @@ int traffic_class_apply(const struct claimed_nic *nic, const struct nic_rdma *rd
 int traffic_class_restore(const struct claimed_nic *nic, struct error *err)
 {
 	AUTO(nic_rdma_clear) struct nic_rdma rdma = NIC_RDMA_EMPTY;
+	size_t noted = json_array_size(nic->original->traffic_classes);
+	int rc;
 
 	if (!has_any(nic))
 		return 0;
-
-	int rc = nic_rdma_find(nic, &rdma, err);
+	/* An earlier call may have started the driver, which registers its RDMA device late. */
+	while ((rc = nic_rdma_find(nic, &rdma, err)) == 0 && rdma.count < noted &&
+	       patience_pause(nic->patience, POLL_INTERVAL))
+		;
+	if (rc == 0 && rdma.count < noted)
+		log_warn("not restored: the traffic class of %s, whose RDMA device has gone",
+			 nic->device->name);
 	return rc ?: set_all(nic, &rdma, -1, err);
 }

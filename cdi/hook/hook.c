@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -15,6 +16,7 @@
 #include "state/hook_news.h"
 
 #define STAMP_SIZE_MAX 4096
+#define RELOCK_PATIENCE 3000 /* at least, however long the wait for carrier has taken */
 
 /* One of the container's devices. */
 struct wanted_device {
@@ -249,6 +251,7 @@ static int attach(struct container_start *start, struct error *err)
 	if (rc == 0 && must_wait) {
 		lock_set_clear(&start->locks);
 		attach_pass_wait(pass);
+		start->deadline = MAX(start->deadline, clock_now() + RELOCK_PATIENCE);
 		rc = lock_claims(start, err);
 		for (size_t i = 0; rc == 0 && i < start->record_count; i++)
 			rc = check_whole(start->records[i], err);

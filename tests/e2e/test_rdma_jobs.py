@@ -1,14 +1,17 @@
 """What an RDMA job needs besides its device: locked memory, a traffic class and variables."""
 
 import json
+import os
 import resource
+import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from lab.claims import Request
 from lab.configfs import default_class
 from lab.netns import HOST
-from lab.util import run
+from lab.util import run, wait_for
 
 pytestmark = pytest.mark.hardware(cards=1)
 
@@ -113,6 +116,58 @@ def test_a_read_only_configfs_matters_only_to_a_claim_with_a_traffic_class(
         assert "Read-only file system" in plugin.refusal(claim)
     finally:
         run("umount", folder)
+
+
+def test_no_class_is_written_by_a_name_that_another_device_has_too(
+    daemon, plugin, claims, hardware, sandbox
+):
+    vf, other = hardware.vfs[:2]
+    tos = default_class(hardware, vf, 32)
+    daemon.start()
+    claim = claims.allocated(vf.name, class_config={"rdma": {"trafficClass": 106}})
+    ids = plugin.prepare(claim).cdi_ids
+    (hardware.sys / f"class/infiniband_verbs/{other.uverbs}/ibdev").write_text(f"{vf.rdma}\n")
+    assert f"is called {vf.rdma} too" in sandbox().try_start(ids).error
+    plugin.unprepare(claim)
+    assert f"is called {vf.rdma} too" in plugin.refusal(claim)
+    sandbox().start(plugin.prepare(claims.allocated(vf.name)).cdi_ids)
+    assert tos.read_text() == "32"
+
+
+def test_a_vfio_claim_with_a_traffic_class_ends_without_configfs(daemon, plugin, claims, hardware):
+    vf = hardware.vfs[0]
+    hardware.bind(vf.path, "vfio-pci")
+    (hardware.dev / "vfio").mkdir()
+    for name in ("vfio", (vf.path / "iommu_group").resolve().name):
+        (hardware.dev / "vfio" / name).symlink_to("/dev/null")
+    defaults = {"attach": "vfio", "rdma": {"trafficClass": 106}}
+    daemon.configure(two_groups(hardware, defaults, {}))
+    daemon.start()
+    claim = claims.allocated(vf.name)
+    plugin.prepare(claim)
+    plugin.unprepare(claim)
+    assert daemon.traces(claim.uid) == []
+
+
+def test_the_hosts_class_is_put_back_on_an_rdma_device_that_comes_late(
+    daemon, plugin, claims, hardware, sandbox
+):
+    vf = hardware.vfs[0]
+    default_class(hardware, vf, 32)
+    daemon.start()
+    claim = claims.allocated(vf.name)
+    sandbox().start(plugin.prepare(claim).cdi_ids)
+    hardware.remove_rdma(vf)
+    with ThreadPoolExecutor() as background:
+        ending = background.submit(plugin.unprepare, claim)
+        wait_for(lambda: vf.ifname in HOST.links(), "the link to be back")
+        daemon.signal(signal.SIGSTOP)  # The made-up device appears file by file.
+        os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED | os.WNOWAIT)
+        hardware.add_rdma(vf)
+        tos = default_class(hardware, vf, 0)
+        daemon.signal(signal.SIGCONT)
+        ending.result()
+    assert tos.read_text() == "32"
 
 
 def test_admin_access_leaves_the_traffic_class_alone(daemon, plugin, claims, hardware, sandbox):

@@ -361,6 +361,11 @@ class Killer:
             argv = self.daemon._argv("qualify", self.nic.name, "-o", "json")
             return run(*self.injector.wrapper, *argv, check=False)
 
+    def kill(self, step):
+        """The kernel repeats a sysctl's write while it is busy, so a run may have fewer steps."""
+        killed = self.at(step).returncode == -signal.SIGKILL
+        assert killed == (len(self.injector.steps) >= step), step
+
     def while_away(self):
         """The step that follows the link's move, at which the link is not on the host."""
         return next(n for n, step in enumerate(self.steps, 1) if step.startswith("mount")) + 3
@@ -380,12 +385,12 @@ def test_a_kill_at_any_step_is_mended_by_the_daemon_or_the_next_run(daemon, hard
     numbers = range(1, len(killer.steps) + 1)
 
     for number in numbers if faults.WHOLE else numbers[::4]:
-        assert killer.at(number).returncode == -signal.SIGKILL, number
+        killer.kill(number)
         assert qualify(daemon, vf.ifname)["asFound"], number
         assert state(daemon, vf) == before, number
     daemon.start()
     for number in numbers:
-        assert killer.at(number).returncode == -signal.SIGKILL, number
+        killer.kill(number)
         wait_state(daemon, vf, before)
     slices.wait_published(kube, {each.name for each in hardware.vfs})
     print(f"qualify: {len(numbers)} steps")

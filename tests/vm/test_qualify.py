@@ -254,7 +254,7 @@ def test_the_daemon_puts_a_vf_back_after_a_kill(daemon, guest, hardware, monkeyp
             return next(found, len(steps) + 10) + offset
 
         number = place(learnt)
-        for _ in range(4):
+        for _ in range(8):
             left = kill_at(number)
             tried, number = number, place(injector.steps)
             if number == tried:

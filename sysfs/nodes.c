@@ -162,7 +162,14 @@ static int add_iommufd_nodes(const struct node_search *search, const char *id, s
 	if (!number || !reader_exists(folder, number))
 		return reader.rc;
 
+	/* One is of no use without the other, and a /dev that is a copy may lack either. */
+	AUTO_FREE char *iommu = xasprintf("%s/iommu", search->dev_root);
+	if (!file_exists(iommu) && errno == ENOENT)
+		return 0;
+
 	int rc = add_node(search, "vfio/devices/", *names, "vfio-dev", err);
+	if (rc == -ENOENT)
+		return 0;
 	rc = rc ?: add_node(search, "", "iommu", "misc", err);
 	return rc ?: 2;
 }

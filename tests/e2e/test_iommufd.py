@@ -49,6 +49,17 @@ def test_the_container_gets_what_the_kernel_has(
     assert info.get("vfio") == (expected if "groups" in kernel else None)
 
 
+@pytest.mark.parametrize("missing", IOMMUFD)
+def test_without_one_of_iommufds_nodes_the_groups_are_enough(
+    daemon, plugin, claims, hardware, sandbox, vf, missing
+):
+    make_nodes(hardware, vf, IOMMUFD + group_nodes(vf))
+    (hardware.dev / missing.removeprefix("/dev/")).unlink()
+    daemon.start()
+    container = sandbox().start(plugin.prepare(claims.allocated(vf.name)).cdi_ids)
+    assert container.nodes == group_nodes(vf)
+
+
 def test_no_iommu_mode_is_refused(daemon, plugin, claims, hardware, vf):
     make_nodes(hardware, vf, group_nodes(vf, "noiommu-"))
     daemon.start()

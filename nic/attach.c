@@ -286,9 +286,10 @@ static int finish(struct attach_pass *pass, struct attach_item *item, struct err
 	rc = attach_find_gid(pass, item, err);
 	if (rc < 0)
 		return rc;
-	/* Without a wait, nothing is lacking that was expected. */
-	free(TAKE(state->unmet));
-	if (pass->waited || item->no_carrier)
+	/* An earlier start's note stays while it is true. Without a wait, there is no new one. */
+	if (state->unmet && (state->waiting || !attach_is_down(item)))
+		free(TAKE(state->unmet));
+	if (!state->unmet && (pass->waited || item->no_carrier))
 		state->unmet = attach_unmet(pass, item);
 	if (state->unmet)
 		log_warn("device %s: %s", item->nic.device->offer, state->unmet);

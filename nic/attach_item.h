@@ -59,6 +59,9 @@ bool attach_pass_must_wait(struct attach_pass *pass);
 /* What the container starts without, in words, or NULL. The caller frees it. */
 char *attach_unmet(const struct attach_pass *pass, struct attach_item *item);
 
+/* Whether it lacks its carrier or an active port, even if the pass does not wait for that. */
+bool attach_is_down(const struct attach_item *item);
+
 /* Whether the link's neighbours must be told of its addresses. */
 bool attach_must_announce(const struct attach_item *item);
 

@@ -48,11 +48,11 @@ static bool port_may_come(const struct attach_item *item)
 }
 
 /* The first RDMA device whose port is still to become active, or NULL. */
-static const struct found_rdma *inactive_rdma(const struct attach_item *item)
+static const struct found_rdma *find_inactive(const struct attach_item *item)
 {
 	const struct claimed_nic *nic = &item->nic;
 
-	if (!nic->state.waiting || !(nic->mode->owns || item->link.index))
+	if (!nic->mode->owns && !item->link.index)
 		return NULL;
 	for (size_t i = 0; i < item->rdma.count; i++) {
 		const struct found_rdma *found = &item->rdma.devices[i];
@@ -62,6 +62,16 @@ static const struct found_rdma *inactive_rdma(const struct attach_item *item)
 			return port_may_come(item) ? found : NULL;
 	}
 	return NULL;
+}
+
+static const struct found_rdma *inactive_rdma(const struct attach_item *item)
+{
+	return item->nic.state.waiting ? find_inactive(item) : NULL;
+}
+
+bool attach_is_down(const struct attach_item *item)
+{
+	return (item->link.up && !item->link.carrier) || find_inactive(item);
 }
 
 static bool is_without_carrier(const struct claimed_nic *nic, const char *name)

@@ -168,7 +168,12 @@ def test_no_container_waits_for_a_carrier_that_cannot_come(
     hardware.switch.set_carrier(vf.port, False)
     reason = obstruct(hardware, vf)
     add_gid(vf, 2, "net1")
-    assert f"net1 had no carrier: {reason}" in sandbox().start(ids).warnings
+    pod = sandbox()
+    for _ in range(2):  # The note lasts as long as the lack.
+        assert f"net1 had no carrier: {reason}" in pod.start(ids).warnings
+    hardware.switch.set_carrier(vf.port, True)
+    hardware.set_rdma_port(vf, True)
+    assert pod.start(ids).warnings == ""
     assert trace.paused() == 0
 
 

@@ -61,8 +61,13 @@ def test_mtu_and_offloads_reach_a_real_driver(daemon, guest, hardware, prepared,
 def test_a_netdevsim_port_is_claimed_returned_and_claimed_again(
     daemon, guest, hardware, kube, prepared, sandbox
 ):
-    hardware.add_netdevsim(ports=2)
-    daemon.start(groups=[{"name": "ports", "select": {"drivers": ["netdevsim"]}}])
+    hardware.add_netdevsim(ports=3)
+    # A port that has been down finds its carrier again only if it has a peer.
+    guest.sh("""
+        ip link set sim3 up; cd /sys/class/net; exec 9</proc/self/ns/net
+        echo "9:$(cat sim1/ifindex) 9:$(cat sim3/ifindex)" >/sys/bus/netdevsim/link_device""")
+    select = {"drivers": ["netdevsim"], "ifNames": ["sim1", "sim2"]}
+    daemon.start(groups=[{"name": "ports", "select": select}])
     assert offers(kube, "ports", 2) == ["netdevsim1-p1", "netdevsim1-p2"]
     for address in ("192.0.2.1/24", "192.0.2.2/24"):
         with hardware.unchanged(), prepared("netdevsim1-p1", config=addressed(address)) as ids:

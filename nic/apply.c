@@ -134,7 +134,7 @@ int nic_apply(struct record *record, struct error *err)
 	return nic_apply_within(record, &(struct patience){ 0 }, err);
 }
 
-int nic_undo_interrupted(const struct record *record, struct error *err)
+int nic_undo_interrupted(const struct record *record, struct patience *patience, struct error *err)
 {
-	return apply_all(record, NULL, &(struct patience){ 0 }, err);
+	return apply_all(record, NULL, patience, err);
 }

@@ -84,12 +84,12 @@ static int take_again(const struct claimed_nic *nic, json_t *now, struct error *
 	return rc ?: link_snapshot_check(&snapshot, leaving, count, err);
 }
 
-int nic_inspect_again(struct record *record, const struct record_device *device, struct error *err)
+int nic_inspect_again(struct record *record, const struct record_device *device, struct patience *patience,
+		      struct error *err)
 {
 	struct nic_original *original = &record->devices[device - record->devices].original;
 	AUTO(drop_netns) struct netns *host = NULL;
 	AUTO(nic_close) struct claimed_nic nic = nic_of(record, device, NULL);
-	struct patience patience = { 0 };
 
 	/* Any other link is checked to be unused. A new GUID has made the link anew, and left it bare. */
 	if (!device->take_from_host || nic.mode->link != LINK_MOVED || device->settings.vf.guid)
@@ -102,7 +102,7 @@ int nic_inspect_again(struct record *record, const struct record_device *device,
 	json_auto_t *now = json_object();
 	rc = netns_open(NULL, &host, err);
 	nic.host = host;
-	nic.patience = &patience;
+	nic.patience = patience;
 	rc = rc ?: take_again(&nic, now, err);
 	if (rc < 0)
 		return rc;

@@ -23,7 +23,8 @@ int nic_inspect(struct record *record, struct error *err);
 
 /* For a link that the host may use and that is about to move: checks and notes it as it is by now, and saves
  * the record. Does nothing for any other device. */
-int nic_inspect_again(struct record *record, const struct record_device *device, struct error *err);
+int nic_inspect_again(struct record *record, const struct record_device *device, struct patience *patience,
+		      struct error *err);
 
 /* A driver's probe, and the kernel's clean-up of a dead namespace, both deliver links late. */
 #define NIC_LINK_WAIT DRIVER_PATIENCE
@@ -35,7 +36,7 @@ int nic_apply(struct record *record, struct error *err);
 int nic_apply_within(struct record *record, struct patience *patience, struct error *err);
 
 /* Of that, only what undoes an attach that was cut short. */
-int nic_undo_interrupted(const struct record *record, struct error *err);
+int nic_undo_interrupted(const struct record *record, struct patience *patience, struct error *err);
 
 /* Returns each device to the host as it was found; one failure does not stop the others. A device that has
  * gone needs nothing. For a record of another boot, it only clears what the hook left on disk. */

@@ -38,6 +38,7 @@ struct container_start {
 	struct lock_set locks;
 	const struct record_device *culprit; /* the one that an error is about, or NULL */
 	bool attached; /* All the devices are, so that an error with no culprit is about them all. */
+	struct patience patience; /* for what comes before the pass */
 };
 
 static void container_start_clear(struct container_start *start)
@@ -197,7 +198,7 @@ static int check_container(struct container_start *start, const struct wanted_de
 		rc = rc ?: variables_check_agree(wanted->device, other->device, err);
 	rc = rc ?: check_lists(start, wanted, err);
 	rc = rc ?: numa_check(wanted->record, wanted->device, start->state->pid, err);
-	rc = rc ?: nic_inspect_again(wanted->record, wanted->device, err);
+	rc = rc ?: nic_inspect_again(wanted->record, wanted->device, &start->patience, err);
 	return rc < 0 ? blame(start, wanted, rc, err) : 0;
 }
 
@@ -222,15 +223,14 @@ static int limit_memory(struct container_start *start, struct error *err)
 
 /* A spec is written from all its claim's devices, so one that a killed hook left without its nodes must be
  * put right even if this container does not get it. */
-static int undo_interrupted(const struct container_start *start, const struct record *record,
-			    struct error *err)
+static int undo_interrupted(struct container_start *start, const struct record *record, struct error *err)
 {
 	size_t count = 0;
 
 	for (size_t i = 0; i < start->device_count; i++)
 		count += start->devices[i].record == record;
 
-	int rc = count < record->device_count ? nic_undo_interrupted(record, err) : 0;
+	int rc = count < record->device_count ? nic_undo_interrupted(record, &start->patience, err) : 0;
 	return rc < 0 ? error_wrap(err, rc, "claim %s/%s", record->namespace, record->name) : 0;
 }
 

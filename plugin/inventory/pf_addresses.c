@@ -76,6 +76,12 @@ char *pf_addresses_awaited(const struct host *host, const struct host_device *ni
 	}
 	if (!pf || !pf_vf_is_unaddressed(host, pf, nic->sysfs->index))
 		return NULL;
+
+	/* The host has been quicker, and may never let go of it. */
+	AUTO_FREE char *use =
+		nic->group && nic->group->take_from_host ? policy_host_use(host, nic->sysfs) : NULL;
+	if (use)
+		return NULL;
 	return pf->setup_complaint && !is_getting_vfs(pf)
 		       ? xasprintf("has not been given its MAC or GUIDs: %s", pf->setup_complaint)
 		       : xstrdup("has not been given its MAC or GUIDs yet");

@@ -12,10 +12,12 @@
 #include "netlink/vf_settings.h"
 #include "sysfs/driver.h"
 #include "sysfs/guids.h"
+#include "sysfs/reader.h"
 #include "sysfs/scan.h"
 
 #define DRIVER_WAIT 10000
 #define POLL_MS 50
+#define UNLISTED_ROUNDS 20
 
 /* Besides a negative errno, a turn at a VF ends in one of these. */
 enum outcome { VF_DONE, VF_WAITS, VF_LEFT };
@@ -24,7 +26,7 @@ struct new_vf {
 	char *id;
 	int number;
 	struct address_text address;
-	bool sent, restarted, had_rdma;
+	bool sent, probed, restarted, had_rdma;
 	int outcome;
 };
 
@@ -36,6 +38,9 @@ struct job {
 	struct new_vf *vfs;
 	size_t count;
 	bool unsupported;
+	bool last;         /* The time is up after this round. */
+	bool listed;       /* The PF has reported one of them. */
+	unsigned unlisted; /* in how many rounds it has left one out */
 };
 
 static void job_clear(struct job *job)
@@ -119,20 +124,21 @@ static int send_guids(const struct job *job, struct new_vf *vf, struct error *er
 }
 
 /* Returns 1 if the PF reports the VF's new MAC, and 0 if another. */
-static int pf_has_mac(const struct job *job, const struct new_vf *vf, struct error *err)
+static int pf_has_mac(struct job *job, const struct new_vf *vf, struct error *err)
 {
 	json_auto_t *now = NULL;
 	bool has_list;
 	int rc = vf_read_listed(job->route, job->link.index, vf->number, &now, &has_list, err);
 
-	if (rc == -ENODATA)
-		return has_list && vf_resets_at_changes(job->pf->driver) ? -EAGAIN : -EOPNOTSUPP;
+	job->listed |= rc == 0;
+	if (rc == -ENODATA && !has_list)
+		return -EOPNOTSUPP;
 	return rc ?: text_equal(json_text_at(now, "mac"), vf->address.text);
 }
 
 /* Through the link where the PF learns of that, since a MAC that an Intel PF is given forbids a pod to set
  * another. link has the index 0 if there is none. */
-static int send_mac(const struct job *job, struct new_vf *vf, struct link *link, struct error *err)
+static int send_mac(struct job *job, struct new_vf *vf, struct link *link, struct error *err)
 {
 	int rc = pf_has_mac(job, vf, err);
 
@@ -184,7 +190,22 @@ static int find_link(const struct job *job, const struct new_vf *vf, const struc
 	return rc == -ENODEV ? VF_WAITS : rc ?: use.used ? VF_LEFT : VF_DONE;
 }
 
-static int take_turn(const struct job *job, struct new_vf *vf, struct error *err)
+/* udev loads a VF's driver only once there is a VF, and a killed daemon may have left one unbound. Returns 1
+ * if a driver is still to be expected. */
+static int await_driver(const struct job *job, struct new_vf *vf, struct error *err)
+{
+	struct sysfs_reader reader = { .err = err };
+	AUTO_DIR pf = reader_start(&reader, "%s/%s", job->root, job->pf->id);
+	bool comes = reader_number(pf, "sriov_drivers_autoprobe", 10) == 1 && !job->last;
+	int rc = reader.rc;
+
+	if (rc == 0 && comes && !vf->probed)
+		rc = sysfs_driver_restart(job->root, vf->id, err);
+	vf->probed = true;
+	return rc ?: comes;
+}
+
+static int take_turn(struct job *job, struct new_vf *vf, struct error *err)
 {
 	AUTO(drop_sysfs_device) struct sysfs_device *device = NULL;
 	struct link link = { 0 };
@@ -192,6 +213,10 @@ static int take_turn(const struct job *job, struct new_vf *vf, struct error *err
 
 	if (rc < 0)
 		return rc == -ENOENT ? VF_LEFT : rc;
+
+	rc = device->pci_address && !device->driver ? await_driver(job, vf, err) : 0;
+	if (rc != 0)
+		return rc < 0 ? rc : VF_WAITS;
 
 	bool driven = device->pci_address && device->driver && !sysfs_device_in_userspace(device);
 	rc = driven ? find_link(job, vf, device, &link, err) : 0;
@@ -201,8 +226,7 @@ static int take_turn(const struct job *job, struct new_vf *vf, struct error *err
 	if (rc != 0 || !device->pci_address || vf->restarted || (device->driver && !driven))
 		return rc;
 
-	/* One with no driver may be halfway through the restart of a daemon that was killed. */
-	rc = driven ? driver_is_behind(job, vf, &link, err) : 1;
+	rc = driven ? driver_is_behind(job, vf, &link, err) : 0;
 	if (rc <= 0)
 		return rc;
 	vf->restarted = true;
@@ -234,6 +258,23 @@ static void collect(const char *id, void *context)
 				(struct new_vf){ xstrdup(id), device->index, .outcome = VF_WAITS };
 }
 
+/* udev may rename it between the two looks. */
+static int find_pf_link(struct job *job, struct error *err)
+{
+	for (int tries = 3;; tries--) {
+		AUTO(drop_sysfs_device) struct sysfs_device *pf = NULL;
+		int rc = sysfs_device_read_links(job->root, job->pf->id, &pf, err);
+
+		if (rc == 0 && !pf->netdev_count)
+			return error_set(
+				err, -ENODEV,
+				"the PF has no link to set them through; on InfiniBand, load ib_ipoib");
+		rc = rc ?: link_get_named(job->route, pf->netdevs[0].name, &job->link, err);
+		if (rc != -ENODEV || tries == 1)
+			return rc;
+	}
+}
+
 static int open_job(const struct new_vfs *vfs, struct job *job, struct error *err)
 {
 	struct new_vf_search search = { job, vfs->numbers, .err = err };
@@ -245,16 +286,16 @@ static int open_job(const struct new_vfs *vfs, struct job *job, struct error *er
 	if (rc < 0 || !job->count)
 		return rc;
 	rc = netlink_open(NETLINK_ROUTE, &job->route, err);
-	rc = rc ?: link_get_named(job->route, pf->netdev_count ? pf->netdevs[0].name : "", &job->link, err);
-	job->unsupported = rc == -ENODEV;
-	return job->unsupported ? 0 : rc ?: choose_addresses(vfs, job, err);
+	rc = rc ?: find_pf_link(job, err);
+	return rc ?: choose_addresses(vfs, job, err);
 }
 
 /* Gives each VF that waits a turn, and returns whether any still does. */
 static bool go_round(struct job *job, bool last, int *result, struct error *err)
 {
-	bool waiting = false;
+	bool waiting = false, unlisted = false;
 
+	job->last = last;
 	for (struct new_vf *vf = job->vfs; vf < job->vfs + job->count && !job->unsupported; vf++) {
 		struct error cause = { "the PF does not list it" };
 
@@ -262,7 +303,9 @@ static bool go_round(struct job *job, bool last, int *result, struct error *err)
 			continue;
 		vf->outcome = take_turn(job, vf, &cause);
 
-		bool in_reset = vf->outcome == -EAGAIN || vf->outcome == -EBUSY ||
+		unlisted |= vf->outcome == -ENODATA;
+
+		bool in_reset = vf->outcome == -ENODATA || vf->outcome == -EAGAIN || vf->outcome == -EBUSY ||
 				(vf->outcome == -EINVAL && vf_resets_at_changes(job->pf->driver));
 		if (in_reset && !last)
 			vf->outcome = VF_WAITS;
@@ -272,6 +315,9 @@ static bool go_round(struct job *job, bool last, int *result, struct error *err)
 					    cause.text);
 		waiting |= vf->outcome == VF_WAITS;
 	}
+	job->unlisted += unlisted;
+	job->unsupported |=
+		job->unlisted >= UNLISTED_ROUNDS && !job->listed && !vf_resets_at_changes(job->pf->driver);
 	return waiting && !last && !job->unsupported;
 }
 

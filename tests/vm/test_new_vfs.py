@@ -229,3 +229,10 @@ def test_a_range_that_is_used_up_keeps_the_vfs_back(nics, daemon, kube):
     daemon.configure(groups=groups(guids=guid_range(3)))
     wait_published(kube, *NEW, *vfs("pf1"))
     assert [nics.port_guid(vf) - FIRST for vf in NEW] == [0, 2]
+
+
+@pytest.mark.imitate("mlx5")
+def test_one_failed_read_does_not_cost_the_vfs_their_guids(nics, daemon, kube):
+    nics.refuse(NEW[0], "get_vf_config", errno.EIO, times=3)
+    set_up(daemon, kube, groups())
+    assert all(nics.node_guid(vf) for vf in NEW)

@@ -67,7 +67,8 @@ static int check_name(const struct claimed_nic *nic, const char *name, struct er
 	return reader.rc;
 }
 
-/* configfs shows a device only while someone has made a folder of its name. The value outlasts the folder. */
+/* configfs shows a device only while someone has made a folder of its name. The value outlasts the folder,
+ * and a folder that a crash leaves does no harm. */
 static int show_in_configfs(const struct claimed_nic *nic, const struct rdma_entry *entry,
 			    struct open_class *ret, struct error *err)
 {

@@ -31,6 +31,12 @@ class VethSweep(faults.Sweep):
         self.traffic_class = default_class(hardware, hardware.vfs[1], 32)
         pod.run("sh", "-c", "echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad")
 
+    def renew(self):
+        """A kill can leave a device's folder in configfs, which holds nothing of its own."""
+        for folder in self.traffic_class.parents[3].iterdir():
+            if not any(folder.iterdir()):
+                folder.rmdir()
+
     def start_daemon(self):
         self.daemon.start()
 

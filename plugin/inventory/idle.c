@@ -126,7 +126,8 @@ int idle_look(const struct idle_query *query, struct idle_answer *ret, struct er
 	if (rc < 0)
 		return rc;
 	*ret = (struct idle_answer){ device_ref(nic->listed), own_use(&host, nic, &any),
-				     nic->sysfs && nic->sysfs->vf_count > 0 };
+				     nic->sysfs && nic->sysfs->vf_count > 0,
+				     policy_attaches(nic->group, "vfio") };
 	for (const struct host_device *part = host.devices; part && !ret->use; part = part->hh.next) {
 		if (!part->sysfs || !is_part_of(part->sysfs, nic->sysfs))
 			continue;

@@ -16,6 +16,7 @@ struct idle_answer {
 	struct device *device;
 	char *use;      /* who is using it, in words that read on from its name; NULL if nobody */
 	bool has_parts; /* It has VFs or scalable functions, so it can only be shared. */
+	bool for_vfio;  /* Its group says attach: vfio. */
 };
 
 /* -ENOENT: no device has that name. -ENOTUNIQ: several have. */

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "netlink/rdma_users.h"
+#include "sysfs/nodes.h"
 
 #define IS_SUBNET_MANAGER 0x2 /* in a port's capabilities */
 #define LOOKS 5
@@ -60,6 +61,8 @@ int hidden_use_check(const char *sysfs_root, const char *dev_root, const struct 
 {
 	int rc = sysfs_device_in_userspace(device) ? check_vfio(dev_root, device, err) : 0;
 
+	if (rc == 0 && !device->rdma_count && sysfs_rdma_is_elsewhere(sysfs_root, device->id, ""))
+		return error_set(err, -EBUSY, "has an RDMA device in another network namespace");
 	for (size_t i = 0; rc == 0 && i < device->rdma_count; i++) {
 		const struct sysfs_rdma *each = &device->rdma[i];
 

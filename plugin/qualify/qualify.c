@@ -79,8 +79,10 @@ static json_t *settle(struct trial *trial)
 static void try_step(struct trial *trial, const struct qualify_step *step, struct step_outcome *outcome)
 {
 	const struct custody *custody = &trial->custody;
-	const struct step_subject subject = { custody->sysfs, &custody->idle.device->facts, trial->last,
-					      custody->idle.has_parts, custody->rdma_exclusive };
+	const struct step_subject subject = {
+		custody->sysfs,          &custody->idle.device->facts, trial->last,
+		custody->idle.has_parts, custody->rdma_exclusive,      custody->idle.for_vfio
+	};
 	AUTO(drop_record) struct record *record = NULL;
 	struct step_plan plan = { 0 };
 	const char *why_not = trial->result.signal ? "the run was interrupted"

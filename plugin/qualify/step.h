@@ -18,6 +18,7 @@ struct step_subject {
 	const json_t *found; /* see picture.h */
 	bool has_parts;      /* see plugin/inventory/idle.h */
 	bool rdma_exclusive;
+	bool for_vfio; /* Its group says attach: vfio. */
 };
 
 struct step_plan {

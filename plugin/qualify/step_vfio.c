@@ -18,6 +18,9 @@ static const char *plan_open(const struct qualify_step *step, const struct step_
 		return STEP_HAS_PARTS;
 	if (subject->sysfs->switchdev)
 		return "its driver would come back without switchdev mode";
+	if (subject->sysfs->type == SYSFS_PF && !subject->for_vfio &&
+	    !sysfs_device_in_userspace(subject->sysfs))
+		return "a PF would lose its DCB and devlink settings; to try it, give its group attach: vfio";
 	plan->config = json_pack("{ss}", "attach", "vfio");
 	return NULL;
 }

@@ -198,6 +198,23 @@ def test_a_use_that_no_link_shows_is_refused(alone, hardware):
     assert alone.records() == []
 
 
+def test_a_function_whose_rdma_device_is_elsewhere_is_refused(alone, hardware):
+    vf = hardware.vfs[0]
+    (vf.path / "infiniband").mkdir()  # The kernel hides the device, and not its folder.
+    assert "has an RDMA device in another network namespace" in refusal(alone, vf.name)
+
+
+@pytest.mark.hardware(cards=1, rdma=None, vfs=0)
+def test_a_pf_goes_to_vfio_only_if_its_group_says_so(alone, hardware):
+    pf = hardware.pfs[0]
+    found = details(qualify(alone, pf.name))
+    for step in ("bind", "open", "iommufd"):
+        assert "would lose its DCB" in found[f"vfio.{step}"]
+    select = {"pciAddresses": [pf.address]}
+    alone.configure({"groups": [{"name": "g", "select": select, "defaults": {"attach": "vfio"}}]})
+    assert "run modprobe vfio-pci" in details(qualify(alone, pf.name))["vfio.bind"]
+
+
 def test_a_link_beneath_a_shared_one_is_refused(alone, hardware):
     pf = hardware.pfs[0]
     HOST.ip("link", "add", "link", pf.ifname, "name", "top", "type", "macvlan")

@@ -97,7 +97,8 @@ def test_an_igb_pf(guest, hardware):
     hardware.set_vf_count("pf1", 0)
     with hardware.unchanged():
         report = qualify(guest, "pf1")
-    assert having(report, "passed") >= {"attach", "vfio.bind", "vfio.open"}
+    assert "attach" in having(report, "passed")
+    assert "vfio.bind" in having(report, "not-tried")
     assert report["firmware"]
 
 

@@ -79,7 +79,7 @@ int netns_sysfs(const struct netns *netns, char **ret, struct error *err)
 	if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
 		return error_sys(err, -errno, "set up the pod's sysfs");
 
-	int root = fsmount(context, FSMOUNT_CLOEXEC, 0);
+	int root = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
 	if (root < 0)
 		return error_sys(err, -errno, "mount the pod's sysfs");
 	*ret = xasprintf("/proc/self/fd/%d", root);

@@ -4,6 +4,7 @@
 #include "nic/binding.h"
 #include "nic/find_link.h"
 #include "nic/restore.h"
+#include "nic/traffic_class.h"
 #include "nic/vf.h"
 #include "nic/vf_mac.h"
 
@@ -48,6 +49,18 @@ static int renew_link(struct nic_work *work, struct error *err)
 	return work->rebound && work->nic->original->lacked_guid ? nic_restore_link(work, err) : 0;
 }
 
+/* A CNI plugin may move the RDMA device before the hook runs. */
+static int set_class(struct nic_work *work, struct error *err)
+{
+	AUTO(nic_rdma_clear) struct nic_rdma rdma = NIC_RDMA_EMPTY;
+
+	if (!(nic_changed_by_prepare(work->nic) & UNDO_CLASS))
+		return 0;
+
+	int rc = nic_rdma_find(work->nic, &rdma, err);
+	return rc ?: traffic_class_before_move(work->nic, &rdma, err);
+}
+
 static int mend_if_in_pod(struct nic_work *work, struct error *err)
 {
 	/* By now the settings of a CNI plugin lie over prepare's. */
@@ -74,8 +87,9 @@ const struct nic_work *nic_apply_again(struct nic_work *works, size_t count)
 /* The PF's settings come early: an unprepare that was cut short may have undone them, and the link may refuse
  * a MAC that its PF does not have. */
 static nic_step *const prepare_steps[] = {
-	vf_mac_learn_origin, nic_vf_apply,  detach,       keep_original_mac, stop_if_cni_has_link,
-	binding_apply,       binding_await, set_link_mac, renew_link,        NULL,
+	vf_mac_learn_origin,  nic_vf_apply,  detach,        keep_original_mac,
+	stop_if_cni_has_link, binding_apply, binding_await, set_link_mac,
+	renew_link,           set_class,     NULL,
 };
 
 /* Returns 1 or 0, or a negative errno. */

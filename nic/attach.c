@@ -223,10 +223,10 @@ static bool rdma_has_moved(const struct attach_item *item)
 static int move(struct attach_pass *pass, struct attach_item *item, struct error *err)
 {
 	struct claimed_nic *nic = &item->nic;
-	int rc = item->task == TASK_ATTACH ? bring(pass, item, err)
-		 : item->task == TASK_MEND ? bring_again(pass, item, err)
-					   : 0;
+	int rc = traffic_class_before_move(nic, &item->rdma, err);
 
+	if (rc == 0 && item->task != TASK_JOIN)
+		rc = (item->task == TASK_ATTACH ? bring : bring_again)(pass, item, err);
 	rdma_mover_unlock(&pass->mover);
 	if (rc == 0 && rdma_has_moved(item))
 		rc = nic_rdma_find(nic, &item->rdma, err);

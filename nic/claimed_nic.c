@@ -105,7 +105,7 @@ const char *nic_prepared_mac(const struct claimed_nic *nic)
 unsigned nic_changed_by_prepare(const struct claimed_nic *nic)
 {
 	const struct nic_original *original = nic->original;
-	unsigned parts = nic->settings->undo;
+	unsigned parts = nic->settings->undo | (original->traffic_classes ? UNDO_CLASS : 0);
 
 	if (original->given_mac)
 		parts |= UNDO_VF | (text_equal(original->given_mac, original->link.mac) ? 0 : UNDO_LINK);

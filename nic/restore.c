@@ -224,7 +224,6 @@ int nic_detach(struct claimed_nic *nic, struct error *err)
 		rc = rc ?: take_back(&restoration, err);
 		rc = rc ?: nic_work_one(&work, steps, err);
 	}
-	rc = rc ?: traffic_class_restore(nic, err);
 	return rc ?: attach_state_remove(nic->record, nic->device, &nic->state, err);
 }
 

@@ -194,7 +194,8 @@ static int set_class(const struct claimed_nic *nic, const struct found_rdma *fou
 }
 
 /* wanted is -1 for the classes that were found. */
-static int set_all(const struct claimed_nic *nic, const struct nic_rdma *rdma, int wanted, struct error *err)
+static int set_all(const struct claimed_nic *nic, const struct nic_rdma *rdma, int wanted, bool only_driver,
+		   struct error *err)
 {
 	for (size_t i = 0; i < rdma->count; i++) {
 		const json_t *found = json_array_get(nic->original->traffic_classes, i);
@@ -203,7 +204,8 @@ static int set_all(const struct claimed_nic *nic, const struct nic_rdma *rdma, i
 		for (size_t j = 0; j < ARRAY_SIZE(class_files); j++) {
 			const struct class_file *file = &class_files[j];
 			int value = wanted >= 0 ? wanted : (int)json_int_at(found, file->key, file->unset);
-			bool due = is_asked(nic) || value != file->unset;
+			bool due = (is_asked(nic) || value != file->unset) &&
+				   !(only_driver && file->in_configfs);
 			int rc = due ? set_class(nic, &rdma->devices[i], file, value, err) : 0;
 
 			/* No retry would help, and a move has cleared the last owner's class. */
@@ -221,9 +223,14 @@ static bool has_any(const struct claimed_nic *nic)
 	return nic->mode->owns && (is_asked(nic) || nic->original->traffic_classes);
 }
 
+int traffic_class_before_move(const struct claimed_nic *nic, const struct nic_rdma *rdma, struct error *err)
+{
+	return has_any(nic) ? set_all(nic, rdma, nic->settings->rdma.traffic_class, true, err) : 0;
+}
+
 int traffic_class_apply(const struct claimed_nic *nic, const struct nic_rdma *rdma, struct error *err)
 {
-	return has_any(nic) ? set_all(nic, rdma, nic->settings->rdma.traffic_class, err) : 0;
+	return has_any(nic) ? set_all(nic, rdma, nic->settings->rdma.traffic_class, false, err) : 0;
 }
 
 int traffic_class_restore(const struct claimed_nic *nic, struct error *err)
@@ -241,5 +248,5 @@ int traffic_class_restore(const struct claimed_nic *nic, struct error *err)
 	if (rc == 0 && rdma.count < noted)
 		log_warn("not restored: the traffic class of %s, whose RDMA device has gone",
 			 nic->device->name);
-	return rc ?: set_all(nic, &rdma, -1, err);
+	return rc ?: set_all(nic, &rdma, -1, false, err);
 }

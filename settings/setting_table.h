@@ -103,6 +103,6 @@
 	    WITH_ALLOW("trafficClasses", ALLOW_NUMBERS(TRAFFIC_CLASS_MAX), SHARED_REFUSES( \
 		{ .reason = "it would hold for the shared NIC's other users too; set it on the host, " \
 			    "or set NCCL_IB_TC or UCX_IB_TRAFFIC_CLASS in variables" })), \
-	    READ_IN("nic/traffic_class.c"), UNDO_BY_MODE)
+	    READ_IN("nic/traffic_class.c"), UNDO_CLASS)
 
 // clang-format on

@@ -22,10 +22,11 @@ typedef enum numa_policy setting_NUMA; /* NUMA_IGNORE */
 /* The table's undo column: the parts of a device that unprepare compares with how it found them. */
 enum undo {
 	ENDS_WITH_POD = 0, /* It changes nothing that outlives the pod. */
-	UNDO_BY_MODE = 0,  /* The hook sets it on a link or an RDMA device, which is put back in any case. */
-	UNDO_VF = 1,       /* the VF's settings on its PF */
-	UNDO_DRIVER = 2,   /* which driver has the function */
-	UNDO_LINK = 4,     /* all of nic/link_snapshot.h */
+	UNDO_BY_MODE = 0, /* It changes a link that its attach mode puts back in any case: see nic/modes.c. */
+	UNDO_VF = 1,      /* the VF's settings on its PF */
+	UNDO_DRIVER = 2,  /* which driver has the function */
+	UNDO_LINK = 4,    /* all of nic/link_snapshot.h */
+	UNDO_CLASS = 8,   /* its RDMA devices' traffic classes */
 };
 
 #define SETTING_MEMBER(member, key, storage, type, who, apply, undo) setting_##storage member;

@@ -18,7 +18,9 @@ int attach_pass_open(const struct nic_container *container, struct attach_pass *
 	AUTO(drop_attach_pass) struct attach_pass *pass = xcalloc(1, sizeof(*pass));
 	AUTO_FREE char *path = xasprintf("/proc/%d/ns/net", container->pid);
 
-	*pass = (struct attach_pass){ .container = container, .mover = RDMA_MOVER_CLOSED };
+	*pass = (struct attach_pass){ .container = container,
+				      .patience = container->patience,
+				      .mover = RDMA_MOVER_CLOSED };
 
 	int rc = netns_open(NULL, &pass->host, err);
 	rc = rc ?: netns_open(path, &pass->pod, err);

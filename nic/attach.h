@@ -11,12 +11,14 @@
 
 #include <sys/types.h>
 
+#include "nic/patience.h"
 #include "state/record.h"
 
 struct nic_container {
 	pid_t pid;
-	const char *pod_uid;  /* or NULL if the runtime does not say */
-	const char *pod_name; /* "namespace/name", or NULL */
+	const char *pod_uid;      /* or NULL if the runtime does not say */
+	const char *pod_name;     /* "namespace/name", or NULL */
+	struct patience patience; /* what is left of the time for its start */
 };
 
 struct attach_pass;

@@ -38,7 +38,7 @@ struct container_start {
 	struct lock_set locks;
 	const struct record_device *culprit; /* the one that an error is about, or NULL */
 	bool attached; /* All the devices are, so that an error with no culprit is about them all. */
-	struct patience patience; /* for what comes before the pass */
+	struct patience patience;
 };
 
 static void container_start_clear(struct container_start *start)
@@ -240,7 +240,7 @@ static int attach(struct container_start *start, struct error *err)
 	AUTO_FREE char *pod = state->pod_namespace && state->pod_name
 				      ? xasprintf("%s/%s", state->pod_namespace, state->pod_name)
 				      : NULL;
-	const struct nic_container container = { state->pid, state->pod_uid, pod };
+	const struct nic_container container = { state->pid, state->pod_uid, pod, start->patience };
 	AUTO(drop_attach_pass) struct attach_pass *pass = NULL;
 	bool must_wait = false;
 	int rc = attach_pass_open(&container, &pass, err);

@@ -77,10 +77,15 @@ def c_files(checkout, pattern):
     return sorted(str(path) for path in paths if path.parts[0] != "build")
 
 
+def user_space_sources(checkout):
+    """The VM lab's kernel module compiles only against its guest's headers."""
+    return [each for each in c_files(checkout, "*.c") if "tests/lab/vm/module/" not in each]
+
+
 def test_compile_commands_cover_every_source(checkout):
     make(checkout, "compile_commands.json", r"CPPFLAGS=-DTEXT=\"a\\\\b\"")
     entries = json.loads((checkout / "compile_commands.json").read_text())
-    assert [each["file"] for each in entries] == c_files(checkout, "*.c")
+    assert [each["file"] for each in entries] == user_space_sources(checkout)
     assert {each["directory"] for each in entries} == {str(checkout)}
     commands = {each["file"]: shlex.split(each["command"]) for each in entries}
     # These need a generated header, libnl's headers and the quoted version.
@@ -93,7 +98,7 @@ def test_compile_commands_cover_every_source(checkout):
 def test_every_c_file_is_linted(checkout):
     lines = make(checkout, "--dry-run", "lint-c").stdout.splitlines()
     linted = [line.split()[-1] for line in lines if line.startswith("echo LINT ")]
-    assert linted == c_files(checkout, "*.c")
+    assert linted == user_space_sources(checkout)
     assert lines[-1].split()[3:] == c_files(checkout, "*.[ch]")
 
 

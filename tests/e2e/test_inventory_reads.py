@@ -26,7 +26,7 @@ def mend(path, value):
     new.replace(path)
 
 
-@pytest.mark.parametrize("spare", [0, 2, 3])
+@pytest.mark.parametrize("spare", [0, 1, 2])
 def test_the_slices_are_right_during_and_after_a_shortage(daemon, hardware, kube, spare):
     daemon.start()
     wanted = slices.wait_published(kube, [vf.name for vf in hardware.vfs])

@@ -1,6 +1,5 @@
 """The slices keep up with the node while a driver is slow, a read fails or a module is missing."""
 
-import os
 import resource
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -20,9 +19,8 @@ def test_a_config_that_could_not_be_read_is_read_again_soon(daemon, hardware, ku
     slices.wait_published(kube, [vf.name for vf in hardware.vfs])
     pid = daemon.process.pid
     usual = resource.prlimit(pid, resource.RLIMIT_NOFILE)
-    resource.prlimit(
-        pid, resource.RLIMIT_NOFILE, (len(os.listdir(f"/proc/{pid}/fd")) // 2, usual[1])
-    )
+    # The daemon keeps its first descriptors. Among the later ones its threads leave gaps.
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (12, usual[1]))
     try:
         daemon.configure({"exclude": [{"pciAddresses": [gone.address]}]})
         daemon.wait_log("keeping the last good config")

@@ -109,10 +109,27 @@ static bool read_of_thread(pid_t thread, const char *file, off_t offset, void *b
 	return read_at(path, offset, buffer, size);
 }
 
-/* -1 for another kind of socket. */
-static int netlink_protocol(int theirs)
+/* The thread may be that of a child of the program. */
+static int borrow_descriptor(pid_t thread, int theirs)
 {
-	int fd = (int)syscall(SYS_pidfd_getfd, process, theirs, 0), domain = 0, protocol = -1;
+	char status[1024];
+	const char *line = read_of_thread(thread, "status", 0, status, sizeof(status))
+				   ? strstr(status, "\nTgid:")
+				   : NULL;
+	int owner = line ? (int)syscall(SYS_pidfd_open, strtol(line + strlen("\nTgid:"), NULL, 10), 0) : -1;
+
+	if (owner < 0)
+		return -1;
+
+	int fd = (int)syscall(SYS_pidfd_getfd, owner, theirs, 0);
+	close(owner);
+	return fd;
+}
+
+/* -1 for another kind of socket. */
+static int netlink_protocol(pid_t thread, int theirs)
+{
+	int fd = borrow_descriptor(thread, theirs), domain = 0, protocol = -1;
 	socklen_t size = sizeof(int);
 
 	if (fd < 0)
@@ -141,7 +158,7 @@ static bool only_asks(int protocol, int type, int command)
 
 static bool describe_send(const struct seccomp_notif *event, enum kind kind, char *text, size_t size)
 {
-	int protocol = netlink_protocol((int)event->data.args[0]);
+	int protocol = netlink_protocol((pid_t)event->pid, (int)event->data.args[0]);
 	off_t address = (off_t)event->data.args[1];
 	pid_t thread = (pid_t)event->pid;
 	union {

@@ -1,15 +1,14 @@
 """What an RDMA job needs besides its device: locked memory, a traffic class and variables."""
 
 import json
-import os
 import resource
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from lab.claims import Request
 from lab.configfs import default_class
+from lab.mishaps import frozen
 from lab.netns import HOST
 from lab.util import run, wait_for
 
@@ -161,11 +160,9 @@ def test_the_hosts_class_is_put_back_on_an_rdma_device_that_comes_late(
     with ThreadPoolExecutor() as background:
         ending = background.submit(plugin.unprepare, claim)
         wait_for(lambda: vf.ifname in HOST.links(), "the link to be back")
-        daemon.signal(signal.SIGSTOP)  # The made-up device appears file by file.
-        os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED | os.WNOWAIT)
-        hardware.add_rdma(vf)
-        tos = default_class(hardware, vf, 0)
-        daemon.signal(signal.SIGCONT)
+        with frozen(daemon):
+            hardware.add_rdma(vf)
+            tos = default_class(hardware, vf, 0)
         ending.result()
     assert tos.read_text() == "32"
 

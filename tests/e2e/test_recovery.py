@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from lab import slices
+from lab.mishaps import frozen
 from lab.netns import HOST
 from lab.plugin import Plugin
 from lab.util import NODE, wait_for
@@ -52,7 +53,8 @@ def test_a_daemon_outlives_the_loss_of_its_state_folder(
     daemon, plugin, claims, hardware, sandbox, part
 ):
     daemon.start()
-    shutil.rmtree(daemon.state_dir / part)
+    with frozen(daemon):
+        shutil.rmtree(daemon.state_dir / part)
     claim = claims.allocated(hardware.vfs[0].name)
     sandbox().start(wait_prepared(plugin, claim).cdi_ids)
     wait_for(lambda: "Attached" in str(claims.status(claim.name)), "the claim's status")
@@ -62,7 +64,8 @@ def test_a_lost_index_of_owners_admits_no_rival(daemon, plugin, claims, hardware
     vf = hardware.vfs[0]
     daemon.start()
     plugin.prepare(claims.allocated(vf.name, config=NODES_ONLY))
-    shutil.rmtree(daemon.state_dir / "owners")
+    with frozen(daemon):
+        shutil.rmtree(daemon.state_dir / "owners")
     rival = claims.allocated(vf.name, config=NODES_ONLY)
     wait_for(lambda: "is held by claim" in plugin.refusal(rival), "the index to be made again")
 

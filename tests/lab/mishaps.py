@@ -3,6 +3,7 @@
 import contextlib
 import os
 import resource
+import signal
 import uuid
 from collections.abc import Iterator
 
@@ -25,6 +26,18 @@ def shortage(daemon: Daemon, spare: int) -> Iterator[None]:
         yield
     finally:
         resource.prlimit(pid, resource.RLIMIT_NOFILE, usual)
+
+
+@contextlib.contextmanager
+def frozen(daemon: Daemon) -> Iterator[None]:
+    """Stop the daemon, for a change that the test can make only file by file."""
+    assert daemon.process
+    daemon.signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED | os.WNOWAIT)
+    try:
+        yield
+    finally:
+        daemon.signal(signal.SIGCONT)
 
 
 @contextlib.contextmanager

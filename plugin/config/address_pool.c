@@ -1,89 +1,329 @@
-/* One entry of addressPools. */
+#include "plugin/config/address_pool.h"
+
 #include <netinet/in.h>
-#include <string.h>
+#include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/json.h"
-#include "base/text.h"
-#include "plugin/config/node_config.h"
-#include "plugin/config/node_schema.h"
+#include "plugin/config/selector.h"
 #include "plugin/config/values.h"
+
+static struct ip ip_before(const struct ip *ip)
+{
+	struct ip out = *ip;
+
+	for (size_t i = ip_size(ip); i-- > 0 && out.bytes[i]-- == 0;)
+		continue;
+	return out;
+}
+
+static struct ip with_prefix(const struct ip *ip, unsigned prefix)
+{
+	struct ip out = *ip;
+
+	out.prefix = prefix;
+	return ip_network(&out);
+}
+
+static int bit_of(const struct ip *ip, unsigned bit)
+{
+	return ip->bytes[bit / 8] >> (7 - bit % 8) & 1;
+}
+
+/* How many networks of that prefix length the span touches. */
+static uint64_t count_networks(const struct ip_span *span, unsigned prefix)
+{
+	uint64_t apart = 0;
+
+	for (unsigned bit = 0; bit < prefix && apart <= POOL_COUNT_MAX; bit++)
+		apart = apart * 2 + bit_of(&span->last, bit) - bit_of(&span->first, bit);
+	return MIN(apart + 1, POOL_COUNT_MAX);
+}
+
+static uint64_t span_size(const struct ip_span *span)
+{
+	return count_networks(span, ip_size(&span->first) * 8);
+}
+
+static struct ip_span span_from(const json_t *pair)
+{
+	return (struct ip_span){ value_ip(json_array_get(pair, 0)), value_ip(json_array_get(pair, 1)) };
+}
+
+static int compare_spans(const void *a, const void *b)
+{
+	return ip_compare(&((const struct ip_span *)a)->first, &((const struct ip_span *)b)->first);
+}
+
+static void read_exclusions(struct address_pool *pool, const json_t *list)
+{
+	size_t count = json_array_size(list), kept = 0;
+
+	if (count == 0)
+		return;
+
+	struct ip_span *spans = xcalloc(count, sizeof(*spans));
+	for (size_t i = 0; i < count; i++)
+		spans[i] = span_from(json_array_get(list, i));
+	qsort(spans, count, sizeof(*spans), compare_spans);
+	for (size_t i = 1; i < count; i++) {
+		if (ip_compare(&spans[i].first, &spans[kept].last) > 0)
+			spans[++kept] = spans[i];
+		else if (ip_compare(&spans[i].last, &spans[kept].last) > 0)
+			spans[kept].last = spans[i].last;
+	}
+	pool->excluded = spans;
+	pool->excluded_count = kept + 1;
+}
+
+struct address_pool address_pool_from(const json_t *rule)
+{
+	struct ip_span range = span_from(json_at(rule, "range"));
+	struct address_pool pool = {
+		.name = json_text_at(rule, "name"),
+		.subnet = value_ip(json_at(rule, "subnet")),
+		.first = range.first,
+		.last = range.last,
+		.has_gateway = json_at(rule, "gateway") != NULL,
+		.gateway = value_ip(json_at(rule, "gateway")),
+		.routes = json_at(rule, "routes"),
+		.rule = rule,
+		.piece_prefix = (unsigned)json_int_at(rule, "perNode.prefix", 0),
+		.gateway_index = json_int_at(rule, "perNode.gatewayIndex", -1),
+		.pinned = json_at(rule, "perNode.pinned"),
+	};
+
+	read_exclusions(&pool, json_at(rule, "exclude"));
+	return pool;
+}
+
+void address_pool_clear(struct address_pool *pool)
+{
+	free(pool->excluded);
+}
+
+bool address_pool_admits(const struct address_pool *pool, const char *namespace)
+{
+	const json_t *namespaces = json_at(pool->rule, "namespaces");
+
+	return !namespaces || json_array_has_text(namespaces, namespace);
+}
+
+bool address_pool_is_for_node(const struct address_pool *pool, const json_t *labels)
+{
+	return selector_rule_applies(pool->rule, labels);
+}
+
+bool address_pool_needs_labels(const struct address_pool *pool)
+{
+	return json_object_size(json_at(pool->rule, "nodeSelector")) > 0;
+}
+
+/* The first exclusion that does not end below the address, or NULL. */
+static const struct ip_span *exclusion_from(const struct address_pool *pool, const struct ip *ip)
+{
+	size_t low = 0, high = pool->excluded_count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (ip_compare(&pool->excluded[middle].last, ip) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < pool->excluded_count ? &pool->excluded[low] : NULL;
+}
+
+bool address_pool_excludes(const struct address_pool *pool, const struct ip *ip)
+{
+	const struct ip_span *span = exclusion_from(pool, ip);
+
+	return span && ip_compare(&span->first, ip) <= 0;
+}
 
 bool address_pool_has(const struct address_pool *pool, const struct ip *ip)
 {
-	return ip_compare(&pool->first, ip) <= 0 && ip_compare(ip, &pool->last) <= 0;
+	return ip_compare(&pool->first, ip) <= 0 && ip_compare(ip, &pool->last) <= 0 &&
+	       !address_pool_excludes(pool, ip);
 }
 
-static json_t *range_of(const struct ip *first, const struct ip *last)
+/* The first unbroken run of usable addresses from there on. No pool has the highest address of its family,
+ * which is not unicast, so the address after a run never wraps. */
+static bool next_run(const struct address_pool *pool, struct ip from, struct ip_span *ret)
 {
-	return json_pack("[ss]", ip_text(first).text, ip_text(last).text);
-}
+	const struct ip_span gateway = { pool->gateway, pool->gateway };
 
-static json_t *parse_range(const char *text)
-{
-	AUTO_FREE char *copy = xstrdup(text);
-	char *end = copy, *start = strsep(&end, "-");
-	struct ip first, last;
+	if (ip_compare(&from, &pool->first) < 0)
+		from = pool->first;
+	while (ip_compare(&from, &pool->last) <= 0) {
+		const struct ip_span *gap = exclusion_from(pool, &from);
 
-	if (strchr(text, '/') || ip_parse(text_trim(start), &first) < 0 ||
-	    ip_parse(text_trim(end ?: start), &last) < 0)
-		return NULL;
-	return first.family == last.family && ip_compare(&first, &last) <= 0 ? range_of(&first, &last) : NULL;
-}
-
-/* Leaves out the network's own address, and IPv4's broadcast address. Point-to-point subnets have neither. */
-static void usable_range(const struct ip *subnet, struct ip *ret_first, struct ip *ret_last)
-{
-	*ret_first = *subnet;
-	*ret_last = ip_last(subnet);
-	if (subnet->prefix + 1 >= ip_size(subnet) * 8)
-		return;
-	*ret_first = ip_add(subnet, 1);
-	if (subnet->family == AF_INET)
-		ret_last->bytes[3]--;
-}
-
-static bool is_ipv6_link_local(const struct ip *ip)
-{
-	return ip->family == AF_INET6 && ip->bytes[0] == 0xfe && (ip->bytes[1] & 0xc0) == 0x80;
-}
-
-static int check_pool(const struct config_node *at, json_t *pool, struct error *err)
-{
-	struct ip subnet = value_ip(json_at(pool, "subnet")), gateway = value_ip(json_at(pool, "gateway"));
-	struct ip lowest, highest;
-
-	usable_range(&subnet, &lowest, &highest);
-	if (!value_is_unicast(&lowest) || !value_is_unicast(&highest))
-		return member_fail(at, "subnet", err, "must hold only unicast addresses");
-	if (!json_at(pool, "range")) {
-		if (subnet.prefix == ip_size(&subnet) * 8)
-			return member_fail(at, "subnet", err,
-					   "holds one address; give its prefix length, such as /24");
-		json_object_set_new(pool, "range", range_of(&lowest, &highest));
+		if (pool->has_gateway && ip_compare(&from, &pool->gateway) <= 0 &&
+		    (!gap || compare_spans(&gateway, gap) < 0))
+			gap = &gateway;
+		if (gap && ip_compare(&gap->first, &from) <= 0) {
+			from = ip_add(&gap->last, 1);
+			continue;
+		}
+		ret->first = from;
+		ret->last = gap && ip_compare(&gap->first, &pool->last) <= 0 ? ip_before(&gap->first)
+									     : pool->last;
+		return true;
 	}
+	return false;
+}
 
-	const json_t *range = json_at(pool, "range");
-	struct ip first = value_ip(json_array_get(range, 0)), last = value_ip(json_array_get(range, 1));
+bool address_pool_next(const struct address_pool *pool, const struct ip *from, struct ip *ret)
+{
+	struct ip_span run;
 
-	if (ip_compare(&first, &lowest) < 0 || ip_compare(&last, &highest) > 0)
-		return member_fail(at, "range", err, "must lie within the subnet's usable addresses, %s-%s",
-				   ip_text(&lowest).text, ip_text(&highest).text);
-	if (!gateway.family)
-		return 0;
-	if (!ip_contains(&subnet, &gateway) && !(subnet.family == AF_INET6 && is_ipv6_link_local(&gateway)))
-		return member_fail(at, "gateway", err, "must lie within the subnet, %s",
-				   ip_cidr(&subnet).text);
-	if (ip_compare(&first, &gateway) == 0 && ip_compare(&last, &gateway) == 0)
-		return member_fail(at, "range", err, "holds only the gateway; widen it");
+	if (!next_run(pool, *from, &run))
+		return false;
+	*ret = run.first;
+	ret->prefix = ip_size(ret) * 8;
+	return true;
+}
+
+uint64_t address_pool_size(const struct address_pool *pool)
+{
+	struct ip_span run;
+	uint64_t size = 0;
+
+	for (struct ip from = pool->first; next_run(pool, from, &run); from = ip_add(&run.last, 1))
+		size = MIN(size + span_size(&run), POOL_COUNT_MAX);
+	return size;
+}
+
+bool address_pool_at(const struct address_pool *pool, uint64_t index, struct ip *ret)
+{
+	struct ip_span run;
+
+	for (struct ip from = pool->first; next_run(pool, from, &run); from = ip_add(&run.last, 1)) {
+		uint64_t size = span_size(&run);
+
+		if (index < size) {
+			*ret = ip_add(&run.first, index);
+			return true;
+		}
+		index -= size;
+	}
+	return false;
+}
+
+bool address_pools_overlap(const struct address_pool *a, const struct address_pool *b, struct ip *ret)
+{
+	struct ip in_a, in_b = b->first;
+
+	while (address_pool_next(a, &in_b, &in_a) && address_pool_next(b, &in_a, &in_b)) {
+		if (ip_compare(&in_a, &in_b) == 0) {
+			*ret = in_a;
+			return true;
+		}
+	}
+	return false;
+}
+
+struct ip_span subnet_hosts(const struct ip *subnet)
+{
+	struct ip_span hosts = { *subnet, ip_last(subnet) };
+
+	hosts.first.prefix = hosts.last.prefix = ip_size(subnet) * 8;
+	if (subnet->prefix + 1 >= ip_size(subnet) * 8)
+		return hosts;
+	hosts.first = ip_add(&hosts.first, 1);
+	if (subnet->family == AF_INET)
+		hosts.last = ip_before(&hosts.last);
+	return hosts;
+}
+
+struct address_pool address_pool_piece(const struct address_pool *pool, const struct ip *piece)
+{
+	struct address_pool view = *pool;
+	struct ip_span hosts = subnet_hosts(piece);
+
+	view.subnet = *piece;
+	view.piece_prefix = 0;
+	if (ip_compare(&hosts.first, &view.first) > 0)
+		view.first = hosts.first;
+	if (ip_compare(&hosts.last, &view.last) < 0)
+		view.last = hosts.last;
+	view.has_gateway = pool->gateway_index >= 0;
+	if (view.has_gateway) {
+		view.gateway = ip_add(piece, pool->gateway_index);
+		view.gateway.prefix = ip_size(piece) * 8;
+	}
+	return view;
+}
+
+static bool piece_is_usable(const struct address_pool *pool, const struct ip *piece)
+{
+	struct address_pool view = address_pool_piece(pool, piece);
+	struct ip_span run;
+
+	return next_run(&view, view.first, &run);
+}
+
+bool address_pool_has_gateway_at(const struct address_pool *pool, const struct ip *ip)
+{
+	if (!pool->piece_prefix)
+		return pool->has_gateway && ip_compare(&pool->gateway, ip) == 0;
+	if (pool->gateway_index < 0 || !ip_contains(&pool->subnet, ip))
+		return false;
+
+	struct ip piece = with_prefix(ip, pool->piece_prefix), gateway = ip_add(&piece, pool->gateway_index);
+	return ip_compare(&gateway, ip) == 0 && piece_is_usable(pool, &piece);
+}
+
+int address_pool_check_piece(const struct address_pool *pool, const struct ip *piece, struct error *err)
+{
+	struct ip network = ip_network(piece);
+	struct address_text text = ip_cidr(piece);
+
+	if (!ip_contains(&pool->subnet, piece))
+		return error_set(err, -EINVAL, "%s lies outside the subnet, %s", text.text,
+				 ip_cidr(&pool->subnet).text);
+	if (piece->prefix != pool->piece_prefix)
+		return error_set(err, -EINVAL, "%s is not a /%u, as perNode.prefix asks", text.text,
+				 pool->piece_prefix);
+	if (ip_compare(&network, piece) != 0)
+		return error_set(err, -EINVAL, "%s is not the start of a piece; the one around it is %s",
+				 text.text, ip_cidr(&network).text);
+	if (!piece_is_usable(pool, piece))
+		return error_set(err, -EINVAL, "the pool's exclude or range leaves %s no address for a pod",
+				 text.text);
 	return 0;
 }
 
-static const struct field pool_fields[] = {
-	{ "name", .type = &value_label, .required = true },
-	{ "subnet", .type = &value_subnet, .required = true },
-	{ "range", .type = TEXT(parse_range, "a first and a last address, such as 192.0.2.10-192.0.2.250") },
-	{ "gateway", .type = &value_host_ip },
-	{ 0 },
-};
+bool address_pool_next_piece(const struct address_pool *pool, const struct ip *from, struct ip *ret)
+{
+	struct ip at = with_prefix(from, pool->piece_prefix);
 
-const struct type node_schema_pool = { .read = schema_object, .fields = pool_fields, .check = check_pool };
+	while (address_pool_next(pool, &at, &at)) {
+		*ret = with_prefix(&at, pool->piece_prefix);
+		if (piece_is_usable(pool, ret))
+			return true;
+		at = ip_last(ret);
+		at = ip_add(&at, 1);
+	}
+	return false;
+}
+
+uint64_t address_pool_piece_count(const struct address_pool *pool)
+{
+	return count_networks(&(struct ip_span){ pool->first, pool->last }, pool->piece_prefix);
+}
+
+struct ip address_pool_piece_at(const struct address_pool *pool, uint64_t index)
+{
+	struct ip piece = with_prefix(&pool->first, pool->piece_prefix);
+	unsigned carry = 0;
+
+	for (unsigned bit = pool->piece_prefix; bit-- > 0; index >>= 1, carry >>= 1) {
+		unsigned was = bit_of(&piece, bit);
+
+		carry += was + (index & 1);
+		piece.bytes[bit / 8] ^= (was ^ (carry & 1)) << (7 - bit % 8);
+	}
+	return piece;
+}

@@ -25,6 +25,7 @@ static struct group group_from(const json_t *json)
 	struct group group = {
 		.name = json_text_at(json, "name"),
 		.take_from_host = json_true_at(json, "takeFromHost"),
+		.reserved = json_true_at(json, "reserved"),
 		.evicts = text_equal(json_text_at(json, "taintEffect"), "NoExecute"),
 		.resource_name = json_text_at(json, "resourceName"),
 		.defaults = json_at(json, "defaults"),
@@ -39,18 +40,6 @@ static struct group group_from(const json_t *json)
 
 	node_schema_guid_range(json_text_at(json, "pf.guids"), group.pf_guids);
 	return group;
-}
-
-static struct address_pool pool_from(const json_t *json)
-{
-	return (struct address_pool){
-		.name = json_text_at(json, "name"),
-		.subnet = value_ip(json_at(json, "subnet")),
-		.first = value_ip(json_array_get(json_at(json, "range"), 0)),
-		.last = value_ip(json_array_get(json_at(json, "range"), 1)),
-		.has_gateway = json_at(json, "gateway") != NULL,
-		.gateway = value_ip(json_at(json, "gateway")),
-	};
 }
 
 /* Takes over the normal form. */
@@ -68,7 +57,7 @@ static struct node_config *config_new(json_t *json)
 	json_array_foreach(config->group_rules, index, entry)
 		*APPEND(config->groups, config->group_count) = group_from(entry);
 	json_array_foreach(json_at(json, "addressPools"), index, entry)
-		*APPEND(config->pools, config->pool_count) = pool_from(entry);
+		*APPEND(config->pools, config->pool_count) = address_pool_from(entry);
 	return config;
 }
 
@@ -122,6 +111,8 @@ void node_config_unref(struct node_config *config)
 		return;
 	json_decref(config->json);
 	free(config->groups);
+	for (size_t i = 0; i < config->pool_count; i++)
+		address_pool_clear(&config->pools[i]);
 	free(config->pools);
 	free(config);
 }
@@ -259,7 +250,7 @@ const struct address_pool *node_config_pool_with_gateway(const struct node_confi
 							 const struct ip *ip)
 {
 	for (size_t i = 0; i < config->pool_count; i++) {
-		if (config->pools[i].has_gateway && ip_compare(&config->pools[i].gateway, ip) == 0)
+		if (address_pool_has_gateway_at(&config->pools[i], ip))
 			return &config->pools[i];
 	}
 	return NULL;
@@ -272,6 +263,11 @@ const struct address_pool *node_config_pool(const struct node_config *config, co
 			return &config->pools[i];
 	}
 	return NULL;
+}
+
+const struct address_pool *node_config_pool_at(const struct node_config *config, size_t index)
+{
+	return index < config->pool_count ? &config->pools[index] : NULL;
 }
 
 const struct group *node_config_group_at(const struct node_config *config, size_t index)

@@ -6,6 +6,7 @@
 
 #include "base/address.h"
 #include "base/error.h"
+#include "plugin/config/address_pool.h"
 
 struct node_config;
 
@@ -23,6 +24,7 @@ struct selector_subject {
 struct group {
 	const char *name;
 	bool take_from_host;
+	bool reserved;             /* only for classes that name the group */
 	bool evicts;               /* taintEffect: NoExecute */
 	const char *resource_name; /* or NULL */
 	const json_t *defaults;    /* a NicConfig in normal form, or NULL */
@@ -33,14 +35,6 @@ struct group {
 	const char *share_mode;    /* "macvlan", "ipvlan", "ipoib" or "none" */
 	const char *share_parent;  /* NULL: the device's own netdev */
 	const json_t *namespaces;  /* for group_admits() */
-};
-
-struct address_pool {
-	const char *name;
-	struct ip subnet;
-	struct ip first, last; /* both usable */
-	bool has_gateway;
-	struct ip gateway; /* which no pool hands out */
 };
 
 /* A NULL path gives the defaults. Errors read "file:line: cause". */
@@ -84,13 +78,13 @@ const struct group *node_config_group(const struct node_config *config, const ch
 const struct address_pool *node_config_pool(const struct node_config *config, const char *name);
 bool node_config_has_pools(const struct node_config *config);
 
-/* The first pool that has the address in its range, and the first that has it as its gateway; or NULL. */
+/* The first pool that has the address, and the first that has it as its gateway or a piece's; or NULL. */
 const struct address_pool *node_config_pool_with(const struct node_config *config, const struct ip *ip);
 const struct address_pool *node_config_pool_with_gateway(const struct node_config *config,
 							 const struct ip *ip);
-bool address_pool_has(const struct address_pool *pool, const struct ip *ip);
 
-/* Every group, in order; NULL past the last. */
+/* Every group and every pool, in order; NULL past the last. */
+const struct address_pool *node_config_pool_at(const struct node_config *config, size_t index);
 const struct group *node_config_group_at(const struct node_config *config, size_t index);
 
 /* Whether the group is only for nodes with certain labels. */

@@ -85,13 +85,17 @@ static const struct field share_fields[] = {
 	{ 0 },
 };
 
+const struct type node_schema_namespaces = {
+	.read = schema_list, .item = &value_label, .min = 1, .max = 1024, .never_blank = true
+};
+
 static const struct field group_fields[] = {
 	{ "name", .type = &value_label, .required = true },
 	{ "select", .type = &selector_list, .required = true },
 	{ "nodeSelector", .type = &selector_of_nodes },
 	{ "pf", .type = OBJECT(pf_fields, check_pf) },
-	{ "namespaces", .type = TYPE(.read = schema_list, .item = &value_label, .min = 1, .max = 1024,
-				     .never_blank = true) },
+	{ "namespaces", .type = &node_schema_namespaces },
+	{ "reserved", .type = &schema_boolean, .fallback = "false" },
 	{ "allow", .type = &allow_schema, .fallback = "{}" },
 	{ "takeFromHost", .type = &schema_boolean, .fallback = "false" },
 	{ "taintEffect", .type = CHOICE("NoSchedule", "NoExecute") },
@@ -166,7 +170,7 @@ static int check_default_pool(const struct config_node *at, const json_t *group,
 
 static int check_config(const struct config_node *at, json_t *config, struct error *err)
 {
-	struct config_node groups = config_node_member(at, "groups");
+	struct config_node groups = config_node_member(at, "groups"), pools = config_node_member(at, "addressPools");
 	json_t *group;
 	size_t index;
 
@@ -177,7 +181,7 @@ static int check_config(const struct config_node *at, json_t *config, struct err
 		if (rc < 0)
 			return rc;
 	}
-	return 0;
+	return node_schema_check_pools(&pools, json_at(config, "addressPools"), err);
 }
 
 #define NAMED_LIST(of) TYPE(.read = schema_list, .item = (of), .max = 1024, .check = check_names_differ)

@@ -9,7 +9,11 @@
 extern const struct type node_schema;
 
 extern const struct type node_schema_attributes; /* [{select, nodeSelector, set}] */
-extern const struct type node_schema_pool;       /* {name, subnet, gateway, range: [first, last]} */
+extern const struct type node_schema_pool;       /* {name, subnet, gateway, range: [first, last], ...} */
+extern const struct type node_schema_namespaces;
+
+/* Compares the entries of addressPools with each other. */
+int node_schema_check_pools(const struct config_node *at, const json_t *rules, struct error *err);
 
 /* The first and the last of pf.guids. False if the text, which may be NULL, is not two GUIDs. */
 bool node_schema_guid_range(const char *text, uint64_t ret[2]);

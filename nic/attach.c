@@ -71,6 +71,7 @@ static int resume(struct attach_pass *pass, struct attach_item *item, struct err
 {
 	struct claimed_nic *nic = &item->nic;
 
+	item->addressed = &item->link;
 	if (pass->identity.host_network && nic->mode->link != LINK_NOT_GIVEN)
 		return error_set(err, -EINVAL,
 				 "a hostNetwork pod has no network namespace of its own to put a link in; "

@@ -11,6 +11,15 @@ enum attach_task {
 	TASK_JOIN,   /* Another pod has its device nodes, and this one gets them too. */
 };
 
+/* A bond or a VLAN, which the hook makes in the pod. */
+struct upper_link {
+	struct nic_settings settings; /* its part of the device's */
+	int vlan_id;                  /* 0 for a bond */
+	struct link link;
+	struct ip_config config;
+	struct pod_setup setup;
+};
+
 /* One device's way through a pass. */
 struct attach_item {
 	struct claimed_nic nic;
@@ -25,6 +34,12 @@ struct attach_item {
 	struct pod_setup setup;
 	struct link before; /* the link before the first step */
 	bool raised;
+
+	struct attach_item *bond;  /* the first port of its bond, which may be itself; or NULL */
+	struct upper_link *uppers; /* the bond if it is that port, then the VLANs */
+	size_t upper_count;
+	/* The link that bears its interface.addresses: the bond if it is the first port, or else link. */
+	struct link *addressed;
 
 	const char *no_carrier; /* why none is to be expected, or NULL */
 	int gid_index;          /* or -1 */
@@ -52,6 +67,12 @@ int attach_resume_or_detach(const struct attach_pass *pass, struct attach_item *
 int attach_plan_link(struct attach_pass *pass, struct attach_item *item, struct error *err);
 int attach_raise_link(struct attach_pass *pass, struct attach_item *item, struct error *err);
 int attach_configure(struct attach_pass *pass, struct attach_item *item, struct error *err);
+
+/* Reads link and those above it again. */
+int attach_read_links(const struct attach_pass *pass, struct attach_item *item, struct error *err);
+
+/* The bond or VLAN above the device that has been raised and passes no traffic yet, or NULL. */
+const struct link *attach_lagging_upper(const struct attach_item *item);
 
 /* attach_wait.c: whether a carrier, an active RDMA port or a GID is still to come. */
 bool attach_pass_must_wait(struct attach_pass *pass);

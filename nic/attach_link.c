@@ -54,6 +54,28 @@ int attach_raise_link(struct attach_pass *pass, struct attach_item *item, struct
 	return rc ?: -EAGAIN;
 }
 
+int attach_read_links(const struct attach_pass *pass, struct attach_item *item, struct error *err)
+{
+	int rc = item->link.index ? link_get(pass->pod->route, item->link.index, &item->link, err) : 0;
+
+	for (struct upper_link *upper = item->uppers; upper < item->uppers + item->upper_count; upper++)
+		rc = rc ?: link_get(pass->pod->route, upper->link.index, &upper->link, err);
+	return rc;
+}
+
+const struct link *attach_lagging_upper(const struct attach_item *item)
+{
+	const struct attach_item *owner = item->bond ?: item;
+
+	for (size_t i = 0; owner->nic.state.waiting && i < owner->upper_count; i++) {
+		const struct link *link = &owner->uppers[i].link;
+
+		if (link->up && !(link->carrier && link->running))
+			return link;
+	}
+	return NULL;
+}
+
 /* What a container adds to the link later is its own, and no part of the description. */
 static int note_addresses(const struct attach_pass *pass, struct attach_item *item, struct error *err)
 {
@@ -61,7 +83,7 @@ static int note_addresses(const struct attach_pass *pass, struct attach_item *it
 	int rc = 0;
 
 	if (item->link.index)
-		rc = ip_list(pass->pod->route, IP_ADDRESSES, item->link.index, &addresses, err);
+		rc = ip_list(pass->pod->route, IP_ADDRESSES, item->addressed->index, &addresses, err);
 	else if (pass->identity.host_network)
 		addresses = json_incref(json_at(item->nic.original->snapshot, ip_kind_key(IP_ADDRESSES)));
 	item->nic.state.seen.addresses = ip_config_global_addresses(addresses);
@@ -81,8 +103,7 @@ int attach_configure(struct attach_pass *pass, struct attach_item *item, struct 
 	struct attach_state *state = &nic->state;
 	int rc = item->setup.nic ? pod_setup_addressing(&item->setup, err) : 0;
 
-	if (rc == 0 && item->link.index)
-		rc = link_get(pass->pod->route, item->link.index, &item->link, err);
+	rc = rc ?: attach_read_links(pass, item, err);
 	if (rc == 0 && item->task == TASK_ATTACH)
 		rc = note_addresses(pass, item, err);
 	if (rc < 0 || item->task == TASK_JOIN)

@@ -59,7 +59,7 @@ static int mend_name(const struct pod_setup *setup, const char *name, struct err
 
 static int set_name(const struct pod_setup *setup, struct error *err)
 {
-	const char *name = setup->nic->settings->interface.name;
+	const char *name = setup->config->settings->interface.name;
 
 	if (text_equal(setup->link->name, name))
 		return 0;
@@ -72,7 +72,7 @@ static int set_name(const struct pod_setup *setup, struct error *err)
 /* The ports of a bond share one MAC, which is the bond's to choose. */
 static int mend_mac(const struct pod_setup *setup, struct error *err)
 {
-	const char *mac = setup->nic->settings->vf.mac;
+	const char *mac = setup->config->settings->vf.mac;
 	const struct link *link = setup->link;
 
 	if (!setup->mending || !mac || text_equal(link->mac, mac) ||
@@ -135,7 +135,7 @@ static int join_vrf(const struct pod_setup *setup, struct error *err)
 
 int pod_setup_ethtool(const struct pod_setup *setup, struct error *err)
 {
-	const json_t *features = json_at(setup->nic->settings->interface.ethtool, "features");
+	const json_t *features = json_at(setup->config->settings->interface.ethtool, "features");
 
 	return json_object_size(features) ? ethtool_set_features(setup->link->index, features, err) : 0;
 }
@@ -145,7 +145,7 @@ static int set_from_inside(const struct pod_setup *setup, struct error *err)
 {
 	json_auto_t *sysctls =
 		setup->mending && !setup->bare ? json_object() : json_copy(setup->config->default_sysctls);
-	const char *name = keeps_its_name(setup) ? setup->link->name : setup->nic->settings->interface.name;
+	const char *name = keeps_its_name(setup) ? setup->link->name : setup->config->settings->interface.name;
 	AUTO(netns_leave) int outside = netns_enter(setup->nic->pod, err);
 
 	json_object_update(sysctls, setup->config->sysctls);

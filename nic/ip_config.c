@@ -229,7 +229,7 @@ static void add_new(struct ip_config *config, enum ip_kind kind, json_t *entry)
 
 static bool add_pool_gateway(struct ip_config *config, json_int_t table, struct ip *ret)
 {
-	const char *gateway = config->settings->pool_gateway;
+	const char *gateway = setting_text(config->settings->pool_gateway, 0);
 
 	if (!gateway || ip_parse(gateway, ret) < 0)
 		return false;

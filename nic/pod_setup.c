@@ -135,7 +135,7 @@ static int join_vrf(const struct pod_setup *setup, struct error *err)
 
 int pod_setup_ethtool(const struct pod_setup *setup, struct error *err)
 {
-	const json_t *features = json_at(setup->config->settings->interface.ethtool, "features");
+	const json_t *features = setup->config->settings->interface.ethtool.features;
 
 	return json_object_size(features) ? ethtool_set_features(setup->link->index, features, err) : 0;
 }

@@ -10,15 +10,24 @@
 #define STEP(path, apply) { path, apply },
 #define GENERAL(member, key, storage, type, who, apply, undo) STEP(key, apply)
 #define INTERFACE(member, key, storage, type, who, apply, undo) STEP("interface." key, apply)
+#define ETHTOOL(member, key, storage, type, who, apply, undo) STEP("interface.ethtool." key, apply)
 #define VF(member, key, storage, type, who, apply, undo) STEP("vf." key, apply)
 #define RDMA(member, key, storage, type, who, apply, undo) STEP("rdma." key, apply)
 
+// clang-format off
 static const struct setting_step {
 	const char *path;
 	void (*in_ip_config)(struct ip_config *config);
 	int (*on_pod_link)(const struct pod_setup *setup, struct error *err);
 	bool elsewhere;
-} steps[] = { GENERAL_SETTINGS(GENERAL) INTERFACE_SETTINGS(INTERFACE) VF_SETTINGS(VF) RDMA_SETTINGS(RDMA) };
+} steps[] = {
+	GENERAL_SETTINGS(GENERAL)
+	INTERFACE_SETTINGS(INTERFACE)
+	ETHTOOL_SETTINGS(ETHTOOL)
+	VF_SETTINGS(VF)
+	RDMA_SETTINGS(RDMA)
+};
+// clang-format on
 
 static bool is_given(const struct nic_settings *settings, const struct setting_step *step)
 {

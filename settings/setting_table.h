@@ -40,17 +40,36 @@
 	    ANYONE, READ_IN("nic/pod_setup.c"), UNDO_BY_MODE) \
 	ROW(mtu, "mtu", NUMBER, INTEGER(MTU_MIN, MTU_MAX), \
 	    ANYONE, IN_IP_CONFIG(ip_config_set_mtu), UNDO_BY_MODE) \
-	ROW(addresses, "addresses", JSON, LIST(&link_address, 16), \
+	ROW(gso_max_size, "gsoMaxSize", NUMBER, INTEGER(1, OFFLOAD_SIZE_MAX), \
+	    ANYONE, READ_IN("nic/pod_tuning.c"), UNDO_BY_MODE) \
+	ROW(gro_max_size, "groMaxSize", NUMBER, INTEGER(1, OFFLOAD_SIZE_MAX), \
+	    ANYONE, READ_IN("nic/pod_tuning.c"), UNDO_BY_MODE) \
+	ROW(promiscuous, "promiscuous", FLAG, &schema_boolean, \
+	    WITH_ALLOW("promiscuous"), READ_IN("nic/pod_tuning.c"), UNDO_BY_MODE) \
+	ROW(all_multicast, "allMulticast", FLAG, &schema_boolean, \
+	    WITH_ALLOW("allMulticast"), READ_IN("nic/pod_tuning.c"), UNDO_BY_MODE) \
+	ROW(bond, "bond", JSON, OBJECT(bond_fields, NULL), \
+	    ANYONE_BUT(SHARED_REFUSES({ .reason = "a bond needs devices of its own, and this NIC is shared" })), \
+	    READ_IN("nic/pod_bond.c"), UNDO_BY_MODE) \
+	ROW(addresses, "addresses", JSON, &link_addresses, \
 	    WITH_ALLOW("addresses", ALLOW_SUBNETS, .only_shared = true), \
 	    IN_IP_CONFIG(ip_config_add_addresses), ENDS_WITH_POD) \
-	ROW(pool, "pool", TEXT, &value_label, \
-	    ANYONE_BUT(.shared_final = true, .replaces = "interface.addresses"), \
+	ROW(pool, "pool", JSON, &pool_names, \
+	    ANYONE_BUT(.allow_key = "pools", .list = ALLOW_NAMES, .shared_final = true, \
+		       SHARED_REPLACES("interface.addresses", "interface.dhcp")), \
 	    READ_IN("plugin/claims/addresses.c"), ENDS_WITH_POD) \
+	ROW(by_ordinal, "byOrdinal", FLAG, &schema_boolean, \
+	    ANYONE, READ_IN("plugin/claims/addresses.c"), ENDS_WITH_POD) \
+	ROW(dhcp, "dhcp", FLAG, &schema_boolean, \
+	    ANYONE_BUT(SHARED_REPLACES("interface.addresses", "interface.pool")), \
+	    READ_IN("nic/attach_lease.c"), ENDS_WITH_POD) \
+	ROW(slaac, "slaac", FLAG, &schema_boolean, \
+	    ANYONE, READ_IN("nic/attach_slaac.c"), UNDO_BY_MODE) \
 	ROW(inherit, "inherit", FLAG, &schema_boolean, \
 	    ANYONE_BUT(SHARED_REFUSES( \
 		{ .reason = "the host keeps the addresses of a shared NIC; use pool or addresses" })), \
 	    IN_IP_CONFIG(ip_config_inherit), UNDO_BY_MODE) \
-	ROW(routes, "routes", JSON, LIST(OBJECT(route_fields, check_route), 128), \
+	ROW(routes, "routes", JSON, &link_routes, \
 	    ANYONE, IN_IP_CONFIG(ip_config_add_routes), ENDS_WITH_POD) \
 	ROW(rules, "rules", JSON, LIST(OBJECT(rule_fields, check_rule), 64), \
 	    ANYONE, IN_IP_CONFIG(ip_config_add_rules), ENDS_WITH_POD) \
@@ -62,12 +81,25 @@
 	    ANYONE_BUT(SHARED_GUARDS({ "*.proxy_*", .harm = "answer for the NIC's other users" }, \
 				     { "*forwarding", .harm = TURNS_OFF_LRO })), \
 	    IN_IP_CONFIG(ip_config_add_sysctls), UNDO_BY_MODE) \
-	ROW(ethtool, "ethtool", JSON, OBJECT(ethtool_fields, NULL), \
-	    ANYONE_BUT(SHARED_GUARDS({ "*lro", TURNS_OFF_LRO, "features" }, \
-				     { "large-receive-offload", TURNS_OFF_LRO, "features" })), \
-	    ON_POD_LINK(pod_setup_ethtool), UNDO_BY_MODE) \
+	ROW(vlans, "vlans", JSON, &vlan_links, \
+	    WITH_ALLOW("vlans", ALLOW_VLAN_LINKS, .items_follow = "interface"), \
+	    READ_IN("nic/pod_vlans.c"), ENDS_WITH_POD) \
 	ROW(pkey, "pkey", NUMBER, &partition_key, \
 	    WITH_ALLOW("pkeys", ALLOW_PKEYS), READ_IN("nic/pod_link.c"), UNDO_BY_MODE)
+
+#define OF_THE_WHOLE_NIC SHARED_REFUSES({ .reason = "they are the whole NIC's, and this NIC is shared" })
+
+/* Those under interface.ethtool. A private flag is the driver's to define, and some act on the whole card. */
+#define ETHTOOL_SETTINGS(ROW) \
+	ROW(private_flags, "privateFlags", JSON, &private_flags, \
+	    WITH_ALLOW("privateFlags", ALLOW_KEYS, OF_THE_WHOLE_NIC), READ_IN("nic/pod_tuning.c"), UNDO_BY_MODE) \
+	ROW(channels, "channels", JSON, OBJECT(channel_fields, NULL), \
+	    ANYONE_BUT(OF_THE_WHOLE_NIC), READ_IN("nic/pod_tuning.c"), UNDO_BY_MODE) \
+	ROW(rings, "rings", JSON, OBJECT(ring_fields, NULL), \
+	    ANYONE_BUT(OF_THE_WHOLE_NIC), READ_IN("nic/pod_tuning.c"), UNDO_BY_MODE) \
+	ROW(features, "features", JSON, &features, \
+	    ANYONE_BUT(SHARED_GUARDS({ "*lro", TURNS_OFF_LRO }, { "large-receive-offload", TURNS_OFF_LRO })), \
+	    ON_POD_LINK(pod_setup_ethtool), UNDO_BY_MODE)
 
 /* A shared NIC refuses all of these. */
 #define VF_SETTINGS(ROW) \

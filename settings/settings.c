@@ -35,22 +35,33 @@ static const json_t *given(struct nic_settings *settings, const json_t *section,
 		rows(READ_ROW)                                                                               \
 	} while (0)
 
-static void decode(struct nic_settings *settings)
+void nic_settings_refresh(struct nic_settings *settings)
 {
 	const json_t *json = settings->json;
 
 	settings->undo = 0;
 	READ_SECTION(GENERAL_SETTINGS, settings, json);
 	READ_SECTION(INTERFACE_SETTINGS, &settings->interface, json_at(json, "interface"));
+	READ_SECTION(ETHTOOL_SETTINGS, &settings->interface.ethtool, json_at(json, "interface.ethtool"));
 	READ_SECTION(VF_SETTINGS, &settings->vf, json_at(json, "vf"));
 	READ_SECTION(RDMA_SETTINGS, &settings->rdma, json_at(json, "rdma"));
-	settings->pool_gateway = json_text_at(json, "interface.poolGateway");
+	settings->pool_gateway = json_at(json, "interface.poolGateway");
+}
+
+size_t setting_count(const json_t *texts)
+{
+	return json_is_string(texts) ? 1 : json_array_size(texts);
+}
+
+const char *setting_text(const json_t *texts, size_t index)
+{
+	return json_string_value(json_is_string(texts) && index == 0 ? texts : json_array_get(texts, index));
 }
 
 void nic_settings_read(struct nic_settings *settings, json_t *json)
 {
 	settings->json = json_incref(json);
-	decode(settings);
+	nic_settings_refresh(settings);
 }
 
 void nic_settings_clear(struct nic_settings *settings)
@@ -61,13 +72,13 @@ void nic_settings_clear(struct nic_settings *settings)
 void nic_settings_set_attach(struct nic_settings *settings, enum attach attach)
 {
 	json_set_text(settings->json, "attach", attach_names[attach]);
-	decode(settings);
+	nic_settings_refresh(settings);
 }
 
 void nic_settings_set_interface_name(struct nic_settings *settings, const char *name)
 {
 	json_set_text(json_ensure_object(settings->json, "interface"), "name", name);
-	decode(settings);
+	nic_settings_refresh(settings);
 }
 
 void nic_settings_set_pool_address(struct nic_settings *settings, const char *cidr, const char *gateway)
@@ -76,13 +87,13 @@ void nic_settings_set_pool_address(struct nic_settings *settings, const char *ci
 
 	json_object_set_new(interface, "addresses", json_pack("[s]", cidr));
 	json_set_text(interface, "poolGateway", gateway);
-	decode(settings);
+	nic_settings_refresh(settings);
 }
 
 void nic_settings_set_vf_address(struct nic_settings *settings, const char *key, const char *address)
 {
 	json_set_text(json_at(settings->json, "vf"), key, address);
-	decode(settings);
+	nic_settings_refresh(settings);
 }
 
 void nic_settings_make_passive(struct nic_settings *settings)

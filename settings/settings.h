@@ -36,6 +36,9 @@ struct nic_settings {
 	GENERAL_SETTINGS(SETTING_MEMBER)
 	struct {
 		INTERFACE_SETTINGS(SETTING_MEMBER)
+		struct {
+			ETHTOOL_SETTINGS(SETTING_MEMBER)
+		} ethtool;
 	} interface;
 	struct {
 		VF_SETTINGS(SETTING_MEMBER)
@@ -44,14 +47,21 @@ struct nic_settings {
 		RDMA_SETTINGS(SETTING_MEMBER)
 	} rdma;
 
-	const char *pool_gateway; /* Prepare adds it with a pool's address. No config can say it. */
-	unsigned undo;            /* of all the settings that are given */
-	json_t *json;             /* in the normal form of plugin/config/nic_config.h */
+	const json_t *pool_gateway; /* Prepare adds it with the pools' addresses. No config can say it. */
+	unsigned undo;              /* of all the settings that are given */
+	json_t *json;               /* in the normal form of plugin/config/nic_config.h */
 };
+
+/* For pool and poolGateway, which are one text, a list of texts, or NULL. The second is NULL past the end. */
+size_t setting_count(const json_t *texts);
+const char *setting_text(const json_t *texts, size_t index);
 
 /* Takes a reference to json. */
 void nic_settings_read(struct nic_settings *settings, json_t *json);
 void nic_settings_clear(struct nic_settings *settings);
+
+/* Must follow a change to json. */
+void nic_settings_refresh(struct nic_settings *settings);
 
 /* What prepare decides where the config has left it open. */
 void nic_settings_set_attach(struct nic_settings *settings, enum attach attach);

@@ -290,7 +290,7 @@ static int find_address(struct address_search *search, const char *key, struct i
 static int reserve_from_pool(struct address_search *search, struct record_device *device,
 			     const struct record_device *earlier, struct error *err)
 {
-	const char *name = device->settings.interface.pool;
+	const char *name = setting_text(device->settings.interface.pool, 0);
 	const char *before =
 		earlier && earlier->settings.interface.pool
 			? json_string_value(json_array_get(earlier->settings.interface.addresses, 0))

@@ -3,6 +3,14 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "plugin/config/setting_access.h"
+#include "settings/settings.h"
+
+static bool has_field(const struct field *fields, const char *name)
+{
+	while (fields->name && !text_equal(fields->name, name))
+		fields++;
+	return fields->name;
+}
 
 static int read_allow(const struct type *type, const struct config_node *at, json_t **ret, struct error *err)
 {
@@ -12,7 +20,7 @@ static int read_allow(const struct type *type, const struct config_node *at, jso
 	for (size_t i = 0; i < access_row_count; i++) {
 		const struct setting_access *access = access_rows[i].access;
 
-		if (access->who == WHO_WITH_ALLOW)
+		if (access->allow_key && !has_field(fields, access->allow_key))
 			fields[count++] =
 				(struct field){ access->allow_key,
 						.type = access->list ? access->list->type : type->item };
@@ -81,5 +89,32 @@ bool allow_has_addresses(const json_t *list, const json_t *value)
 		if (!found)
 			return false;
 	}
+	return true;
+}
+
+bool allow_has_names(const json_t *list, const json_t *value)
+{
+	for (size_t i = 0; i < setting_count(value); i++)
+		if (!json_array_has_text(list, setting_text(value, i)))
+			return false;
+	return true;
+}
+
+bool allow_has_keys(const json_t *list, const json_t *value)
+{
+	const char *key;
+	json_t *unused;
+
+	json_object_foreach((json_t *)value, key, unused)
+		if (!json_array_has_text(list, key))
+			return false;
+	return true;
+}
+
+bool allow_has_vlan_links(const json_t *list, const json_t *value)
+{
+	for (size_t i = 0; i < json_array_size(value); i++)
+		if (!allow_has_number(list, json_at(json_array_get(value, i), "id")))
+			return false;
 	return true;
 }

@@ -1,5 +1,5 @@
-/* A group's allow section, which has a key for each WITH_ALLOW row of settings/setting_table.h. A key is
- * true (any value), false (none) or, where the row says so, a list. Private to this folder. */
+/* A group's allow section, which has a key for each that a row of settings/setting_table.h names. A key
+ * is true (any value), false (none) or, where the row says so, a list. Private to this folder. */
 #pragma once
 
 #include "plugin/config/nic_schema.h"
@@ -22,6 +22,9 @@ struct allow_list {
 #define ALLOW_PKEYS ALLOW_RANGES(PKEY_MAX, allow_has_pkey)
 #define ALLOW_CHOICES(of, most) ALLOW_LIST(LIST((of), (most)), allow_has_choice)
 #define ALLOW_SUBNETS ALLOW_LIST(LIST(&value_subnet, 64), allow_has_addresses)
+#define ALLOW_NAMES ALLOW_LIST(LIST(&value_label, 1024), allow_has_names)
+#define ALLOW_KEYS ALLOW_LIST(LIST(&nic_schema_private_flag, 64), allow_has_keys)
+#define ALLOW_VLAN_LINKS ALLOW_RANGES(VLAN_MAX, allow_has_vlan_links)
 
 type_reader allow_read_entry;  /* true, false, or an item */
 type_reader allow_read_ranges; /* max */
@@ -30,3 +33,6 @@ bool allow_has_number(const json_t *list, const json_t *value);
 bool allow_has_pkey(const json_t *list, const json_t *value);
 bool allow_has_choice(const json_t *list, const json_t *value);
 bool allow_has_addresses(const json_t *list, const json_t *value);
+bool allow_has_names(const json_t *list, const json_t *value);
+bool allow_has_keys(const json_t *list, const json_t *value);
+bool allow_has_vlan_links(const json_t *list, const json_t *value);

@@ -2,24 +2,33 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "plugin/config/interface_check.h"
 #include "plugin/config/nic_schema.h"
 #include "plugin/config/node_config.h"
 #include "plugin/config/setting_access.h"
 #include "plugin/config/shared_nic.h"
 #include "plugin/config/tenant.h"
 
-/* Mappings merge key by key, and all else is replaced. */
-static void merge(json_t *config, const json_t *layer)
-{
-	json_auto_t *copy = json_deep_copy(layer);
-	json_t *interface = json_at(config, "interface");
+struct merged {
+	json_t *config;
+	/* Its pool is meant for attach: vfio too. One that came before that was meant for a link. */
+	bool pool_for_vfio;
+	bool claim_by_ordinal; /* The administrator's byOrdinal is only for the claims that have a pool. */
+};
 
-	if (nic_schema_chooses_addresses(json_at(layer, "interface"))) {
-		json_object_del(interface, "addresses");
-		json_object_del(interface, "pool");
-		json_object_del(interface, "inherit");
-	}
-	json_object_update_recursive(config, copy);
+/* Mappings merge key by key, and all else is replaced. */
+static void merge(struct merged *merged, const json_t *layer)
+{
+	static const char *const address_keys[] = { "addresses", "pool", "inherit", "dhcp" };
+	json_auto_t *copy = json_deep_copy(layer);
+	json_t *interface = json_at(merged->config, "interface");
+
+	if (interface_chooses_addresses(json_at(layer, "interface")))
+		for (size_t i = 0; i < ARRAY_SIZE(address_keys); i++)
+			json_object_del(interface, address_keys[i]);
+	json_object_update_recursive(merged->config, copy);
+	if (json_at(layer, "interface.pool"))
+		merged->pool_for_vfio = text_equal(json_text_at(merged->config, "attach"), "vfio");
 }
 
 static int read_layer(const json_t *layers, size_t index, json_t **ret, struct error *err)
@@ -49,7 +58,7 @@ static int check_ambiguous(const struct nic_config_sources *sources, struct erro
 	return 0;
 }
 
-static int merge_class(const struct nic_config_sources *sources, json_t *admin, struct error *err)
+static int merge_class(const struct nic_config_sources *sources, struct merged *admin, struct error *err)
 {
 	for (size_t i = 0; i < json_array_size(sources->class_config); i++) {
 		json_auto_t *layer = NULL;
@@ -62,9 +71,10 @@ static int merge_class(const struct nic_config_sources *sources, json_t *admin, 
 	return check_ambiguous(sources, err);
 }
 
-/* Adds the claim's layers to config, which holds what the group and the class said. */
-static int merge_claim(const struct nic_config_sources *sources, json_t *config, struct error *err)
+/* Adds the claim's layers to what the group and the class said. */
+static int merge_claim(const struct nic_config_sources *sources, struct merged *merged, struct error *err)
 {
+	json_t *config = merged->config;
 	json_auto_t *admin = json_deep_copy(config);
 	json_auto_t *asked = json_object();
 	struct config_node at = { .value = asked };
@@ -76,25 +86,32 @@ static int merge_claim(const struct nic_config_sources *sources, json_t *config,
 		rc = rc ?: tenant_check(sources, admin, layer, err);
 		if (rc < 0)
 			return rc;
-		merge(asked, layer);
-		merge(config, layer);
+		merge(&(struct merged){ .config = asked }, layer);
+		merge(merged, layer);
 	}
+	merged->pool_for_vfio |= json_at(asked, "interface.pool") != NULL;
+	merged->claim_by_ordinal = json_true_at(asked, "interface.byOrdinal");
 	return nic_schema_check_attach(&at, asked, json_text_at(config, "attach"), err);
 }
 
 /* Removes what only served to cancel an earlier layer. */
-static void prune(json_t *config)
+static void prune(const struct merged *merged)
 {
+	json_t *config = merged->config;
 	const char *attach = json_text_at(config, "attach"), *key;
 	json_t *interface = json_at(config, "interface"), *value;
 	void *next;
 
 	/* A group's or a class's interface settings are for the claims that attach one. */
 	json_object_foreach_safe(interface, next, key, value) {
-		if ((attach && !text_equal(attach, "pod")) || json_is_false(value) ||
+		if (!interface_suits_attach(key, attach) || json_is_false(value) ||
 		    (json_is_array(value) && !json_array_size(value)))
 			json_object_del(interface, key);
 	}
+	if (text_equal(attach, "vfio") && !merged->pool_for_vfio)
+		json_object_del(interface, "pool");
+	if (!interface_has_pool(interface) && !merged->claim_by_ordinal)
+		json_object_del(interface, "byOrdinal");
 	json_object_foreach_safe(config, next, key, value) {
 		if (access_is_section(key) && !json_object_size(value))
 			json_object_del(config, key);
@@ -106,7 +123,7 @@ static int check_whole(const json_t *config, const struct nic_config_sources *so
 		       struct error *err)
 {
 	static const char *const need_vlan[] = { "vf.qos", "vf.vlanProto" };
-	struct config_node at = { .value = config };
+	struct config_node at = { .value = config }, interface = config_node_member(&at, "interface");
 
 	for (size_t i = 0; i < ARRAY_SIZE(need_vlan); i++) {
 		if (json_at(config, need_vlan[i]) && !json_at(config, "vf.vlan"))
@@ -117,23 +134,26 @@ static int check_whole(const json_t *config, const struct nic_config_sources *so
 	int rc = !sources->shared ? 0
 		 : sources->admin ? shared_nic_check_defaults(&at, config, err)
 				  : shared_nic_check_merged(&at, config, err);
+	if (rc == 0 && !sources->admin)
+		rc = interface_check_complete(&interface, interface.value, err);
 	return rc ?: schema_read(&nic_schema_settings, &at, ret, err);
 }
 
 int nic_config_resolve(const struct nic_config_sources *sources, json_t **ret, struct error *err)
 {
 	json_auto_t *config = json_object();
+	struct merged merged = { .config = config };
 
 	if (sources->group && sources->group->defaults)
-		merge(config, sources->group->defaults);
+		merge(&merged, sources->group->defaults);
 
-	int rc = merge_class(sources, config, err);
+	int rc = merge_class(sources, &merged, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "the class's NicConfig");
-	rc = merge_claim(sources, config, err);
+	rc = merge_claim(sources, &merged, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "the claim's NicConfig");
-	prune(config);
+	prune(&merged);
 	rc = check_whole(config, sources, ret, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "the NicConfig of group, class and claim together");

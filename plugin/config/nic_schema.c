@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "plugin/config/container_schema.h"
+#include "plugin/config/interface_check.h"
 #include "plugin/config/values.h"
 #include "settings/settings.h"
 
@@ -145,9 +146,14 @@ static int check_rule(const struct config_node *at, json_t *rule, struct error *
 	return check_family(at, rule, "source", err);
 }
 
+static json_t *parse_gateway(const char *text)
+{
+	return strcasecmp(text, "pool") == 0 ? json_string("pool") : value_host_ip.parse(text);
+}
+
 static const struct field route_fields[] = {
 	{ "destination", .type = &value_subnet, .required = true },
-	{ "gateway", .type = &value_host_ip },
+	{ "gateway", .type = TEXT(parse_gateway, "a unicast IP address with no prefix length, or pool") },
 	{ "source", .type = &value_host_ip },
 	{ "table", .type = &table_number },
 	{ "metric", .type = INTEGER(0, UINT32_MAX) },
@@ -184,11 +190,56 @@ static const struct field vrf_fields[] = {
 	{ 0 },
 };
 
-static const struct field ethtool_fields[] = {
-	{ "features", .type = MAP(TEXT(parse_feature_name, "a name that `ethtool -k` lists, such as rx-gro"),
-				  &schema_boolean, 64) },
+static const struct field bond_fields[] = {
+	{ "name", .type = &link_name },
+	{ "mode", .type = CHOICE("active-backup", "balance-rr", "balance-xor", "broadcast", "802.3ad",
+				 "balance-tlb", "balance-alb") },
+	{ "miimon", .type = INTEGER(0, 60000) },
 	{ 0 },
 };
+
+static const struct type features = {
+	.read = schema_map,
+	.key = TEXT(parse_feature_name, "a name that `ethtool -k` lists, such as rx-gro"),
+	.item = &schema_boolean,
+	.max = 64,
+};
+
+/* Drivers name their flags freely, some with capitals and spaces. */
+static json_t *parse_flag_name(const char *text)
+{
+	return *text && strlen(text) < 32 && value_is_printable(text) ? json_string(text) : NULL;
+}
+
+const struct type nic_schema_private_flag = {
+	.read = schema_text,
+	.parse = parse_flag_name,
+	.accepts = "a name that `ethtool --show-priv-flags` lists",
+};
+static const struct type private_flags = {
+	.read = schema_map,
+	.key = &nic_schema_private_flag,
+	.item = &schema_boolean,
+	.max = 32,
+};
+
+static const struct field ring_fields[] = {
+	{ "rx", .type = INTEGER(1, INT32_MAX) },
+	{ "rxMini", .type = INTEGER(0, INT32_MAX) },
+	{ "rxJumbo", .type = INTEGER(0, INT32_MAX) },
+	{ "tx", .type = INTEGER(1, INT32_MAX) },
+	{ 0 },
+};
+
+static const struct field channel_fields[] = {
+	{ "rx", .type = INTEGER(0, UINT16_MAX) },
+	{ "tx", .type = INTEGER(0, UINT16_MAX) },
+	{ "other", .type = INTEGER(0, UINT16_MAX) },
+	{ "combined", .type = INTEGER(0, UINT16_MAX) },
+	{ 0 },
+};
+
+static const struct field ethtool_fields[] = { ETHTOOL_SETTINGS(SETTING_FIELD){ 0 } };
 
 static const struct type sysctls = {
 	.read = schema_map,
@@ -209,81 +260,48 @@ static const struct type partition_key = {
 	.accepts = "a partition key from 0x0001 to 0xffff, other than 0x8000",
 };
 
-static const struct field interface_fields[] = { INTERFACE_SETTINGS(SETTING_FIELD){ 0 } };
+static const struct type link_addresses = { .read = schema_list, .item = &link_address, .max = 16 };
+static const struct type link_routes = { .read = schema_list,
+					 .item = OBJECT(route_fields, check_route),
+					 .max = 128 };
 
-static int address_sources(const json_t *interface)
+/* One name alone is not a list in the normal form. */
+static int read_pool_names(const struct type *type, const struct config_node *at, json_t **ret,
+			   struct error *err)
 {
-	return !!json_at(interface, "addresses") + !!json_at(interface, "pool") +
-	       json_true_at(interface, "inherit");
-}
+	json_auto_t *names = NULL;
+	int rc = schema_list(type, at, &names, err);
 
-bool nic_schema_chooses_addresses(const json_t *interface)
-{
-	return address_sources(interface) > 0;
-}
-
-static int check_addresses(const struct config_node *at, const json_t *interface, struct error *err)
-{
-	const json_t *addresses = json_at(interface, "addresses");
-
-	if (address_sources(interface) > 1)
-		return config_node_fail(at, err, "addresses, pool and inherit are alternatives; keep one");
-	for (size_t i = 0; i < json_array_size(addresses); i++) {
-		struct ip address = value_ip(json_array_get(addresses, i));
-
-		for (size_t j = 0; j < i; j++) {
-			struct ip earlier = value_ip(json_array_get(addresses, j));
-
-			if (ip_compare(&address, &earlier) == 0)
-				return member_fail(at, "addresses", err, "%s is there twice",
-						   ip_text(&address).text);
-		}
-	}
-	return 0;
-}
-
-/* Looks at a list of addresses, or of objects with a destination. */
-static bool has_ipv6(const json_t *list)
-{
-	for (size_t i = 0; i < json_array_size(list); i++) {
-		const json_t *item = json_array_get(list, i);
-
-		if (value_ip(json_at(item, "destination") ?: item).family == AF_INET6)
-			return true;
-	}
-	return false;
-}
-
-static int check_in_vrf(const struct config_node *at, const json_t *interface, struct error *err)
-{
-	json_int_t table = json_int_at(interface, "vrf.table", 0);
-	const json_t *routes = json_at(interface, "routes");
-
-	if (json_array_size(json_at(interface, "rules")))
-		return member_fail(at, "rules", err,
-				   "cannot go with vrf, which brings its own; keep one of the two");
-	if (text_equal(json_text_at(interface, "name"), json_text_at(interface, "vrf.name")))
-		return member_fail(at, "vrf", err, "needs a name other than the interface's");
-	for (size_t i = 0; i < json_array_size(routes); i++) {
-		if (json_int_at(json_array_get(routes, i), "table", table) != table)
-			return member_fail(at, "routes", err,
-					   "go into the VRF's table; leave their own table out");
-	}
-	return 0;
-}
-
-static int check_interface(const struct config_node *at, json_t *interface, struct error *err)
-{
-	bool ipv6 = has_ipv6(json_at(interface, "addresses")) || has_ipv6(json_at(interface, "routes")) ||
-		    has_ipv6(json_at(interface, "neighbors"));
-	int rc = check_addresses(at, interface, err);
-
-	if (rc == 0 && ipv6 && json_int_at(interface, "mtu", MTU_MAX) < MTU_MIN_IPV6)
-		rc = member_fail(at, "mtu", err, "IPv6 needs at least %d", MTU_MIN_IPV6);
-	if (rc == 0 && json_at(interface, "vrf"))
-		rc = check_in_vrf(at, interface, err);
+	for (size_t i = 0; i < json_array_size(names); i++)
+		for (size_t j = 0; j < i; j++)
+			if (json_equal(json_array_get(names, i), json_array_get(names, j)))
+				return config_node_fail(at, err, "%s is there twice", setting_text(names, i));
+	if (rc == 0)
+		*ret = json_incref(json_array_size(names) == 1 ? json_array_get(names, 0) : names);
 	return rc;
 }
+
+static const struct type pool_names = { .read = read_pool_names, .item = &value_label, .max = 16 };
+
+static const struct field vlan_fields[] = {
+	{ "id", .type = INTEGER(1, VLAN_MAX), .required = true },
+	{ "name", .type = &link_name },
+	{ "addresses", .type = &link_addresses },
+	{ "pool", .type = &pool_names },
+	{ "routes", .type = &link_routes },
+	{ 0 },
+};
+static const struct type vlan_links = { .read = schema_list,
+					.item = OBJECT(vlan_fields, interface_check_vlan),
+					.max = 64 };
+
+// clang-format off
+static const struct field interface_fields[] = {
+	INTERFACE_SETTINGS(SETTING_FIELD)
+	{ "ethtool", .type = OBJECT(ethtool_fields, NULL) },
+	{ 0 },
+};
+// clang-format on
 
 const struct type nic_schema_vlan_protocol = {
 	.read = schema_choice,
@@ -324,7 +342,7 @@ static const struct field config_fields[] = {
 	{ "apiVersion", .type = CHOICE(CONFIG_API_VERSION) },
 	{ "kind", .type = CHOICE("NicConfig") },
 	GENERAL_SETTINGS(SETTING_FIELD)
-	{ "interface", .type = OBJECT(interface_fields, check_interface) },
+	{ "interface", .type = OBJECT(interface_fields, interface_check) },
 	{ "vf", .type = OBJECT(vf_fields, check_vf) },
 	{ "rdma", .type = OBJECT(rdma_fields, NULL) },
 	{ 0 },
@@ -343,7 +361,7 @@ int nic_schema_check_attach(const struct config_node *at, const json_t *config, 
 	json_object_foreach(json_at(config, "interface"), key, value) {
 		bool asks_nothing = json_is_false(value) || (json_is_array(value) && !json_array_size(value));
 
-		if (!asks_nothing)
+		if (!asks_nothing && !interface_suits_attach(key, attach))
 			return member_fail(&interface, key, err,
 					   "has no effect with attach: %s; remove it, or use attach: pod",
 					   attach);

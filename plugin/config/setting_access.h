@@ -26,23 +26,25 @@ struct shared_refusal {
 struct shared_guard {
 	const char *pattern; /* for fnmatch() */
 	const char *harm;    /* completes "NAME could ..." */
-	const char *map;     /* the mapping's key within the setting; NULL if the setting is the mapping */
 };
 
 struct setting_access {
 	enum who who;
 
-	/* For WHO_WITH_ALLOW. */
+	/* For WHO_WITH_ALLOW. A setting that is open to anyone may have a key too, which then binds the
+	 * claims on a group whose allow has it. */
 	const char *allow_key;
 	const struct allow_list *list; /* what allow may give besides true and false, or NULL */
 	const char *only_value;        /* Anyone may choose among the other values. */
-	bool only_shared;              /* Anyone may set it on a device that is not shared. */
+	bool only_shared;              /* On a device that is not shared, it is open to anyone. */
+	const char *items_follow;      /* It is a list, whose items' keys follow the rows of this section. */
 
-	/* On a shared NIC. The two arrays end in a zeroed entry. */
+	/* On a shared NIC. The arrays end in a zeroed entry. */
 	const struct shared_refusal *shared_refusals;
 	const struct shared_guard *shared_guards;
-	bool shared_final;    /* A claim may not change what the group or the class has set, */
-	const char *replaces; /* nor set it if they have set this other path, which it would replace. */
+	bool shared_final; /* A claim may not change what the group or the class has set, */
+	const char *const
+		*replaces; /* nor set it if they have set one of these paths, which it would replace. */
 };
 
 /* What the column may hold. Further arguments are members of struct setting_access. */
@@ -54,9 +56,10 @@ struct setting_access {
 #define ANYONE_BUT(...) ACCESS(.who = WHO_ANYONE, __VA_ARGS__)
 #define SHARED_REFUSES(...) .shared_refusals = ((const struct shared_refusal[]){ __VA_ARGS__, { 0 } })
 #define SHARED_GUARDS(...) .shared_guards = ((const struct shared_guard[]){ __VA_ARGS__, { 0 } })
+#define SHARED_REPLACES(...) .replaces = ((const char *const[]){ __VA_ARGS__, NULL })
 
 struct access_row {
-	const char *section; /* NULL at the top of a NicConfig */
+	const char *section; /* a path; NULL at the top of a NicConfig */
 	const char *key, *path;
 	const struct setting_access *access;
 };
@@ -64,8 +67,8 @@ struct access_row {
 extern const struct access_row access_rows[];
 extern const size_t access_row_count;
 
-/* Whether a key at the top of a NicConfig holds settings, as against being one. */
-bool access_is_section(const char *key);
+/* Whether a path in a NicConfig holds settings, as against being one. */
+bool access_is_section(const char *path);
 
 /* ADMIN_ONLY for a path that has no row. */
 const struct setting_access *access_of(const char *path);

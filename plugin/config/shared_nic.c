@@ -1,21 +1,35 @@
 #include "plugin/config/shared_nic.h"
 
+#include <string.h>
+
 #include "base/json.h"
 #include "base/text.h"
 #include "plugin/config/setting_access.h"
+
+/* Fails at the node that the dotted path leads to. */
+static int fail_at(const struct config_node *at, const char *path, const char *reason, struct error *err)
+{
+	AUTO_FREE char *outer = xstrdup(path);
+	char *inner = outer;
+	struct config_node nodes[4] = { *at };
+	size_t depth = 0;
+
+	for (; inner && depth + 1 < ARRAY_SIZE(nodes); depth++)
+		nodes[depth + 1] = config_node_member(&nodes[depth], strsep(&inner, "."));
+	return config_node_fail(&nodes[depth], err, "%s", reason);
+}
 
 static int check_row(const struct config_node *at, const struct access_row *row, const json_t *value,
 		     bool defaults, struct error *err)
 {
 	const struct shared_refusal *refusal = row->access->shared_refusals;
-	struct config_node section = row->section ? config_node_member(at, row->section) : *at;
 
 	for (; refusal && refusal->reason; refusal++) {
 		bool asked = refusal->value ? text_equal(json_string_value(value), refusal->value)
 					    : value && !json_is_false(value);
 
 		if (asked && !(defaults && refusal->fine_as_default))
-			return member_fail(&section, row->key, err, "%s", refusal->reason);
+			return fail_at(at, row->path, refusal->reason, err);
 	}
 	return 0;
 }

@@ -23,7 +23,7 @@ const char *tenant_guarded_setting(const json_t *config, bool shared)
 	return NULL;
 }
 
-/* A value, or a list of values or of ranges, as a person would write it. */
+/* A value, or a list of values, ranges or VLAN links, as a person would write it. */
 static char *show(const json_t *value)
 {
 	char *text = NULL;
@@ -35,7 +35,9 @@ static char *show(const json_t *value)
 		json_t *item = json_array_get(value, i);
 		json_int_t first, last;
 
-		if (json_unpack(item, "[II]", &first, &last) < 0)
+		if (json_is_object(item))
+			text_append(&text, ", ", "%lld", json_int_at(item, "id", 0));
+		else if (json_unpack(item, "[II]", &first, &last) < 0)
 			text_append(&text, ", ", "%s", json_string_value(item));
 		else if (first == last)
 			text_append(&text, ", ", "%lld", first);
@@ -87,20 +89,17 @@ static int check_allowed(const char *path, const struct setting_access *access, 
 			 group ? group->name : "");
 }
 
-static int check_shared_guard(const char *path, const struct shared_guard *guard, const json_t *admin,
+static int check_shared_guard(const char *path, const struct shared_guard *guard, const json_t *fixed,
 			      const json_t *asked, struct error *err)
 {
-	AUTO_FREE char *map = guard->map ? xasprintf("%s.%s", path, guard->map) : xstrdup(path);
-	const json_t *names = guard->map ? json_at(asked, guard->map) : asked;
 	const char *name;
 	json_t *value;
 
-	json_object_foreach((json_t *)names, name, value) {
-		if (fnmatch(guard->pattern, name, 0) == 0 &&
-		    !json_equal(value, json_object_get(json_at(admin, map), name)))
+	json_object_foreach((json_t *)asked, name, value) {
+		if (fnmatch(guard->pattern, name, 0) == 0 && !json_equal(value, json_object_get(fixed, name)))
 			return error_set(err, -EPERM,
-					 "%s: %s could %s; only the class or the group may set it", map, name,
-					 guard->harm);
+					 "%s: %s could %s; only the class or the group may set it", path,
+					 name, guard->harm);
 	}
 	return 0;
 }
@@ -108,16 +107,61 @@ static int check_shared_guard(const char *path, const struct shared_guard *guard
 static int check_shared(const char *path, const struct setting_access *access, const json_t *admin,
 			const json_t *asked, struct error *err)
 {
-	const json_t *replaced = access->replaces ? json_at(admin, access->replaces) : NULL;
 	const json_t *fixed = json_at(admin, path);
+	bool replaces = !json_is_false(asked) && !json_equal(asked, fixed);
 	int rc = 0;
 
-	if (replaced)
-		return refuse_final(access->replaces, replaced, err);
+	for (const char *const *other = access->replaces; replaces && other && *other; other++) {
+		const json_t *replaced = json_at(admin, *other);
+
+		if (replaced && !json_is_false(replaced))
+			return refuse_final(*other, replaced, err);
+	}
 	if (access->shared_final && fixed && !json_equal(asked, fixed))
 		return refuse_final(path, fixed, err);
 	for (const struct shared_guard *guard = access->shared_guards; guard && guard->pattern; guard++)
-		rc = rc ?: check_shared_guard(path, guard, admin, asked, err);
+		rc = rc ?: check_shared_guard(path, guard, fixed, asked, err);
+	return rc;
+}
+
+/* Judges a value that differs from the administrator's, which may be NULL. */
+static int check_change(const struct nic_config_sources *sources, const struct setting_access *access,
+			const char *path, const json_t *fixed, const json_t *asked, struct error *err)
+{
+	const struct group *group = sources->group;
+
+	if (!is_guarded(access, asked, sources->shared) && !is_guarded(access, fixed, sources->shared)) {
+		bool bound = !access->only_value && group && access->allow_key &&
+			     json_object_get(group->allow, access->allow_key);
+
+		return bound ? check_allowed(path, access, group, asked, err) : 0;
+	}
+	if (access->who == WHO_MAY_TIGHTEN)
+		return check_limit(path, json_integer_value(fixed), json_integer_value(asked), err);
+	if (fixed)
+		return refuse_final(path, fixed, err);
+	if (access->who == WHO_WITH_ALLOW)
+		return check_allowed(path, access, group, asked, err);
+	return error_set(err, -EPERM, "%s: only the class or the device's group may set it", path);
+}
+
+static int check_items(const struct nic_config_sources *sources, const char *path, const char *section,
+		       const json_t *items, struct error *err)
+{
+	int rc = 0;
+
+	for (size_t i = 0; i < json_array_size(items); i++) {
+		for (const struct access_row *row = access_rows; row < access_rows + access_row_count;
+		     row++) {
+			const json_t *asked = json_object_get(json_array_get(items, i), row->key);
+
+			if (!asked || !text_equal(row->section, section))
+				continue;
+
+			AUTO_FREE char *inner = xasprintf("%s[%zu].%s", path, i, row->key);
+			rc = rc ?: check_change(sources, row->access, inner, NULL, asked, err);
+		}
+	}
 	return rc;
 }
 
@@ -130,28 +174,26 @@ static int check_setting(const struct nic_config_sources *sources, const json_t 
 
 	if (rc < 0 || json_equal(asked, fixed))
 		return rc;
-	if (!is_guarded(access, asked, sources->shared) && !is_guarded(access, fixed, sources->shared))
-		return 0;
-	if (access->who == WHO_MAY_TIGHTEN)
-		return check_limit(path, json_integer_value(fixed), json_integer_value(asked), err);
-	if (fixed)
-		return refuse_final(path, fixed, err);
-	if (access->who == WHO_WITH_ALLOW)
-		return check_allowed(path, access, sources->group, asked, err);
-	return error_set(err, -EPERM, "%s: only the class or the device's group may set it", path);
+	rc = check_change(sources, access, path, fixed, asked, err);
+	if (rc == 0 && access->items_follow)
+		rc = check_items(sources, path, access->items_follow, asked, err);
+	return rc;
 }
 
 static int check_section(const struct nic_config_sources *sources, const json_t *admin, const char *name,
-			 json_t *section, struct error *err)
+			 const json_t *section, struct error *err)
 {
 	const char *key;
 	json_t *asked;
 	int rc = 0;
 
-	json_object_foreach(section, key, asked) {
-		AUTO_FREE char *path = xasprintf("%s.%s", name, key);
+	json_object_foreach((json_t *)section, key, asked) {
+		AUTO_FREE char *path = name ? xasprintf("%s.%s", name, key) : xstrdup(key);
 
-		rc = rc ?: check_setting(sources, admin, path, asked, err);
+		if (access_is_section(path))
+			rc = rc ?: check_section(sources, admin, path, asked, err);
+		else
+			rc = rc ?: check_setting(sources, admin, path, asked, err);
 	}
 	return rc;
 }
@@ -159,15 +201,5 @@ static int check_section(const struct nic_config_sources *sources, const json_t 
 int tenant_check(const struct nic_config_sources *sources, const json_t *admin, const json_t *claim,
 		 struct error *err)
 {
-	const char *key;
-	json_t *value;
-	int rc = 0;
-
-	json_object_foreach((json_t *)claim, key, value) {
-		if (access_is_section(key))
-			rc = rc ?: check_section(sources, admin, key, value, err);
-		else
-			rc = rc ?: check_setting(sources, admin, key, value, err);
-	}
-	return rc;
+	return check_section(sources, admin, NULL, claim, err);
 }

@@ -42,7 +42,8 @@ static json_t *layers_of(const char *items)
 static void try(struct example example)
 {
 	AUTO_FREE char *file =
-		xasprintf("{apiVersion: nic.dra/v1, kind: NodeConfig, groups: {name: g, select: {}, %s}}",
+		xasprintf("{apiVersion: nic.dra/v1, kind: NodeConfig, groups: {name: g, select: {}, %s}, "
+			  "addressPools: [{name: p, subnet: 10.1.0.0/24}, {name: q, subnet: 10.2.0.0/24}]}",
 			  example.group ?: "");
 	AUTO(drop_node_config) struct node_config *config = NULL;
 	json_auto_t *class = layers_of(example.class);
@@ -309,6 +310,125 @@ static void the_rule_at_its_edges(void **state)
 	TRY_ALL(examples);
 }
 
+#define REFUSED(fields, why)                                                                                 \
+	{                                                                                                    \
+		.class = INTERFACE(fields), .fails = (why)                                                   \
+	}
+#define KEPT(fields) .claim = INTERFACE(fields), .gives = INTERFACE(fields)
+
+static void a_link_that_contradicts_itself_is_refused(void **state)
+{
+	static const struct example examples[] = {
+		REFUSED("dhcp: true, addresses: [192.0.2.7/24]", "interface.dhcp: gives the link its IPv4"),
+		REFUSED("dhcp: true, inherit: true", "interface.dhcp: cannot go with inherit"),
+		{ KEPT("dhcp: true, slaac: true, addresses: ['2001:db8::7/64']") },
+		REFUSED("slaac: true, mtu: 1000", "interface.mtu: IPv6 needs at least 1280"),
+		REFUSED("pool: [p, q, p]", "interface.pool: p is there twice"),
+		REFUSED("byOrdinal: 1", "interface.byOrdinal"),
+		{ .claim = INTERFACE("byOrdinal: true"), .fails = "interface.byOrdinal: needs a pool" },
+		REFUSED("routes: {destination: 10.0.0.0/8, gateway: pool}",
+			"interface.routes[0].gateway: the link has no pool"),
+		REFUSED("pool: p, vlans: {id: 5, routes: {destination: 10.0.0.0/8, gateway: pool}}",
+			"interface.vlans[0].routes[0].gateway: the link has no pool"),
+		REFUSED("bond: {mode: fast}", "interface.bond.mode"),
+		REFUSED("bond: {name: a}, name: a", "interface.bond: needs a name other than"),
+		REFUSED("bond: {name: a}, vrf: {name: a}", "interface.bond: needs a name other than"),
+		REFUSED("bond: {name: a}, inherit: true", "interface.bond: cannot go with inherit"),
+		REFUSED("vlans: [{id: 0}]", "interface.vlans[0].id: 0 is not accepted"),
+		REFUSED("vlans: [{id: 5}, {id: 5}]", "interface.vlans[1].id: 5 is there twice"),
+		REFUSED("vlans: [{id: 5, name: a}, {id: 6, name: a}]", "vlans[1].name: a is there twice"),
+		REFUSED("bond: {name: a}, vlans: {id: 5, name: a}", "a is interface.bond.name too"),
+		REFUSED("vlans: {id: 5, pool: p, addresses: 192.0.2.7/24}",
+			"addresses and pool are alternatives"),
+		REFUSED("mtu: 1000, vlans: {id: 5, addresses: '2001:db8::7/64'}", "IPv6 needs at least"),
+		REFUSED("ethtool: {rings: {rx: 0}}", "interface.ethtool.rings.rx: 0 is not accepted"),
+		{ SHARED, INTERFACE("ethtool: {rings: {rx: 64}}"),
+		  .fails = "interface.ethtool.rings: they are" },
+		{ SHARED, INTERFACE("bond: {name: a}"), .fails = "interface.bond: a bond needs devices" },
+	};
+
+	(void)state;
+	TRY_ALL(examples);
+}
+
+static void a_later_source_of_addresses_replaces_an_earlier_one(void **state)
+{
+	static const struct example examples[] = {
+		{ .claim = INTERFACE("pool: [p]"), .gives = INTERFACE("pool: p") },
+		{ .class = INTERFACE("pool: p"), KEPT("pool: [q, r]") },
+		{ .class = INTERFACE("pool: p"), KEPT("dhcp: true") },
+		{ .class = INTERFACE("dhcp: true"), KEPT("addresses: [192.0.2.7/24]") },
+		{ .class = INTERFACE("pool: p"),
+		  INTERFACE("slaac: true"),
+		  .gives = INTERFACE("pool: p, slaac: true") },
+		{ .class = INTERFACE("pool: p"), INTERFACE("pool: []"), .gives = "{}" },
+		{ .class = INTERFACE("pool: p, byOrdinal: true"), KEPT("addresses: [192.0.2.7/24]") },
+		{ .class = INTERFACE("byOrdinal: true"),
+		  INTERFACE("pool: p"),
+		  .gives = INTERFACE("pool: p, byOrdinal: true") },
+		{ .class = INTERFACE("pool: p"),
+		  INTERFACE("routes: {destination: 10.0.0.0/8, gateway: pool}"),
+		  .gives = INTERFACE("pool: p, routes: [{destination: 10.0.0.0/8, gateway: pool}]") },
+	};
+
+	(void)state;
+	TRY_ALL(examples);
+}
+
+static void vfio_keeps_only_a_pool_that_was_named_for_it(void **state)
+{
+	static const char both[] = "{attach: vfio, interface: {pool: p}}";
+	static const struct example examples[] = {
+		{ "defaults: {interface: {mtu: 9000}}", both, .gives = both },
+		{ .class = "{attach: vfio}", INTERFACE("pool: p"), .gives = both },
+		{ "allow: {vfio: true}", .claim = INTERFACE("pool: p") ", {attach: vfio}", .gives = both },
+		{ "defaults: {interface: {pool: p, byOrdinal: true}}", "{attach: vfio}",
+		  .gives = "{attach: vfio}" },
+		{ .class = "{attach: none, interface: {pool: p}}",
+		  .fails = "has no effect with attach: none" },
+	};
+
+	(void)state;
+	TRY_ALL(examples);
+}
+
+static void allow_binds_pools_and_addresses_where_it_names_them(void **state)
+{
+	static const struct example examples[] = {
+		{ "allow: {vlans: true}", KEPT("pool: p") },
+		{ "allow: {vlans: true}", KEPT("addresses: [192.0.2.7/24]") },
+		{ "allow: {pools: true}", KEPT("pool: p") },
+		{ "allow: {pools: false}", .claim = INTERFACE("pool: p"),
+		  .fails = "interface.pool: p is not allowed" },
+		{ "allow: {addresses: 192.0.2.0/25}", KEPT("addresses: [192.0.2.7/24]") },
+		{ "allow: {addresses: 192.0.2.0/25}", .claim = INTERFACE("addresses: 192.0.2.200/24"),
+		  .fails = "allow.addresses of group g is 192.0.2.0/25" },
+		{ "allow: {addresses: false, vlans: true}",
+		  .claim = INTERFACE("vlans: {id: 5, addresses: 192.0.2.7/24}"),
+		  .fails = "interface.vlans[0].addresses: 192.0.2.7/24 is not allowed" },
+		{ SHARED "allow: {vlans: true}",
+		  .claim = INTERFACE("vlans: {id: 5, addresses: 192.0.2.7/24}"),
+		  .fails = "interface.vlans[0].addresses: 192.0.2.7/24 is not allowed" },
+		{ "allow: {pools: false, vlans: true}",
+		  .claim = INTERFACE("vlans: [{id: 4}, {id: 5, pool: p}]"),
+		  .fails = "interface.vlans[1].pool: p is not allowed" },
+		{ "allow: {pools: false}", INTERFACE("pool: p"), KEPT("pool: p") },
+		{ "allow: {vlans: 5-6}", .claim = INTERFACE("vlans: [{id: 5}, {id: 7}]"),
+		  .fails = "interface.vlans: 5, 7 is not allowed; allow.vlans of group g is 5-6" },
+		{ SHARED, INTERFACE("pool: p"), INTERFACE("dhcp: true"),
+		  .fails = "interface.pool: the class or" },
+		{ SHARED, INTERFACE("dhcp: true"), INTERFACE("pool: p"),
+		  .fails = "interface.dhcp: the class or" },
+		{ "allow: {pools: [p, q]}", INTERFACE("pool: p"), KEPT("pool: q") },
+		{ "allow: {pools: [p, q]}", KEPT("pool: [q, p]") },
+		{ "allow: {pools: [p, q]}", .claim = INTERFACE("pool: [p, r]"),
+		  .fails = "interface.pool: p, r is not allowed; allow.pools of group g is p, q" },
+	};
+
+	(void)state;
+	TRY_ALL(examples);
+}
+
 static void a_shared_nic_refuses_what_would_take_it_whoever_asks(void **state)
 {
 	static const char *const cases[][2] = {
@@ -342,6 +462,10 @@ int main(void)
 		cmocka_unit_test(text_from_the_api_is_taken_whole),
 		cmocka_unit_test(later_layers_win_field_by_field),
 		cmocka_unit_test(the_rule_at_its_edges),
+		cmocka_unit_test(a_link_that_contradicts_itself_is_refused),
+		cmocka_unit_test(a_later_source_of_addresses_replaces_an_earlier_one),
+		cmocka_unit_test(vfio_keeps_only_a_pool_that_was_named_for_it),
+		cmocka_unit_test(allow_binds_pools_and_addresses_where_it_names_them),
 		cmocka_unit_test(a_shared_nic_refuses_what_would_take_it_whoever_asks),
 	};
 

@@ -21,6 +21,7 @@ static const struct {
 } steps[] = {
 	GENERAL_SETTINGS(STEP_ROW)
 	INTERFACE_SETTINGS(STEP_ROW)
+	ETHTOOL_SETTINGS(STEP_ROW)
 	VF_SETTINGS(STEP_ROW)
 	RDMA_SETTINGS(STEP_ROW)
 };
@@ -76,27 +77,32 @@ static void no_setting_of_a_vf_is_open_to_anyone(void **state)
 	}
 }
 
-static const struct type *type_of(const struct type *object, const char *key)
+static const struct type *type_of(const struct access_row *row)
 {
-	const struct field *field = object->fields;
+	const struct type *type = &nic_schema_settings;
+	AUTO_FREE char *path = xstrdup(row->path);
 
-	while (field->name && !text_equal(field->name, key))
-		field++;
-	assert_non_null(field->type);
-	return field->type;
+	for (char *rest = path; rest;) {
+		const struct field *field = type->fields;
+		const char *key = strsep(&rest, ".");
+
+		while (field->name && !text_equal(field->name, key))
+			field++;
+		type = field->type;
+		assert_non_null(type);
+	}
+	return type;
 }
 
 /* Two values in normal form that the row's type accepts. If only one value is guarded, it is the first. */
 static json_t *two_values(const struct access_row *row)
 {
-	const struct type *section =
-		row->section ? type_of(&nic_schema_settings, row->section) : &nic_schema_settings;
-	const struct type *type = type_of(section, row->key);
+	const struct type *type = type_of(row);
 	json_auto_t *candidates =
 		parse_json("[true, false, 1, 2, 1500, 9000, 'a', 'b', '192.0.2.7/24', '192.0.2.8/24', "
 			   "'02:00:00:00:00:01', "
 			   "'02:00:00:00:00:02', '02:00:00:00:00:00:00:01', '02:00:00:00:00:00:00:02', "
-			   "{'A': '1'}, {'A': '2'}]");
+			   "{'A': '1'}, {'A': '2'}, {'a': true}, {'b': true}, {'id': 1}, {'id': 2}]");
 	json_t *values = json_array();
 
 	for (const char *const *choice = type->choices; choice && *choice; choice++)
@@ -122,10 +128,12 @@ static json_t *layers_with(const struct access_row *row, json_t *value)
 {
 	json_t *layer = json_pack("{ss ss}", "apiVersion", "nic.dra/v1", "kind", "NicConfig");
 	json_t *layers = json_pack("[o]", layer);
+	AUTO_FREE char *section = xstrdup(row->section);
 
+	for (char *rest = section; value && rest;)
+		layer = json_ensure_object(layer, strsep(&rest, "."));
 	if (value)
-		json_object_set(row->section ? json_ensure_object(layer, row->section) : layer, row->key,
-				value);
+		json_object_set(layer, row->key, value);
 	return layers;
 }
 
@@ -187,6 +195,19 @@ static void check_closed(const struct access_row *row, json_t *one, json_t *othe
 	expect(row, (struct attempt){ allow, .group = one, .claim = other }, final);
 }
 
+/* What an entry of allow must say to hold just this value. */
+static json_t *list_of(json_t *value)
+{
+	const json_t *first = json_array_get(value, 0);
+	const char *address = json_string_value(first);
+
+	if (json_is_object(value))
+		return json_string(json_object_iter_key(json_object_iter(value)));
+	if (address)
+		return json_stringn(address, strcspn(address, "/"));
+	return json_incref(json_at(first, "id") ?: value);
+}
+
 static void check_with_allow(const struct access_row *row, json_t *one, json_t *other)
 {
 	check_closed(row, one, other, json_true());
@@ -195,9 +216,7 @@ static void check_with_allow(const struct access_row *row, json_t *one, json_t *
 	if (row->access->only_value)
 		expect(row, (struct attempt){ .claim = other }, NULL);
 	if (row->access->list) {
-		/* A value serves as a list of itself; an address does once it has lost its prefix length. */
-		const char *address = json_string_value(json_array_get(one, 0));
-		json_auto_t *list = address ? json_stringn(address, strcspn(address, "/")) : json_incref(one);
+		json_auto_t *list = list_of(one);
 
 		expect(row, (struct attempt){ list, .claim = one }, NULL);
 		expect(row, (struct attempt){ list, .claim = other }, "is not allowed; allow.");

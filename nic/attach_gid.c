@@ -38,6 +38,8 @@ int attach_find_gid(const struct attach_pass *pass, struct attach_item *item, st
 	struct link link = item->link;
 	struct ip address;
 
+	if (item->bond) /* A bond's GIDs move from port to port. */
+		return 0;
 	if (item->gid_index >= 0 || !first || !first->sysfs_root || !first->entry.roce ||
 	    !choose_address(state->seen.addresses, &address))
 		return 0;

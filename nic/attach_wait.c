@@ -139,16 +139,21 @@ static bool lacks_gid(const struct attach_pass *pass, struct attach_item *item)
 	return attach_find_gid(pass, item, &ignored) > 0;
 }
 
+/* A bond needs only one of its ports. */
+static bool awaits_carrier(const struct attach_item *item)
+{
+	return !item->no_carrier &&
+	       (attach_lagging_upper(item) || (!item->bond && (lacks_carrier(item) || inactive_rdma(item))));
+}
+
 bool attach_pass_must_wait(struct attach_pass *pass)
 {
 	bool must = false;
 
 	for (struct attach_item *item = pass->items; item < pass->items + pass->count; item++) {
-		if (lacks_carrier(item) || inactive_rdma(item)) {
+		if (lacks_carrier(item) || inactive_rdma(item))
 			item->no_carrier = item->link.carrier ? NULL : obstacle(&item->nic);
-			must |= !item->no_carrier;
-		}
-		must = must || lacks_gid(pass, item);
+		must = must || awaits_carrier(item) || lacks_gid(pass, item);
 	}
 	return must;
 }
@@ -170,12 +175,12 @@ static int follow_rename(struct attach_item *item, struct error *err)
 static int look_again(const struct attach_pass *pass, struct attach_item *item, msec_t waited,
 		      struct error *err)
 {
-	int rc = item->link.index ? link_get(pass->pod->route, item->link.index, &item->link, err) : 0;
+	int rc = attach_read_links(pass, item, err);
 
 	rc = rc ?: follow_rename(item, err);
 	if (rc < 0)
 		return rc;
-	if (!item->no_carrier && (lacks_carrier(item) || inactive_rdma(item)))
+	if (awaits_carrier(item))
 		return 1;
 	return waited < GID_PATIENCE && lacks_gid(pass, item);
 }
@@ -206,8 +211,12 @@ char *attach_unmet(const struct attach_pass *pass, struct attach_item *item)
 	const struct found_rdma *inactive = inactive_rdma(item);
 	AUTO_FREE char *lacks = NULL;
 
+	if (item->bond && !item->no_carrier && !attach_lagging_upper(item)) /* It was not waited for. */
+		return NULL;
 	if (lacks_carrier(item))
 		text_append(&lacks, ", and ", "%s had no carrier", item->link.name);
+	else if (attach_lagging_upper(item))
+		text_append(&lacks, ", and ", "%s had no carrier", attach_lagging_upper(item)->name);
 	if (inactive)
 		text_append(&lacks, ", and ", "port %d of %s was not active", inactive->entry.port,
 			    inactive->entry.name);

@@ -139,7 +139,8 @@ static bool needs_labels(const json_t *rule)
 
 bool node_config_needs_labels(const struct node_config *config)
 {
-	const json_t *lists[] = { config->exclusions, config->group_rules, config->attribute_rules };
+	const json_t *lists[] = { config->exclusions, config->group_rules, config->attribute_rules,
+				  json_at(config->json, "addressPools") };
 
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
 		for (size_t j = 0; j < json_array_size(lists[i]); j++) {
@@ -148,6 +149,28 @@ bool node_config_needs_labels(const struct node_config *config)
 		}
 	}
 	return false;
+}
+
+static bool names_links(const json_t *selector)
+{
+	return json_at(selector, "ifNames") || json_at(selector, "pfNames");
+}
+
+bool node_config_names_links(const struct node_config *config)
+{
+	const json_t *lists[] = { config->exclusions, config->group_rules, config->attribute_rules };
+	json_t *rule, *selector;
+	size_t at, index;
+	bool found = false;
+
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+		json_array_foreach(lists[i], at, rule) {
+			found |= names_links(rule) || json_at(rule, "share.parent");
+			json_array_foreach(json_at(rule, "select"), index, selector)
+				found |= names_links(selector);
+		}
+	}
+	return found;
 }
 
 bool group_needs_labels(const struct node_config *config, const struct group *group)

@@ -19,6 +19,8 @@ struct selector_subject {
 	const char *link_type; /* "ethernet" or "infiniband" */
 	const char *pkey;
 	const char *const *if_names, *const *rdma_devices; /* each ends in NULL */
+	/* All that its PF's links answer to, ending in NULL. Where this is NULL, pf_name stands for them. */
+	const char *const *pf_names;
 };
 
 struct group {
@@ -52,8 +54,10 @@ bool node_config_equal(const struct node_config *a, const struct node_config *b)
 /* publish: all, as against publish: groups. */
 bool node_config_publishes_all(const struct node_config *config);
 bool node_config_wants_metadata_files(const struct node_config *config);
-/* Whether any rule has a nodeSelector, so that nothing can be decided without the node's labels. */
+/* Whether any rule or pool has a nodeSelector, so that nothing can be decided without the node's labels. */
 bool node_config_needs_labels(const struct node_config *config);
+/* Whether any rule goes by the name of a link. */
+bool node_config_names_links(const struct node_config *config);
 
 /* Below, labels is the node's, as an object, and results are borrowed from config. */
 

@@ -1,4 +1,4 @@
-# These selectors read only `type` and `rdma`, which every device has.
+# Every device has `type` and `rdma`. The devices of a reserved group need a class that names the group.
 
 # Any SR-IOV virtual function.
 apiVersion: resource.k8s.io/v1
@@ -10,7 +10,8 @@ spec:
     - cel:
         expression: >-
           device.driver == "nic.dra" &&
-          device.attributes["nic.dra"].type == "vf"
+          device.attributes["nic.dra"].type == "vf" &&
+          !("reserved" in device.attributes["nic.dra"] && device.attributes["nic.dra"].reserved == true)
 ---
 # Any device that can do RDMA.
 apiVersion: resource.k8s.io/v1
@@ -22,7 +23,8 @@ spec:
     - cel:
         expression: >-
           device.driver == "nic.dra" &&
-          device.attributes["nic.dra"].rdma
+          device.attributes["nic.dra"].rdma &&
+          !("reserved" in device.attributes["nic.dra"] && device.attributes["nic.dra"].reserved == true)
 ---
 # A virtual function that can do RDMA.
 apiVersion: resource.k8s.io/v1
@@ -35,4 +37,5 @@ spec:
         expression: >-
           device.driver == "nic.dra" &&
           device.attributes["nic.dra"].type == "vf" &&
-          device.attributes["nic.dra"].rdma
+          device.attributes["nic.dra"].rdma &&
+          !("reserved" in device.attributes["nic.dra"] && device.attributes["nic.dra"].reserved == true)

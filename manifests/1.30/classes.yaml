@@ -1,4 +1,4 @@
-# These selectors read only `type` and `rdma`, which every device has.
+# Every device has `type` and `rdma`. The devices of a reserved group need a class that names the group.
 
 # Any SR-IOV virtual function.
 apiVersion: resource.k8s.io/v1alpha2
@@ -21,7 +21,9 @@ metadata:
 filters:
   - driverName: nic.dra
     namedResources:
-      selector: attributes.string["type"] == "vf"
+      selector: >-
+        attributes.string["type"] == "vf" &&
+        !("reserved" in attributes.bool && attributes.bool["reserved"])
 ---
 # Any device that can do RDMA.
 apiVersion: resource.k8s.io/v1alpha2
@@ -44,7 +46,9 @@ metadata:
 filters:
   - driverName: nic.dra
     namedResources:
-      selector: attributes.bool["rdma"]
+      selector: >-
+        attributes.bool["rdma"] &&
+        !("reserved" in attributes.bool && attributes.bool["reserved"])
 ---
 # A virtual function that can do RDMA.
 apiVersion: resource.k8s.io/v1alpha2
@@ -67,4 +71,6 @@ metadata:
 filters:
   - driverName: nic.dra
     namedResources:
-      selector: attributes.string["type"] == "vf" && attributes.bool["rdma"]
+      selector: >-
+        attributes.string["type"] == "vf" && attributes.bool["rdma"] &&
+        !("reserved" in attributes.bool && attributes.bool["reserved"])

@@ -11,7 +11,8 @@ image:
 nodeConfig: {}
 
 # Each entry makes the class <key>.<driverName>; null removes one. It selects on `type`, `rdma` and
-# `group`, and may carry `config` (the fields of a NicConfig) and `extendedResourceName`.
+# `group`, and may carry `config` (the fields of a NicConfig) and `extendedResourceName`. With
+# `namespaces`, only those may use it. A class with no `group` leaves the reserved groups out.
 classes:
   vf: {type: vf}
   rdma: {rdma: true}

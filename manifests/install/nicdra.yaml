@@ -196,7 +196,8 @@ spec:
     - cel:
         expression: >-
           device.driver == "nic.dra" &&
-          device.attributes["nic.dra"].rdma
+          device.attributes["nic.dra"].rdma &&
+          !("reserved" in device.attributes["nic.dra"] && device.attributes["nic.dra"].reserved == true)
 ---
 apiVersion: resource.k8s.io/v1
 kind: DeviceClass
@@ -208,7 +209,8 @@ spec:
         expression: >-
           device.driver == "nic.dra" &&
           device.attributes["nic.dra"].type == "vf" &&
-          device.attributes["nic.dra"].rdma
+          device.attributes["nic.dra"].rdma &&
+          !("reserved" in device.attributes["nic.dra"] && device.attributes["nic.dra"].reserved == true)
 ---
 apiVersion: resource.k8s.io/v1
 kind: DeviceClass
@@ -219,7 +221,8 @@ spec:
     - cel:
         expression: >-
           device.driver == "nic.dra" &&
-          device.attributes["nic.dra"].type == "vf"
+          device.attributes["nic.dra"].type == "vf" &&
+          !("reserved" in device.attributes["nic.dra"] && device.attributes["nic.dra"].reserved == true)
 ---
 # RBAC cannot tell one node's daemon from another's. The token of its pod can.
 apiVersion: admissionregistration.k8s.io/v1

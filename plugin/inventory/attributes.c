@@ -205,6 +205,9 @@ struct device *attributes_make_device(struct host *host, struct host_device *nic
 	struct device *device = device_new(sysfs->name, sysfs->id);
 	size_t room = ENTRIES_MAX - set_capacities(device, &from);
 
+	/* Among these, they are never left out, and a class can always tell whose the device is. */
+	if (nic->group && nic->group->reserved)
+		json_object_update_new(own, json_pack("{ss sb}", "group", nic->group->name, "reserved", true));
 	device->group = nic->group ? xstrdup(nic->group->name) : NULL;
 	device->withheld = policy_withholds(host, nic, subject, nic->group);
 	/* What is not ours to give is not ours to open either. */

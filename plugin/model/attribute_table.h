@@ -1,6 +1,8 @@
 /* The attributes that nicdra gives a device: ROW(name, type, correctable, value). A new one is a row here,
  * and a line in docs/devices.md.
  *
+ * A reserved group's devices also have "reserved". It is no row, since a rule may use that name too.
+ *
  * The most useful come first, because those past the API's limit are left out from the end.
  *
  * A rule of the node config may replace a correctable value, such as the NUMA node in a VM, with another of

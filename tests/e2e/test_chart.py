@@ -199,7 +199,7 @@ def test_classes_can_be_added_and_removed():
     assert set(found) == {"plain.nic.dra", "rdma.nic.dra", "rdma-vf.nic.dra"}
     spec = found["plain.nic.dra"]["spec"]
     assert spec["extendedResourceName"] == "intel.com/sriov"
-    assert spec["selectors"][0]["cel"]["expression"].endswith('!device.attributes["nic.dra"].rdma')
+    assert ' !device.attributes["nic.dra"].rdma ' in spec["selectors"][0]["cel"]["expression"]
 
 
 def test_digest_wins_over_tag():

@@ -14,7 +14,8 @@
 {{- $terms = append $terms (printf "device.driver == %q" $driver) }}
 {{- with $class.type }}{{ $terms = append $terms (printf "%s.type == %q" $own .) }}{{ end }}
 {{- if hasKey $class "rdma" }}{{ $terms = append $terms (printf "%s%s.rdma" $not $own) }}{{ end }}
-{{- with $class.group }}{{ $terms = append $terms (printf "\"group\" in %s && %s.group == %q" $own $own .) }}{{ end }}
+{{- with $class.group }}{{ $terms = append $terms (printf "\"group\" in %s && %s.group == %q" $own $own .) }}
+{{- else }}{{ $terms = append $terms (printf "!(\"reserved\" in %s && %s.reserved == true)" $own $own) }}{{ end }}
 apiVersion: {{ $api }}
 kind: DeviceClass
 metadata:
@@ -37,7 +38,8 @@ spec:
 {{- else }}
 {{- with $class.type }}{{ $terms = append $terms (printf "attributes.string[\"type\"] == %q" .) }}{{ end }}
 {{- if hasKey $class "rdma" }}{{ $terms = append $terms (printf "%sattributes.bool[\"rdma\"]" $not) }}{{ end }}
-{{- with $class.group }}{{ $terms = append $terms (printf "\"group\" in attributes.string && attributes.string[\"group\"] == %q" .) }}{{ end }}
+{{- with $class.group }}{{ $terms = append $terms (printf "\"group\" in attributes.string && attributes.string[\"group\"] == %q" .) }}
+{{- else }}{{ $terms = append $terms "!(\"reserved\" in attributes.bool && attributes.bool[\"reserved\"])" }}{{ end }}
 apiVersion: {{ $api }}
 kind: ResourceClass
 metadata:
@@ -58,7 +60,7 @@ metadata:
 filters:
   - driverName: {{ quote $driver }}
     namedResources:
-      selector: {{ join " && " $terms | default "true" | quote }}
+      selector: {{ join " && " $terms | quote }}
 {{- if $class.config }}
 vendorParameters:
   - driverName: {{ quote $driver }}

@@ -28,6 +28,20 @@ static const struct netlink_field ring_fields[] = {
 	{ "tcpDataSplit", FIELD_U8, ETHTOOL_A_RINGS_TCP_DATA_SPLIT, .usual = NONE },
 };
 
+static const struct netlink_field ring_limits[] = {
+	{ "rx", FIELD_U32, .attribute = ETHTOOL_A_RINGS_RX_MAX },
+	{ "tx", FIELD_U32, .attribute = ETHTOOL_A_RINGS_TX_MAX },
+	{ "rxMini", FIELD_U32, .attribute = ETHTOOL_A_RINGS_RX_MINI_MAX },
+	{ "rxJumbo", FIELD_U32, .attribute = ETHTOOL_A_RINGS_RX_JUMBO_MAX },
+};
+
+static const struct netlink_field channel_limits[] = {
+	{ "rx", FIELD_U32, .attribute = ETHTOOL_A_CHANNELS_RX_MAX },
+	{ "tx", FIELD_U32, .attribute = ETHTOOL_A_CHANNELS_TX_MAX },
+	{ "combined", FIELD_U32, .attribute = ETHTOOL_A_CHANNELS_COMBINED_MAX },
+	{ "other", FIELD_U32, .attribute = ETHTOOL_A_CHANNELS_OTHER_MAX },
+};
+
 static const struct netlink_field channel_fields[] = {
 	{ "rx", FIELD_U32, ETHTOOL_A_CHANNELS_RX_COUNT, .usual = NONE },
 	{ "tx", FIELD_U32, ETHTOOL_A_CHANNELS_TX_COUNT, .usual = NONE },
@@ -72,7 +86,7 @@ static const struct netlink_field pause_fields[] = {
 static const struct ethtool_group {
 	const char *key;
 	int get, set;
-	struct netlink_layout numbers;
+	struct netlink_layout numbers, limits;
 	int bits, changeable_bits;
 } groups[] = {
 	{ "features", ETHTOOL_MSG_FEATURES_GET, ETHTOOL_MSG_FEATURES_SET, .bits = ETHTOOL_A_FEATURES_WANTED,
@@ -80,9 +94,11 @@ static const struct ethtool_group {
 	{ "privateFlags", ETHTOOL_MSG_PRIVFLAGS_GET, ETHTOOL_MSG_PRIVFLAGS_SET,
 	  .bits = ETHTOOL_A_PRIVFLAGS_FLAGS },
 	{ "rings", ETHTOOL_MSG_RINGS_GET, ETHTOOL_MSG_RINGS_SET,
-	  .numbers = LAYOUT(struct genlmsghdr, ring_fields) },
+	  .numbers = LAYOUT(struct genlmsghdr, ring_fields),
+	  .limits = LAYOUT(struct genlmsghdr, ring_limits) },
 	{ "channels", ETHTOOL_MSG_CHANNELS_GET, ETHTOOL_MSG_CHANNELS_SET,
-	  .numbers = LAYOUT(struct genlmsghdr, channel_fields) },
+	  .numbers = LAYOUT(struct genlmsghdr, channel_fields),
+	  .limits = LAYOUT(struct genlmsghdr, channel_limits) },
 	{ "coalesce", ETHTOOL_MSG_COALESCE_GET, ETHTOOL_MSG_COALESCE_SET,
 	  .numbers = LAYOUT(struct genlmsghdr, coalesce_fields) },
 	{ "pause", ETHTOOL_MSG_PAUSE_GET, ETHTOOL_MSG_PAUSE_SET,
@@ -348,6 +364,100 @@ int ethtool_restore_pause(int index, const json_t *saved, struct error *err)
 	int rc = session_open(&session, err);
 
 	return rc ?: group_restore(&session, pause_group, json_object_get(saved, pause_group->key), err);
+}
+
+static int check_flags(const json_t *wanted, const json_t *now, struct error *err)
+{
+	AUTO_FREE char *known = NULL;
+	const char *name;
+	const json_t *on;
+
+	json_object_foreach((json_t *)now, name, on)
+		text_append(&known, ", ", "%s", name);
+	json_object_foreach((json_t *)wanted, name, on)
+		if (!json_object_get(now, name))
+			return error_set(err, -EOPNOTSUPP, "the driver has no flag %s; it has %s", name,
+					 known ?: "none");
+	return 0;
+}
+
+static int check_limits(const struct session *session, const struct ethtool_group *group,
+			const json_t *changes, struct error *err)
+{
+	const struct ethtool_group of_limits = { group->key, group->get, .numbers = group->limits };
+	json_auto_t *limits = NULL;
+	const char *name;
+	const json_t *value;
+	int rc = group_get(session, &of_limits, &limits, err);
+
+	if (rc < 0)
+		return rc;
+	json_object_foreach((json_t *)changes, name, value) {
+		json_int_t wanted = json_integer_value(value), limit = json_int_at(limits, name, 0);
+
+		if (!limit)
+			return error_set(err, -EOPNOTSUPP, "%s is %lld, but the driver has no %s %s to set",
+					 name, wanted, name, group->key);
+		if (wanted > limit)
+			return error_set(err, -ERANGE, "%s is %lld, above the driver's maximum of %lld", name,
+					 wanted, limit);
+	}
+	return 0;
+}
+
+/* The kernel reports no count of a kind that the driver lacks, which is as good as 0. */
+static json_t *differing(const json_t *wanted, const json_t *now)
+{
+	json_t *changes = json_object(), *value;
+	const char *name;
+
+	json_object_foreach((json_t *)wanted, name, value)
+		if (json_is_integer(value) ? json_integer_value(value) != json_int_at(now, name, 0)
+					   : !json_equal(value, json_object_get(now, name)))
+			json_object_set(changes, name, value);
+	return changes;
+}
+
+static int check_channels(const json_t *changes, const json_t *now, struct error *err)
+{
+	json_auto_t *then = json_copy((json_t *)now);
+
+	json_object_update(then, (json_t *)changes);
+	if (json_int_at(then, "combined", 0) || (json_int_at(then, "rx", 0) && json_int_at(then, "tx", 0)))
+		return 0;
+	return error_set(err, -EINVAL,
+			 "the link would have no channel to receive or to send on; it needs "
+			 "combined, or both rx and tx");
+}
+
+int ethtool_tune(int index, const char *key, const json_t *wanted, bool only_check, struct error *err)
+{
+	AUTO(session_close) struct session session = { .index = index };
+	const struct ethtool_group *group = groups;
+	json_auto_t *now = NULL;
+
+	if (json_object_size(wanted) == 0)
+		return 0;
+	while (!text_equal(group->key, key) && group < pause_group)
+		group++;
+
+	int rc = session_open(&session, err);
+	rc = rc ?: group_get(&session, group, &now, err);
+	if (rc < 0)
+		return rc;
+
+	json_auto_t *changes = differing(wanted, now);
+	if (json_object_size(changes) == 0)
+		return 0;
+	rc = group->bits ? check_flags(changes, now, err) : check_limits(&session, group, changes, err);
+	if (rc == 0 && group->get == ETHTOOL_MSG_CHANNELS_GET)
+		rc = check_channels(changes, now, err);
+	if (rc < 0 || only_check)
+		return rc;
+
+	AUTO_FREE char *text = json_dumps(changes, 0);
+	rc = group_set(&session, group, changes, NULL, err);
+	return rc < 0 ? error_wrap(err, rc, "the driver refuses %s", text) : 0;
 }
 
 /* Adds to changes the kernel's features that name stands for. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 
 #include "base/error.h"
 
@@ -16,6 +17,10 @@ int ethtool_restore(int index, const json_t *saved, struct error *err);
 /* Pause is apart, since what a driver reports of it may depend on the carrier. The first returns 1 or 0. */
 int ethtool_pause_differs(int index, const json_t *saved, struct error *err);
 int ethtool_restore_pause(int index, const json_t *saved, struct error *err);
+
+/* Sets those of wanted that differ. key is "privateFlags", "rings" or "channels". A value that the driver
+ * lacks, or that is past its maximum, is refused by name before anything is set. */
+int ethtool_tune(int index, const char *key, const json_t *wanted, bool only_check, struct error *err);
 
 /* Sets features, {name: bool}, by the names that `ethtool -k` prints or -K takes. Fails, naming it, if one
  * does not take effect. */

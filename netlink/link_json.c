@@ -18,6 +18,7 @@ static const struct netlink_field fact_fields[] = {
 	{ "index", FIELD_U32, MEMBER(ifi_index), 0 },
 	{ "type", FIELD_U16, MEMBER(ifi_type), ARPHRD_ETHER },
 	{ "running", FIELD_FLAG, MEMBER(ifi_flags), IFF_RUNNING },
+	{ "tsoMaxSize", FIELD_U32, .attribute = IFLA_TSO_MAX_SIZE },
 };
 
 /* These can be set, but each needs more care than copying it back. */
@@ -35,10 +36,10 @@ static const struct netlink_field setting_fields[] = {
 	{ "linkMode", FIELD_U8, .attribute = IFLA_LINKMODE },
 	{ "txQueueLength", FIELD_U32, IFLA_TXQLEN, .usual = 1000 },
 	{ "gsoMaxSegments", FIELD_U32, IFLA_GSO_MAX_SEGS, .usual = 65535 },
-	{ "gsoMaxSize", FIELD_U32, IFLA_GSO_MAX_SIZE, .usual = 65536 },
-	{ "groMaxSize", FIELD_U32, IFLA_GRO_MAX_SIZE, .usual = 65536 },
-	{ "gsoIpv4MaxSize", FIELD_U32, LINK_GSO_IPV4_MAX_SIZE, .usual = 65536 },
-	{ "groIpv4MaxSize", FIELD_U32, LINK_GRO_IPV4_MAX_SIZE, .usual = 65536 },
+	{ "gsoMaxSize", FIELD_U32, IFLA_GSO_MAX_SIZE, .usual = LINK_USUAL_OFFLOAD_SIZE },
+	{ "groMaxSize", FIELD_U32, IFLA_GRO_MAX_SIZE, .usual = LINK_USUAL_OFFLOAD_SIZE },
+	{ "gsoIpv4MaxSize", FIELD_U32, LINK_GSO_IPV4_MAX_SIZE, .usual = LINK_USUAL_OFFLOAD_SIZE },
+	{ "groIpv4MaxSize", FIELD_U32, LINK_GRO_IPV4_MAX_SIZE, .usual = LINK_USUAL_OFFLOAD_SIZE },
 	{ "up", FIELD_FLAG, MEMBER(ifi_flags), IFF_UP },
 	{ "promisc", FIELD_FLAG, MEMBER(ifi_flags), IFF_PROMISC },
 	{ "multicast", FIELD_FLAG, MEMBER(ifi_flags), IFF_MULTICAST },
@@ -136,7 +137,17 @@ int link_change(struct netlink *route, int index, json_t *changes, struct error 
 
 json_t *link_difference(const json_t *wanted, const json_t *now)
 {
-	return fields_difference(&settings, wanted, now);
+	static const char *const twins[][2] = { { "gsoMaxSize", "gsoIpv4MaxSize" },
+						{ "groMaxSize", "groIpv4MaxSize" } };
+	json_t *changes = fields_difference(&settings, wanted, now);
+
+	/* Given a size of up to 64 KiB alone, the kernel takes it for IPv4 too. */
+	for (size_t i = 0; i < ARRAY_SIZE(twins); i++)
+		if (json_at(changes, twins[i][0]))
+			json_object_set_new(
+				changes, twins[i][1],
+				json_integer(json_int_at(wanted, twins[i][1], LINK_USUAL_OFFLOAD_SIZE)));
+	return changes;
 }
 
 int link_detach_xdp(struct netlink *route, const json_t *link, struct error *err)

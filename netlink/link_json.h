@@ -1,8 +1,8 @@
 /* A link as a JSON object (see netlink/fields.h), for the snapshot that is saved and replayed. It has
  *
  *   facts      index, name, type (ARPHRD_*, unless Ethernet), mac, master (an index), running, xdp,
- *              vrfTable, kind (unless hardware), altNames (which may not be UTF-8),
- *              kindSettings (see netlink/link_kind.h)
+ *              vrfTable, tsoMaxSize (from Linux 5.19), kind (unless hardware),
+ *              altNames (which may not be UTF-8), kindSettings (see netlink/link_kind.h)
  *   settings   mtu, broadcast, up, promisc, alias, txQueueLength and the others in link_json.c
  *
  * Errors give only the cause, and are -ENODEV if the link is not there. */
@@ -11,6 +11,8 @@
 #include <jansson.h>
 
 #include "netlink/socket.h"
+
+#define LINK_USUAL_OFFLOAD_SIZE 65536 /* A GSO or GRO size that has this value is left out. */
 
 int link_json_get(struct netlink *route, int index, json_t **ret, struct error *err);
 

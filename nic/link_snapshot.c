@@ -96,6 +96,7 @@ static int save_link(const struct link_snapshot *snapshot, int index, struct lin
 	if (!reading.json)
 		return error_set(err, -ENODATA, "the kernel does not report it");
 	json_object_del(reading.json, "running");
+	json_object_del(reading.json, "tsoMaxSize");
 	make_text(json_at(reading.json, "altNames"));
 	snapshot_keep(snapshot, "link", reading.json);
 	snapshot_keep(snapshot, "devconf", reading.devconf);

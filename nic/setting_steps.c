@@ -1,6 +1,7 @@
 #include "nic/setting_steps.h"
 
 #include "base/json.h"
+#include "nic/pod_tuning.h"
 
 #define IN_IP_CONFIG(step) .in_ip_config = (step)
 #define ON_POD_LINK(step) .on_pod_link = (step)
@@ -44,7 +45,7 @@ void setting_steps_fill_ip_config(struct ip_config *config)
 int setting_steps_set_pod_link(const struct pod_setup *setup, struct error *err)
 {
 	for (const struct setting_step *step = steps; step < steps + ARRAY_SIZE(steps); step++) {
-		int rc = step->on_pod_link && is_given(setup->nic->settings, step)
+		int rc = step->on_pod_link && is_given(setup->config->settings, step)
 				 ? step->on_pod_link(setup, err)
 				 : 0;
 

@@ -41,13 +41,13 @@
 	ROW(mtu, "mtu", NUMBER, INTEGER(MTU_MIN, MTU_MAX), \
 	    ANYONE, IN_IP_CONFIG(ip_config_set_mtu), UNDO_BY_MODE) \
 	ROW(gso_max_size, "gsoMaxSize", NUMBER, INTEGER(1, OFFLOAD_SIZE_MAX), \
-	    ANYONE, READ_IN("nic/pod_tuning.c"), UNDO_BY_MODE) \
+	    ANYONE, ON_POD_LINK(pod_tuning_gso), UNDO_BY_MODE) \
 	ROW(gro_max_size, "groMaxSize", NUMBER, INTEGER(1, OFFLOAD_SIZE_MAX), \
-	    ANYONE, READ_IN("nic/pod_tuning.c"), UNDO_BY_MODE) \
+	    ANYONE, ON_POD_LINK(pod_tuning_gro), UNDO_BY_MODE) \
 	ROW(promiscuous, "promiscuous", FLAG, &schema_boolean, \
-	    WITH_ALLOW("promiscuous"), READ_IN("nic/pod_tuning.c"), UNDO_BY_MODE) \
+	    WITH_ALLOW("promiscuous"), ON_POD_LINK(pod_tuning_promiscuous), UNDO_BY_MODE) \
 	ROW(all_multicast, "allMulticast", FLAG, &schema_boolean, \
-	    WITH_ALLOW("allMulticast"), READ_IN("nic/pod_tuning.c"), UNDO_BY_MODE) \
+	    WITH_ALLOW("allMulticast"), ON_POD_LINK(pod_tuning_all_multicast), UNDO_BY_MODE) \
 	ROW(bond, "bond", JSON, OBJECT(bond_fields, NULL), \
 	    ANYONE_BUT(SHARED_REFUSES({ .reason = "a bond needs devices of its own, and this NIC is shared" })), \
 	    READ_IN("nic/pod_bond.c"), UNDO_BY_MODE) \
@@ -92,11 +92,12 @@
 /* Those under interface.ethtool. A private flag is the driver's to define, and some act on the whole card. */
 #define ETHTOOL_SETTINGS(ROW) \
 	ROW(private_flags, "privateFlags", JSON, &private_flags, \
-	    WITH_ALLOW("privateFlags", ALLOW_KEYS, OF_THE_WHOLE_NIC), READ_IN("nic/pod_tuning.c"), UNDO_BY_MODE) \
+	    WITH_ALLOW("privateFlags", ALLOW_KEYS, OF_THE_WHOLE_NIC), \
+	    ON_POD_LINK(pod_tuning_private_flags), UNDO_BY_MODE) \
 	ROW(channels, "channels", JSON, OBJECT(channel_fields, NULL), \
-	    ANYONE_BUT(OF_THE_WHOLE_NIC), READ_IN("nic/pod_tuning.c"), UNDO_BY_MODE) \
+	    ANYONE_BUT(OF_THE_WHOLE_NIC), ON_POD_LINK(pod_tuning_channels), UNDO_BY_MODE) \
 	ROW(rings, "rings", JSON, OBJECT(ring_fields, NULL), \
-	    ANYONE_BUT(OF_THE_WHOLE_NIC), READ_IN("nic/pod_tuning.c"), UNDO_BY_MODE) \
+	    ANYONE_BUT(OF_THE_WHOLE_NIC), ON_POD_LINK(pod_tuning_rings), UNDO_BY_MODE) \
 	ROW(features, "features", JSON, &features, \
 	    ANYONE_BUT(SHARED_GUARDS({ "*lro", TURNS_OFF_LRO }, { "large-receive-offload", TURNS_OFF_LRO })), \
 	    ON_POD_LINK(pod_setup_ethtool), UNDO_BY_MODE)

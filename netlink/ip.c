@@ -14,6 +14,7 @@
 #include "netlink/link_signs.h"
 
 #define MEMBER(type, name) 0, offsetof(struct type, name)
+#define IPV6_ROUTE_METRIC 1024
 #define FOREVER UINT32_MAX
 #define TICKS_PER_SECOND 100 /* USER_HZ */
 
@@ -93,6 +94,56 @@ bool ip_own_address(const json_t *address, struct ip *ret)
 	return ip_at(address, "local", ret) || ip_at(address, "address", ret);
 }
 
+bool ip_rule_is_from(const json_t *rule, const struct ip *address)
+{
+	struct ip source;
+
+	return ip_at(rule, "source", &source) && source.prefix > 0 && ip_contains(&source, address);
+}
+
+json_int_t ip_route_table(const json_t *route)
+{
+	return json_int_at(route, "table", RT_TABLE_MAIN);
+}
+
+bool ip_route_is_default(const json_t *route)
+{
+	struct ip destination;
+
+	return ip_at(route, "destination", &destination) && destination.prefix == 0;
+}
+
+bool ip_route_is_advertised(const json_t *route)
+{
+	return json_int_at(route, "protocol", 0) == RTPROT_RA;
+}
+
+json_int_t ip_route_metric(const json_t *route)
+{
+	struct ip destination;
+	bool ipv6 = ip_at(route, "destination", &destination) && destination.family == AF_INET6;
+
+	return json_int_at(route, "metric", 0) ?: ipv6 ? IPV6_ROUTE_METRIC : 0;
+}
+
+json_t *ip_route_lasting_copy(const json_t *route)
+{
+	json_t *copy = json_deep_copy(route), *hops = json_at(copy, "hops");
+
+	for (size_t i = json_array_size(hops); i-- > 0;)
+		if (json_at(json_array_get(hops, i), "index"))
+			json_array_remove(hops, i);
+	if (json_array_size(hops) == 1)
+		json_object_update(copy, json_array_get(hops, 0));
+	if (json_array_size(hops) <= 1)
+		json_object_del(copy, "hops");
+	json_object_del(copy, "weight");
+	json_object_del(copy, "expiresSeconds");
+	if (ip_route_is_advertised(copy))
+		json_object_del(copy, "protocol");
+	return copy;
+}
+
 static bool read_host_address(struct nlmsghdr *reply, int index, json_t *entry)
 {
 	const struct ifaddrmsg *header = nlmsg_data(reply);
@@ -112,6 +163,8 @@ static bool read_host_address(struct nlmsghdr *reply, int index, json_t *entry)
 		return false;
 	if (address_is_slaac(reply))
 		json_object_set_new(entry, "slaac", json_true());
+	if (header->ifa_flags & IFA_F_DADFAILED)
+		json_object_set_new(entry, "duplicate", json_true());
 
 	if (ip_at(entry, "local", &local) && ip_compare(&local, &address) == 0)
 		json_object_del(entry, "local");
@@ -225,7 +278,7 @@ static bool read_any_route(struct nlmsghdr *reply, int index, json_t *entry, boo
 	const char *destination = json_text_at(entry, "destination");
 	struct rta_cacheinfo times = { 0 };
 
-	if (header->rtm_flags & RTM_F_CLONED || header->rtm_protocol == RTPROT_RA)
+	if (header->rtm_flags & RTM_F_CLONED)
 		return false;
 	/* Other routes marked as the kernel's are kept: network managers add theirs with that mark. */
 	if (header->rtm_protocol == RTPROT_KERNEL &&
@@ -254,7 +307,7 @@ static bool read_route(struct nlmsghdr *reply, int index, json_t *entry)
 {
 	bool ours;
 
-	return read_any_route(reply, index, entry, &ours) && ours;
+	return read_any_route(reply, index, entry, &ours) && ours && !ip_route_is_advertised(entry);
 }
 
 /* With nexthop_compat_mode off, only the dump's filter tells that a nexthop object's route is the link's. */
@@ -277,7 +330,7 @@ static bool read_sourced_route(struct nlmsghdr *reply, int index, json_t *entry)
 {
 	bool ours;
 
-	if (!read_any_route(reply, index, entry, &ours) || ours)
+	if (!read_any_route(reply, index, entry, &ours) || ours || ip_route_is_advertised(entry))
 		return false;
 	if (!json_at(entry, "index"))
 		json_object_set_new(entry, "index", json_integer(0));
@@ -491,6 +544,17 @@ static int collect_by_destination(struct nlmsghdr *reply, const void *context, j
 	return 0;
 }
 
+static int collect_of_table(struct nlmsghdr *reply, const void *table, json_t *list)
+{
+	json_auto_t *entry = json_object();
+
+	if (fields_read(&kinds[IP_HOST_ROUTES].layout, reply, entry) < 0)
+		return -EBADMSG;
+	if (ip_route_table(entry) == *(const json_int_t *)table && read_sourced_route(reply, -1, entry))
+		json_array_append(list, entry);
+	return 0;
+}
+
 static struct nl_msg *empty_message(const struct kind *kind, int type, int flags)
 {
 	static const uint8_t zeros[16];
@@ -534,6 +598,19 @@ int ip_list_routes_to(struct netlink *route, const json_t *destinations, json_t 
 				 collect_by_destination, &query, ret, err);
 
 	return rc < 0 ? error_wrap(err, rc, "list routes") : 0;
+}
+
+int ip_list_table(struct netlink *route, int family, json_int_t table, json_t **ret, struct error *err)
+{
+	struct nl_msg *request = empty_message(&kinds[IP_HOST_ROUTES], RTM_GETROUTE, NLM_F_DUMP);
+
+	*family_of(nlmsg_hdr(request)) = family;
+	nla_put_u32(request, RTA_TABLE, table);
+
+	int rc = netlink_collect(route, request, collect_of_table, &table, ret, err);
+	if (rc == -ENOENT)
+		*ret = json_array();
+	return rc < 0 && rc != -ENOENT ? error_wrap(err, rc, "list the routes of table %lld", table) : 0;
 }
 
 static int send_entry(struct netlink *route, const struct kind *kind, struct nl_msg *request, int index,

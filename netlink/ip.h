@@ -19,10 +19,12 @@ enum ip_kind {
 	IP_PROXY_NEIGHBORS = IP_KIND_COUNT,
 	/* Listed for index 0, they are all that have a link, as "index", and all groups, with "members". */
 	IP_NEXTHOPS,
-	/* Unlike IP_ADDRESSES, these include SLAAC's, which have "slaac": true. */
+	/* Unlike IP_ADDRESSES, these include SLAAC's, which have "slaac": true. One that another host
+	 * was found to have has "duplicate": true. */
 	IP_HOST_ADDRESSES,
 	/* Unlike IP_ROUTES, these are added through their "nexthop" object, or the link in their "index", if
-	 * they have one. An "index" of 0 says that the route names no link. */
+	 * they have one. An "index" of 0 says that the route names no link. They include a router's: see
+	 * ip_route_is_advertised(). */
 	IP_HOST_ROUTES,
 };
 
@@ -41,6 +43,9 @@ int ip_list_sourced_routes(struct netlink *route, int index, const json_t *addre
  * and each hop, has an "index". */
 int ip_list_routes_to(struct netlink *route, const json_t *destinations, json_t **ret, struct error *err);
 
+/* Likewise those of one table and family. */
+int ip_list_table(struct netlink *route, int family, json_int_t table, json_t **ret, struct error *err);
+
 /* Succeeds if it is there already, and changes that only if entry has "replace": true. A route goes behind
  * those of equal cost unless it has "first": true. Errors name the entry. */
 int ip_entry_add(struct netlink *route, enum ip_kind kind, int index, const json_t *entry, struct error *err);
@@ -54,3 +59,16 @@ bool ip_at(const json_t *entry, const char *key, struct ip *ret);
 
 /* The link's own end of an entry of IP_ADDRESSES, with the subnet's prefix length. */
 bool ip_own_address(const json_t *address, struct ip *ret);
+
+/* Whether the rule names a source, and that has the address. */
+bool ip_rule_is_from(const json_t *rule, const struct ip *address);
+
+/* What the kernel makes of a route that gives none. */
+json_int_t ip_route_table(const json_t *route);
+json_int_t ip_route_metric(const json_t *route);
+
+bool ip_route_is_default(const json_t *route);
+bool ip_route_is_advertised(const json_t *route); /* by a router */
+
+/* A copy of a listed route that has no hops through other links, and that nothing need renew. */
+json_t *ip_route_lasting_copy(const json_t *route);

@@ -91,6 +91,10 @@ json_t *link_port_parse(struct nlmsghdr *reply)
 	if (!kind)
 		json_object_set_new(port, "unsupported",
 				    json_sprintf("a master of the kind %s", json_string_value(name)));
+	else if (text_equal(kind->name, "vrf"))
+		json_object_set_new(
+			port, "table",
+			json_integer(attribute_number(attribute_in(data, IFLA_VRF_PORT_TABLE), 0)));
 	else if (data)
 		fields_read_attributes(&kind->settings, nla_data(data), nla_len(data),
 				       json_ensure_object(port, "settings"));

@@ -52,8 +52,10 @@ static bool has_successor(const json_t *entries, const json_t *entry)
  * takes some links down, which can cost any of them. */
 static void keep_earlier(const struct claimed_nic *nic, json_t *now)
 {
-	static const char *const lists[] = { "addresses",     "routes",    "nexthops",       "nexthopRoutes",
-					     "sourcedRoutes", "neighbors", "slaacAddresses", "routeOrders" };
+	static const char *const lists[] = { "addresses",       "routes",        "nexthops",
+					     "nexthopRoutes",   "sourcedRoutes", "neighbors",
+					     "slaacAddresses",  "routeOrders",   "advertisedAddresses",
+					     "advertisedRoutes" };
 	const json_t *earlier = nic->original->snapshot;
 	bool new_mac = nic->settings->vf.mac || !text_equal(nic_prepared_mac(nic), nic->original->link.mac);
 	json_t *entry;

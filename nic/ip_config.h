@@ -9,11 +9,13 @@
 #define IP_CONFIG_TABLE_BASE 1000000
 #define IP_CONFIG_RULE_PRIORITY 31000   /* of a rule that gives none */
 #define IP_CONFIG_SOURCE_PRIORITY 32000 /* just ahead of the main table's */
+#define IP_CONFIG_LAST_PRIORITY 32765   /* the last that is ahead of it */
 #define IP_CONFIG_DEFAULT_PENALTY 2000  /* added to the metric of an inherited default route */
 
 struct ip_config {
 	const struct nic_settings *settings;
 	const struct nic_original *original;
+	int index;
 
 	int mtu;              /* or 0 to leave it */
 	const char *vrf_name; /* or NULL */
@@ -21,7 +23,7 @@ struct ip_config {
 	/* See netlink/sysctl.h. The first are what the claim needs. The second suit most pods, and are a
 	 * container's to change. */
 	json_t *sysctls, *default_sysctls;
-	json_t *entries[IP_KIND_COUNT]; /* see netlink/ip.h */
+	json_t *entries[IP_KIND_COUNT]; /* see netlink/ip.h, and for routes nic/pod_routes.h */
 };
 
 /* AUTO(ip_config_clear) struct ip_config config = ip_config_make(...). index is the link's in the pod. */
@@ -38,6 +40,10 @@ void ip_config_add_rules(struct ip_config *config);
 void ip_config_add_neighbors(struct ip_config *config);
 void ip_config_join_vrf(struct ip_config *config);
 void ip_config_add_sysctls(struct ip_config *config);
+
+/* For those steps. Each adds a copy, and the sysctls that it needs. */
+void ip_config_add_address(struct ip_config *config, const json_t *entry);
+void ip_config_add_route(struct ip_config *config, const json_t *route);
 
 /* The texts of those entries of IP_ADDRESSES that reach past the link, in a new array; NULL if there are
  * none. */

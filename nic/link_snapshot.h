@@ -15,6 +15,7 @@ struct link_snapshot {
 	 *   proxyNeighbors, nexthops, nexthopRoutes      ip.h
 	 *   sourcedRoutes                                ip.h; other links' routes from this one's addresses
 	 *   slaacAddresses                               ip.h; only if the host has configured the link
+	 *   advertisedAddresses, advertisedRoutes        ip.h; a router's, which are only inherited
 	 *   routeOrders                                  nic/route_order.h
 	 *   devconf, sysctls, files, filter              devconf.h, sysctl.h, link_files.h, link_filter.h
 	 *   ethtool, ethtoolIoctl                        ethtool.h, ethtool_ioctl.h */

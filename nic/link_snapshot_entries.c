@@ -75,6 +75,7 @@ static int take_addresses(const struct link_snapshot *snapshot, int index, struc
 		json_array_append(json_at(address, "slaac") ? slaac : own, address);
 	snapshot_keep(snapshot, "addresses", own);
 	snapshot_keep(snapshot, "slaacAddresses", slaac);
+	snapshot_keep(snapshot, "advertisedAddresses", slaac);
 	return rc;
 }
 
@@ -99,10 +100,27 @@ static bool is_configured(const struct link_snapshot *snapshot, const json_t *ro
 	return json_at(snapshot->saved, "addresses");
 }
 
+/* Gives the link's routes but for a router's, which are not put back. */
+static int list_routes(const struct link_snapshot *snapshot, int index, json_t **ret, struct error *err)
+{
+	json_auto_t *all = NULL, *advertised = json_array();
+	int rc = ip_list(snapshot->route, IP_HOST_ROUTES, index, &all, err);
+	json_t *route;
+	size_t i;
+
+	if (rc < 0)
+		return rc;
+	*ret = json_array();
+	json_array_foreach(all, i, route)
+		json_array_append(ip_route_is_advertised(route) ? advertised : *ret, route);
+	snapshot_keep(snapshot, "advertisedRoutes", advertised);
+	return 0;
+}
+
 static int take_routes(const struct link_snapshot *snapshot, int index, struct error *err)
 {
 	json_auto_t *all = NULL, *sourced = NULL, *own = json_array(), *through_objects = json_array();
-	int rc = ip_list(snapshot->route, IP_HOST_ROUTES, index, &all, err);
+	int rc = list_routes(snapshot, index, &all, err);
 	bool configured = is_configured(snapshot, all);
 	json_t *route;
 	size_t i;

@@ -61,6 +61,8 @@ static int add_link(const char *name, struct netlink *route, json_t *saved, stru
 
 	json_object_del(fields, "index");
 	json_object_del(saved, "slaacAddresses");
+	json_object_del(saved, "advertisedAddresses");
+	json_object_del(saved, "advertisedRoutes");
 	/* The queue pair's number and the broadcast group are not the host's to choose. */
 	if (link.type == ARPHRD_INFINIBAND && strlen(link.mac) > strlen(QUEUE_PAIR_TEXT)) {
 		json_set_text(fields, "mac", link.mac + strlen(QUEUE_PAIR_TEXT));

@@ -14,6 +14,7 @@ struct claims {
 	struct ip_client *ip_client;
 	struct address_burst *address_burst;
 	struct address_sweep *address_sweep;
+	struct pieces *pieces;
 	atomic_bool may_have_addresses; /* The node may have reservations. */
 	_Atomic enum { RUNTIME_UNKNOWN, RUNTIME_USABLE, RUNTIME_UNUSABLE } runtime; /* see runtime_check.h */
 

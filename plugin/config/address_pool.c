@@ -55,29 +55,25 @@ static int compare_spans(const void *a, const void *b)
 	return ip_compare(&((const struct ip_span *)a)->first, &((const struct ip_span *)b)->first);
 }
 
-static void read_exclusions(struct address_pool *pool, const json_t *list)
+size_t ip_spans_merge(struct ip_span *items, size_t count)
 {
-	size_t count = json_array_size(list), kept = 0;
+	size_t kept = 0;
 
 	if (count == 0)
-		return;
-
-	struct ip_span *spans = xcalloc(count, sizeof(*spans));
-	for (size_t i = 0; i < count; i++)
-		spans[i] = span_from(json_array_get(list, i));
-	qsort(spans, count, sizeof(*spans), compare_spans);
+		return 0;
+	qsort(items, count, sizeof(*items), compare_spans);
 	for (size_t i = 1; i < count; i++) {
-		if (ip_compare(&spans[i].first, &spans[kept].last) > 0)
-			spans[++kept] = spans[i];
-		else if (ip_compare(&spans[i].last, &spans[kept].last) > 0)
-			spans[kept].last = spans[i].last;
+		if (ip_compare(&items[i].first, &items[kept].last) > 0)
+			items[++kept] = items[i];
+		else if (ip_compare(&items[i].last, &items[kept].last) > 0)
+			items[kept].last = items[i].last;
 	}
-	pool->excluded = spans;
-	pool->excluded_count = kept + 1;
+	return kept + 1;
 }
 
 struct address_pool address_pool_from(const json_t *rule)
 {
+	const json_t *exclude = json_at(rule, "exclude");
 	struct ip_span range = span_from(json_at(rule, "range"));
 	struct address_pool pool = {
 		.name = json_text_at(rule, "name"),
@@ -93,7 +89,9 @@ struct address_pool address_pool_from(const json_t *rule)
 		.pinned = json_at(rule, "perNode.pinned"),
 	};
 
-	read_exclusions(&pool, json_at(rule, "exclude"));
+	for (size_t i = 0; i < json_array_size(exclude); i++)
+		*APPEND(pool.excluded, pool.excluded_count) = span_from(json_array_get(exclude, i));
+	pool.excluded_count = ip_spans_merge(pool.excluded, pool.excluded_count);
 	return pool;
 }
 
@@ -119,25 +117,24 @@ bool address_pool_needs_labels(const struct address_pool *pool)
 	return json_object_size(json_at(pool->rule, "nodeSelector")) > 0;
 }
 
-/* The first exclusion that does not end below the address, or NULL. */
-static const struct ip_span *exclusion_from(const struct address_pool *pool, const struct ip *ip)
+const struct ip_span *ip_spans_from(const struct ip_span *items, size_t count, const struct ip *ip)
 {
-	size_t low = 0, high = pool->excluded_count;
+	size_t low = 0, high = count;
 
 	while (low < high) {
 		size_t middle = (low + high) / 2;
 
-		if (ip_compare(&pool->excluded[middle].last, ip) < 0)
+		if (ip_compare(&items[middle].last, ip) < 0)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	return low < pool->excluded_count ? &pool->excluded[low] : NULL;
+	return low < count ? &items[low] : NULL;
 }
 
 bool address_pool_excludes(const struct address_pool *pool, const struct ip *ip)
 {
-	const struct ip_span *span = exclusion_from(pool, ip);
+	const struct ip_span *span = ip_spans_from(pool->excluded, pool->excluded_count, ip);
 
 	return span && ip_compare(&span->first, ip) <= 0;
 }
@@ -157,7 +154,7 @@ static bool next_run(const struct address_pool *pool, struct ip from, struct ip_
 	if (ip_compare(&from, &pool->first) < 0)
 		from = pool->first;
 	while (ip_compare(&from, &pool->last) <= 0) {
-		const struct ip_span *gap = exclusion_from(pool, &from);
+		const struct ip_span *gap = ip_spans_from(pool->excluded, pool->excluded_count, &from);
 
 		if (pool->has_gateway && ip_compare(&from, &pool->gateway) <= 0 &&
 		    (!gap || compare_spans(&gateway, gap) < 0))
@@ -211,13 +208,22 @@ bool address_pool_at(const struct address_pool *pool, uint64_t index, struct ip 
 	return false;
 }
 
+/* What one owner gets: a piece, or else an address. */
+static bool next_share(const struct address_pool *pool, const struct ip *from, struct ip *ret)
+{
+	if (ip_compare(from, &pool->first) < 0)
+		from = &pool->first;
+	return from->family == pool->subnet.family &&
+	       (pool->piece_prefix ? address_pool_next_piece : address_pool_next)(pool, from, ret);
+}
+
 bool address_pools_overlap(const struct address_pool *a, const struct address_pool *b, struct ip *ret)
 {
-	struct ip in_a, in_b = b->first;
+	struct ip of_a, of_b = b->subnet;
 
-	while (address_pool_next(a, &in_b, &in_a) && address_pool_next(b, &in_a, &in_b)) {
-		if (ip_compare(&in_a, &in_b) == 0) {
-			*ret = in_a;
+	while (next_share(a, &of_b, &of_a) && next_share(b, &of_a, &of_b)) {
+		if (ip_contains(&of_a, &of_b) || ip_contains(&of_b, &of_a)) {
+			*ret = of_a.prefix > of_b.prefix ? of_a : of_b;
 			return true;
 		}
 	}
@@ -293,6 +299,11 @@ int address_pool_check_piece(const struct address_pool *pool, const struct ip *p
 		return error_set(err, -EINVAL, "the pool's exclude or range leaves %s no address for a pod",
 				 text.text);
 	return 0;
+}
+
+struct ip address_pool_piece_around(const struct address_pool *pool, const struct ip *ip)
+{
+	return with_prefix(ip, pool->piece_prefix);
 }
 
 bool address_pool_next_piece(const struct address_pool *pool, const struct ip *from, struct ip *ret)

@@ -13,6 +13,11 @@ struct ip_span {
 	struct ip first, last;
 };
 
+/* Sorts spans and joins those that overlap, in place. Returns how many are left. */
+size_t ip_spans_merge(struct ip_span *items, size_t count);
+/* The first of such spans that does not end below the address, or NULL. */
+const struct ip_span *ip_spans_from(const struct ip_span *items, size_t count, const struct ip *ip);
+
 /* All is borrowed from the node config, so a copy is as good as the original. */
 struct address_pool {
 	const char *name;
@@ -52,7 +57,7 @@ uint64_t address_pool_size(const struct address_pool *pool);
 bool address_pool_at(const struct address_pool *pool, uint64_t index, struct ip *ret);
 bool address_pool_next(const struct address_pool *pool, const struct ip *from, struct ip *ret);
 
-/* Finds an address that is usable in both. */
+/* Finds an address that both could give out, alone or within a piece. */
 bool address_pools_overlap(const struct address_pool *a, const struct address_pool *b, struct ip *ret);
 
 /* A subnet without its own address and IPv4's broadcast address. Point-to-point subnets have neither. */
@@ -65,6 +70,8 @@ struct address_pool address_pool_piece(const struct address_pool *pool, const st
 
 /* -EINVAL, and says why, unless it is one of the pool's pieces and has a usable address. */
 int address_pool_check_piece(const struct address_pool *pool, const struct ip *piece, struct error *err);
+
+struct ip address_pool_piece_around(const struct address_pool *pool, const struct ip *ip);
 
 /* The first piece with a usable address that does not end below from. */
 bool address_pool_next_piece(const struct address_pool *pool, const struct ip *from, struct ip *ret);

@@ -41,12 +41,14 @@ spec:
       messageExpression: '"nicdra on " + variables.node + " may write only its own slices"'
       reason: Forbidden
     # A name that is too long for a label is cut to 47 bytes and given a hash; the owner's name is always whole.
-    # The garbage collector takes a deleted Node off the owners, and any node may then give the address back.
+    # The garbage collector takes a deleted Node off the owners, and any node may then give the address back,
+    # or the piece of a pool.
     - expression: >-
         request.resource.resource != "ipaddresses" || variables.objects.all(address,
         address.metadata.?labels[?"ipaddress.kubernetes.io/managed-by"].orValue("") == {{ $driver }} &&
         (address.spec.parentRef.resource == "resourceclaims" ||
-        address.spec.parentRef.resource == "nodes" && address.spec.parentRef.name == variables.node) &&
+        address.spec.parentRef.resource == "nodes" && (address.spec.parentRef.name == variables.node ||
+        request.operation == "DELETE" && "nic.dra/piece" in address.metadata.?annotations.orValue({}))) &&
         address.metadata.?ownerReferences.orValue([]).all(owner,
         owner.kind == "Namespace" || owner.kind == "Node" && owner.name == variables.node) &&
         (request.operation == "DELETE" || (size(variables.node) > 63

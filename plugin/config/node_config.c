@@ -178,6 +178,11 @@ bool group_needs_labels(const struct node_config *config, const struct group *gr
 	return needs_labels(json_array_get(config->group_rules, group - config->groups));
 }
 
+bool group_is_for_node(const struct node_config *config, const struct group *group, const json_t *labels)
+{
+	return selector_rule_applies(json_array_get(config->group_rules, group - config->groups), labels);
+}
+
 bool node_config_excludes(const struct node_config *config, const struct selector_subject *subject,
 			  const json_t *labels)
 {

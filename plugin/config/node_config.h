@@ -93,6 +93,8 @@ const struct group *node_config_group_at(const struct node_config *config, size_
 
 /* Whether the group is only for nodes with certain labels. */
 bool group_needs_labels(const struct node_config *config, const struct group *group);
+/* Whether it is for a node with these labels. */
+bool group_is_for_node(const struct node_config *config, const struct group *group, const json_t *labels);
 
 /* Whether claims from the namespace may have the group's devices. */
 bool group_admits(const struct group *group, const char *namespace);

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "cdi/spec.h"
+#include "plugin/apiserver/piece_reservation.h"
 #include "plugin/claims/trials.h"
 #include "plugin/daemon/device_plugins.h"
 #include "plugin/inventory/pf_undo.h"
@@ -16,6 +17,7 @@
 #include "state/paths.h"
 
 #define KUBELET_WAIT 5000
+#define API_WAIT 5000
 #define DAEMON_RUNS "a daemon is running on this node; stop it first"
 
 /* The names in the driver's folder that plugin/kubelet/sockets.c gives: "dra.sock", "dra-<pod UID>.sock". */
@@ -156,6 +158,22 @@ static int remove_state_and_hook(const struct purge *purge, struct error *err)
 	return rc;
 }
 
+/* The node is clean without this, so a cluster that is out of reach does not fail the purge. */
+static void release_pieces(const struct purge *purge)
+{
+	AUTO(drop_api) struct api *api = NULL;
+	struct error err;
+	int rc = api_open(purge->kubeconfig, &api, &err);
+	const struct piece_client client = { api, purge->driver, purge->node,
+					     .deadline = clock_now() + API_WAIT };
+
+	rc = rc ?: api_pieces_release_all(&client, &err);
+	if (rc > 0)
+		printf("gave back the node's pieces of address pools: %d\n", rc);
+	else if (rc < 0 && rc != -EOPNOTSUPP)
+		printf("if the node has pieces of address pools, they stay reserved: %s\n", err.text);
+}
+
 int purge_node(const struct purge *purge, struct error *err)
 {
 	AUTO_FREE char *folder = xasprintf("%s/plugins/%s", purge->kubelet_dir, purge->driver);
@@ -181,6 +199,8 @@ int purge_node(const struct purge *purge, struct error *err)
 	rc = rc ?: remove_registrations(purge, names, err);
 	rc = rc ?: remove_state_and_hook(purge, err);
 	rc = rc ?: dir_remove(folder, err);
+	if (rc == 0 && purge->node && text_is_dns_subdomain(purge->node))
+		release_pieces(purge);
 	if (rc == 0)
 		puts(had_state ? "removed nicdra's files from this node"
 			       : "found no state, so no PF was changed; nicdra's other files are gone");

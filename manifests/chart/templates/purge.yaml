@@ -29,6 +29,7 @@ spec:
           {{- include "nicdra.image" . | nindent 10 }}
           args: [release, --purge{{ if eq (toString .Values.purge) "force" }}, --force{{ end }}]
           env:
+            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: NICDRA_DRIVER_NAME, value: {{ quote .Values.driverName }}}
             - {name: NICDRA_KUBELET_DIR, value: {{ quote $paths.kubelet }}}
             - {name: NICDRA_CDI_DIR, value: {{ quote $paths.cdi }}}

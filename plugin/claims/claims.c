@@ -10,6 +10,7 @@
 #include "plugin/claims/addresses.h"
 #include "plugin/claims/device_losses.h"
 #include "plugin/claims/orphans.h"
+#include "plugin/claims/pieces.h"
 #include "plugin/claims/report.h"
 #include "plugin/claims/runtime_check.h"
 #include "state/owner_index.h"
@@ -63,6 +64,7 @@ int claims_start(const struct claims_options *options, struct claims **ret, stru
 	claims->losses = device_losses_new(&claims->options);
 	claims->ip_client = ip_client_new(options->api, options->host.driver, options->host.node);
 	claims->address_burst = address_burst_new();
+	claims->pieces = pieces_new(claims);
 
 	int rc = reports_start(&claims->options, &claims->reports, err);
 
@@ -82,6 +84,7 @@ void claims_stop(struct claims *claims)
 	if (!claims)
 		return;
 	background_task_stop(claims->orphans);
+	pieces_free(claims->pieces);
 	address_sweep_stop(claims->address_sweep);
 	reports_stop(claims->reports);
 	device_losses_free(claims->losses);
@@ -111,8 +114,10 @@ void claims_notice_inventory(struct claims *claims)
 
 	device_losses_notice(claims->losses);
 	reports_notice_devices(claims->reports, devices);
-	if (devices)
+	if (devices) {
 		address_sweep_notice_config(claims->address_sweep, config);
+		pieces_notice_config(claims->pieces, config);
+	}
 }
 
 int claims_exclude_prepares(const char *state_dir)

@@ -1,5 +1,6 @@
 #include "netlink/link.h"
 
+#include <linux/if_ether.h>
 #include <linux/rtnetlink.h>
 #include <string.h>
 
@@ -87,9 +88,14 @@ bool link_parse(struct nlmsghdr *message, struct link *ret)
 	copy_text(ret->parent_device, sizeof(ret->parent_device), attributes[IFLA_PARENT_DEV_NAME]);
 	copy_address(ret->mac, attributes[IFLA_ADDRESS]);
 	copy_address(ret->broadcast, attributes[IFLA_BROADCAST]);
+
+	const struct nlattr *data = attribute_in(info, IFLA_INFO_DATA);
+
 	if (text_equal(ret->kind, "vrf"))
-		ret->vrf_table =
-			attribute_number(attribute_in(attribute_in(info, IFLA_INFO_DATA), IFLA_VRF_TABLE), 0);
+		ret->vrf_table = attribute_number(attribute_in(data, IFLA_VRF_TABLE), 0);
+	if (text_equal(ret->kind, "vlan") &&
+	    attribute_number(attribute_in(data, IFLA_VLAN_PROTOCOL), 0) == htons(ETH_P_8021Q))
+		ret->vlan_id = (int)attribute_number(attribute_in(data, IFLA_VLAN_ID), 0);
 
 	int lower = lower_of(attributes, ret->kind);
 
@@ -127,12 +133,12 @@ int link_get(struct netlink *route, int index, struct link *ret, struct error *e
 
 int link_get_named(struct netlink *route, const char *name, struct link *ret, struct error *err)
 {
-	if (!*name || strlen(name) >= IFNAMSIZ)
+	if (!*name || strlen(name) >= LINK_NAME_SIZE)
 		return error_set(err, -ENODEV, "there is no such link");
 
 	struct nl_msg *request = link_get_message(0, 0);
 
-	nla_put_string(request, IFLA_IFNAME, name);
+	nla_put_string(request, strlen(name) < IFNAMSIZ ? IFLA_IFNAME : IFLA_ALT_IFNAME, name);
 	return get(route, request, ret, err);
 }
 
@@ -285,7 +291,7 @@ static int create(struct netlink *route, struct nl_msg *request, const char *kin
 	if (option) {
 		struct nlattr *data = nla_nest_start(request, IFLA_INFO_DATA);
 
-		if (text_starts_with(kind, "ip"))
+		if (text_starts_with(kind, "ip") || text_equal(kind, "vlan"))
 			nla_put_u16(request, option, value);
 		else
 			nla_put_u32(request, option, value);
@@ -320,6 +326,26 @@ int link_create_vrf(struct netlink *route, const char *name, unsigned table, str
 
 	nla_put_string(request, IFLA_IFNAME, name);
 	return create(route, request, "vrf", IFLA_VRF_TABLE, table, err);
+}
+
+int link_create_vlan(struct netlink *route, const char *name, int lower, int id, struct error *err)
+{
+	struct nl_msg *request = link_message(RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL, 0);
+
+	nla_put_string(request, IFLA_IFNAME, name);
+	nla_put_u32(request, IFLA_LINK, lower);
+	return create(route, request, "vlan", IFLA_VLAN_ID, id, err);
+}
+
+/* Only the kind's own module objects to an address of zeros. */
+int link_check_kind(struct netlink *route, const char *kind, struct error *err)
+{
+	struct nl_msg *request = link_message(RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL, 0);
+
+	nla_put(request, IFLA_ADDRESS, ETH_ALEN, (uint8_t[ETH_ALEN]){ 0 });
+
+	int rc = create(route, request, kind, 0, 0, err);
+	return rc == -EADDRNOTAVAIL ? 0 : rc;
 }
 
 int link_delete(struct netlink *route, int index, struct error *err)

@@ -8,6 +8,7 @@
 #include "netlink/link_json.h"
 #include "netlink/socket.h"
 
+#define LINK_NAME_SIZE 128    /* of an alternative name */
 #define LINK_ADDRESS_BYTES 20 /* IPoIB's */
 #define LINK_ADDRESS_SIZE (3 * LINK_ADDRESS_BYTES)
 
@@ -24,6 +25,7 @@ struct link {
 	int master;          /* an index, or 0 */
 	int lower;           /* the index of the link that it sits on, if that is in this namespace; or 0 */
 	int outside_lower;   /* the same, if that is in another namespace */
+	int vlan_id;         /* 0 unless it is an 802.1Q VLAN */
 	long long vrf_table; /* -1 unless it is a VRF */
 };
 
@@ -62,6 +64,11 @@ struct link_child {
 
 int link_create_child(struct netlink *route, const struct link_child *child, struct error *err);
 int link_create_vrf(struct netlink *route, const char *name, unsigned table, struct error *err);
+int link_create_vlan(struct netlink *route, const char *name, int lower, int id, struct error *err);
+
+/* For "bond" and "vlan": -EOPNOTSUPP if the kernel has no module for them. Makes no link. */
+int link_check_kind(struct netlink *route, const char *kind, struct error *err);
+
 int link_delete(struct netlink *route, int index, struct error *err);
 
 /* For other readers and writers of link messages. */

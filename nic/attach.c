@@ -12,6 +12,7 @@
 #include "nic/pod_liveness.h"
 #include "nic/restore.h"
 #include "nic/traffic_class.h"
+#include "settings/layers.h"
 
 int attach_pass_open(const struct nic_container *container, struct attach_pass **ret, struct error *err)
 {
@@ -50,15 +51,25 @@ void attach_pass_add(struct attach_pass *pass, const struct record *record,
 	item->nic.patience = &pass->patience;
 }
 
+static void item_clear(struct attach_item *item)
+{
+	for (size_t i = 0; i < item->upper_count; i++) {
+		ip_config_clear(&item->uppers[i].config);
+		nic_settings_clear(&item->uppers[i].settings);
+	}
+	free(item->uppers);
+	ip_config_clear(&item->config);
+	nic_settings_clear(&item->port);
+	nic_rdma_clear(&item->rdma);
+	nic_close(&item->nic);
+}
+
 void attach_pass_close(struct attach_pass *pass)
 {
 	if (!pass)
 		return;
-	for (size_t i = 0; i < pass->count; i++) {
-		ip_config_clear(&pass->items[i].config);
-		nic_rdma_clear(&pass->items[i].rdma);
-		nic_close(&pass->items[i].nic);
-	}
+	for (size_t i = 0; i < pass->count; i++)
+		item_clear(&pass->items[i]);
 	rdma_mover_close(&pass->mover);
 	netns_close(pass->pod);
 	netns_close(pass->host);
@@ -86,15 +97,19 @@ static int resume(struct attach_pass *pass, struct attach_item *item, struct err
 	return rc;
 }
 
-static int check_name(const struct attach_pass *pass, const struct attach_item *item, struct error *err)
+static int check_names(const struct attach_pass *pass, const struct attach_item *item, struct error *err)
 {
-	const char *name = item->nic.settings->interface.name;
+	struct layer_name own;
+	int rc = 0;
 
-	for (const struct attach_item *other = pass->items; other < item; other++)
-		if (nic_mode_brings_link(other->nic.mode) &&
-		    text_equal(other->nic.settings->interface.name, name))
-			return pod_link_refuse_name(name, err);
-	return pod_link_check_name(&item->nic, err);
+	for (size_t i = 0; rc == 0 && (own = layers_name(item->nic.settings, i)).name; i++) {
+		for (const struct attach_item *other = pass->items; other < item; other++)
+			if (nic_mode_brings_link(other->nic.mode) &&
+			    layers_have_name(other->nic.settings, own.name))
+				return pod_link_refuse_name(own.name, own.field, err);
+		rc = pod_link_check_name(&item->nic, own.name, own.field, err);
+	}
+	return rc;
 }
 
 /* Phase 2: all that can be refused before a device has moved. */
@@ -116,7 +131,7 @@ static int check(struct attach_pass *pass, struct attach_item *item, struct erro
 		return rc;
 	if (nic->mode->link == LINK_FROM_CNI) /* A function on a userspace driver has no link to look for. */
 		return nic->original->link.name ? pod_link_verify(nic, &item->link, err) : 0;
-	rc = nic_mode_brings_link(nic->mode) ? check_name(pass, item, err) : 0;
+	rc = nic_mode_brings_link(nic->mode) ? check_names(pass, item, err) : 0;
 	if (rc == 0 && device)
 		rc = nic_check_unused(nic, device, err);
 	return rc ?: nic_rdma_require(nic, &item->rdma, err);
@@ -266,7 +281,9 @@ static int find_again(struct attach_pass *pass, struct attach_item *item, struct
 	if (item->lost)
 		return error_set(err, -ESTALE, "it was taken from the pod while the container was starting");
 	item->gid_index = -1; /* A reset may have given it another. */
-	return item->nic.state.index ? nic_find_attached(&item->nic, pass->pod, &item->link, err) : 0;
+
+	int rc = item->nic.state.index ? nic_find_attached(&item->nic, pass->pod, &item->link, err) : 0;
+	return rc < 0 || !item->upper_count ? rc : attach_read_links(pass, item, err);
 }
 
 static bool has_gids(const struct attach_item *item)
@@ -277,12 +294,22 @@ static bool has_gids(const struct attach_item *item)
 	return false;
 }
 
+static int announce(const struct attach_item *item, struct error *err)
+{
+	bool own = !item->bond && attach_must_announce(item) && item->link.running;
+	int rc = own ? pod_announce(&item->setup, has_gids(item), err) : 0;
+
+	for (size_t i = 0; item->nic.state.waiting && i < item->upper_count; i++)
+		if (rc == 0 && item->uppers[i].link.running)
+			rc = pod_announce(&item->uppers[i].setup, has_gids(item), err);
+	return rc;
+}
+
 /* Phase 5, after the wait. */
 static int finish(struct attach_pass *pass, struct attach_item *item, struct error *err)
 {
 	struct attach_state *state = &item->nic.state;
-	bool announces = attach_must_announce(item) && item->link.running;
-	int rc = announces ? pod_announce(&item->setup, has_gids(item), err) : 0;
+	int rc = announce(item, err);
 
 	if (rc < 0 || item->task == TASK_JOIN)
 		return rc;
@@ -297,8 +324,16 @@ static int finish(struct attach_pass *pass, struct attach_item *item, struct err
 	if (state->unmet)
 		log_warn("device %s: %s", item->nic.device->offer, state->unmet);
 	state->seen.gid_index = item->gid_index;
-	state->waiting = false;
-	return nic_save_state(&item->nic, err);
+	return 0;
+}
+
+/* A phase of its own, since the ports of a bond look at each other's state. */
+static int stop_waiting(struct attach_pass *pass, struct attach_item *item, struct error *err)
+{
+	if (item->task == TASK_JOIN)
+		return 0;
+	item->nic.state.waiting = false;
+	return save(pass, item, err);
 }
 
 const struct record_device *attach_pass_culprit(const struct attach_pass *pass)
@@ -385,9 +420,12 @@ int attach_pass_run(struct attach_pass *pass, bool *ret_must_wait, struct error 
 
 	rc = rc ?: apply_again(pass, err);
 	rc = rc ?: for_all(pass, check, err);
+	rc = rc ?: for_all(pass, attach_check_uppers, err);
 	rc = rc ?: for_all(pass, move, err);
 	rc = rc ?: for_all(pass, attach_plan_link, err);
+	rc = rc ?: for_all(pass, attach_make_bond, err);
 	rc = rc ?: for_all_patiently(pass, attach_raise_link, err);
+	rc = rc ?: for_all(pass, attach_raise_uppers, err);
 	rc = rc ?: for_all(pass, attach_configure, err);
 	*ret_must_wait = rc == 0 && attach_pass_must_wait(pass);
 	return *ret_must_wait ? for_all(pass, save, err) : rc;
@@ -399,5 +437,6 @@ int attach_pass_finish(struct attach_pass *pass, struct error *err)
 
 	if (rc == 0 && pass->waited)
 		rc = for_all(pass, find_again, err);
-	return rc ?: for_all(pass, finish, err);
+	rc = rc ?: for_all(pass, finish, err);
+	return rc ?: for_all(pass, stop_waiting, err);
 }

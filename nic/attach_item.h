@@ -30,6 +30,7 @@ struct attach_item {
 	struct link link; /* in the pod; its index is 0 if there is none */
 
 	/* Where the hook configures the link. */
+	struct nic_settings port; /* its part of the settings, if it is in a bond */
 	struct ip_config config;
 	struct pod_setup setup;
 	struct link before; /* the link before the first step */
@@ -67,6 +68,12 @@ int attach_resume_or_detach(const struct attach_pass *pass, struct attach_item *
 int attach_plan_link(struct attach_pass *pass, struct attach_item *item, struct error *err);
 int attach_raise_link(struct attach_pass *pass, struct attach_item *item, struct error *err);
 int attach_configure(struct attach_pass *pass, struct attach_item *item, struct error *err);
+
+/* attach_upper.c: the phases for bonds and VLANs. The first also sets item->bond. */
+int attach_check_uppers(struct attach_pass *pass, struct attach_item *item, struct error *err);
+int attach_make_bond(struct attach_pass *pass, struct attach_item *item, struct error *err);
+int attach_raise_uppers(struct attach_pass *pass, struct attach_item *item, struct error *err);
+int attach_address_uppers(const struct attach_item *item, struct error *err);
 
 /* Reads link and those above it again. */
 int attach_read_links(const struct attach_pass *pass, struct attach_item *item, struct error *err);

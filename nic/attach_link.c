@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "nic/attach_item.h"
 #include "nic/pod_mend.h"
+#include "settings/layers.h"
 
 /* A new MAC makes the kernel delete the link's GIDs and add them again, and nothing tells when it has. */
 #define GID_REBUILD 250
@@ -22,8 +23,12 @@ int attach_plan_link(struct attach_pass *pass, struct attach_item *item, struct 
 
 	(void)pass;
 	if (nic_mode_brings_link(nic->mode)) {
-		item->config = ip_config_make(nic->settings, nic->original, item->link.index);
+		if (item->bond)
+			item->port = layers_port(nic->settings);
+		item->config = ip_config_make(item->bond ? &item->port : nic->settings, nic->original,
+					      item->link.index);
 		item->setup = (struct pod_setup){ nic, &item->config, &item->link,
+						  .name_field = layers_name(nic->settings, 0).field,
 						  .mending = item->task == TASK_MEND };
 	}
 	if (item->setup.mending) {
@@ -103,6 +108,7 @@ int attach_configure(struct attach_pass *pass, struct attach_item *item, struct 
 	struct attach_state *state = &nic->state;
 	int rc = item->setup.nic ? pod_setup_addressing(&item->setup, err) : 0;
 
+	rc = rc ?: attach_address_uppers(item, err);
 	rc = rc ?: attach_read_links(pass, item, err);
 	if (rc == 0 && item->task == TASK_ATTACH)
 		rc = note_addresses(pass, item, err);

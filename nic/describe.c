@@ -6,6 +6,7 @@
 #include "nic/binding.h"
 #include "nic/find_link.h"
 #include "nic/ip_config.h"
+#include "nic/pod_bond.h"
 #include "nic/rdma.h"
 
 #define NETWORK_DATA_IPS_MAX 16
@@ -18,6 +19,8 @@ static const struct json_member members[] = {
 	JSON_MEMBER(struct nic_description, ifname, "ifName"),
 	JSON_MEMBER(struct nic_description, addresses, "addresses"),
 	JSON_MEMBER(struct nic_description, vlan, "vlan"),
+	JSON_MEMBER(struct nic_description, bond, "bond"),
+	JSON_MEMBER(struct nic_description, vlans, "vlans"),
 	JSON_MEMBER(struct nic_description, rdma_device, "rdmaDevice"),
 	JSON_MEMBER(struct nic_description, rdma_port, "rdmaPort"),
 	JSON_MEMBER(struct nic_description, gid_index, "gidIndex", .absent = -1),
@@ -29,15 +32,28 @@ json_t *nic_description_to_json(const struct nic_description *description)
 	return json_struct_write(members, description, json_object());
 }
 
-json_t *nic_description_network_data(const struct nic_description *description)
+static void add_ips(json_t *data, const json_t *addresses)
 {
-	json_t *data = json_object(), *address;
+	json_t *address;
 	size_t i;
 
+	json_array_foreach(addresses, i, address) {
+		json_t *ips = json_ensure_array(data, "ips");
+
+		if (json_array_size(ips) < NETWORK_DATA_IPS_MAX &&
+		    !json_array_has_text(ips, json_string_value(address)))
+			json_array_append(ips, address);
+	}
+}
+
+json_t *nic_description_network_data(const struct nic_description *description)
+{
+	json_t *data = json_object();
+
 	json_set_text(data, "interfaceName", description->ifname);
-	json_array_foreach(description->addresses, i, address)
-		if (i < NETWORK_DATA_IPS_MAX)
-			json_array_append(json_ensure_array(data, "ips"), address);
+	add_ips(data, description->addresses);
+	for (size_t i = 0; i < json_array_size(description->vlans); i++)
+		add_ips(data, json_at(json_array_get(description->vlans, i), "addresses"));
 	json_set_text(data, "hardwareAddress", description->mac);
 	if (json_object_size(data) == 0)
 		json_decref(TAKE(data));
@@ -118,6 +134,58 @@ static void describe(const struct claimed_nic *nic, const struct sysfs_device *d
 	}
 }
 
+static json_t *describe_vlans(const json_t *vlans)
+{
+	json_t *all = vlans ? json_array() : NULL, *vlan;
+	size_t i;
+
+	json_array_foreach(vlans, i, vlan)
+		json_array_append_new(all, json_pack("{sO* sO* so*}", "id", json_at(vlan, "id"), "ifName",
+						     json_at(vlan, "name"), "addresses",
+						     json_deep_copy(json_at(vlan, "addresses"))));
+	return all;
+}
+
+static json_t *describe_bond(const struct claimed_nic *nic)
+{
+	json_t *bond = json_deep_copy(nic->settings->interface.bond);
+	const struct record_device *port = NULL;
+
+	json_set_text(bond, "port", nic->settings->interface.name);
+	while ((port = pod_bond_next_port(nic->record, nic->device, port)))
+		json_array_append_new(json_ensure_array(bond, "ports"),
+				      json_text(port->settings.interface.name));
+	return bond;
+}
+
+/* A bond is there as long as its first port is. */
+static int follow_first_port(const struct claimed_nic *nic, const struct record_device *device,
+			     struct nic_description *ret, struct error *err)
+{
+	AUTO(nic_close) struct claimed_nic first = nic_of(nic->record, device, NULL);
+	int rc = nic_load_state(&first, err);
+
+	json_decref(ret->addresses);
+	ret->addresses = json_deep_copy(first.state.seen.ifname ? first.state.seen.addresses
+								: first.settings->interface.addresses);
+	if (!first.state.finished || first.state.waiting)
+		ret->readiness = NIC_PREPARED;
+	return rc;
+}
+
+static int describe_uppers(const struct claimed_nic *nic, struct nic_description *ret, struct error *err)
+{
+	const struct record_device *first = pod_bond_next_port(nic->record, nic->device, NULL);
+
+	ret->vlans = describe_vlans((first ?: nic->device)->settings.interface.vlans);
+	if (!first)
+		return 0;
+	ret->bond = describe_bond(nic);
+	free(ret->ifname);
+	ret->ifname = xstrdup(json_text_at(ret->bond, "name"));
+	return first == nic->device ? 0 : follow_first_port(nic, first, ret, err);
+}
+
 /* Leaves *ret_device NULL if the host's sysfs does not have it. */
 static int look_up(struct claimed_nic *nic, struct sysfs_device **ret_device, struct nic_rdma *rdma,
 		   struct error *err)
@@ -139,7 +207,8 @@ int nic_describe_surely(const struct record *record, const struct record_device 
 	int rc = look_up(&nic, &now, &rdma, err);
 
 	describe(&nic, now, &rdma, ret);
-	return rc < 0 && rc != -ENOENT ? error_wrap(err, rc, "device %s", device->offer) : 0;
+	rc = last_failure(rc == -ENOENT ? 0 : rc, describe_uppers(&nic, ret, err));
+	return rc < 0 ? error_wrap(err, rc, "device %s", device->offer) : 0;
 }
 
 struct nic_description nic_describe(const struct record *record, const struct record_device *device)
@@ -183,6 +252,7 @@ int nic_describe_claim(const struct record *record, struct claim_description *re
 		int rc = look_up(&nic, &now, &rdma, err);
 
 		describe(&nic, now, &rdma, description);
+		rc = rc ?: describe_uppers(&nic, description, err);
 		rc = rc ?: add_nodes(&nic, now, &rdma, &description->nodes, err);
 		if (rc < 0)
 			return error_wrap(err, rc, "device %s", nic.device->offer);

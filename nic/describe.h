@@ -15,7 +15,8 @@ struct nic_description {
 	enum nic_readiness readiness;
 	char *pci_address, *guid, *mac, *ifname;
 	int mtu, vlan;
-	json_t *addresses; /* with their prefix lengths */
+	json_t *addresses;    /* with their prefix lengths */
+	json_t *bond, *vlans; /* With a bond, ifname and addresses are the bond's. */
 	char *rdma_device;
 	int rdma_port;
 	int gid_index; /* or -1 */

@@ -9,6 +9,7 @@
 #include "nic/rdma_fixed.h"
 #include "nic/rdma_move.h"
 #include "nic/traffic_class.h"
+#include "nic/upper_inspect.h"
 #include "nic/vf.h"
 #include "nic/vf_guid.h"
 
@@ -169,6 +170,7 @@ static int inspect(const struct claimed_nic *nic, struct nic_original *original,
 	} else {
 		rc = inspect_shared(nic, &rdma, err);
 	}
+	rc = rc ?: upper_inspect(nic, err);
 	return rc ?: nic_rdma_require(nic, &rdma, err);
 }
 

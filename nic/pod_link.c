@@ -12,20 +12,19 @@
 #define STRAY_POLL 50
 #define STRAY_POLLS 40
 
-int pod_link_refuse_name(const char *name, struct error *err)
+int pod_link_refuse_name(const char *name, const char *field, struct error *err)
 {
-	return error_set(err, -EEXIST,
-			 "the pod already has a link named %s; give this one another interface.name", name);
+	return error_set(err, -EEXIST, "the pod already has a link named %s; give this one another %s", name,
+			 field);
 }
 
-int pod_link_check_name(const struct claimed_nic *nic, struct error *err)
+int pod_link_check_name(const struct claimed_nic *nic, const char *name, const char *field, struct error *err)
 {
-	const char *name = nic->settings->interface.name;
 	struct link link;
 	int rc = link_get_named(nic->pod->route, name, &link, err);
 
 	if (rc == 0)
-		return pod_link_refuse_name(name, err);
+		return pod_link_refuse_name(name, field, err);
 	return rc == -ENODEV ? 0 : rc;
 }
 

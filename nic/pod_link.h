@@ -3,9 +3,10 @@
 
 #include "nic/claimed_nic.h"
 
-/* Fails if the NIC's pod has a link of the name that the config gives. */
-int pod_link_check_name(const struct claimed_nic *nic, struct error *err);
-int pod_link_refuse_name(const char *name, struct error *err);
+/* Fails if the NIC's pod has a link of the name that this field of the config gives. */
+int pod_link_check_name(const struct claimed_nic *nic, const char *name, const char *field,
+			struct error *err);
+int pod_link_refuse_name(const char *name, const char *field, struct error *err);
 
 /* Moves the device's link into the NIC's pod, or makes a child of it there, under the NIC's tag. */
 int pod_link_bring(const struct claimed_nic *nic, struct link *ret, struct error *err);

@@ -49,7 +49,7 @@ static int mend_name(const struct pod_setup *setup, const char *name, struct err
 	if (rc < 0 && rc != -ENODEV)
 		return rc;
 	if (is_alternative && holder.index != index)
-		return pod_link_refuse_name(name, err);
+		return pod_link_refuse_name(name, setup->name_field, err);
 	if (keeps_its_name(setup))
 		return is_alternative ? 0 : link_add_alt_name(route, index, name, err);
 
@@ -93,12 +93,27 @@ static bool has_ipv6_address(const struct ip_config *config)
 	return false;
 }
 
+/* A VLAN's MTU cannot be above that of the link beneath it. */
+static bool carries_ipv6(const struct ip_config *config)
+{
+	const json_t *vlans = config->settings->interface.vlans, *address;
+	struct ip ip;
+	size_t j;
+
+	for (size_t i = 0; i < json_array_size(vlans); i++)
+		json_array_foreach(json_at(json_array_get(vlans, i), "addresses"), j, address)
+			if (ip_parse(json_string_value(address) ?: "", &ip) == 0 && ip.family == AF_INET6)
+				return true;
+	return has_ipv6_address(config);
+}
+
 /* Where the claim gives no MTU, that is the workload's to choose, unless it leaves no room for IPv6. */
 static int wanted_mtu(const struct pod_setup *setup)
 {
 	if (!setup->config->mtu && setup->mending && setup->link->mtu < IPV6_LEAST_MTU &&
-	    has_ipv6_address(setup->config))
-		return MAX(setup->nic->original->link.mtu, IPV6_LEAST_MTU);
+	    carries_ipv6(setup->config))
+		return setup->link->vlan_id ? IPV6_LEAST_MTU
+					    : MAX(setup->nic->original->link.mtu, IPV6_LEAST_MTU);
 	return setup->config->mtu;
 }
 
@@ -145,13 +160,30 @@ static int set_from_inside(const struct pod_setup *setup, struct error *err)
 {
 	json_auto_t *sysctls =
 		setup->mending && !setup->bare ? json_object() : json_copy(setup->config->default_sysctls);
-	const char *name = keeps_its_name(setup) ? setup->link->name : setup->config->settings->interface.name;
+	const char *name =
+		keeps_its_name(setup) ? setup->link->name : setup->config->settings->interface.name;
 	AUTO(netns_leave) int outside = netns_enter(setup->nic->pod, err);
 
 	json_object_update(sysctls, setup->config->sysctls);
 
 	int rc = outside < 0 ? outside : sysctl_apply(name, sysctls, err);
 	return rc ?: setting_steps_set_pod_link(setup, err);
+}
+
+static int join_bond(const struct pod_setup *setup, struct error *err)
+{
+	const struct link *link = setup->link;
+
+	if (!setup->bond || link->master == setup->bond)
+		return 0;
+
+	int rc = link_set_up(route_of(setup), link->index, false, err);
+	rc = rc ?: link_set_master(route_of(setup), link->index, setup->bond, err);
+	if (rc == -EACCES || rc == -EADDRNOTAVAIL)
+		error_prefix(err,
+			     "its driver refuses the bond's MAC, as for a VF that has neither vf.trust nor "
+			     "one vf.mac with the other ports");
+	return rc < 0 ? error_wrap(err, rc, "add the link to its bond") : 0;
 }
 
 static int set_up(const struct pod_setup *setup, struct error *err)
@@ -195,6 +227,7 @@ int pod_setup_raise(const struct pod_setup *setup, struct error *err)
 	rc = rc ?: set_mtu(setup, err);
 	rc = rc ?: join_vrf(setup, err);
 	rc = rc ?: set_from_inside(setup, err);
+	rc = rc ?: join_bond(setup, err);
 	rc = rc ?: set_up(setup, err);
 	return link_in_reset(route_of(setup), setup->link->index, rc, err);
 }

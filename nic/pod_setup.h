@@ -11,6 +11,8 @@ struct pod_setup {
 	const struct claimed_nic *nic;
 	const struct ip_config *config;
 	const struct link *link; /* in the NIC's pod, as it was before the first step */
+	const char *name_field;  /* the one of the config that names it */
+	int bond;                /* the index of the bond that it is to be a port of, or 0 */
 	bool mending;            /* It has been set up before. */
 	bool bare; /* But it has lost all its addresses, as after a stay in another namespace. */
 };

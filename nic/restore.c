@@ -8,6 +8,7 @@
 #include "nic/binding.h"
 #include "nic/find_link.h"
 #include "nic/link_snapshot.h"
+#include "nic/pod_bond.h"
 #include "nic/pod_link.h"
 #include "nic/rdma_move.h"
 #include "nic/traffic_class.h"
@@ -60,6 +61,7 @@ static int take_link_out(struct restoration *work, const struct netns *pod, stru
 	struct link link;
 	int rc = pod_link_remove_rules(nic, pod, err);
 
+	rc = rc ?: pod_bond_remove(nic, pod, err);
 	rc = rc ?: nic_find_attached(nic, pod, &link, err);
 	/* A link that has been to another namespace and back may have another index. */
 	if (rc == -ENODEV && nic->state.index)

@@ -25,6 +25,7 @@ static const struct json_member members[] = {
 	JSON_MEMBER(struct attach_state, rdma_moved, "rdmaMoved"),
 	JSON_MEMBER(struct attach_state, index, "index"),
 	JSON_MEMBER(struct attach_state, kind, "kind"),
+	JSON_MEMBER(struct attach_state, bond_index, "bondIndex"),
 	JSON_MEMBER(struct attach_state, rules, "rules"),
 	JSON_MEMBER(struct attach_state, seen.ifname, "seen.ifName"),
 	JSON_MEMBER(struct attach_state, seen.mac, "seen.mac"),

@@ -31,9 +31,10 @@ struct attach_state {
 	bool rdma_moved; /* They leave the host. */
 
 	/* The link in the pod, and what must be removed there with it. */
-	int index;     /* or 0 */
-	char *kind;    /* NULL if unknown */
-	json_t *rules; /* see netlink/ip.h */
+	int index;      /* or 0 */
+	char *kind;     /* NULL if unknown */
+	int bond_index; /* of the bond whose first port it is, or 0 */
+	json_t *rules;  /* see netlink/ip.h */
 
 	/* That link as the container is told of it. */
 	struct {

@@ -4,7 +4,10 @@
 #include <limits.h>
 #include <string.h>
 
+#include "base/json.h"
+#include "base/string_set.h"
 #include "base/text.h"
+#include "settings/layers.h"
 
 /* Whether one of the first count devices has the name. */
 static bool is_taken(const struct record *record, size_t count, const char *name)
@@ -45,7 +48,7 @@ static char *default_name(const struct record *record, const struct record_devic
 	return xasprintf("nic%08x", (unsigned)(text_hash(seed) >> 32));
 }
 
-int interface_names_assign(struct record *record, struct error *err)
+static int name_devices(struct record *record, struct error *err)
 {
 	for (size_t i = 0; i < record->device_count; i++) {
 		struct record_device *device = &record->devices[i];
@@ -63,4 +66,41 @@ int interface_names_assign(struct record *record, struct error *err)
 		nic_settings_set_interface_name(&device->settings, name);
 	}
 	return 0;
+}
+
+static void name_vlans(const struct nic_settings *settings)
+{
+	const char *parent = json_text_at(settings->interface.bond, "name") ?: settings->interface.name;
+	json_t *vlan;
+	size_t i;
+
+	json_array_foreach(settings->interface.vlans, i, vlan) {
+		int id = (int)json_int_at(vlan, "id", 0);
+		AUTO_FREE char *usual = xasprintf("%s.%d", parent, id);
+		AUTO_FREE char *hashed = xasprintf("vlan%06x.%d", (unsigned)text_hash(parent) & 0xffffff, id);
+
+		if (!json_at(vlan, "name"))
+			json_set_text(vlan, "name", text_is_ifname(usual) ? usual : hashed);
+	}
+}
+
+int interface_names_assign(struct record *record, struct error *err)
+{
+	AUTO(string_set_clear) struct string_set taken = { 0 };
+	struct layer_name link;
+	int rc = name_devices(record, err);
+
+	for (size_t i = 0; rc == 0 && i < record->device_count; i++) {
+		const struct record_device *device = &record->devices[i];
+
+		name_vlans(&device->settings);
+		for (size_t j = 0; (link = layers_name(&device->settings, j)).name; j++) {
+			if (string_set_has(&taken, link.name))
+				return error_set(err, -EINVAL,
+						 "device %s: %s: two links of the claim would be called %s",
+						 device->offer, link.field, link.name);
+			string_set_add(&taken, link.name);
+		}
+	}
+	return rc;
 }

@@ -6,5 +6,7 @@
 /* Gives every device with attach "pod" an interface.name that is unique in the claim:
  *   - the one asked for; if an earlier device has it, counting on from it (net1, net2, ...);
  *   - else the link's name on the host;
- *   - else, for the child of a shared NIC or a link called eth0, "nic" and a hash of the claim. */
+ *   - else, for the child of a shared NIC or a link called eth0, "nic" and a hash of the claim.
+ * A VLAN with no name gets PARENT.ID, with a hash for a parent that is too long. Any other clash is refused.
+ */
 int interface_names_assign(struct record *record, struct error *err);

@@ -5,13 +5,17 @@
 
 #include "base/address.h"
 #include "base/json.h"
+#include "base/string_set.h"
 #include "base/text.h"
+#include "plugin/claims/bonds.h"
 #include "plugin/claims/interface_names.h"
 #include "plugin/claims/stable_address.h"
 #include "plugin/config/nic_config.h"
 #include "plugin/model/offer.h"
+#include "settings/layers.h"
 
 #define RESULTS_MAX 256 /* The API allows 32. */
+#define SAME_FOR_TWO " is the same for devices %s and %s: give each a request and a config of its own"
 
 static bool spans_classes(const struct allocation *allocation)
 {
@@ -213,31 +217,62 @@ static bool is_link_local(const struct ip *ip)
 }
 
 /* Whatever the prefix lengths. A link-local address is its link's own, and any other its VRF's. */
-static bool share_an_address(const struct nic_settings *a, const struct nic_settings *b)
+static int note_addresses(struct string_set *seen, const struct record_device *device,
+			  const json_t *addresses, const char *path, struct error *err)
 {
-	const json_t *one, *other;
-	struct ip first, second;
-	size_t i, j;
+	const char *vrf = json_text_at(device->settings.interface.vrf, "name");
+	const json_t *text;
+	struct ip address;
+	size_t i;
 
-	if (!text_equal(json_text_at(a->interface.vrf, "name"), json_text_at(b->interface.vrf, "name")))
-		return false;
-	json_array_foreach(a->interface.addresses, i, one) {
-		if (ip_parse(json_string_value(one), &first) < 0 || is_link_local(&first))
+	json_array_foreach(addresses, i, text) {
+		if (ip_parse(json_string_value(text), &address) < 0 || is_link_local(&address))
 			continue;
-		json_array_foreach(b->interface.addresses, j, other)
-			if (ip_parse(json_string_value(other), &second) == 0 &&
-			    ip_compare(&first, &second) == 0)
-				return true;
+
+		AUTO_FREE char *key = xasprintf("%s %s", ip_text(&address).text, vrf ?: "");
+		struct string_member *member = string_set_add(seen, key);
+
+		if (member->value == device->offer)
+			return error_set(err, -EINVAL, "%s: %s is on another link of device %s too", path,
+					 ip_text(&address).text, device->offer);
+		if (member->value)
+			return error_set(err, -EINVAL, "one of %s" SAME_FOR_TWO, path, (char *)member->value,
+					 device->offer);
+		member->value = device->offer;
 	}
-	return false;
+	return 0;
 }
 
-/* One config covers all the devices of a request, but these values can be only one device's. */
-static const char *shared_value(const struct nic_settings *a, const struct nic_settings *b)
+static int check_addresses(const struct record *record, struct error *err)
 {
-	if (share_an_address(a, b))
-		return "one of interface.addresses";
-	if (a->vf.mac && text_equal(a->vf.mac, b->vf.mac))
+	AUTO(string_set_clear) struct string_set seen = { 0 };
+	int rc = 0;
+
+	for (size_t i = 0; i < record->device_count; i++) {
+		const struct record_device *device = &record->devices[i];
+		const json_t *vlan;
+		size_t j;
+
+		rc = rc
+			     ?: note_addresses(&seen, device, device->settings.interface.addresses,
+					       "interface.addresses", err);
+		json_array_foreach(device->settings.interface.vlans, j, vlan)
+			rc = rc
+				     ?: note_addresses(&seen, device, json_at(vlan, "addresses"),
+						       "interface.vlans[].addresses", err);
+	}
+	return rc;
+}
+
+/* One config covers all the devices of a request, but these values can be only one device's. The ports of a
+ * bond may have one MAC, unless one PF would have to tell them apart. */
+static const char *shared_value(const struct record_device *one, const struct record_device *other)
+{
+	const struct nic_settings *a = &one->settings, *b = &other->settings;
+	bool may_share_mac = layers_share_bond(a, b) &&
+			     !text_equal(one->facts.pf_pci_address, other->facts.pf_pci_address);
+
+	if (a->vf.mac && text_equal(a->vf.mac, b->vf.mac) && !may_share_mac)
 		return "vf.mac";
 	return a->vf.guid && text_equal(a->vf.guid, b->vf.guid) ? "vf.guid" : NULL;
 }
@@ -246,14 +281,11 @@ static int check_unique(const struct record *record, struct error *err)
 {
 	for (size_t i = 0; i < record->device_count; i++) {
 		for (size_t j = 0; j < i; j++) {
-			const char *path =
-				shared_value(&record->devices[i].settings, &record->devices[j].settings);
+			const char *path = shared_value(&record->devices[i], &record->devices[j]);
 
 			if (path)
-				return error_set(err, -EINVAL,
-						 "%s is the same for devices %s and %s: give each a request "
-						 "and a config of its own",
-						 path, record->devices[j].offer, record->devices[i].offer);
+				return error_set(err, -EINVAL, "%s" SAME_FOR_TWO, path,
+						 record->devices[j].offer, record->devices[i].offer);
 		}
 	}
 	return 0;
@@ -307,8 +339,12 @@ int resolve_record(const struct resolve_input *input, struct record **ret, struc
 		if (rc < 0)
 			return error_wrap(err, rc, "device %.80s", allocation->results[i].device);
 	}
+	rc = bonds_assign(record, err);
+	if (rc < 0)
+		return rc;
 	stable_addresses_assign(record, input->metadata->extended);
-	rc = check_unique(record, err);
+	rc = check_addresses(record, err);
+	rc = rc ?: check_unique(record, err);
 	rc = rc ?: interface_names_assign(record, err);
 	if (rc < 0)
 		return rc;

@@ -5,6 +5,8 @@
 
 #include "base/address.h"
 #include "base/text.h"
+#include "nic/pod_bond.h"
+#include "settings/layers.h"
 
 #define MULTICAST 0x01
 #define LOCALLY_ADMINISTERED 0x02
@@ -14,8 +16,11 @@ static void assign(const struct record *record, struct record_device *device, bo
 {
 	/* A claim that is not one pod's goes by its PodGroup, or by its own name alone. */
 	const char *owner = record->pod_group ?: record->pod_count == 1 ? record->pods[0].name : NULL;
+	const struct record_device *source = layers_bond_macs(&device->settings) == MACS_ALL_THE_FIRST
+						     ? pod_bond_next_port(record, device, NULL)
+						     : device;
 	AUTO_FREE char *seed = xasprintf("%s/%s/%s/%s", record->namespace, owner ?: "",
-					 extended ? "" : record->alias, device->key);
+					 extended ? "" : record->alias, source->key);
 	uint8_t digest[SHA256_DIGEST_LENGTH];
 
 	SHA256((const uint8_t *)seed, strlen(seed), digest);

@@ -75,6 +75,9 @@ int attach_make_bond(struct attach_pass *pass, struct attach_item *item, struct 
 int attach_raise_uppers(struct attach_pass *pass, struct attach_item *item, struct error *err);
 int attach_address_uppers(const struct attach_item *item, struct error *err);
 
+/* Adds the rules of all the item's links to its attach state, which must come before they are added. */
+int attach_note_rules(struct attach_item *item, struct error *err);
+
 /* Reads link and those above it again. */
 int attach_read_links(const struct attach_pass *pass, struct attach_item *item, struct error *err);
 

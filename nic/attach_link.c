@@ -1,10 +1,13 @@
 /* Phase 4 of a pass: the links get all that their claims say. */
+#include <limits.h>
 #include <stdlib.h>
 
 #include "base/json.h"
 #include "base/text.h"
 #include "nic/attach_item.h"
+#include "nic/pod_link.h"
 #include "nic/pod_mend.h"
+#include "nic/pod_routes.h"
 #include "settings/layers.h"
 
 /* A new MAC makes the kernel delete the link's GIDs and add them again, and nothing tells when it has. */
@@ -16,33 +19,77 @@ static void replace_text(char **text, const char *value)
 	*text = value && *value ? xstrdup(value) : NULL;
 }
 
+static bool has_equal(const json_t *array, const json_t *wanted)
+{
+	for (size_t i = 0; i < json_array_size(array); i++)
+		if (json_equal(json_array_get(array, i), wanted))
+			return true;
+	return false;
+}
+
+/* A bond or VLAN that was made again has another index, and with that other tables. */
+static bool is_for_a_deleted_link(const struct attach_item *item, const json_t *rule)
+{
+	json_int_t index = json_int_at(rule, "table", 0) -
+			   (json_at(rule, "forPrimary") ? POD_ROUTES_TABLE_BASE : IP_CONFIG_TABLE_BASE);
+	struct error ignored;
+	struct link link;
+
+	return item->upper_count && index > 0 && index <= INT_MAX &&
+	       link_get(item->nic.pod->route, (int)index, &link, &ignored) == -ENODEV;
+}
+
+int attach_note_rules(struct attach_item *item, struct error *err)
+{
+	struct claimed_nic *nic = &item->nic;
+	json_auto_t *wanted = json_copy(item->config.entries[IP_RULES]);
+	json_auto_t *rules = json_array(), *stale = json_array();
+	json_t *rule;
+	size_t i;
+
+	for (i = 0; i < item->upper_count; i++)
+		json_array_extend(wanted, item->uppers[i].config.entries[IP_RULES]);
+	json_array_foreach(nic->state.rules, i, rule)
+		json_array_append(
+			!has_equal(wanted, rule) && is_for_a_deleted_link(item, rule) ? stale : rules, rule);
+	json_array_foreach(wanted, i, rule)
+		if (!has_equal(rules, rule))
+			json_array_append(rules, rule);
+
+	int rc = pod_link_remove_rules(stale, nic->pod, err);
+	if (rc < 0)
+		return rc;
+	json_decref(nic->state.rules);
+	nic->state.rules = TAKE(rules);
+	return nic_save_state(nic, err);
+}
+
 int attach_plan_link(struct attach_pass *pass, struct attach_item *item, struct error *err)
 {
 	struct claimed_nic *nic = &item->nic;
-	int rc = 0;
 
-	(void)pass;
-	if (nic_mode_brings_link(nic->mode)) {
-		if (item->bond)
-			item->port = layers_port(nic->settings);
-		item->config = ip_config_make(item->bond ? &item->port : nic->settings, nic->original,
-					      item->link.index);
-		item->setup = (struct pod_setup){ nic, &item->config, &item->link,
-						  .name_field = layers_name(nic->settings, 0).field,
-						  .mending = item->task == TASK_MEND };
-	}
+	item->before = item->link;
+	if (!nic_mode_brings_link(nic->mode))
+		return 0;
+	if (item->bond)
+		item->port = layers_port(nic->settings);
+	item->config =
+		ip_config_make(item->bond ? &item->port : nic->settings, nic->original, item->link.index);
+	item->setup = (struct pod_setup){ nic, &item->config, &item->link,
+					  .name_field = layers_name(nic->settings, 0).field,
+					  .mending = item->task == TASK_MEND };
+
+	int rc = pod_routes_plan(pass->pod, &item->config, err);
 	if (item->setup.mending) {
-		rc = pod_mend_clear_way(&item->setup, &item->link, err);
-	} else if (item->setup.nic) {
+		rc = rc ?: pod_mend_clear_way(&item->setup, &item->link, err);
+		item->before = item->link;
+	} else {
 		/* Once the link has lost its tag, only the attach state says which it is. */
 		nic->state.index = item->link.index;
 		nic->state.kind = xstrdup(item->link.kind);
-		nic->state.rules = json_incref(item->config.entries[IP_RULES]);
 		replace_text(&nic->state.seen.mac, item->link.mac);
-		rc = nic_save_state(nic, err);
 	}
-	item->before = item->link;
-	return rc;
+	return rc ?: attach_note_rules(item, err);
 }
 
 int attach_raise_link(struct attach_pass *pass, struct attach_item *item, struct error *err)
@@ -98,7 +145,7 @@ static int note_addresses(const struct attach_pass *pass, struct attach_item *it
 /* Whether the device has just been given a reason to lose its carrier, or its port's state. */
 static bool starts_anew(const struct attach_item *item)
 {
-	return item->task == TASK_ATTACH ||
+	return item->task == TASK_ATTACH || (item->before.carrier && !item->link.carrier) ||
 	       (item->link.up && (!item->before.up || !text_equal(item->before.mac, item->link.mac)));
 }
 

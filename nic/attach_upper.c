@@ -1,13 +1,12 @@
 /* The parts of a pass that concern bonds and VLANs. A VLAN is known by its ID and the link beneath it, and is
  * deleted when that leaves the pod. */
-#include <limits.h>
-
 #include "base/json.h"
 #include "base/text.h"
 #include "nic/attach_item.h"
 #include "nic/pod_bond.h"
 #include "nic/pod_link.h"
 #include "nic/pod_mend.h"
+#include "nic/pod_routes.h"
 #include "settings/layers.h"
 
 static struct attach_item *item_of(const struct attach_pass *pass, const struct record_device *device)
@@ -148,52 +147,10 @@ static int raise_upper(struct attach_item *item, struct upper_link *upper, struc
 	if (rc < 0)
 		return rc;
 	upper->config = ip_config_make(&upper->settings, nic->original, upper->link.index);
-	rc = setup->mending ? pod_mend_clear_way(setup, &upper->link, err) : 0;
+	rc = pod_routes_plan(nic->pod, &upper->config, err);
+	if (rc == 0 && setup->mending)
+		rc = pod_mend_clear_way(setup, &upper->link, err);
 	return rc ?: pod_setup_raise(setup, err);
-}
-
-static bool has_equal(const json_t *array, const json_t *wanted)
-{
-	for (size_t i = 0; i < json_array_size(array); i++)
-		if (json_equal(json_array_get(array, i), wanted))
-			return true;
-	return false;
-}
-
-/* A link that was made again has another index, and with that another table. */
-static bool is_for_a_deleted_link(const struct attach_item *item, const json_t *rule)
-{
-	json_int_t index = json_int_at(rule, "table", 0) - IP_CONFIG_TABLE_BASE;
-	struct error ignored;
-	struct link link;
-
-	return index > 0 && index <= INT_MAX &&
-	       link_get(item->nic.pod->route, (int)index, &link, &ignored) == -ENODEV;
-}
-
-static int note_rules(struct attach_item *item, struct error *err)
-{
-	struct claimed_nic *nic = &item->nic;
-	json_auto_t *rules = json_copy(item->config.entries[IP_RULES]);
-	json_t *rule;
-	size_t i;
-	int rc = 0;
-
-	for (i = 0; i < item->upper_count; i++)
-		json_array_extend(rules, item->uppers[i].config.entries[IP_RULES]);
-	json_array_foreach(nic->state.rules, i, rule) {
-		if (has_equal(rules, rule))
-			continue;
-		if (is_for_a_deleted_link(item, rule))
-			rc = rc ?: ip_entry_remove(nic->pod->route, IP_RULES, 0, rule, err);
-		else
-			json_array_append(rules, rule);
-	}
-	if (rc < 0)
-		return rc;
-	json_decref(nic->state.rules);
-	nic->state.rules = TAKE(rules);
-	return nic_save_state(nic, err);
 }
 
 /* If any link of the stack starts anew, all its devices wait for it, and its addresses are announced. */
@@ -219,7 +176,7 @@ int attach_raise_uppers(struct attach_pass *pass, struct attach_item *item, stru
 	for (struct upper_link *upper = item->uppers; upper < item->uppers + item->upper_count; upper++)
 		rc = rc ?: blame(upper, raise_upper(item, upper, err), err);
 	note_waiting(pass, item);
-	return rc ?: note_rules(item, err);
+	return rc ?: attach_note_rules(item, err);
 }
 
 int attach_address_uppers(const struct attach_item *item, struct error *err)

@@ -19,7 +19,8 @@ struct nic_description {
 	json_t *bond, *vlans; /* With a bond, ifname and addresses are the bond's. */
 	char *rdma_device;
 	int rdma_port;
-	int gid_index; /* or -1 */
+	unsigned rdma_ports; /* all that work, as in struct rdma_choice; not in the JSON */
+	int gid_index;       /* or -1 */
 
 	struct device_nodes nodes; /* only from nic_describe_claim() */
 };

@@ -6,6 +6,7 @@
 #include "nic/binding.h"
 #include "nic/find_link.h"
 #include "nic/link_snapshot.h"
+#include "nic/pod_tuning.h"
 #include "nic/rdma_fixed.h"
 #include "nic/rdma_move.h"
 #include "nic/traffic_class.h"
@@ -51,7 +52,8 @@ static int inspect_shared(const struct claimed_nic *nic, const struct nic_rdma *
 	if (rc < 0 || nic->mode->link != LINK_CHILD)
 		return rc;
 	rc = nic_find_parent(nic, &parent, err);
-	return rc ?: check_child(nic, &parent, err);
+	rc = rc ?: check_child(nic, &parent, err);
+	return rc ?: pod_tuning_check(nic, &parent, err);
 }
 
 /* Many VF drivers accept a larger MTU than their PF's, and then lose the large packets. An IPoIB
@@ -119,6 +121,7 @@ static int inspect_link(const struct claimed_nic *nic, const struct sysfs_device
 	if (rc == 0 && nic->mode->link == LINK_CHILD)
 		rc = check_child(nic, &link, err);
 	rc = rc ?: check_mobility(nic, device, &link, err);
+	rc = rc ?: pod_tuning_check(nic, &link, err);
 	rc = rc ?: link_snapshot_take(&snapshot, link.index, err);
 	if (rc < 0)
 		return rc == -EAGAIN ? -EINPROGRESS : rc;

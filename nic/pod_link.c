@@ -8,6 +8,7 @@
 #include "netlink/link_kind.h"
 #include "nic/find_link.h"
 #include "nic/link_retry.h"
+#include "nic/pod_routes.h"
 
 #define STRAY_POLL 50
 #define STRAY_POLLS 40
@@ -112,19 +113,19 @@ int pod_link_verify(const struct claimed_nic *nic, struct link *ret, struct erro
 			 nic->original->link.name);
 }
 
-int pod_link_remove_rules(const struct claimed_nic *nic, const struct netns *pod, struct error *err)
+int pod_link_remove_rules(const json_t *rules, const struct netns *pod, struct error *err)
 {
 	const json_t *rule;
 	size_t i;
 
-	json_array_foreach(nic->state.rules, i, rule) {
+	json_array_foreach(rules, i, rule) {
 		int rc = ip_entry_remove(pod->route, IP_RULES, 0, rule, err);
 
 		/* A rule that the kernel finds wrong was never added. */
 		if (rc < 0 && rc != -EINVAL && rc != -EOPNOTSUPP && rc != -EAFNOSUPPORT)
 			return rc;
 	}
-	return 0;
+	return pod_routes_remove(pod->route, rules, err);
 }
 
 /* A workload's VLANs and macvlans would stay on the NIC, and hear its next owner, for as long as anyone holds

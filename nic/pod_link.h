@@ -14,8 +14,8 @@ int pod_link_bring(const struct claimed_nic *nic, struct link *ret, struct error
 /* The link that a CNI plugin has put in the NIC's pod. Fails in words if there is none. */
 int pod_link_verify(const struct claimed_nic *nic, struct link *ret, struct error *err);
 
-/* Removes the routing rules that came with the link. */
-int pod_link_remove_rules(const struct claimed_nic *nic, const struct netns *pod, struct error *err);
+/* Removes routing rules that came with a link, and the tables that would outlast it. */
+int pod_link_remove_rules(const json_t *rules, const struct netns *pod, struct error *err);
 
 /* Moves it to the host under the tag, or deletes it if it is a child. */
 int pod_link_remove(const struct claimed_nic *nic, const struct netns *pod, const struct link *link,

@@ -10,6 +10,7 @@
 #include "nic/link_snapshot.h"
 #include "nic/pod_link.h"
 #include "nic/pod_mend.h"
+#include "nic/pod_routes.h"
 #include "nic/setting_steps.h"
 
 #define IPV6_LEAST_MTU 1280
@@ -214,7 +215,8 @@ static int add_all(const struct pod_setup *setup, enum ip_kind kind, struct erro
 		json_t *claimed = json_array_get(entries, i);
 		json_auto_t *entry = setup->mending ? insistent_copy(kind, claimed) : json_incref(claimed);
 
-		rc = ip_entry_add(route_of(setup), kind, setup->link->index, entry, err);
+		rc = kind == IP_ROUTES ? pod_routes_add(route_of(setup), setup->link->index, entry, err)
+				       : ip_entry_add(route_of(setup), kind, setup->link->index, entry, err);
 	}
 	return rc;
 }

@@ -59,7 +59,7 @@ static int take_link_out(struct restoration *work, const struct netns *pod, stru
 {
 	const struct claimed_nic *nic = work->nic;
 	struct link link;
-	int rc = pod_link_remove_rules(nic, pod, err);
+	int rc = pod_link_remove_rules(nic->state.rules, pod, err);
 
 	rc = rc ?: pod_bond_remove(nic, pod, err);
 	rc = rc ?: nic_find_attached(nic, pod, &link, err);

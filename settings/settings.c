@@ -81,15 +81,6 @@ void nic_settings_set_interface_name(struct nic_settings *settings, const char *
 	nic_settings_refresh(settings);
 }
 
-void nic_settings_set_pool_address(struct nic_settings *settings, const char *cidr, const char *gateway)
-{
-	json_t *interface = json_ensure_object(settings->json, "interface");
-
-	json_object_set_new(interface, "addresses", json_pack("[s]", cidr));
-	json_set_text(interface, "poolGateway", gateway);
-	nic_settings_refresh(settings);
-}
-
 void nic_settings_set_vf_address(struct nic_settings *settings, const char *key, const char *address)
 {
 	json_set_text(json_at(settings->json, "vf"), key, address);

@@ -66,7 +66,6 @@ void nic_settings_refresh(struct nic_settings *settings);
 /* What prepare decides where the config has left it open. */
 void nic_settings_set_attach(struct nic_settings *settings, enum attach attach);
 void nic_settings_set_interface_name(struct nic_settings *settings, const char *name);
-void nic_settings_set_pool_address(struct nic_settings *settings, const char *cidr, const char *gateway);
 void nic_settings_set_vf_address(struct nic_settings *settings, const char *key, const char *address);
 
 /* Drops all that would change a device, for admin access. */

@@ -8,6 +8,7 @@
 #include "base/thread.h"
 #include "plugin/apiserver/claim.h"
 #include "plugin/apiserver/node.h"
+#include "plugin/apiserver/stream.h"
 #include "plugin/apiserver/versions.h"
 
 #define COLLECTION "/apis/networking.k8s.io/v1/ipaddresses"
@@ -15,6 +16,7 @@
 #define DRIVER_LABEL "ipaddress.kubernetes.io/managed-by"
 #define NODE_LABEL "nic.dra/node"
 #define CLAIM_LABEL "nic.dra/claim-uid"
+#define POOL_LABEL "nic.dra/pool"
 #define RENEWAL_ANNOTATION "nic.dra/renewal"
 #define UID_SIZE 64
 
@@ -95,6 +97,7 @@ static bool read_reservation(const struct ip_client *client, const json_t *objec
 	    claim_ref_check(&claim, &ignored) < 0)
 		return true;
 
+	ret->names_pool = label_of(object, POOL_LABEL) != NULL;
 	ret->has_both_owners = has_owner(owners, "Node") && has_owner(owners, "Namespace");
 	if (text_equal(ret->node_label, client->node_label))
 		ret->keeper = IP_OF_THIS_NODE;
@@ -176,12 +179,13 @@ static int post(const struct ip_client *client, const struct ip_claimant *claima
 		struct error *err)
 {
 	const struct claim_ref *claim = &claimant->claim;
-	json_auto_t *body = json_pack(
-		"{ss ss s{ss s{ss ss ss} sO} s{s{ss ss ss ss}}}", "apiVersion", "networking.k8s.io/v1",
-		"kind", "IPAddress", "metadata", "name", ip_text(ip).text, "labels", DRIVER_LABEL,
-		client->driver, NODE_LABEL, client->node_label, CLAIM_LABEL, claim->uid, "ownerReferences",
-		claimant->owners, "spec", "parentRef", "group", RESOURCE_GROUP, "resource", "resourceclaims",
-		"namespace", claim->namespace, "name", claim->name);
+	json_auto_t *body =
+		json_pack("{ss ss s{ss s{ss ss ss ss*} sO} s{s{ss ss ss ss}}}", "apiVersion",
+			  "networking.k8s.io/v1", "kind", "IPAddress", "metadata", "name", ip_text(ip).text,
+			  "labels", DRIVER_LABEL, client->driver, NODE_LABEL, client->node_label, CLAIM_LABEL,
+			  claim->uid, POOL_LABEL, claimant->pool, "ownerReferences", claimant->owners, "spec",
+			  "parentRef", "group", RESOURCE_GROUP, "resource", "resourceclaims", "namespace",
+			  claim->namespace, "name", claim->name);
 	struct api_request request = { "POST", COLLECTION, .body = body, .deadline = claimant->deadline };
 
 	return api_call(client->api, &request, NULL, err);
@@ -236,6 +240,7 @@ static int renew(struct ip_client *client, struct ip_claimant *claimant, json_t 
 	json_t *annotations = json_ensure_object(json_at(object, "metadata"), "annotations");
 
 	json_set_text(annotations, RENEWAL_ANNOTATION, found->version);
+	json_set_text(json_at(object, "metadata.labels"), POOL_LABEL, claimant->pool);
 
 	int rc = call(client, "PUT", &found->ip, object, claimant->deadline, NULL, err);
 	if (rc == -EPERM) { /* An earlier release's ClusterRole allows no update. */
@@ -288,6 +293,7 @@ static int reserve_once(struct ip_client *client, struct ip_claimant *claimant, 
 		return rc == -ENOENT ? -ESTALE : rc;
 	if (!read_reservation(client, object, &found))
 		return error_set(err, -EPROTO, "the API server answered with something else");
+	claimant->rival = found;
 
 	if (found.keeper == IP_OF_THIS_NODE && text_equal(found.claim_uid, claimant->claim.uid) &&
 	    !json_at(object, "metadata.deletionTimestamp")) {
@@ -314,8 +320,8 @@ int api_ip_reserve(struct ip_client *client, struct ip_claimant *claimant, const
 	return rc == -EEXIST ? rc : explain(rc, "reserve an address", err);
 }
 
-int api_ip_set_owners(struct ip_client *client, const struct ip_reservation *reservation, msec_t deadline,
-		      struct error *err)
+int api_ip_complete(struct ip_client *client, const struct ip_reservation *reservation, const char *pool,
+		    msec_t deadline, struct error *err)
 {
 	AUTO(ip_claimant_clear)
 	struct ip_claimant claimant = { ip_reservation_claim(reservation), .deadline = deadline };
@@ -328,11 +334,15 @@ int api_ip_set_owners(struct ip_client *client, const struct ip_reservation *res
 	if (rc < 0 || !text_equal(json_text_at(object, "metadata.uid"), reservation->uid))
 		return rc == -ENOENT ? 0 : rc;
 
-	const json_t *owners = json_at(object, "metadata.ownerReferences");
-	if (json_array_size(claimant.owners) && !json_equal(owners, claimant.owners)) {
-		json_object_set(json_at(object, "metadata"), "ownerReferences", claimant.owners);
+	json_t *metadata = json_at(object, "metadata");
+	json_auto_t *before = json_deep_copy(metadata);
+
+	if (json_array_size(claimant.owners))
+		json_object_set(metadata, "ownerReferences", claimant.owners);
+	if (!label_of(object, POOL_LABEL))
+		json_set_text(json_at(metadata, "labels"), POOL_LABEL, pool);
+	if (!json_equal(metadata, before))
 		rc = call(client, "PUT", &reservation->ip, object, deadline, NULL, err);
-	}
 	return rc ?: json_array_size(claimant.owners) == 2;
 }
 
@@ -358,22 +368,44 @@ static void on_item(void *context, const json_t *object)
 	on_event(context, object, false);
 }
 
-int api_ip_list(struct ip_observer *observer, enum ip_scope scope, msec_t deadline, struct error *err)
+static const char *const reservation_keys[] = { WATCH_EVENT_KEYS, "name",     "uid",        "ownerReferences",
+						"kind",           "labels",   DRIVER_LABEL, NODE_LABEL,
+						CLAIM_LABEL,      POOL_LABEL, "spec",       "parentRef",
+						"namespace",      NULL };
+
+static int list(struct ip_observer *observer, const char *path, msec_t deadline, struct error *err)
 {
-	static const char *const keys[] = { "metadata",        "name",      "uid",    "resourceVersion",
-					    "ownerReferences", "kind",      "labels", DRIVER_LABEL,
-					    NODE_LABEL,        CLAIM_LABEL, "spec",   "parentRef",
-					    "namespace",       NULL };
-	AUTO_FREE char *path = list_path(observer->client, scope);
-	struct api_request request = { .path = path, .deadline = deadline, .keys = keys };
+	struct api_request request = { .path = path, .deadline = deadline, .keys = reservation_keys };
 
 	return explain(api_list(observer->client->api, &request, on_item, observer, NULL, err),
 		       "list reserved addresses", err);
 }
 
-int api_ip_watch(struct ip_observer *observer, struct watcher *watcher, struct error *err)
+int api_ip_list(struct ip_observer *observer, enum ip_scope scope, msec_t deadline, struct error *err)
 {
-	AUTO_FREE char *path = list_path(observer->client, IP_SCOPE_THIS_NODE);
+	AUTO_FREE char *path = list_path(observer->client, scope);
 
-	return watcher_add(watcher, &(struct watch_options){ path, NULL, on_event, observer }, err);
+	return list(observer, path, deadline, err);
+}
+
+int api_ip_list_of_claim(struct ip_observer *observer, const char *uid, msec_t deadline, struct error *err)
+{
+	AUTO_FREE char *path = xasprintf(COLLECTION "?labelSelector=" CLAIM_LABEL "%%3D%s", uid);
+
+	return list(observer, path, deadline, err);
+}
+
+int api_ip_watch(struct ip_observer *observer, enum ip_scope scope, struct watcher *watcher,
+		 struct error *err)
+{
+	AUTO_FREE char *path = list_path(observer->client, scope);
+
+	return explain(watcher_add(watcher, &(struct watch_options){ path, NULL, on_event, observer }, err),
+		       "list reserved addresses", err);
+}
+
+void api_ip_stream(struct ip_observer *observer, struct watcher *watcher)
+{
+	watcher_add_streamed(watcher, &(struct watch_options){ COLLECTION, NULL, on_event, observer },
+			     reservation_keys);
 }

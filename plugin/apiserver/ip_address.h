@@ -1,11 +1,11 @@
 /* IPAddress objects (networking.k8s.io/v1) as cluster-wide reservations. The server refuses a second object
  * of one name, and the name is the address.
  *
- * Each carries labels for the driver, the node and the claim's UID, and has the claim as its parent. A claim
- * cannot own it, since the garbage collector lets nothing in a namespace own what is in none. So it has two
- * owners: the claim's Namespace, which outlasts the claim, and the Node. When the Node is deleted, the
- * collector only takes that reference off. This tells other nodes, and the admission policy, that nobody may
- * be left to give the address back, and any node may then do so once the claim has gone.
+ * Each carries labels for the driver, the node, the claim's UID and the pool, and has the claim as its
+ * parent. A claim cannot own it, since the garbage collector lets nothing in a namespace own what is in none.
+ * So it has two owners: the claim's Namespace, which outlasts the claim, and the Node. When the Node is
+ * deleted, the collector only takes that reference off. This tells other nodes, and the admission policy,
+ * that nobody may be left to give the address back, and any node may then do so once the claim has gone.
  *
  * Each call returns -EOPNOTSUPP, in words, on a cluster without that API. Any thread may make them. */
 #pragma once
@@ -30,7 +30,7 @@ enum ip_keeper {
 struct ip_reservation {
 	struct ip ip;
 	enum ip_keeper keeper;
-	bool has_both_owners;
+	bool has_both_owners, names_pool;
 	char uid[64], version[32]; /* the object's */
 	char node_label[64];
 	char claim_namespace[64], claim_name[254], claim_uid[129];
@@ -48,7 +48,9 @@ struct ip_claimant {
 	msec_t deadline;
 	json_t *owners; /* once they have been looked up */
 	bool namespace_forbidden;
-	bool takes_over; /* Set it to take what the same claim had on a node that it has left. */
+	bool takes_over;             /* Set it to take what the same claim had on a node that it has left. */
+	const char *pool;            /* of the next address, for its label; or NULL */
+	struct ip_reservation rival; /* the last object that was in the way */
 };
 
 void ip_claimant_clear(struct ip_claimant *claimant);
@@ -62,10 +64,11 @@ enum ip_outcome { IP_CREATED, IP_FOUND };
 int api_ip_reserve(struct ip_client *client, struct ip_claimant *claimant, const struct ip *ip, bool recorded,
 		   struct error *err);
 
-/* Gives one of this node's reservations the owners that exist now. Returns 1 if that is both, and 0 if not.
- * -EPERM: the ClusterRole is an earlier release's. */
-int api_ip_set_owners(struct ip_client *client, const struct ip_reservation *reservation, msec_t deadline,
-		      struct error *err);
+/* Gives one of this node's reservations the owners that exist now, and the pool's label if it has none and
+ * pool is not NULL. Returns 1 if it then has both owners, and 0 if not. -EPERM: the ClusterRole is an earlier
+ * release's. */
+int api_ip_complete(struct ip_client *client, const struct ip_reservation *reservation, const char *pool,
+		    msec_t deadline, struct error *err);
 
 /* Succeeds if the object is gone. -EEXIST: it has changed since it was read, and stays. */
 int api_ip_release(struct ip_client *client, const struct ip_reservation *reservation, msec_t deadline,
@@ -84,6 +87,10 @@ struct ip_observer {
 };
 
 int api_ip_list(struct ip_observer *observer, enum ip_scope scope, msec_t deadline, struct error *err);
+int api_ip_list_of_claim(struct ip_observer *observer, const char *uid, msec_t deadline, struct error *err);
 
-/* Adds this node's reservations to a watcher, which the observer must outlive. */
-int api_ip_watch(struct ip_observer *observer, struct watcher *watcher, struct error *err);
+/* These add reservations to a watcher, which the observer must outlive. The second adds all of the cluster's,
+ * by watcher_add_streamed(). */
+int api_ip_watch(struct ip_observer *observer, enum ip_scope scope, struct watcher *watcher,
+		 struct error *err);
+void api_ip_stream(struct ip_observer *observer, struct watcher *watcher);

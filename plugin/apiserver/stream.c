@@ -109,7 +109,7 @@ void list_page_clear(struct list_page *page)
 static int handle_line(struct watch_stream *stream, struct error *err)
 {
 	json_auto_t *event = NULL;
-	int rc = object_parse(stream->line, stream->length, NULL, &event, err);
+	int rc = object_parse(stream->line, stream->length, stream->keys, &event, err);
 
 	if (rc < 0)
 		return error_wrap(err, rc, "read a watch event");
@@ -128,6 +128,8 @@ static int handle_line(struct watch_stream *stream, struct error *err)
 	stream->version = xstrdup(version);
 	if (deleted || text_equal(type, "ADDED") || text_equal(type, "MODIFIED"))
 		stream->on_event(stream->context, object, deleted);
+	else if (json_object_get(json_at(object, "metadata.annotations"), INITIAL_EVENTS_END))
+		stream->caught_up = true;
 	return 0;
 }
 

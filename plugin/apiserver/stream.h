@@ -17,13 +17,19 @@ int list_parse(const char *text, size_t size, const char *const *keys, api_item_
 	       struct list_page *ret, struct error *err);
 void list_page_clear(struct list_page *page);
 
+#define INITIAL_EVENTS_END "k8s.io/initial-events-end"
+#define WATCH_EVENT_KEYS                                                                                     \
+	"type", "object", "code", "message", "metadata", "resourceVersion", "annotations", INITIAL_EVENTS_END
+
 struct watch_stream {
 	/* An object, borrowed, was added, changed or deleted. */
 	void (*on_event)(void *context, const json_t *object, bool deleted);
 	void *context;
+	const char *const *keys; /* If set, they include WATCH_EVENT_KEYS. */
 
-	char *version; /* the last resource version seen: where to resume */
-	char *line;    /* the start of an event whose end has yet to come */
+	bool caught_up; /* The server has marked the end of the objects that existed at the start. */
+	char *version;  /* the last resource version seen: where to resume */
+	char *line;     /* the start of an event whose end has yet to come */
 	size_t length;
 };
 

@@ -1,6 +1,7 @@
 #include "plugin/apiserver/watch.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "plugin/apiserver/stream.h"
@@ -57,10 +58,11 @@ static void resume(struct watcher *watcher, struct watch *watch)
 {
 	CURL *curl = watch->transfer->curl;
 	unsigned seconds = SHORTEST_WATCH_S + arc4random_uniform(SHORTEST_WATCH_S);
-	char *version = curl_easy_escape(curl, watch->stream.version, 0);
-	AUTO_FREE char *path =
-		xasprintf("%s&watch=true&allowWatchBookmarks=true&timeoutSeconds=%u&resourceVersion=%s",
-			  watch->path, seconds, version);
+	char *version = curl_easy_escape(curl, watch->stream.version ?: "", 0);
+	AUTO_FREE char *path = xasprintf(
+		"%s%cwatch=true&allowWatchBookmarks=true&timeoutSeconds=%u&resourceVersion=%s%s", watch->path,
+		strchr(watch->path, '?') ? '&' : '?', seconds, version,
+		watch->stream.version ? "" : "&sendInitialEvents=true&resourceVersionMatch=NotOlderThan");
 	struct api_request request = { .path = path,
 				       .object = watch->metadata_of,
 				       .metadata_only = watch->metadata_of != NULL };
@@ -80,25 +82,44 @@ static void report_item(void *context, const json_t *item)
 	stream->on_event(stream->context, item, false);
 }
 
+static void start(struct watcher *watcher, const struct watch_options *options, struct watch_stream stream)
+{
+	struct watch *watch = APPEND(watcher->watches, watcher->count);
+
+	watch->path = xstrdup(options->path);
+	watch->metadata_of = xstrdup(options->metadata_of);
+	watch->stream = stream;
+	watch->transfer = transfer_new(api_endpoint(watcher->api));
+	resume(watcher, watch);
+}
+
 int watcher_add(struct watcher *watcher, const struct watch_options *options, struct error *err)
 {
-	struct watch_stream stream = { .on_event = options->on_event, .context = options->context };
+	struct watch_stream stream = { options->on_event, options->context, .caught_up = true };
 	struct api_request request = { .path = options->path,
 				       .metadata_only = options->metadata_of != NULL,
 				       .once = true,
 				       .deadline = clock_now() + LIST_TIMEOUT_MS };
 	int rc = api_list(watcher->api, &request, report_item, &stream, &stream.version, err);
 
-	if (rc < 0)
-		return rc;
+	if (rc == 0)
+		start(watcher, options, stream);
+	return rc;
+}
 
-	struct watch *watch = APPEND(watcher->watches, watcher->count);
-	watch->path = xstrdup(options->path);
-	watch->metadata_of = xstrdup(options->metadata_of);
-	watch->stream = stream;
-	watch->transfer = transfer_new(api_endpoint(watcher->api));
-	resume(watcher, watch);
-	return 0;
+void watcher_add_streamed(struct watcher *watcher, const struct watch_options *options,
+			  const char *const *keys)
+{
+	start(watcher, options, (struct watch_stream){ options->on_event, options->context, .keys = keys });
+}
+
+bool watcher_has_caught_up(const struct watcher *watcher)
+{
+	for (size_t i = 0; i < watcher->count; i++) {
+		if (!watcher->watches[i].stream.caught_up)
+			return false;
+	}
+	return true;
 }
 
 static bool is_live(const struct watch *watch)
@@ -145,7 +166,7 @@ static int ended(struct watcher *watcher, CURL *curl, CURLcode result, struct er
 	if (rc < 0)
 		return rc;
 	/* A server that shuts down ends its watches early, and may come back as another release. */
-	if (clock_until(watch->expiry) > 5000)
+	if (clock_until(watch->expiry) > 5000 || !watch->stream.caught_up)
 		return error_set(err, -EAGAIN, "the API server ended a watch early");
 	resume(watcher, watch);
 	return 0;
@@ -155,7 +176,7 @@ static int check_silence(struct watcher *watcher, struct watch *watch, struct er
 {
 	if (clock_until(patience_ends(watch)) > 0)
 		return 0;
-	if (!is_live(watch))
+	if (!is_live(watch) || !watch->stream.caught_up)
 		return error_set(err, -EAGAIN, "the API server does not answer a watch");
 	resume(watcher, watch);
 	return 0;

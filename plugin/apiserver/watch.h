@@ -6,7 +6,7 @@
 struct watcher;
 
 struct watch_options {
-	const char *path; /* of the list, with a query */
+	const char *path; /* of the list */
 	/* Set this if the query selects one object, and its metadata is all that is wanted. */
 	const char *metadata_of;
 	void (*on_event)(void *context, const json_t *object, bool deleted);
@@ -19,6 +19,15 @@ DEFINE_DROP(watcher, struct watcher, watcher_free)
 
 /* Reports the objects that exist before it returns. Changes are reported by watcher_wait(). */
 int watcher_add(struct watcher *watcher, const struct watch_options *options, struct error *err);
+
+/* The same in one request however many objects exist: watcher_wait() reports those too, and fails if the
+ * server cannot send them that way, as Kubernetes 1.33 cannot by default. keys is as in struct watch_stream.
+ */
+void watcher_add_streamed(struct watcher *watcher, const struct watch_options *options,
+			  const char *const *keys);
+
+/* Every object that existed at the start has been reported. */
+bool watcher_has_caught_up(const struct watcher *watcher);
 
 /* Returns after events, when wake_fd is readable, or at the deadline; sometimes sooner. A watch that reaches
  * its time limit is resumed. After any failure, events may be missing: start over with a new watcher. */

@@ -1,15 +1,53 @@
 #include "plugin/claims/address_markers.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "netlink/ip.h"
 #include "nic/modes.h"
 
 #define HOLDER_SIZE 320 /* a namespace, a slash and a name */
+
+json_t *addressed_link(const struct record_device *device, size_t index)
+{
+	return index ? json_array_get(device->settings.interface.vlans, index - 1)
+		     : json_at(device->settings.json, "interface");
+}
+
+struct address_text addressed_link_field(size_t index)
+{
+	struct address_text field = { "interface" };
+
+	if (index)
+		snprintf(field.text, sizeof(field.text), "interface.vlans[%zu]", index - 1);
+	return field;
+}
+
+static void add_configured(const struct record_device *device, struct record_address **all, size_t *count)
+{
+	const json_t *link;
+
+	for (size_t i = 0; (link = addressed_link(device, i)); i++) {
+		const json_t *texts = json_at(link, "addresses");
+
+		for (size_t j = 0; j < json_array_size(texts); j++) {
+			const char *pool = setting_text(json_at(link, "pool"), j);
+			struct record_address address = { .device = device,
+							  .link = i,
+							  .pool = pool,
+							  .origin = pool ? ADDRESS_FROM_POOL
+									 : ADDRESS_WRITTEN };
+
+			if (ip_parse(setting_text(texts, j) ?: "", &address.ip) == 0)
+				*APPEND(*all, *count) = address;
+		}
+	}
+}
 
 size_t record_addresses(const struct record *record, struct record_address **ret)
 {
@@ -18,21 +56,15 @@ size_t record_addresses(const struct record *record, struct record_address **ret
 	*ret = NULL;
 	for (size_t i = 0; i < record->device_count; i++) {
 		const struct record_device *device = &record->devices[i];
-		const struct nic_settings *settings = &device->settings;
-		const json_t *saved = settings->interface.inherit || nic_mode_of(device)->link_leaves_host
+		bool inherits = device->settings.interface.inherit;
+		const json_t *saved = inherits || nic_mode_of(device)->link_leaves_host
 					      ? json_object_get(device->original.snapshot, "addresses")
 					      : NULL;
-		struct record_address address = { .device = device };
+		struct record_address address = { .device = device,
+						  .origin = inherits ? ADDRESS_INHERITED
+								     : ADDRESS_OWED_TO_HOST };
 
-		address.origin = settings->interface.pool ? ADDRESS_FROM_POOL : ADDRESS_WRITTEN;
-		for (size_t j = 0; j < json_array_size(settings->interface.addresses); j++) {
-			const char *text =
-				json_string_value(json_array_get(settings->interface.addresses, j));
-
-			if (text && ip_parse(text, &address.ip) == 0)
-				*APPEND(*ret, count) = address;
-		}
-		address.origin = settings->interface.inherit ? ADDRESS_INHERITED : ADDRESS_OWED_TO_HOST;
+		add_configured(device, ret, &count);
 		for (size_t j = 0; j < json_array_size(saved); j++) {
 			if (ip_own_address(json_array_get(saved, j), &address.ip))
 				*APPEND(*ret, count) = address;
@@ -52,11 +84,26 @@ bool record_has_address(const struct record *record, const struct ip *ip)
 	return false;
 }
 
-bool address_needs_reservation(const struct record_address *address, const struct node_config *config)
+const struct address_pool *address_pool_around(const struct node_config *config, const struct ip *ip)
 {
-	return address->origin == ADDRESS_FROM_POOL ||
-	       (config && node_config_pool_with(config, &address->ip) &&
-		!node_config_pool_with_gateway(config, &address->ip));
+	const struct address_pool *pool = node_config_pool_with(config, ip);
+
+	if (pool)
+		return pool;
+	for (size_t i = 0; (pool = node_config_pool_at(config, i)); i++) {
+		if (ip_compare(&pool->first, ip) <= 0 && ip_compare(ip, &pool->last) <= 0)
+			break;
+	}
+	return pool;
+}
+
+const char *address_reserved_in(const struct record_address *address, const struct node_config *config)
+{
+	if (address->pool || !config)
+		return address->pool;
+
+	const struct address_pool *pool = address_pool_around(config, &address->ip);
+	return pool && !node_config_pool_with_gateway(config, &address->ip) ? pool->name : NULL;
 }
 
 char *address_marker_read(const char *state_dir, const struct ip *ip)
@@ -89,16 +136,23 @@ static bool make_link(const char *folder, const char *path, const char *target)
 	       (dir_make(folder, 0700, FILE_VOLATILE, &ignored) == 0 && symlink(target, path) == 0);
 }
 
+bool address_marker_create(const char *state_dir, const struct ip *ip, const char *uid)
+{
+	AUTO_FREE char *path = state_path(state_dir, STATE_ADDRESSES, ip_text(ip).text);
+	AUTO_FREE char *folder = state_path(state_dir, STATE_ADDRESSES, NULL);
+
+	return make_link(folder, path, uid);
+}
+
 bool address_marker_write(const char *state_dir, const struct ip *ip, const char *uid)
 {
 	AUTO_FREE char *path = state_path(state_dir, STATE_ADDRESSES, ip_text(ip).text);
 	AUTO_FREE char *holder = address_marker_read(state_dir, ip);
-	AUTO_FREE char *folder = state_path(state_dir, STATE_ADDRESSES, NULL);
 
 	if (text_equal(holder, uid) || (holder && address_is_held_here(state_dir, ip, uid)))
 		return false;
 	unlink(path);
-	return make_link(folder, path, uid);
+	return address_marker_create(state_dir, ip, uid);
 }
 
 size_t address_markers_write(const struct record *record, const struct node_config *config, bool *ret_new)
@@ -107,7 +161,7 @@ size_t address_markers_write(const struct record *record, const struct node_conf
 	size_t needed = 0;
 
 	for (size_t i = record_addresses(record, &addresses); i-- > 0;) {
-		if (!address_needs_reservation(&addresses[i], config))
+		if (!address_reserved_in(&addresses[i], config))
 			continue;
 		needed++;
 		if (address_marker_write(record->state_dir, &addresses[i].ip, record->uid) && ret_new)

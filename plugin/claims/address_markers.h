@@ -12,9 +12,16 @@
 #include "plugin/model/allocation.h"
 #include "state/record.h"
 
+/* The settings of a link that may have addresses, a pool and routes: 0 is interface, and its VLANs follow.
+ * NULL past the last. The second gives that place in a NicConfig, for errors. */
+json_t *addressed_link(const struct record_device *device, size_t index);
+struct address_text addressed_link_field(size_t index);
+
 struct record_address {
 	struct ip ip;
 	const struct record_device *device;
+	size_t link;      /* for addressed_link() */
+	const char *pool; /* with ADDRESS_FROM_POOL */
 	enum { ADDRESS_FROM_POOL, ADDRESS_WRITTEN, ADDRESS_INHERITED, ADDRESS_OWED_TO_HOST } origin;
 };
 
@@ -23,8 +30,12 @@ struct record_address {
 size_t record_addresses(const struct record *record, struct record_address **ret);
 bool record_has_address(const struct record *record, const struct ip *ip);
 
-/* Whether it came from a pool, or a pool could give it out. config may be NULL. */
-bool address_needs_reservation(const struct record_address *address, const struct node_config *config);
+/* The first pool that has the address, or else the first that has it in its range and excludes it; or NULL.
+ */
+const struct address_pool *address_pool_around(const struct node_config *config, const struct ip *ip);
+
+/* The name of the pool that it came from or lies in; NULL if it needs no reservation. config may be NULL. */
+const char *address_reserved_in(const struct record_address *address, const struct node_config *config);
 
 /* The UID in the address's marker, which the caller frees; or NULL. */
 char *address_marker_read(const char *state_dir, const struct ip *ip);
@@ -32,6 +43,9 @@ char *address_marker_read(const char *state_dir, const struct ip *ip);
 /* Whether the marker names another claim than uid, whose record has the address, cannot be read, or is
  * lost. */
 bool address_is_held_here(const char *state_dir, const struct ip *ip, const char *uid);
+
+/* Returns whether it made one, which of several callers only one does. */
+bool address_marker_create(const char *state_dir, const struct ip *ip, const char *uid);
 
 /* Leaves the marker of a claim that holds the address. Returns whether it made a new one. */
 bool address_marker_write(const char *state_dir, const struct ip *ip, const char *uid);

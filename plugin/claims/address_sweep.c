@@ -14,6 +14,7 @@
 #include "nic/nic.h"
 #include "plugin/apiserver/claim.h"
 #include "plugin/apiserver/ip_address.h"
+#include "plugin/claims/address_census.h"
 #include "plugin/claims/address_markers.h"
 
 #define CALL_TIME 5000
@@ -26,6 +27,7 @@
 
 struct address_sweep {
 	struct claims *claims;
+	struct address_census *census;
 	struct background_task *task;
 	int wake_fd; /* ends the wait on the watch */
 	atomic_bool stopping, watching, asked, asked_for_other_nodes, kept_more, pool_was_full;
@@ -36,6 +38,7 @@ struct address_sweep {
 	struct ip_observer observer;
 	bool disturbed; /* The watch has shown something to mend. */
 	bool has_none;
+	bool left_behind; /* The last look at other nodes may have left something to give back. */
 	msec_t watch_at, owners_at, other_nodes_at, other_nodes_seen_at, doubt_backoff, watch_backoff;
 	struct string_set reported; /* the problems of the last round */
 };
@@ -46,7 +49,7 @@ struct sweep_round {
 	struct node_config *config;
 	struct ip_reservation *reservations;
 	size_t count;
-	struct string_set recorded, reserved; /* "<address> <claim's UID>" */
+	struct string_set recorded, reserved; /* "<address> <claim's UID>"; in the first, to its pool */
 	struct string_set readable;           /* the claims whose records were read */
 	struct string_set incomplete;         /* those that lack a reservation or a holder link */
 	struct string_set problems;
@@ -115,11 +118,12 @@ static void read_record(struct sweep_round *round, const char *uid)
 	for (size_t i = record_addresses(record, &addresses); i-- > 0;) {
 		AUTO_FREE char *key = pair_key(&addresses[i].ip, uid);
 		bool reserved = string_set_has(&round->reserved, key);
+		const char *pool = address_reserved_in(&addresses[i], round->config);
 
-		if (!reserved && !address_needs_reservation(&addresses[i], round->config))
+		if (!reserved && !pool)
 			continue;
 		round->needed++;
-		string_set_add(&round->recorded, key);
+		string_set_add(&round->recorded, key)->value = (void *)string_intern(pool);
 		address_marker_write(round->state_dir, &addresses[i].ip, uid);
 		if (!reserved || !address_holder_exists(round->state_dir, uid))
 			string_set_add(&round->incomplete, uid);
@@ -207,15 +211,16 @@ static int release_if_unused(struct sweep_round *round, const struct ip_reservat
 	return 0;
 }
 
-static void set_owners(struct sweep_round *round, const struct ip_reservation *reservation)
+static void complete(struct sweep_round *round, const struct ip_reservation *reservation, const char *pool)
 {
 	struct address_sweep *sweep = round->sweep;
 	struct error err;
 
-	if (reservation->has_both_owners || clock_until(sweep->owners_at) > 0)
+	if ((reservation->has_both_owners && (reservation->names_pool || !pool)) ||
+	    clock_until(sweep->owners_at) > 0)
 		return;
 
-	int rc = api_ip_set_owners(sweep->claims->ip_client, reservation, clock_now() + CALL_TIME, &err);
+	int rc = api_ip_complete(sweep->claims->ip_client, reservation, pool, clock_now() + CALL_TIME, &err);
 	if (rc == -EPERM) {
 		log_write(sweep->owners_at ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN,
 			  "deleting this Node would free its pods' addresses for a moment: %s; apply this "
@@ -235,7 +240,7 @@ static void sweep_reservation(struct sweep_round *round, const struct ip_reserva
 	struct error err;
 
 	if (string_set_has(&round->recorded, key)) {
-		set_owners(round, reservation);
+		complete(round, reservation, string_set_value(&round->recorded, key));
 		return;
 	}
 
@@ -244,7 +249,7 @@ static void sweep_reservation(struct sweep_round *round, const struct ip_reserva
 		report(round, LOG_LEVEL_WARN, error_wrap(&err, rc, "cannot give back unused addresses yet"),
 		       &err);
 	else if (local_use(round, reservation) != RESERVATION_RELEASED)
-		set_owners(round, reservation);
+		complete(round, reservation, NULL);
 }
 
 /* in_use: a pod may have the address now. */
@@ -286,8 +291,8 @@ static void reserve_again(struct sweep_round *round, const char *uid)
 	for (size_t i = record_addresses(record, &addresses); i-- > 0;) {
 		AUTO_FREE char *key = pair_key(&addresses[i].ip, uid);
 
-		if (!string_set_has(&round->reserved, key) &&
-		    address_needs_reservation(&addresses[i], round->config))
+		claimant.pool = address_reserved_in(&addresses[i], round->config);
+		if (claimant.pool && !string_set_has(&round->reserved, key))
 			restore(round, &claimant, &addresses[i].ip,
 				record_is_of_this_boot(record) &&
 					addresses[i].origin != ADDRESS_OWED_TO_HOST);
@@ -303,6 +308,7 @@ static void reserve_without_record(struct sweep_round *round, const struct ip *i
 
 	if (!names)
 		return;
+	claimant.pool = address_reserved_in(&(struct record_address){ .ip = *ip }, round->config);
 
 	int left = record_exists(round->state_dir, uid) ? 0 : has_left(round, &claimant.claim, &err);
 	AUTO_FD int lock =
@@ -360,8 +366,10 @@ static void release_if_lost(void *context, const struct ip_reservation *reservat
 		report(round, LOG_LEVEL_WARN,
 		       error_wrap(&err, rc, "cannot give back a deleted node's address"), &err);
 	/* Its claim will probably go soon, with its pod. */
-	if (rc <= 0)
+	if (rc <= 0) {
 		round->sweep->other_nodes_at = clock_now() + DOUBT_LIMIT;
+		round->sweep->left_behind = true;
+	}
 }
 
 static void sweep_other_nodes(struct sweep_round *round)
@@ -376,8 +384,13 @@ static void sweep_other_nodes(struct sweep_round *round)
 		return;
 	sweep->other_nodes_seen_at = clock_now();
 	sweep->other_nodes_at = clock_now() + OTHER_NODES_PERIOD;
-	report(round, LOG_LEVEL_WARN,
-	       api_ip_list(&observer, IP_SCOPE_OTHER_NODES, clock_now() + CLUSTER_LIST_TIME, &err), &err);
+	if (!sweep->left_behind && address_census_spares_list(sweep->census, clock_now() + CLUSTER_LIST_TIME))
+		return;
+	sweep->left_behind = false;
+
+	int rc = api_ip_list(&observer, IP_SCOPE_OTHER_NODES, clock_now() + CLUSTER_LIST_TIME, &err);
+	sweep->left_behind |= rc < 0;
+	report(round, LOG_LEVEL_WARN, rc, &err);
 }
 
 static int run_round(struct sweep_round *round, struct error *err)
@@ -446,7 +459,7 @@ static bool start_watching(struct address_sweep *sweep)
 	if (clock_until(sweep->watch_at) > 0)
 		return false;
 	sweep->watcher = watcher_new(sweep->claims->options.api);
-	sweep->watching = api_ip_watch(&sweep->observer, sweep->watcher, &err) == 0;
+	sweep->watching = api_ip_watch(&sweep->observer, IP_SCOPE_THIS_NODE, sweep->watcher, &err) == 0;
 	if (!sweep->watching)
 		stop_watching(sweep, POLL_PERIOD);
 	return sweep->watching;
@@ -520,6 +533,7 @@ int address_sweep_start(struct claims *claims, struct error *err)
 	struct address_sweep *sweep = claims->address_sweep = xcalloc(1, sizeof(*sweep));
 
 	sweep->claims = claims;
+	sweep->census = address_census_new(claims);
 	sweep->observer = (struct ip_observer){ claims->ip_client, on_change, sweep };
 	sweep->noticed_config = present_config(claims);
 	sweep->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -534,12 +548,19 @@ void address_sweep_stop(struct address_sweep *sweep)
 		return;
 	sweep->stopping = true;
 	eventfd_write(sweep->wake_fd, 1);
+	address_census_stop(sweep->census);
 	background_task_stop(sweep->task);
+	address_census_free(sweep->census);
 	watcher_free(sweep->watcher);
 	string_set_clear(&sweep->reported);
 	node_config_unref(sweep->noticed_config);
 	drop_fd(&sweep->wake_fd);
 	free(sweep);
+}
+
+struct address_census *address_sweep_census(const struct address_sweep *sweep)
+{
+	return sweep->census;
 }
 
 static void request(struct address_sweep *sweep)

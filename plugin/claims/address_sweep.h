@@ -15,6 +15,8 @@ void address_sweep_stop(struct address_sweep *sweep); /* Accepts NULL. */
 
 /* The rest is for any thread. */
 
+struct address_census *address_sweep_census(const struct address_sweep *sweep);
+
 /* Sweeps now, and looks at other nodes' reservations too. */
 void address_sweep_everything(struct address_sweep *sweep);
 

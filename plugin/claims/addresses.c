@@ -1,357 +1,228 @@
 #include "plugin/claims/addresses.h"
 
-#include <stdlib.h>
+#include <inttypes.h>
+#include <netinet/in.h>
+#include <string.h>
 
-#include "base/file.h"
-#include "base/string_set.h"
+#include "base/json.h"
 #include "base/text.h"
-#include "base/thread.h"
-#include "base/workers.h"
-#include "netlink/local_addresses.h"
-#include "plugin/apiserver/ip_address.h"
 #include "plugin/claims/address_markers.h"
-#include "plugin/claims/address_sweep.h"
+#include "plugin/claims/address_search.h"
+#include "plugin/claims/pieces.h"
+#include "plugin/claims/pool_routes.h"
+#include "plugin/config/interface_check.h"
+#include "plugin/config/values.h"
 
-/* After this many collisions the pool is crowded, and one list costs less than more guesses. */
-#define BLIND_TRIES 3
-/* After this many more, other nodes have overtaken the list. */
-#define LISTED_TRIES 8
-/* Each try at what a deleted node has left costs three requests, and is in vain while its claim is there. */
-#define LEFT_BEHIND_TRIES 4
-#define GIVE_BACK_WAIT 2000
-
-/* What the prepares that overlap in time have learnt. It is forgotten when the last of them ends. */
-struct address_burst {
-	pthread_mutex_t mutex;
-	pthread_cond_t listed;
-	unsigned searches;
-	bool listing;
-	unsigned lists_begun, list_shown; /* The second is the number of the list that taken comes from. */
-	struct string_set taken;          /* with &left_behind as the value, if it may yet be had */
-	struct node_config *marked_for;   /* every record's addresses have their markers under this config */
+/* One of a device's addressed links, while it gets its pools' addresses. */
+struct link_draw {
+	struct address_search *search;
+	struct record_device *device;
+	json_t *link;
+	const json_t *before; /* its addresses in the record of an earlier boot, or NULL */
 };
-
-static char left_behind;
-
-struct address_search {
-	struct claims *claims;
-	struct node_config *config;
-	struct record *record;
-	struct ip_claimant claimant;
-	const struct address_pool *pool;
-	unsigned collisions;        /* since the last list */
-	unsigned left_behind_tries; /* that remain */
-};
-
-struct address_burst *address_burst_new(void)
-{
-	struct address_burst *burst = xcalloc(1, sizeof(*burst));
-
-	pthread_mutex_init(&burst->mutex, NULL);
-	pthread_cond_init(&burst->listed, NULL);
-	return burst;
-}
-
-void address_burst_free(struct address_burst *burst)
-{
-	node_config_unref(burst->marked_for);
-	free(burst);
-}
 
 bool addresses_from_pool(const struct record *record)
 {
 	for (size_t i = 0; i < record->device_count; i++) {
-		if (record->devices[i].settings.interface.pool)
+		if (interface_has_pool(addressed_link(&record->devices[i], 0)))
 			return true;
 	}
 	return false;
 }
 
-/* A pool may be newer than the claims that wrote its addresses, and the sweep may not have come to them yet.
- */
-static int mark_records(const struct address_search *search, struct error *err)
+static int check_admitted(const struct address_pool *pool, const struct record *record, struct error *err)
 {
-	const char *state_dir = search->record->state_dir;
-	struct address_burst *burst = search->claims->address_burst;
-	AUTO(drop_names) char **uids = NULL;
-	WITH_MUTEX(&burst->mutex);
+	return address_pool_admits(pool, record->namespace)
+		       ? 0
+		       : error_set(err, -EPERM, "it is not open to namespace %s", record->namespace);
+}
 
-	if (burst->marked_for == search->config)
-		return 0;
+/* A StatefulSet names its pods "<set>-<ordinal>". The name is in the claim, so the daemon needs no leave to
+ * read pods. */
+static int find_ordinal(const struct record *record, long long *ret, struct error *err)
+{
+	if (record->pod_count != 1 || record->pod_group)
+		return error_set(err, -EINVAL,
+				 "byOrdinal needs a claim of one pod's own; give the StatefulSet's pods a "
+				 "ResourceClaimTemplate");
 
-	int rc = record_list(state_dir, &uids, err);
-	if (rc < 0)
-		return rc;
-	for (char **uid = uids; *uid; uid++) {
-		AUTO(drop_record) struct record *record = NULL;
-		struct error unreadable; /* which record_watch.c reports */
-
-		if (record_load(state_dir, *uid, &record, &unreadable) == 0)
-			address_markers_write(record, search->config, NULL);
-	}
-	node_config_unref(burst->marked_for);
-	burst->marked_for = node_config_ref(search->config);
+	const char *name = record->pods->name ?: "", *dash = strrchr(name, '-');
+	if (!dash || (dash[1] == '0' && dash[2]) || text_to_int(dash + 1, 10, 0, INT32_MAX, ret) < 0)
+		return error_set(err, -EINVAL,
+				 "byOrdinal is for a StatefulSet's pods, and the name of pod %.253s ends in "
+				 "no ordinal",
+				 name);
 	return 0;
 }
 
-/* -EEXIST: that one is not to be had. recorded: a saved record has it, so no sweep has tried to delete it. */
-static int reserve(struct address_search *search, const struct ip *ip, bool recorded, struct error *err)
+/* Counts from 0 over the addresses that the pool can give out, so also past other pools' gateways. */
+static bool address_of_ordinal(const struct node_config *config, const struct address_pool *pool,
+			       uint64_t ordinal, struct ip *ret)
 {
-	const struct record *record = search->record;
-	int rc = mark_records(search, err);
+	const struct address_pool *other;
 
-	/* Its reservation may have been deleted a moment ago, or not have been made yet. */
-	if (rc == 0 && address_is_held_here(record->state_dir, ip, record->uid)) {
-		AUTO_FREE char *holder = address_marker_read(record->state_dir, ip);
-		AUTO(drop_record) struct record *other = NULL;
-
-		if (holder && record_load(record->state_dir, holder, &other, err) == 0)
-			return error_set(err, -EEXIST, "%s is reserved for claim %s/%s on node %s",
-					 ip_text(ip).text, other->namespace, other->name, other->host.node);
-		return error_set(err, -EEXIST, "%s is reserved for another claim on this node",
-				 ip_text(ip).text);
+	for (uint64_t skipped = 0, up_to = 0; address_pool_at(pool, ordinal + skipped, ret);
+	     skipped = up_to) {
+		up_to = 0;
+		for (size_t i = 0; (other = node_config_pool_at(config, i)); i++)
+			up_to += other->has_gateway && address_pool_has(pool, &other->gateway) &&
+				 ip_compare(&other->gateway, ret) <= 0 &&
+				 !address_pool_has_gateway_at(pool, &other->gateway) &&
+				 node_config_pool_with_gateway(config, &other->gateway) == other;
+		if (up_to == skipped)
+			return true;
 	}
+	return false;
+}
+
+static int draw_by_ordinal(struct address_search *search, const struct address_pool *pool, struct ip *ret,
+			   struct error *err)
+{
+	long long ordinal = 0;
+	int rc = find_ordinal(search->record, &ordinal, err);
+
 	if (rc < 0)
 		return rc;
-
-	/* The marker goes first, so that a crash leaves no reservation without one. */
-	AUTO_FREE char *marked = address_marker_read(record->state_dir, ip);
-	if (!marked)
-		address_marker_write(record->state_dir, ip, record->uid);
-	rc = api_ip_reserve(search->claims->ip_client, &search->claimant, ip, recorded, err);
-	/* One that was found may serve a pod whose record is lost, so a failure of this prepare must not free
-	 * it. */
-	if (rc == IP_CREATED)
-		address_marker_write(record->state_dir, ip, record->uid);
-	else if (!marked)
-		address_marker_remove(record->state_dir, ip, record->uid);
-	if (rc != -EOPNOTSUPP)
-		search->claims->may_have_addresses = true;
-	return rc < 0 ? rc : 0;
+	if (!address_of_ordinal(search->config, pool, ordinal, ret))
+		return error_set(err, -ERANGE,
+				 "byOrdinal: ordinal %lld is past its end, since it has only %" PRIu64
+				 " addresses, numbered from 0; widen it",
+				 ordinal, address_pool_size(pool));
+	if (!address_search_may_give(search, pool, ret))
+		return error_set(
+			err, -EINVAL,
+			"byOrdinal would give %s to two links of this pod; give each a pool of its own",
+			ip_text(ret).text);
+	rc = address_search_draw(search, ret, err);
+	return rc < 0 ? error_wrap(err, rc == -EEXIST ? -EADDRINUSE : rc, "the address of ordinal %lld",
+				   ordinal)
+		      : 0;
 }
 
-/* The host is asked anew for each address, since a link may have brought one back a moment ago. */
-static int draw(struct address_search *search, const struct ip *ip, bool recorded, struct error *err)
+static int draw_any(const struct link_draw *draw, const struct address_pool *pool, bool shared,
+		    struct ip *ret, struct error *err)
 {
-	int rc = local_address_exists(ip, err);
+	int rc = -EEXIST;
 
-	return rc > 0 ? -EEXIST : rc ?: reserve(search, ip, recorded, err);
-}
-
-static bool may_give(const struct address_search *search, const struct ip *ip)
-{
-	return address_pool_has(search->pool, ip) && !node_config_pool_with_gateway(search->config, ip) &&
-	       !record_has_address(search->record, ip);
-}
-
-/* Of a larger IPv6 pool only the first 2^48 are used. */
-static uint64_t pool_size(const struct address_pool *pool)
-{
-	const int64_t limit = (int64_t)1 << 48;
-	int64_t span = 0;
-
-	for (size_t i = 0; i < ip_size(&pool->first) && span < limit; i++)
-		span = span * 256 + pool->last.bytes[i] - pool->first.bytes[i];
-	return span < limit ? span + 1 : limit;
-}
-
-struct address_listing {
-	const struct address_search *search;
-	struct string_set taken;
-};
-
-static void note_taken(void *context, const struct ip_reservation *reservation, bool deleted)
-{
-	struct address_listing *listing = context;
-	bool same_claim = text_equal(reservation->claim_uid, listing->search->record->uid);
-	bool own = same_claim && reservation->keeper == IP_OF_THIS_NODE;
-
-	if (!deleted && !own && node_config_pool_with(listing->search->config, &reservation->ip))
-		string_set_add(&listing->taken, ip_text(&reservation->ip).text)->value =
-			same_claim || reservation->keeper == IP_OF_DELETED_NODE ? &left_behind : NULL;
-}
-
-/* Makes the burst know of a list with a number past that one. Whoever comes first asks, and the rest wait. */
-static int list_taken(struct address_search *search, unsigned past, struct error *err)
-{
-	struct address_burst *burst = search->claims->address_burst;
-	struct address_listing listing = { .search = search };
-	struct ip_observer observer = { search->claims->ip_client, note_taken, &listing };
-	msec_t deadline = search->claimant.deadline;
-	WITH_MUTEX(&burst->mutex);
-
-	search->collisions = 0;
-	while (burst->listing && burst->list_shown <= past && clock_until(deadline) > 0)
-		thread_wait_until(&burst->listed, &burst->mutex, deadline);
-	if (burst->list_shown > past)
-		return 0;
-	if (burst->listing)
-		return error_set(err, -EAGAIN, "the API server has yet to list the reserved addresses");
-
-	unsigned number = ++burst->lists_begun;
-	burst->listing = true;
-	pthread_mutex_unlock(&burst->mutex);
-	int rc = api_ip_list(&observer, IP_SCOPE_CLUSTER, deadline, err);
-	pthread_mutex_lock(&burst->mutex);
-	burst->listing = false;
-	pthread_cond_broadcast(&burst->listed);
-	if (rc == 0) {
-		string_set_clear(&burst->taken);
-		burst->taken = string_set_take(&listing.taken);
-		burst->list_shown = number;
+	for (size_t i = 0; rc == -EEXIST && i < json_array_size(draw->before); i++) {
+		if (ip_parse(setting_text(draw->before, i) ?: "", ret) == 0 &&
+		    address_search_may_give(draw->search, pool, ret))
+			rc = address_search_keep(draw->search, ret, err);
 	}
-	string_set_clear(&listing.taken);
-	return rc;
+	return rc == -EEXIST ? address_search_any(draw->search, pool, shared, ret, err) : rc;
 }
 
-/* Whether the address is worth a request, which no other search of the burst will then make. */
-static bool pick(struct address_search *search, const struct ip *ip, unsigned *ret_list)
+/* What only the pool's own entry shows to be a contradiction. */
+static int check_suits_link(const struct link_draw *draw, const struct address_pool *pool, struct error *err)
 {
-	struct address_burst *burst = search->claims->address_burst;
-	struct address_text address = ip_text(ip);
-	WITH_MUTEX(&burst->mutex);
+	const struct nic_settings *settings = &draw->device->settings;
 
-	*ret_list = burst->list_shown;
-	if (string_set_has(&burst->taken, address.text)) {
-		if (search->left_behind_tries == 0 || !string_set_value(&burst->taken, address.text))
-			return false;
-		search->left_behind_tries--;
-	}
-	string_set_add(&burst->taken, address.text)->value = NULL;
-	return true;
+	if (pool->subnet.family == AF_INET && json_true_at(draw->link, "dhcp"))
+		return error_set(
+			err, -EINVAL,
+			"it gives the link an IPv4 address, and so does interface.dhcp; keep one of the two");
+	if (pool->subnet.family == AF_INET6 && settings->interface.mtu >= 0 &&
+	    settings->interface.mtu < MTU_MIN_IPV6)
+		return error_set(err, -EINVAL, "IPv6 needs an interface.mtu of at least %d", MTU_MIN_IPV6);
+	if (pool->piece_prefix && settings->interface.by_ordinal)
+		return error_set(err, -EINVAL,
+				 "its addresses stay with their node, so byOrdinal cannot count in it; use a "
+				 "pool without perNode");
+	return 0;
 }
 
-/* Goes round the pool once. Each claim starts at a place of its own, so that nodes seldom collide and a retry
- * finds its own. The last walk also tries a few addresses that were left behind, and starts anywhere, so that
- * a retry tries others. -EEXIST: nothing was to be had. */
-static int walk_pool(struct address_search *search, const char *key, bool last, struct ip *ret,
-		     struct error *err)
+static int draw_from(const struct link_draw *draw, const struct address_pool *pool, struct error *err)
 {
-	AUTO_FREE char *seed = last ? xasprintf("%lld/%s", (long long)clock_now(), search->record->uid)
-				    : xasprintf("%s/%s", key, search->record->uid);
-	uint64_t size = pool_size(search->pool), start = (text_hash(seed) >> 8) % size;
-
-	search->claimant.takes_over = last;
-	search->left_behind_tries = last ? LEFT_BEHIND_TRIES : 0;
-	for (uint64_t i = 0; i < size; i++) {
-		unsigned list;
-
-		*ret = ip_add(&search->pool->first, (start + i) % size);
-		if (!may_give(search, ret) || !pick(search, ret, &list))
-			continue;
-
-		int rc = draw(search, ret, false, err);
-		if (rc != -EEXIST)
-			return rc;
-		if (!last && ++search->collisions >= (list ? LISTED_TRIES : BLIND_TRIES) &&
-		    (rc = list_taken(search, list, err)) < 0)
-			return rc;
-	}
-	if (last && search->left_behind_tries == 0)
-		address_sweep_note_full_pool(search->claims->address_sweep);
-	return -EEXIST;
-}
-
-/* Returns the number of lists that were begun before. */
-static unsigned join_burst(struct address_burst *burst)
-{
-	WITH_MUTEX(&burst->mutex);
-	burst->searches++;
-	return burst->lists_begun;
-}
-
-static void leave_burst(struct address_burst *burst)
-{
-	WITH_MUTEX(&burst->mutex);
-	if (--burst->searches > 0)
-		return;
-	string_set_clear(&burst->taken);
-	burst->lists_begun = burst->list_shown = 0;
-}
-
-static int find_address(struct address_search *search, const char *key, struct ip *ret, struct error *err)
-{
-	unsigned earlier_lists = join_burst(search->claims->address_burst);
-	int rc = walk_pool(search, key, false, ret, err);
-
-	/* Only a list that is younger than this search can show that the pool is full. */
-	if (rc == -EEXIST) {
-		rc = list_taken(search, earlier_lists, err);
-		rc = rc ?: walk_pool(search, key, true, ret, err);
-	}
-	leave_burst(search->claims->address_burst);
-	if (rc == -EEXIST)
-		return error_set(err, -EADDRNOTAVAIL,
-				 "it is full: all of %s-%s is taken (see `kubectl get ipaddresses`)",
-				 ip_text(&search->pool->first).text, ip_text(&search->pool->last).text);
-	return rc;
-}
-
-static int reserve_from_pool(struct address_search *search, struct record_device *device,
-			     const struct record_device *earlier, struct error *err)
-{
-	const char *name = setting_text(device->settings.interface.pool, 0);
-	const char *before =
-		earlier && earlier->settings.interface.pool
-			? json_string_value(json_array_get(earlier->settings.interface.addresses, 0))
-			: NULL;
-	const struct address_pool *pool = search->pool = node_config_pool(search->config, name);
+	struct address_search *search = draw->search;
+	struct address_pool here;
 	struct ip ip;
+	int rc = check_admitted(pool, search->record, err);
 
-	if (!pool)
-		return error_set(err, -ENOENT,
-				 "interface.pool: this node's config has no address pool \"%s\"", name);
-
-	int rc = before && ip_parse(before, &ip) == 0 && may_give(search, &ip) ? draw(search, &ip, true, err)
-									       : -EEXIST;
-	if (rc == -EEXIST)
-		rc = find_address(search, device->key, &ip, err);
-	if (rc < 0)
-		return error_wrap(err, rc, "address pool \"%s\"", pool->name);
-
-	struct address_text gateway = ip_text(&pool->gateway);
-	ip.prefix = pool->subnet.prefix;
-	nic_settings_set_pool_address(&device->settings, ip_cidr(&ip).text,
-				      pool->has_gateway ? gateway.text : NULL);
+	rc = rc ?: check_suits_link(draw, pool, err);
+	rc = rc ?: pieces_pool_here(search->claims->pieces, pool, search->claimant.deadline, &here, err);
+	if (rc != 0)
+		return rc;
+	search->claimant.pool = pool->name;
+	rc = draw->device->settings.interface.by_ordinal
+		     ? draw_by_ordinal(search, &here, &ip, err)
+		     : draw_any(draw, &here, !pool->piece_prefix, &ip, err);
+	if (rc != 0)
+		return rc;
+	ip.prefix = here.subnet.prefix;
+	json_array_append_new(json_ensure_array(draw->link, "addresses"), json_string(ip_cidr(&ip).text));
+	pool_routes_add(draw->link, &here);
+	nic_settings_refresh(&draw->device->settings);
 	return 0;
 }
 
-/* A pod that replaces another may come before the sweep has given the old one's address back. */
-static void await_give_back(const struct record *record, const struct ip *ip)
+static int draw_for_link(struct address_search *search, struct record_device *device, size_t index,
+			 const struct record_device *earlier, struct error *err)
 {
-	msec_t give_up = clock_now() + GIVE_BACK_WAIT, pause = 0;
+	const json_t *before = earlier ? addressed_link(earlier, index) : NULL;
+	const struct link_draw draw = { search, device, addressed_link(device, index),
+					json_at(before, "pool") ? json_at(before, "addresses") : NULL };
+	struct address_text field = addressed_link_field(index);
+	const char *name;
 
-	while (clock_until(give_up) > 0) {
-		AUTO_FREE char *holder = address_marker_read(record->state_dir, ip);
+	for (size_t i = 0; (name = setting_text(json_at(draw.link, "pool"), i)); i++) {
+		const struct address_pool *pool = node_config_pool(search->config, name);
 
-		if (!holder || text_equal(holder, record->uid) || record_exists(record->state_dir, holder))
-			return;
-		workers_sleep(clock_backoff(&pause, 5, 100));
+		if (!pool)
+			return error_set(err, -ENOENT,
+					 "%s.pool: this node's config has no address pool \"%s\"", field.text,
+					 name);
+
+		int rc = draw_from(&draw, pool, err);
+		if (rc < 0)
+			return error_wrap(err, rc, "%s.pool: address pool \"%s\"", field.text, name);
 	}
+	return pool_routes_settle(draw.link, field.text, err);
+}
+
+/* Where pools overlap, any that could give the claim the address lets it write it. */
+static int check_may_write(const struct address_search *search, const struct ip *ip, struct error *err)
+{
+	const struct address_pool *pool = address_pool_around(search->config, ip), *other;
+	struct address_pool here;
+
+	for (size_t i = 0; (other = node_config_pool_at(search->config, i)); i++) {
+		if (address_pool_has(other, ip) && address_pool_admits(other, search->record->namespace))
+			pool = other;
+	}
+
+	int rc = check_admitted(pool, search->record, err);
+	if (rc < 0 || !pool->piece_prefix || !address_pool_has(pool, ip))
+		return rc;
+	rc = pieces_pool_here(search->claims->pieces, pool, search->claimant.deadline, &here, err);
+	if (rc == 0 && !ip_contains(&here.subnet, ip))
+		return error_set(err, -EINVAL, "%s lies outside this node's piece, %s", ip_text(ip).text,
+				 ip_cidr(&here.subnet).text);
+	return rc;
 }
 
 static int reserve_given(struct address_search *search, const struct record_address *address,
 			 struct error *err)
 {
 	const struct address_pool *pool = node_config_pool_with_gateway(search->config, &address->ip);
-	const char *field = address->origin == ADDRESS_WRITTEN ? "interface.addresses" : "interface.inherit";
+	bool written = address->origin == ADDRESS_WRITTEN;
+	AUTO_FREE char *field = xasprintf("%s.%s", addressed_link_field(address->link).text,
+					  written ? "addresses" : "inherit");
 
-	if (pool && address->origin == ADDRESS_WRITTEN)
+	if (pool && written)
 		return error_set(err, -EINVAL, "%s: %s is the gateway of address pool \"%s\"", field,
 				 ip_text(&address->ip).text, pool->name);
-	if (!address_needs_reservation(address, search->config))
+	search->claimant.pool = address_reserved_in(address, search->config);
+	if (!search->claimant.pool)
 		return 0;
-	if (address->origin == ADDRESS_WRITTEN) /* An inherited one is reserved with devices locked. */
-		await_give_back(search->record, &address->ip);
 
-	search->claimant.takes_over = true;
-
-	int rc = reserve(search, &address->ip, false, err);
+	int rc = written ? check_may_write(search, &address->ip, err) : 0;
+	/* An inherited one is reserved with devices locked, and so cannot wait. */
+	rc = rc ?: address_search_take(search, &address->ip, written, err);
 	/* Without the API, no pool gives anything out. What the pod does not get is left to the sweep. */
 	if (rc == 0 || rc == -EOPNOTSUPP || address->origin == ADDRESS_OWED_TO_HOST)
 		return 0;
 	return error_wrap(err, rc == -EEXIST ? -EADDRINUSE : rc, "%s: address pool \"%s\"", field,
-			  node_config_pool_with(search->config, &address->ip)->name);
+			  search->claimant.pool);
 }
 
 static int reserve_all_given(struct address_search *search, bool inspected, struct error *err)
@@ -384,13 +255,13 @@ int addresses_reserve(struct claims *claims, struct node_config *config, struct 
 
 	for (size_t i = 0; rc == 0 && i < record->device_count; i++) {
 		struct record_device *device = &record->devices[i];
+		const struct record_device *before =
+			earlier && i < earlier->device_count ? &earlier->devices[i] : NULL;
 
-		if (device->settings.interface.pool && device->settings.attach == ATTACH_POD)
-			rc = reserve_from_pool(
-				&search, device,
-				earlier && i < earlier->device_count ? &earlier->devices[i] : NULL, err);
+		for (size_t j = 0; rc == 0 && addressed_link(device, j); j++)
+			rc = draw_for_link(&search, device, j, before, err);
 	}
-	return rc;
+	return rc ?: pieces_confirm(claims->pieces, config, record, deadline, err);
 }
 
 int addresses_reserve_inherited(struct claims *claims, struct node_config *config, struct record *record,

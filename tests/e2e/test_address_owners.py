@@ -280,7 +280,7 @@ def test_no_claim_gets_a_pools_gateway(daemon, plugin, claims, hardware, kube):
 
 
 @pytest.mark.hardware(cards=1, vfs=8)
-def test_a_burst_on_a_crowded_pool_shares_one_paged_list(
+def test_a_burst_on_a_crowded_pool_shares_one_count(
     daemon, plugin, claims, hardware, kube, control_plane
 ):
     hosts = list(ipaddress.ip_network("10.64.0.0/22").hosts())
@@ -293,8 +293,8 @@ def test_a_burst_on_a_crowded_pool_shares_one_paged_list(
         before = requests(control_plane)
         with ThreadPoolExecutor(len(burst)) as threads:
             list(threads.map(plugin.prepare, burst))
-        assert requests(control_plane) - before <= 12 * len(burst)
-        assert 1 <= len(proxy.requests(r"ipaddresses\?limit=500&continue=")) <= len(burst) / 2
+        assert requests(control_plane) - before <= 4 * len(burst)
+        assert len(proxy.requests("sendInitialEvents")) == 1
         assert {holder(kube, str(each)) for each in hosts[560:576]} == {c.uid for c in burst}
 
         plugin.unprepare(burst[0])

@@ -1,7 +1,6 @@
 #include "plugin/config/node_schema.h"
 
 #include <endian.h>
-#include <netinet/in.h>
 #include <string.h>
 
 #include "base/json.h"
@@ -150,24 +149,6 @@ static int check_names_differ(const struct config_node *at, json_t *list, struct
 	return 0;
 }
 
-static int check_default_pool(const struct config_node *at, const json_t *group, const json_t *pools,
-			      struct error *err)
-{
-	struct config_node defaults = config_node_member(at, "defaults"),
-			   interface = config_node_member(&defaults, "interface");
-	const char *name = json_text_at(group, "defaults.interface.pool");
-	const json_t *pool = json_array_get(pools, find_named(pools, name));
-
-	if (name && !pool)
-		return member_fail(&interface, "pool", err,
-				   "addressPools has no pool called %s; add it there", name);
-	if (value_ip(json_at(pool, "subnet")).family == AF_INET6 &&
-	    json_int_at(group, "defaults.interface.mtu", MTU_MAX) < MTU_MIN_IPV6)
-		return member_fail(&interface, "mtu", err, "the pool is IPv6, which needs at least %d",
-				   MTU_MIN_IPV6);
-	return 0;
-}
-
 static int check_config(const struct config_node *at, json_t *config, struct error *err)
 {
 	struct config_node groups = config_node_member(at, "groups"), pools = config_node_member(at, "addressPools");
@@ -176,7 +157,7 @@ static int check_config(const struct config_node *at, json_t *config, struct err
 
 	json_array_foreach(json_at(config, "groups"), index, group) {
 		struct config_node item = config_node_item(&groups, index);
-		int rc = check_default_pool(&item, group, json_at(config, "addressPools"), err);
+		int rc = node_schema_check_group_pools(&item, group, json_at(config, "addressPools"), err);
 
 		if (rc < 0)
 			return rc;

@@ -14,6 +14,9 @@ extern const struct type node_schema_namespaces;
 
 /* Compares the entries of addressPools with each other. */
 int node_schema_check_pools(const struct config_node *at, const json_t *rules, struct error *err);
+/* Compares a group's defaults and allow with them. */
+int node_schema_check_group_pools(const struct config_node *at, const json_t *group, const json_t *pools,
+				  struct error *err);
 
 /* The first and the last of pf.guids. False if the text, which may be NULL, is not two GUIDs. */
 bool node_schema_guid_range(const char *text, uint64_t ret[2]);

@@ -18,6 +18,8 @@ static const struct json_member members[] = {
 	JSON_MEMBER(struct nic_description, mtu, "mtu"),
 	JSON_MEMBER(struct nic_description, ifname, "ifName"),
 	JSON_MEMBER(struct nic_description, addresses, "addresses"),
+	JSON_MEMBER(struct nic_description, gateways, "gateways"),
+	JSON_MEMBER(struct nic_description, routes, "routes"),
 	JSON_MEMBER(struct nic_description, vlan, "vlan"),
 	JSON_MEMBER(struct nic_description, bond, "bond"),
 	JSON_MEMBER(struct nic_description, vlans, "vlans"),
@@ -97,6 +99,17 @@ static void describe_expected_link(const struct claimed_nic *nic, const struct s
 	}
 }
 
+/* With vfio there is no link to configure, and the application takes its pools' settings from the
+ * description. */
+static void describe_pools(const struct nic_settings *settings, struct nic_description *ret)
+{
+	ret->addresses = json_deep_copy(settings->interface.addresses);
+	ret->routes = json_deep_copy(settings->interface.routes);
+	ret->gateways = json_is_string(settings->pool_gateway)
+				? json_pack("[s]", setting_text(settings->pool_gateway, 0))
+				: json_deep_copy(settings->pool_gateway);
+}
+
 static enum nic_readiness readiness_of(const struct claimed_nic *nic, const struct nic_rdma *rdma)
 {
 	struct error ignored;
@@ -127,6 +140,8 @@ static void describe(const struct claimed_nic *nic, const struct sysfs_device *d
 	} else {
 		describe_expected_link(nic, device, ret);
 	}
+	if (nic->settings->attach == ATTACH_VFIO)
+		describe_pools(nic->settings, ret);
 	ret->addresses = ret->addresses ?: json_deep_copy(state->seen.addresses);
 	if (rdma->count && rdma->devices->location != RDMA_NAME_TAKEN && !nic->mode->binds_vfio) {
 		ret->rdma_device = xstrdup(rdma->devices->entry.name);

@@ -15,8 +15,9 @@ struct nic_description {
 	enum nic_readiness readiness;
 	char *pci_address, *guid, *mac, *ifname;
 	int mtu, vlan;
-	json_t *addresses;    /* with their prefix lengths */
-	json_t *bond, *vlans; /* With a bond, ifname and addresses are the bond's. */
+	json_t *addresses;         /* with their prefix lengths */
+	json_t *gateways, *routes; /* of its pools, and only with vfio */
+	json_t *bond, *vlans;      /* With a bond, ifname and addresses are the bond's. */
 	char *rdma_device;
 	int rdma_port;
 	unsigned rdma_ports; /* all that work, as in struct rdma_choice; not in the JSON */

@@ -13,6 +13,7 @@
 #include "nic/attach.h"
 #include "plugin/apiserver/status.h"
 #include "plugin/claims/group_claims.h"
+#include "plugin/claims/pool_routes.h"
 #include "state/hook_news.h"
 
 #define ATTACH_FAILED "AttachFailed"
@@ -59,10 +60,10 @@ static json_t *new_entry(const struct record *record, const struct record_device
 			 "message", json_text(message));
 }
 
-/* Moves what the API has fields for out of the description. NULL if the pod has no interface. */
+/* Moves what the API has fields for out of the description. NULL if there is no link or address. */
 static json_t *take_network_data(struct nic_description *description)
 {
-	if (!description->ifname)
+	if (!description->ifname && !json_array_size(description->addresses))
 		return NULL;
 
 	json_t *data = nic_description_network_data(description);
@@ -179,6 +180,22 @@ static int describe_and_report(struct reports *reports, const struct record *rec
 	return 0;
 }
 
+static void warn_of_routes(const struct reports *reports, const struct record *record,
+			   const struct record_device *device)
+{
+	AUTO_FREE char *warning = pool_routes_warning(device);
+
+	if (!warning)
+		return;
+
+	AUTO_FREE char *message = xasprintf("claim %s, device %s: %s", record->alias, device->offer, warning);
+	log_warn("%s", message);
+	for (const struct record_pod *pod = record->pods; pod < record->pods + record->pod_count; pod++)
+		status_writer_warn(reports->writer,
+				   (struct event_pod){ record->namespace, pod->name, pod->uid },
+				   "RouteWithoutGateway", message);
+}
+
 void report_claim(struct claims *claims, const struct record *record, struct claim_description *description)
 {
 	json_t *entries = json_array();
@@ -186,6 +203,8 @@ void report_claim(struct claims *claims, const struct record *record, struct cla
 	for (size_t i = 0; i < record->device_count; i++)
 		json_array_append_new(entries,
 				      entry_of(record, &record->devices[i], &description->devices[i], NULL));
+	for (size_t i = 0; i < record->device_count; i++)
+		warn_of_routes(claims->reports, record, &record->devices[i]);
 	free(group_claims_note(record));
 	report(claims->reports, record, entries, AFTER_PREPARE);
 }

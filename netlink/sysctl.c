@@ -51,7 +51,7 @@ static const char *read_value(int folder, const char *path, char text[static VAL
 
 /* A container that is not privileged has /proc/sys read-only. The procfs that this then mounts is attached
  * nowhere, and ends with its descriptor. */
-static int write_value(const char *path, const char *value, struct error *err)
+int sysctl_write(const char *path, const char *value, struct error *err)
 {
 	int rc = file_write_setting(path, value, err);
 
@@ -85,7 +85,7 @@ int sysctl_apply(const char *ifname, const json_t *values, struct error *err)
 		if (text_equal(read_value(AT_FDCWD, path, now), json_string_value(value)))
 			continue;
 
-		int rc = write_value(path, json_string_value(value), err);
+		int rc = sysctl_write(path, json_string_value(value), err);
 		if (rc < 0)
 			return error_wrap(err, rc, "set %s to %s", key, json_string_value(value));
 	}

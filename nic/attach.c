@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "nic/apply.h"
-#include "nic/attach_item.h"
+#include "nic/attach_lease.h"
 #include "nic/find_link.h"
 #include "nic/link_retry.h"
 #include "nic/pod_announce.h"
@@ -62,6 +62,7 @@ static void item_clear(struct attach_item *item)
 	nic_settings_clear(&item->port);
 	nic_rdma_clear(&item->rdma);
 	nic_close(&item->nic);
+	attach_lease_free(item->lease);
 }
 
 void attach_pass_close(struct attach_pass *pass)
@@ -422,6 +423,7 @@ int attach_pass_run(struct attach_pass *pass, bool *ret_must_wait, struct error 
 	rc = rc ?: for_all(pass, check, err);
 	rc = rc ?: for_all(pass, attach_check_uppers, err);
 	rc = rc ?: for_all(pass, move, err);
+	rc = rc ?: for_all(pass, attach_lease_plan, err);
 	rc = rc ?: for_all(pass, attach_plan_link, err);
 	rc = rc ?: for_all(pass, attach_make_bond, err);
 	rc = rc ?: for_all_patiently(pass, attach_raise_link, err);
@@ -437,6 +439,10 @@ int attach_pass_finish(struct attach_pass *pass, struct error *err)
 
 	if (rc == 0 && pass->waited)
 		rc = for_all(pass, find_again, err);
+	rc = rc ?: for_all(pass, attach_lease_keep, err);
+	rc = rc ?: for_all(pass, attach_lease_use, err);
+	if (rc == 0 && attach_pass_must_wait_again(pass))
+		return for_all(pass, save, err) ?: ATTACH_WAIT_AGAIN;
 	rc = rc ?: for_all(pass, finish, err);
 	return rc ?: for_all(pass, stop_waiting, err);
 }

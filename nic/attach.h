@@ -35,6 +35,8 @@ int attach_pass_run(struct attach_pass *pass, bool *ret_must_wait, struct error 
 /* What does not come in time is done without, and attach_warning() tells of it. */
 void attach_pass_wait(struct attach_pass *pass);
 
+/* May return this once, when an address that came in the wait has no GID yet: wait, and call it again. */
+#define ATTACH_WAIT_AGAIN 1
 int attach_pass_finish(struct attach_pass *pass, struct error *err);
 
 /* The device at which a step has failed, or NULL. */

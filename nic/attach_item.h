@@ -42,6 +42,8 @@ struct attach_item {
 	/* The link that bears its interface.addresses: the bond if it is the first port, or else link. */
 	struct link *addressed;
 
+	struct attach_lease *lease; /* NULL without interface.dhcp and interface.slaac */
+
 	const char *no_carrier; /* why none is to be expected, or NULL */
 	int gid_index;          /* or -1 */
 	msec_t gid_due;         /* The kernel may be rebuilding the table until then. */
@@ -57,7 +59,8 @@ struct attach_pass {
 	struct attach_item *items;
 	size_t count;
 	const struct record_device *culprit;
-	bool waited; /* The locks have been let go in between. */
+	bool waited;      /* The locks have been let go in between. */
+	bool waits_again; /* for GIDs only */
 };
 
 /* resume.c: chooses the task by what earlier runs have left, and takes back what cannot be built on. */

@@ -1,17 +1,14 @@
 /* What comes some time after a link is configured: its carrier, its RDMA port's becoming active, and its
- * address's entry in the GID table. A container starts without what does not come. */
+ * address's entry in the GID table. A container starts without what does not come. A lease is waited for
+ * along with them: see nic/attach_lease.h. */
 #include <sys/param.h>
 
 #include "base/json.h"
 #include "base/text.h"
-#include "nic/attach_item.h"
+#include "nic/attach_gid.h"
+#include "nic/attach_lease.h"
 #include "nic/find_link.h"
 #include "sysfs/nodes.h"
-
-/* Both count from the start of the wait, for all devices at once. The first is for a port that trains its
- * link, and then waits for a subnet manager's next sweep. The runtime gives the whole hook 90 seconds. */
-#define CARRIER_PATIENCE 30000
-#define GID_PATIENCE 3000
 
 /* A look at a port can be a call to the firmware, so the pauses grow. */
 #define LONGEST_PAUSE 100
@@ -153,9 +150,17 @@ bool attach_pass_must_wait(struct attach_pass *pass)
 	for (struct attach_item *item = pass->items; item < pass->items + pass->count; item++) {
 		if (lacks_carrier(item) || inactive_rdma(item))
 			item->no_carrier = item->link.carrier ? NULL : obstacle(&item->nic);
-		must = must || awaits_carrier(item) || lacks_gid(pass, item);
+		must = attach_lease_lacks(item) || must || awaits_carrier(item) || lacks_gid(pass, item);
 	}
 	return must;
+}
+
+bool attach_pass_must_wait_again(struct attach_pass *pass)
+{
+	for (size_t i = 0; !pass->waits_again && i < pass->count; i++)
+		if (attach_lease_is_new(&pass->items[i]) && lacks_gid(pass, &pass->items[i]))
+			return pass->waits_again = true;
+	return false;
 }
 
 /* A reset registers an RDMA device anew, and udev then renames it. */
@@ -180,7 +185,7 @@ static int look_again(const struct attach_pass *pass, struct attach_item *item, 
 	rc = rc ?: follow_rename(item, err);
 	if (rc < 0)
 		return rc;
-	if (awaits_carrier(item))
+	if (!pass->waits_again && (attach_lease_lacks(item) || awaits_carrier(item)))
 		return 1;
 	return waited < GID_PATIENCE && lacks_gid(pass, item);
 }
@@ -188,7 +193,7 @@ static int look_again(const struct attach_pass *pass, struct attach_item *item, 
 void attach_pass_wait(struct attach_pass *pass)
 {
 	msec_t start = clock_now(), waited = 0;
-	struct patience patience = { .deadline = start + CARRIER_PATIENCE };
+	struct patience patience = { .deadline = start + ATTACH_PATIENCE };
 	struct error ignored;
 	bool lacking = true;
 
@@ -228,6 +233,6 @@ char *attach_unmet(const struct attach_pass *pass, struct attach_item *item)
 	if (item->no_carrier)
 		return xasprintf("when the container started, %s: %s", lacks, item->no_carrier);
 	return xasprintf("when the container started, after a wait of %d s, %s; check the cable and %s",
-			 CARRIER_PATIENCE / 1000, lacks,
+			 ATTACH_PATIENCE / 1000, lacks,
 			 is_infiniband(&item->nic) ? "the subnet manager" : "the switch's port");
 }

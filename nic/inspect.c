@@ -6,6 +6,7 @@
 #include "nic/binding.h"
 #include "nic/find_link.h"
 #include "nic/link_snapshot.h"
+#include "nic/pod_lease.h"
 #include "nic/pod_tuning.h"
 #include "nic/rdma_fixed.h"
 #include "nic/rdma_move.h"
@@ -174,6 +175,7 @@ static int inspect(const struct claimed_nic *nic, struct nic_original *original,
 		rc = inspect_shared(nic, &rdma, err);
 	}
 	rc = rc ?: upper_inspect(nic, err);
+	rc = rc ?: pod_lease_inspect(nic, err);
 	return rc ?: nic_rdma_require(nic, &rdma, err);
 }
 

@@ -9,6 +9,7 @@
 #include "nic/find_link.h"
 #include "nic/link_snapshot.h"
 #include "nic/pod_bond.h"
+#include "nic/pod_lease.h"
 #include "nic/pod_link.h"
 #include "nic/rdma_move.h"
 #include "nic/traffic_class.h"
@@ -59,8 +60,9 @@ static int take_link_out(struct restoration *work, const struct netns *pod, stru
 {
 	const struct claimed_nic *nic = work->nic;
 	struct link link;
-	int rc = pod_link_remove_rules(nic->state.rules, pod, err);
+	int rc = pod_lease_end(nic, pod, err);
 
+	rc = rc ?: pod_link_remove_rules(nic->state.rules, pod, err);
 	rc = rc ?: pod_bond_remove(nic, pod, err);
 	rc = rc ?: nic_find_attached(nic, pod, &link, err);
 	/* A link that has been to another namespace and back may have another index. */

@@ -229,6 +229,7 @@ char *record_run_path(const struct record *record, const struct record_device *d
 		[RUN_NUMA_WARNING] = ".warning",
 		[RUN_FAILURE] = ".failure",
 		[RUN_METADATA] = ".metadata",
+		[RUN_LEASE] = ".lease",
 	};
 	AUTO_FREE char *name = xasprintf("%s/%s%s", record->uid, device->key, suffixes[file]);
 

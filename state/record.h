@@ -109,6 +109,7 @@ enum run_file {
 	RUN_NUMA_WARNING,
 	RUN_FAILURE,  /* see state/hook_news.h */
 	RUN_METADATA, /* of the first device of each request: see cdi/metadata.h */
+	RUN_LEASE,    /* see state/lease.h */
 };
 
 /* The caller frees it. */

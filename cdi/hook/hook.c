@@ -234,6 +234,18 @@ static int undo_interrupted(struct container_start *start, const struct record *
 	return rc < 0 ? error_wrap(err, rc, "claim %s/%s", record->namespace, record->name) : 0;
 }
 
+static int wait_unlocked(struct container_start *start, struct attach_pass *pass, struct error *err)
+{
+	lock_set_clear(&start->locks);
+	attach_pass_wait(pass);
+	start->deadline = MAX(start->deadline, clock_now() + RELOCK_PATIENCE);
+
+	int rc = lock_claims(start, err);
+	for (size_t i = 0; rc == 0 && i < start->record_count; i++)
+		rc = check_whole(start->records[i], err);
+	return rc;
+}
+
 static int attach(struct container_start *start, struct error *err)
 {
 	const struct hook_state *state = start->state;
@@ -248,15 +260,13 @@ static int attach(struct container_start *start, struct error *err)
 	for (size_t i = 0; rc == 0 && i < start->device_count; i++)
 		attach_pass_add(pass, start->devices[i].record, start->devices[i].device);
 	rc = rc ?: attach_pass_run(pass, &must_wait, err);
-	if (rc == 0 && must_wait) {
-		lock_set_clear(&start->locks);
-		attach_pass_wait(pass);
-		start->deadline = MAX(start->deadline, clock_now() + RELOCK_PATIENCE);
-		rc = lock_claims(start, err);
-		for (size_t i = 0; rc == 0 && i < start->record_count; i++)
-			rc = check_whole(start->records[i], err);
-	}
+	if (rc == 0 && must_wait)
+		rc = wait_unlocked(start, pass, err);
 	rc = rc ?: attach_pass_finish(pass, err);
+	if (rc == ATTACH_WAIT_AGAIN) {
+		rc = wait_unlocked(start, pass, err);
+		rc = rc ?: attach_pass_finish(pass, err);
+	}
 	start->culprit = pass ? attach_pass_culprit(pass) : NULL;
 	return rc;
 }

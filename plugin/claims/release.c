@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cdi/spec.h"
+#include "nic/lease_upkeep.h"
 #include "nic/nic.h"
 #include "plugin/claims/address_markers.h"
 #include "state/owner_index.h"
@@ -45,6 +46,8 @@ int release_devices(const struct record *record, struct error *err)
 	/* The spec goes first, so that no container starts on a device that is half restored. */
 	int rc = cdi_remove(record, err);
 
+	if (rc == 0)
+		lease_upkeep_end_bonds(record);
 	rc = rc ?: nic_restore(record, err);
 	if (rc < 0)
 		return rc;

@@ -11,12 +11,15 @@
 #include "base/thread.h"
 #include "cdi/numa.h"
 #include "nic/attach.h"
+#include "nic/lease_upkeep.h"
 #include "plugin/apiserver/status.h"
 #include "plugin/claims/group_claims.h"
+#include "plugin/claims/lease_keeper.h"
 #include "plugin/claims/pool_routes.h"
 #include "state/hook_news.h"
 
 #define ATTACH_FAILED "AttachFailed"
+#define ADDRESS_LOST "AddressLost"
 #define LOCK_WAIT 5000
 /* "Prepared" waits this long. The hook's news mostly replaces it by then, which saves the API server a write,
  * and the prepares of a burst do not compete with their own statuses. */
@@ -27,6 +30,7 @@
 struct reports {
 	const char *state_dir;
 	struct status_writer *writer;
+	struct lease_keeper *leases;
 	struct background_task *task;
 	struct device_list *devices; /* the last that were noticed */
 	_Atomic msec_t all_due_at;   /* when to look at every claim */
@@ -87,7 +91,8 @@ static char *warning_of(const struct record *record, const struct record_device 
 
 /* failure is the cause of the last attach if that failed, and otherwise NULL. */
 static json_t *entry_of(const struct record *record, const struct record_device *device,
-			struct nic_description *description, const char *failure)
+			struct nic_description *description, const char *failure,
+			const struct lease_trouble *trouble)
 {
 	static const char *const reasons[] = { [NIC_PREPARED] = "Prepared",
 					       [NIC_ATTACHED] = "Attached",
@@ -99,12 +104,18 @@ static json_t *entry_of(const struct record *record, const struct record_device 
 
 	enum nic_readiness readiness = description->readiness;
 	AUTO_FREE char *warning = warning_of(record, device);
+
+	if (trouble->warning)
+		text_append(&warning, "; ", "%s", trouble->warning);
+
+	bool is_lost = !failure && trouble->loss && readiness == NIC_ATTACHED;
 	const char *const messages[] = { [NIC_PREPARED] = "waiting for a container that names the claim",
 					 [NIC_ATTACHED] = warning ?: "",
 					 [NIC_LACKS_RDMA] = "its RDMA device is missing" };
-	json_t *entry = failure ? new_entry(record, device, false, ATTACH_FAILED, failure)
-				: new_entry(record, device, readiness == NIC_ATTACHED, reasons[readiness],
-					    messages[readiness]);
+	json_t *entry = failure   ? new_entry(record, device, false, ATTACH_FAILED, failure)
+			: is_lost ? new_entry(record, device, false, ADDRESS_LOST, trouble->loss)
+				  : new_entry(record, device, readiness == NIC_ATTACHED, reasons[readiness],
+					      messages[readiness]);
 	json_t *network = take_network_data(description);
 	json_t *data = nic_description_to_json(description);
 
@@ -164,13 +175,15 @@ static int describe_and_report(struct reports *reports, const struct record *rec
 		const struct record_device *device = &record->devices[i];
 		AUTO(nic_description_clear) struct nic_description description = { 0 };
 		AUTO_FREE char *failure = NULL;
+		AUTO(lease_trouble_clear) struct lease_trouble trouble = { 0 };
 		int rc = hook_news_get_failure(record, device, &failure, err);
 
+		rc = rc ?: lease_trouble_read(record, device, &trouble, err);
 		if (rc == 0 && record_is_of_this_boot(record))
 			rc = nic_describe_surely(record, device, &description, err);
 		if (rc < 0 && !failure) /* What failed the hook may fail this too, and must still be told. */
 			return rc;
-		json_array_append_new(entries, entry_of(record, device, &description, failure));
+		json_array_append_new(entries, entry_of(record, device, &description, failure, &trouble));
 		if (description.readiness == NIC_LACKS_RDMA) {
 			look_again(reports, record->uid);
 			background_task_request(reports->task, RDMA_POLL);
@@ -200,11 +213,17 @@ void report_claim(struct claims *claims, const struct record *record, struct cla
 {
 	json_t *entries = json_array();
 
-	for (size_t i = 0; i < record->device_count; i++)
+	for (size_t i = 0; i < record->device_count; i++) {
+		const struct record_device *device = &record->devices[i];
+		AUTO(lease_trouble_clear) struct lease_trouble trouble = { 0 };
+		struct error ignored;
+
+		if (lease_trouble_read(record, device, &trouble, &ignored) < 0)
+			look_again(claims->reports, record->uid);
 		json_array_append_new(entries,
-				      entry_of(record, &record->devices[i], &description->devices[i], NULL));
-	for (size_t i = 0; i < record->device_count; i++)
-		warn_of_routes(claims->reports, record, &record->devices[i]);
+				      entry_of(record, device, &description->devices[i], NULL, &trouble));
+		warn_of_routes(claims->reports, record, device);
+	}
 	free(group_claims_note(record));
 	report(claims->reports, record, entries, AFTER_PREPARE);
 }
@@ -213,8 +232,10 @@ void report_released(struct claims *claims, const struct record *record)
 {
 	const struct claim_ref claim = record_claim(record);
 	AUTO_FREE char *note = group_claims_note(record);
+	struct error ignored;
 
 	forget(claims->reports, record->uid);
+	lease_keeper_notice(claims->reports->leases, record, &ignored); /* Its sockets hold the namespace. */
 	status_writer_clear(claims->reports->writer, &claim, note, clock_now() + ANSWER_WAIT);
 }
 
@@ -269,6 +290,8 @@ static int report_one(struct reports *reports, const char *uid, bool marked, str
 		forget(reports, uid);
 		rc = 0;
 	}
+	if (rc == 0 && record)
+		rc = lease_keeper_notice(reports->leases, record, err);
 	if (rc == 0 && marked)
 		rc = report_failed_start(reports, uid, record, err);
 	if (rc == 0 && record)
@@ -375,11 +398,17 @@ void reports_notice_devices(struct reports *reports, struct device_list *devices
 	reports->devices = device_list_ref(devices);
 }
 
+static void report_loss(void *context, struct event_pod pod, const char *message)
+{
+	status_writer_warn(((struct reports *)context)->writer, pod, ADDRESS_LOST, message);
+}
+
 int reports_start(const struct claims_options *options, struct reports **ret, struct error *err)
 {
 	struct reports *reports = xcalloc(1, sizeof(*reports));
 
 	reports->state_dir = options->state_dir;
+	reports->leases = lease_keeper_new(options->state_dir, report_loss, reports);
 	pthread_mutex_init(&reports->mutex, NULL);
 
 	int rc = status_writer_start(options->api, options->host.driver, options->host.node, &reports->writer,
@@ -398,6 +427,7 @@ void reports_stop(struct reports *reports)
 	if (!reports)
 		return;
 	background_task_stop(reports->task);
+	lease_keeper_free(reports->leases);
 	status_writer_stop(reports->writer);
 	device_list_unref(reports->devices);
 	string_set_clear(&reports->told);

@@ -17,7 +17,7 @@ from lab.kube import GROUPS, RESOURCE_VERSIONS, ApiError, Kube
 from lab.util import NODE, NODE_ADDRESS, Arg, Json, Service, free_ports, run, scratch
 
 CONTROLLERS = "resource-claim-controller,garbagecollector,serviceaccount,root-ca-cert-publisher"
-CONTROLLERS += ",namespace,daemonset"
+CONTROLLERS += ",namespace,daemonset,statefulset"
 GATED_CONTROLLERS = {
     "DRADeviceTaints": "device-taint-eviction-controller",
     "GenericWorkload": "podgroup-protection-controller",

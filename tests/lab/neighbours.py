@@ -80,8 +80,10 @@ def wait_allocatable(kube: Kube, resource: str, count: int) -> None:
 
 
 @contextlib.contextmanager
-def gpu_driver(kube: Kube, pcie_root: str) -> Iterator[None]:
-    """Be the DRA driver GPU_DRIVER, with a class of that name and one GPU that needs no setup."""
+def gpu_driver(
+    kube: Kube, *pcie_roots: str, node: str = NODE, kubelet_dir: Path = KUBELET_DIR
+) -> Iterator[None]:
+    """Be the DRA driver GPU_DRIVER, with a class of that name and a GPU on each PCIe root."""
 
     def succeeding(reply: str) -> Any:
         def answer(request: bytes) -> bytes:
@@ -101,15 +103,17 @@ def gpu_driver(kube: Kube, pcie_root: str) -> Iterator[None]:
             "NodeUnprepareResources": succeeding("UnprepareResponse"),
         },
     }
-    gpu = {"name": "gpu", "attributes": {"resource.kubernetes.io/pcieRoot": {"string": pcie_root}}}
-    pool = {"name": NODE, "generation": 1, "resourceSliceCount": 1}
-    specs = {
-        "DeviceClass": {"selectors": [{"cel": {"expression": f'device.driver == "{GPU_DRIVER}"'}}]},
-        "ResourceSlice": {"nodeName": NODE, "driver": GPU_DRIVER, "pool": pool, "devices": [gpu]},
-    }
+    gpus = [
+        {"name": f"gpu-{n}", "attributes": {"resource.kubernetes.io/pcieRoot": {"string": root}}}
+        for n, root in enumerate(pcie_roots)
+    ]
+    pool = {"name": node, "generation": 1, "resourceSliceCount": 1}
+    of_class = {"selectors": [{"cel": {"expression": f'device.driver == "{GPU_DRIVER}"'}}]}
+    of_slice = {"nodeName": node, "driver": GPU_DRIVER, "pool": pool, "devices": gpus}
+    objects = ("DeviceClass", GPU_DRIVER, of_class), ("ResourceSlice", f"gpus-{node}", of_slice)
     with contextlib.ExitStack() as stack:
-        stack.enter_context(_serving(KUBELET_DIR / "plugins_registry/gpu.sock", services))
-        for kind, spec in specs.items():
-            kube.create({"kind": kind, "metadata": {"name": GPU_DRIVER}, "spec": spec})
-            stack.callback(kube.delete, kind, GPU_DRIVER)
+        stack.enter_context(_serving(kubelet_dir / "plugins_registry/gpu.sock", services))
+        for kind, name, spec in objects:
+            kube.apply({"kind": kind, "metadata": {"name": name}, "spec": spec})
+            stack.callback(kube.delete, kind, name)
         yield

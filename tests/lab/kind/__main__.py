@@ -8,6 +8,8 @@ from lab.kind import image
 from lab.kind.chart import HELM
 from lab.util import run
 
+ON_THIS_KERNEL = "tests/kind/test_two_nodes.py tests/kind/test_ai_cluster.py"
+
 
 def fetch(in_vm: bool) -> None:
     run(HELM, "version", timeout=3600)
@@ -26,7 +28,7 @@ def main(arguments: list[str]) -> int:
         if os.geteuid() == 0:  # building takes root, which `isolation.main` gets by starting over
             fetch(in_vm)
         isolation.main([isolation.PYTHON, "-m", "lab.kind", *arguments], [tools.PACKAGED])
-    tests = "tests/kind/test_netdevsim.py" if in_vm else "tests/kind/test_two_nodes.py"
+    tests = "tests/kind/test_netdevsim.py" if in_vm else ON_THIS_KERNEL
     others = [each for each in arguments if each != "--vm"]
     counts = suite.run_pytest(["-o", f"testpaths={tests}", "--verbose", *others])
     print(suite.summary(counts))

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from lab import manifests, tools
+from lab import guide, manifests
 from lab.control_plane import ControlPlane
 from lab.pods import Pod
 from lab.util import BUILD, CACHE, DRIVER, PATIENCE, ROOT, Arg, Json, run, scratch, wait_for
@@ -68,18 +68,7 @@ class Release:
 
     def follow(self, page: str, part: str) -> subprocess.CompletedProcess[str]:
         """Run a page's block of commands, from the project's root, until one fails."""
-        kubectl = tools.kubernetes(self._plane.release, "kubectl")
-        programs = """
-            helm() { "$0" "$@"; }
-            kubectl() { "$KUBECTL" "$@"; }
-        """
-        env = os.environ | {
-            "KUBECACHEDIR": str(self._plane.folder / "kubectl"),
-            "KUBECONFIG": str(self._plane.admin_kubeconfig),
-            "KUBECTL": str(kubectl),
-        }
-        argv: list[Arg] = ["bash", "-ec", programs + manifests.code_block(page, part), HELM]
-        return run(*argv, env=env, cwd=ROOT, check=False, timeout=2 * PATIENCE)
+        return guide.shell(self._plane, manifests.code_block(page, part), check=False)
 
     def traces(self) -> list[str]:
         """Return the objects, of any kind, that name nicdra or its driver.

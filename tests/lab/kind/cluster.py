@@ -12,7 +12,7 @@ from lab.image import write_image
 from lab.kind.engine import NODE_IMAGE, PATCHES, SUBNET, Engine
 from lab.kind.image import STOCK
 from lab.kube import Kube
-from lab.util import DRIVER, PATIENCE, Json, LabError, scratch, wait_for
+from lab.util import DRIVER, PATIENCE, Arg, Json, LabError, scratch, wait_for
 
 FURTHER_CONTROLLERS = "bootstrapsigner,csrapproving,csrsigning,nodelifecycle,replicaset"
 
@@ -61,7 +61,7 @@ class KindNode:
         self.pid: int = facts["State"]["Pid"]
         self.address: str = facts["NetworkSettings"]["Networks"]["kind"]["IPAddress"]
 
-    def ip(self, *argv: str) -> list[Json]:
+    def ip(self, *argv: Arg) -> list[Json]:
         """Run `ip -json -details ...` in its network namespace."""
         enter = ["nsenter", f"--net=/proc/{self.pid}/ns/net", "ip", "-json", "-details"]
         return json.loads(self._engine.machine.run(*enter, *argv).stdout or "[]")

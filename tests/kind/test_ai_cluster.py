@@ -39,7 +39,7 @@ def router(cluster, cards):
         made = stack.enter_context(contextlib.closing(NewNetns()))
         for name in ("ip_forward", "conf/all/rp_filter"):
             made.run("sh", "-c", f"echo 1 >/proc/sys/net/ipv4/{name}")
-        # The GPUs are listed in another order than the rails, so that only the constraints pair them.
+        # In another order than the rails, so that only the constraints pair them.
         roots = [nic.pcie_root for nic in reversed(cards.pfs)]
         for number, node in enumerate(cluster.nodes):
             root = Path(f"/proc/{node.pid}/root")

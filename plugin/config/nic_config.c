@@ -94,6 +94,14 @@ static int merge_claim(const struct nic_config_sources *sources, struct merged *
 	return nic_schema_check_attach(&at, asked, json_text_at(config, "attach"), err);
 }
 
+/* A link keeps these two flags when it moves, so false asks for something. */
+static bool asks_nothing(const char *key, const json_t *value)
+{
+	if (json_is_false(value))
+		return !text_equal(key, "promiscuous") && !text_equal(key, "allMulticast");
+	return json_is_array(value) && !json_array_size(value);
+}
+
 /* Removes what only served to cancel an earlier layer. */
 static void prune(const struct merged *merged)
 {
@@ -104,8 +112,7 @@ static void prune(const struct merged *merged)
 
 	/* A group's or a class's interface settings are for the claims that attach one. */
 	json_object_foreach_safe(interface, next, key, value) {
-		if (!interface_suits_attach(key, attach) || json_is_false(value) ||
-		    (json_is_array(value) && !json_array_size(value)))
+		if (!interface_suits_attach(key, attach) || asks_nothing(key, value))
 			json_object_del(interface, key);
 	}
 	if (text_equal(attach, "vfio") && !merged->pool_for_vfio)

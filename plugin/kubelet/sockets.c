@@ -13,8 +13,10 @@
 #include "base/file.h"
 #include "base/lock.h"
 #include "base/log.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "plugin/kubelet/message.h"
+#include "plugin/kubelet/socket_paths.h"
 #include "plugin/kubelet/unix_socket.h"
 
 #define LOCK_WAIT_MS 1000        /* for a predecessor that is just dying */
@@ -43,24 +45,11 @@ struct sockets {
 	msec_t reregister_at, reregister_backoff;
 };
 
-static char *folder_of(const struct kubelet_options *options, int which)
+static char *path_of(const struct kubelet_options *options, int which)
 {
-	int length = (int)strlen(options->kubelet_dir);
-
-	while (length > 0 && options->kubelet_dir[length - 1] == '/')
-		length--;
-	return which == SERVICE ? xasprintf("%.*s/plugins/%s", length, options->kubelet_dir, options->driver)
-				: xasprintf("%.*s/plugins_registry", length, options->kubelet_dir);
-}
-
-/* A pod UID in both names lets an old and a new daemon overlap during an update. */
-static char *path_of(const struct kubelet_options *options, int which, const char *pod_uid)
-{
-	AUTO_FREE char *folder = folder_of(options, which);
-	AUTO_FREE char *suffix = pod_uid ? xasprintf("-%s", pod_uid) : xstrdup("");
-
-	return which == SERVICE ? xasprintf("%s/dra%s.sock", folder, suffix)
-				: xasprintf("%s/%s%s-reg.sock", folder, options->driver, suffix);
+	return which == SERVICE
+		       ? socket_service_path(options->kubelet_dir, options->driver, options->pod_uid)
+		       : socket_registration_path(options->kubelet_dir, options->driver, options->pod_uid);
 }
 
 int sockets_check(const struct kubelet_options *options, struct error *err)
@@ -75,15 +64,18 @@ int sockets_check(const struct kubelet_options *options, struct error *err)
 				 "--pod-uid \"%.80s\" is not a UID; pass the pod's metadata.uid",
 				 options->pod_uid);
 
-	/* This is the longer of the two. */
-	AUTO_FREE char *path = path_of(options, REGISTRATION, options->pod_uid);
+	for (int i = 0; i < SOCKET_COUNT; i++) {
+		AUTO_FREE char *path = path_of(options, i);
 
-	if (strlen(path) > UNIX_SOCKET_PATH_MAX)
-		return error_set(err, -ENAMETOOLONG,
-				 "socket path %.300s is too long (%zu bytes, and the limit is %d); "
-				 "shorten --kubelet-dir or --driver-name%s",
-				 path, strlen(path), UNIX_SOCKET_PATH_MAX,
-				 options->pod_uid ? ", or leave out --pod-uid" : "");
+		if (strlen(path) > UNIX_SOCKET_PATH_MAX)
+			return error_set(err, -ENAMETOOLONG,
+					 "socket path %.300s is too long (%zu bytes, and the limit is %d); "
+					 "shorten --kubelet-dir%s",
+					 path, strlen(path), UNIX_SOCKET_PATH_MAX,
+					 i != SERVICE       ? ""
+					 : options->pod_uid ? " or --driver-name, or leave out --pod-uid"
+							    : " or --driver-name");
+	}
 	return 0;
 }
 
@@ -167,12 +159,17 @@ static int create_missing(struct sockets *sockets, struct error *err)
 	return 0;
 }
 
-static void remove_if_stale(const struct sockets *sockets, const char *pod_uid)
+static void remove_if_stale(const struct sockets *sockets, const char *name)
 {
-	AUTO_FREE char *service = path_of(sockets->options, SERVICE, pod_uid);
-	AUTO_FREE char *registration = path_of(sockets->options, REGISTRATION, pod_uid);
+	const struct kubelet_options *options = sockets->options;
+	AUTO_FREE char *registration = socket_registration_of(options->kubelet_dir, options->driver, name);
+
+	if (!registration)
+		return;
+
+	AUTO_FREE char *service = xasprintf("%s/%s", sockets->listeners[SERVICE].folder, name);
 	struct error ignored;
-	AUTO_FD int lock = lock_take(sockets->lock_path, basename(service), 0, &ignored);
+	AUTO_FD int lock = lock_take(sockets->lock_path, name, 0, &ignored);
 
 	if (lock < 0 || unix_socket_is_live(service))
 		return;
@@ -191,14 +188,8 @@ static void remove_stale_sockets(const struct sockets *sockets)
 
 	if (dir_list(sockets->listeners[SERVICE].folder, &names, &ignored) < 0)
 		return;
-	for (char **name = names; *name; name++) {
-		if (text_equal(*name, "dra.sock")) {
-			remove_if_stale(sockets, NULL);
-		} else if (text_starts_with(*name, "dra-") && text_ends_with(*name, ".sock")) {
-			*strrchr(*name, '.') = '\0';
-			remove_if_stale(sockets, *name + strlen("dra-"));
-		}
-	}
+	for (char **name = names; *name; name++)
+		remove_if_stale(sockets, *name);
 }
 
 int sockets_open(const struct kubelet_options *options, struct sockets **ret, struct error *err)
@@ -206,10 +197,14 @@ int sockets_open(const struct kubelet_options *options, struct sockets **ret, st
 	struct sockets *sockets = xcalloc(1, sizeof(*sockets));
 
 	sockets->options = options;
-	for (int i = 0; i < SOCKET_COUNT; i++)
-		sockets->listeners[i] = (struct listener){ .folder = folder_of(options, i),
-							   .path = path_of(options, i, options->pod_uid),
-							   .fd = -1 };
+	for (int i = 0; i < SOCKET_COUNT; i++) {
+		struct listener *listener = &sockets->listeners[i];
+
+		*listener = (struct listener){ .folder = path_of(options, i),
+					       .path = path_of(options, i),
+					       .fd = -1 };
+		path_cut(listener->folder);
+	}
 	sockets->lock_path = xasprintf("%s/sockets.lock", sockets->listeners[SERVICE].folder);
 	sockets->lock = -1;
 	sockets->reregister_at = NEVER;

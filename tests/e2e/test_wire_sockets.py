@@ -3,6 +3,7 @@
 import os
 import stat
 import uuid
+from pathlib import Path
 
 import pytest
 
@@ -126,6 +127,42 @@ def test_a_crashed_daemons_sockets_are_replaced_or_cleared(daemon, plugin, sibli
     assert plugin.get_info()["name"] == DRIVER
     assert list(daemon.registration_socket.parent.iterdir()) == [daemon.registration_socket]
     assert not dead.socket.exists()
+
+
+@pytest.mark.parametrize(
+    ("length", "whole"), [(36, "both"), (41, "service"), (60, "neither"), (73, "neither")]
+)
+def test_a_long_kubelet_folder_gets_shorter_names(daemon, sibling, claims, hardware, length, whole):
+    folder = Path(f"{daemon.folder}/".ljust(length, "k"))
+    assert len(str(folder)) == length
+    daemon.flags["kubelet-dir"] = folder
+
+    def registrations():
+        return set(folder.glob("plugins_registry/*"))
+
+    def start():
+        before, uid = registrations(), str(uuid.uuid4())
+        started = sibling(uid).start(wait=False)
+        started.wait_log("is running")
+        [registration] = registrations() - before
+        service = Path(Plugin(registration, registration).get_info()["endpoint"])
+        named = (uid in service.name, uid in registration.name)
+        assert named == (whole != "neither", whole == "both")
+        return started, Plugin(service, registration)
+
+    (old, first), (new, second) = start(), start()
+    claim = claims.allocated(hardware.vfs[0].name)
+    assert first.prepare(claim) == second.prepare(claim)
+    second.unprepare(claim)
+
+    old.kill()
+    last, third = start()
+    assert registrations() == {second.registration_socket, third.registration_socket}
+    assert not first.socket.exists()
+    new.stop()
+    last.kill()
+    daemon.command("release", "--purge")
+    assert registrations() == set()
 
 
 @pytest.mark.parametrize(

@@ -287,14 +287,16 @@ static void health_covers_every_name_that_a_claim_could_hold(void **state)
 	assert_string_equal(seen, "n1=2eth? is down n2=1 n3=1 n4=1 n4-share-0=1 n4-share-1=1 n4-share-7=1");
 }
 
+#define FIFTY "12345678901234567890123456789012345678901234567890"
+
 static void options_are_checked(void **state)
 {
 	static const struct {
 		const char *driver, *dir, *pod_uid, *complaint;
 	} cases[] = {
 		{ "abcdefghij.abcdefghij.abcd", "/var/lib/kubelet", UID, NULL },
-		{ "abcdefghij.abcdefghij.abcd", "/var/lib/kubelet1/", UID, NULL }, /* 107 bytes */
-		{ "abcdefghij.abcdefghij.abcd", "/var/lib/kubelet12", UID, "shorten --kubelet-dir" },
+		{ "abcdefghij.abcdefghij.abcd", "/" FIFTY "123/", UID, NULL }, /* 107 bytes */
+		{ "abcdefghij.abcdefghij.abcd", "/" FIFTY "1234", UID, "shorten --kubelet-dir" },
 		{ "abcdefghij.abcdefghij.abcde", "/k", NULL, "26 bytes or fewer" },
 		{ "1nic.dra", "/k", NULL, "starts with a letter" },
 		{ "NIC.dra", "/k", NULL, "lower case" },

@@ -1,13 +1,14 @@
 {{/* What the schema cannot check. Each prints nothing, or fails. */}}
 
-{{/* The kubelet could not dial a longer one. With overlap, the name has a pod's UID: (list . $overlap) */}}
+{{/* The kubelet could not dial a longer one. These are the shortest names, as plugin/kubelet/socket_paths.c makes them: (list . $overlap) */}}
 {{- define "nicdra.checkSocketPath" -}}
 {{- $values := (first .).Values }}
-{{- $length := len (printf "%s/plugins_registry/%s-reg.sock" $values.paths.kubelet $values.driverName) }}
-{{- if gt $length 107 }}
-{{- fail (printf "paths.kubelet and driverName make a socket path of %d bytes, and the limit is 107" $length) }}
-{{- else if and (last .) (gt (add $length 37) 107) }}
-{{- fail (printf "paths.kubelet and driverName make a socket path of %d bytes, and the limit is 107: set update.overlap=false, which makes it 37 shorter" (add $length 37)) }}
+{{- $service := printf "%s/plugins/%s/dra%s.sock" $values.paths.kubelet $values.driverName (ternary "-00000000" "" (not (empty (last .)))) }}
+{{- $registration := printf "%s/plugins_registry/00000000.sock" $values.paths.kubelet }}
+{{- if gt (len $registration) 107 }}
+{{- fail (printf "paths.kubelet makes a socket path of %d bytes, and the limit is 107" (len $registration)) }}
+{{- else if gt (len $service) 107 }}
+{{- fail (printf "paths.kubelet and driverName make a socket path of %d bytes, and the limit is 107%s" (len $service) (ternary ": set update.overlap=false, which makes it 9 shorter" "" (not (empty (last .))))) }}
 {{- end }}
 {{- end }}
 

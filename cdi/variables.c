@@ -115,9 +115,14 @@ static void add_list(json_t *variables, const struct list_kind *kind, const char
 			continue;
 		json_object_set_new(members, member,
 				    kind->variable ? json_true() : device_plugin_info(description));
-		text_append(&list, ",", "%s%s", list ? "" : kind->lead, member);
-		if (kind->with_port)
-			text_append(&list, ":", "%d", description->rdma_port ?: 1);
+		if (!kind->with_port)
+			text_append(&list, ",", "%s%s", list ? "" : kind->lead, member);
+		else if (!description->rdma_ports)
+			text_append(&list, ",", "%s%s:%d", list ? "" : kind->lead, member,
+				    description->rdma_port ?: 1);
+		for (unsigned left = kind->with_port ? description->rdma_ports : 0; left; left &= left - 1)
+			text_append(&list, ",", "%s%s:%d", list ? "" : kind->lead, member,
+				    __builtin_ffs((int)left));
 	}
 	add(variables, name, "", list);
 	if (!kind->variable) {
@@ -180,6 +185,12 @@ json_t *variables_for(const struct record *record, const struct claim_descriptio
 		add(variables, key, "", json_string_value(value));
 	for (enum own_variable which = 0; which < OWN_VARIABLE_COUNT; which++)
 		add(variables, stem, own_suffixes[which], own_value(device, own, which));
+	for (size_t i = 0; i < json_array_size(own->vlans); i++) {
+		const json_t *vlan = json_array_get(own->vlans, i);
+		AUTO_FREE char *suffix = xasprintf("_VLAN_%lld_IFNAME", json_int_at(vlan, "id", 0));
+
+		add(variables, stem, suffix, json_text_at(vlan, "ifName"));
+	}
 	for (size_t i = 0; i < ARRAY_SIZE(list_kinds); i++) {
 		AUTO_FREE char *name = list_name(&list_kinds[i], record, device, own);
 
@@ -202,6 +213,23 @@ static const char *last_value(const json_t *environment, const char *name)
 	return "";
 }
 
+/* A port that has come up since does no harm, and waits for the container's next start. */
+static bool names_a_dead_port(const struct list_kind *kind, const struct nic_description *description,
+			      const json_t *environment)
+{
+	const char *value = last_value(environment, kind->variable);
+	AUTO_FREE char *list = xasprintf(",%s,", value + strspn(value, kind->lead));
+
+	for (unsigned dead = description->rdma_ports ? ~description->rdma_ports : 0; dead; dead &= dead - 1) {
+		AUTO_FREE char *member =
+			xasprintf(",%s:%d,", description->rdma_device, __builtin_ffs((int)dead));
+
+		if (strstr(list, member))
+			return true;
+	}
+	return false;
+}
+
 bool variables_are_current(const struct record *record, const struct record_device *device,
 			   const struct nic_description *description, const json_t *environment)
 {
@@ -212,6 +240,11 @@ bool variables_are_current(const struct record *record, const struct record_devi
 		AUTO_FREE char *value = xstrdup(own_value(device, description, which));
 
 		if (value && !text_equal(last_value(environment, name), text_sanitize(value)))
+			return false;
+	}
+	for (const struct list_kind *kind = list_kinds; kind < list_kinds + ARRAY_SIZE(list_kinds); kind++) {
+		if (kind->with_port && json_array_has_text(device->settings.env, kind->option) &&
+		    names_a_dead_port(kind, description, environment))
 			return false;
 	}
 	return true;

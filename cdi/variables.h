@@ -16,7 +16,8 @@ int variables_check_agree(const struct record_device *device, const struct recor
 
 /* In what follows, environment is a container's final array of "NAME=value". */
 
-/* Whether it has the device's own variables, with the values that they should have now. */
+/* Whether it has the device's own variables, with the values that they should have now, and no list
+ * names one of its ports that is dead while another works. */
 bool variables_are_current(const struct record *record, const struct record_device *device,
 			   const struct nic_description *description, const json_t *environment);
 

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "netlink/fields.h"
 #include "netlink/link.h"
 
@@ -16,8 +17,9 @@ struct namespace_ids {
 };
 
 struct guest_search {
-	struct guest_link {
-		int lower, lower_namespace;
+	struct guest_found {
+		struct guest_link link;
+		int lower_namespace;
 	} * links;
 	size_t count;
 };
@@ -52,10 +54,14 @@ static int append_guest(struct nlmsghdr *reply, void *context)
 	struct guest_search *search = context;
 	struct link link;
 
-	if (link_parse(reply, &link) && link.outside_lower)
-		*APPEND(search->links, search->count) =
-			(struct guest_link){ link.outside_lower,
-					     id_in(reply, sizeof(struct ifinfomsg), IFLA_LINK_NETNSID) };
+	if (!link_parse(reply, &link) || !link.outside_lower)
+		return 0;
+
+	struct guest_found *found = APPEND(search->links, search->count);
+
+	found->link.lower = link.outside_lower;
+	text_copy(found->link.kind, sizeof(found->link.kind), link.kind);
+	found->lower_namespace = id_in(reply, sizeof(struct ifinfomsg), IFLA_LINK_NETNSID);
 	return 0;
 }
 
@@ -79,7 +85,7 @@ static int own_id(struct netlink *route, int *ret, struct error *err)
 	return netlink_read(route, request, keep_id, NULL, ret, err);
 }
 
-int guest_links_lowers(struct netlink *route, int **ret, size_t *ret_count, struct error *err)
+int guest_links_list(struct netlink *route, struct guest_link **ret, size_t *ret_count, struct error *err)
 {
 	struct namespace_ids others = { 0 };
 	struct guest_search search = { 0 };
@@ -92,7 +98,7 @@ int guest_links_lowers(struct netlink *route, int **ret, size_t *ret_count, stru
 	rc = rc ?: own_id(route, &own, err);
 	for (size_t i = 0; rc == 0 && i < search.count; i++) {
 		if (search.links[i].lower_namespace == own)
-			*APPEND(*ret, *ret_count) = search.links[i].lower;
+			*APPEND(*ret, *ret_count) = search.links[i].link;
 	}
 	free(others.ids);
 	free(search.links);

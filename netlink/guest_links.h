@@ -6,9 +6,13 @@
 
 #include "netlink/socket.h"
 
-/* The indexes of the links that they sit on, some perhaps twice. The caller frees *ret, also after a failure.
- * It needs CAP_NET_ADMIN, and finds none without. */
-int guest_links_lowers(struct netlink *route, int **ret, size_t *ret_count, struct error *err);
+struct guest_link {
+	int lower; /* the index of the link that it sits on */
+	char kind[16];
+};
+
+/* The caller frees *ret, also after a failure. It needs CAP_NET_ADMIN, and finds none without. */
+int guest_links_list(struct netlink *route, struct guest_link **ret, size_t *ret_count, struct error *err);
 
 /* Gives a namespace an ID unless it has one, for a link that is made there. A failure is ignored. */
 void guest_links_expect(struct netlink *route, int netns_fd);

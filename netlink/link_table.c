@@ -5,6 +5,7 @@
 #include <string.h>
 #include <uthash.h>
 
+#include "base/file.h"
 #include "base/string_set.h"
 #include "base/text.h"
 #include "netlink/fields.h"
@@ -16,6 +17,7 @@
 struct link_summary {
 	int index;
 	char name[IFNAMSIZ], kind[16];
+	unsigned short type;
 	bool up, carrier;
 	int mtu, max_mtu, master, lower;
 };
@@ -28,6 +30,7 @@ struct row {
 	uint8_t doubted;          /* those of signs whose witness may be gone */
 	bool multipath;           /* It has had a route that other links have too. */
 	int uppers;
+	char **alt_names; /* ending in NULL; or NULL */
 	struct {
 		uint32_t key, source;
 	} witnesses[SIGN_KIND_COUNT];
@@ -73,6 +76,28 @@ static struct row *row_ensure(struct link_table *table, int index)
 	return row;
 }
 
+static void row_free(struct row *row)
+{
+	names_free(row->alt_names);
+	free(row);
+}
+
+static void set_alt_names(struct row *row, struct nlmsghdr *message)
+{
+	const struct nlattr *list = nlmsg_find_attr(message, sizeof(struct ifinfomsg), IFLA_PROP_LIST), *name;
+	size_t count = 0;
+	int left;
+
+	names_free(TAKE(row->alt_names));
+	if (!list)
+		return;
+	nla_for_each_nested(name, list, left) {
+		if (nla_type(name) == IFLA_ALT_IFNAME)
+			*APPEND(row->alt_names, count) = xstrndup(nla_data(name), nla_len(name));
+	}
+	*APPEND(row->alt_names, count) = NULL;
+}
+
 static void touch(const struct link_table *table, const struct row *row)
 {
 	if (table->touched && *row->link.name)
@@ -92,7 +117,7 @@ static void drop_if_empty(struct link_table *table, struct row *row)
 	if (*row->link.name || row->uppers || !table->indexes)
 		return;
 	HASH_DELETE(by_index, table->indexes, row);
-	free(row);
+	row_free(row);
 }
 
 static void count_upper(struct link_table *table, int index, int change)
@@ -126,7 +151,7 @@ static void doubt_link(const struct link_table *table, struct row *row, bool usa
 	}
 }
 
-static void set_link(struct link_table *table, const struct link *link)
+static void set_link(struct link_table *table, const struct link *link, struct nlmsghdr *message)
 {
 	struct row *row = row_ensure(table, link->index), *namesake = row_named(table, link->name);
 
@@ -141,6 +166,7 @@ static void set_link(struct link_table *table, const struct link *link)
 		drop_name(table, namesake);
 	drop_name(table, row);
 	row->link = (struct link_summary){ .index = link->index,
+					   .type = link->type,
 					   .up = link->up,
 					   .carrier = link->carrier,
 					   .mtu = link->mtu,
@@ -149,6 +175,7 @@ static void set_link(struct link_table *table, const struct link *link)
 					   .lower = link->lower };
 	text_copy(row->link.name, sizeof(row->link.name), link->name);
 	text_copy(row->link.kind, sizeof(row->link.kind), link->kind);
+	set_alt_names(row, message);
 	doubt_link(table, row, link->up);
 	HASH_ADD(by_name, table->names, link.name, strlen(row->link.name), row);
 	touch(table, row);
@@ -234,7 +261,7 @@ static int load_link(struct nlmsghdr *reply, void *table)
 	struct link link;
 
 	if (link_parse(reply, &link))
-		set_link(table, &link);
+		set_link(table, &link, reply);
 	return 0;
 }
 
@@ -267,7 +294,7 @@ void link_table_free(struct link_table *table)
 	while (row) {
 		struct row *next = row->by_index.next;
 
-		free(row);
+		row_free(row);
 		row = next;
 	}
 	free(table);
@@ -282,7 +309,7 @@ void link_table_update(struct link_table *table, struct nlmsghdr *event, link_to
 	table->touched = touched;
 	table->context = context;
 	if (type == RTM_NEWLINK && link_parse(event, &link))
-		set_link(table, &link);
+		set_link(table, &link, event);
 	else if (type == RTM_DELLINK && link_parse(event, &link))
 		remove_link(table, link.index);
 	else if (type == RTM_DELADDR)
@@ -293,16 +320,39 @@ void link_table_update(struct link_table *table, struct nlmsghdr *event, link_to
 	table->touched = NULL;
 }
 
+struct lesson {
+	struct link_table *table;
+	const char *name;
+};
+
+static int take_lesson(struct nlmsghdr *reply, void *context)
+{
+	const struct lesson *lesson = context;
+	struct link link;
+
+	if (!link_parse(reply, &link))
+		return -EBADMSG;
+	/* The kernel answers to alternative names too. */
+	if (text_equal(link.name, lesson->name))
+		set_link(lesson->table, &link, reply);
+	return 0;
+}
+
 /* Succeeds if the link turns out not to exist. */
 static int learn_link(struct link_table *table, const char *name)
 {
-	struct link link;
+	struct lesson lesson = { table, name };
 	struct error ignored;
-	int rc = link_get_named(table->route, name, &link, &ignored);
 
-	/* The kernel answers to alternative names too. */
-	if (rc == 0 && text_equal(link.name, name))
-		set_link(table, &link);
+	if (!*name || strlen(name) >= IFNAMSIZ)
+		return 0;
+
+	struct nl_msg *request = link_get_message(0, 0);
+
+	nla_put_string(request, IFLA_IFNAME, name);
+
+	int rc = netlink_read(table->route, request, take_lesson, NULL, &lesson, &ignored);
+
 	return rc == -ENODEV ? 0 : rc;
 }
 
@@ -323,6 +373,7 @@ bool link_table_get(const struct link_table *table, const char *name, struct lin
 	if (!row)
 		return false;
 	*ret = (struct link){ .index = row->link.index,
+			      .type = row->link.type,
 			      .up = row->link.up,
 			      .carrier = row->link.carrier,
 			      .mtu = row->link.mtu,
@@ -334,21 +385,72 @@ bool link_table_get(const struct link_table *table, const char *name, struct lin
 	return true;
 }
 
+const char *const *link_table_alt_names(const struct link_table *table, const char *name)
+{
+	static const char *const none[] = { NULL };
+	const struct row *row = row_named(table, name);
+
+	return row && row->alt_names ? (const char *const *)row->alt_names : none;
+}
+
+const char *link_table_resolve(const struct link_table *table, const char *name)
+{
+	for (const struct row *row = row_named(table, name) ? NULL : table->names; row;
+	     row = row->by_name.next) {
+		for (char **other = row->alt_names; other && *other; other++) {
+			if (text_equal(*other, name))
+				return row->link.name;
+		}
+	}
+	return name;
+}
+
+static int keep_alt_names(struct nlmsghdr *reply, void *row)
+{
+	struct link link;
+
+	if (link_parse(reply, &link))
+		set_alt_names(row, reply);
+	return 0;
+}
+
+int link_table_reread_alt_names(struct link_table *table, const char *name, struct error *err)
+{
+	struct row *row = row_named(table, name);
+
+	if (!row || row->link.up)
+		return 0;
+
+	int rc = netlink_read(table->route, link_get_message(0, row->link.index), keep_alt_names, NULL, row,
+			      err);
+
+	return rc == -ENODEV ? 0 : rc;
+}
+
+bool link_table_find_upper(const struct link_table *table, int index, link_kind_fn *wanted,
+			   const void *context, struct link *ret)
+{
+	const struct row *lower = row_at(table, index), *first = NULL;
+
+	for (const struct row *row = lower && lower->uppers ? table->names : NULL; row;
+	     row = row->by_name.next) {
+		if (row->link.lower == index && (!wanted || wanted(row->link.kind, context)) &&
+		    (!first || strcmp(row->link.name, first->link.name) < 0))
+			first = row;
+	}
+	return first && link_table_get(table, first->link.name, ret);
+}
+
+bool link_table_get_at(const struct link_table *table, int index, struct link *ret)
+{
+	const struct row *row = row_at(table, index);
+
+	return row && link_table_get(table, row->link.name, ret);
+}
+
 bool link_table_in_doubt(const struct link_table *table)
 {
 	return string_set_count(&table->unread) > 0;
-}
-
-/* The first by name, so that the answer does not depend on the order of events. */
-static const char *upper_of(const struct link_table *table, const struct row *lower)
-{
-	const char *first = NULL;
-
-	for (const struct row *row = lower->uppers ? table->names : NULL; row; row = row->by_name.next) {
-		if (row->link.lower == lower->link.index && (!first || strcmp(row->link.name, first) < 0))
-			first = row->link.name;
-	}
-	return first;
 }
 
 /* Keeps the signs and the doubt if it fails. */
@@ -387,6 +489,8 @@ struct link_use link_table_use(struct link_table *table, const char *name)
 		string_set_add(&table->unread, name);
 
 	const struct row *master = row_at(table, row->link.master);
+	struct link upper;
+	bool covered = link_table_find_upper(table, row->link.index, NULL, NULL, &upper);
 
-	return link_use_from(row->signs, master ? master->link.name : NULL, upper_of(table, row));
+	return link_use_from(row->signs, master ? master->link.name : NULL, covered ? upper.name : NULL);
 }

@@ -3,16 +3,26 @@
 #include "base/text.h"
 #include "netlink/link_use.h"
 
-/* The first port, unless prepare chose one. That one's siblings stay when it leaves. */
+int nic_link_port(const struct claimed_nic *nic, const struct sysfs_device *device)
+{
+	int offered = nic->device->facts.port;
+
+	if (nic->original->port >= 0 || device->netdev_count < 2)
+		return nic->original->port;
+	return offered > 0 && sysfs_device_link_at(device, offered) ? offered : device->netdevs[0].port;
+}
+
+/* The siblings of the claim's link stay when it leaves. */
 const char *nic_link_name(const struct claimed_nic *nic, const struct sysfs_device *device)
 {
 	const struct nic_original *original = nic->original;
 	const char *chosen = NULL;
+	int port = nic_link_port(nic, device);
 
 	for (size_t i = 0; i < device->netdev_count; i++) {
 		const struct sysfs_netdev *netdev = &device->netdevs[i];
 
-		if ((original->port < 0 || netdev->port == original->port) &&
+		if ((port < 0 || netdev->port == port) &&
 		    (!chosen || text_equal(netdev->name, original->link.name)))
 			chosen = netdev->name;
 	}

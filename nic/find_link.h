@@ -3,6 +3,9 @@
 
 #include "nic/claimed_nic.h"
 
+/* Of a device with several links, the dev_port of the claim's; else -1. */
+int nic_link_port(const struct claimed_nic *nic, const struct sysfs_device *device);
+
 /* The name of the claim's link among the device's, borrowed; NULL if it is not among them. */
 const char *nic_link_name(const struct claimed_nic *nic, const struct sysfs_device *device);
 

@@ -50,14 +50,29 @@ static bool is_on_link(const struct rdma_entry *entry)
 static int port_of(const struct claimed_nic *nic, const struct sysfs_device *device,
 		   const struct sysfs_rdma *rdma)
 {
-	int link_port = nic->original->port >= 0    ? nic->original->port
-			: device->netdev_count      ? device->netdevs[0].port
-			: nic->original->rdma_count ? nic->original->rdma[0].port - 1
-						    : 0;
+	int link_port = nic->original->port >= 0      ? nic->original->port
+			: nic->device->facts.port > 0 ? nic->device->facts.port
+			: device->netdev_count        ? device->netdevs[0].port
+			: nic->original->rdma_count   ? nic->original->rdma[0].port - 1
+						      : 0;
 
 	if (!rdma->port_count)
 		return 0;
 	return rdma->ports[link_port > 0 && (size_t)link_port < rdma->port_count ? link_port : 0].number;
+}
+
+/* An Ethernet port is of use only with its link, and a pod is given one link. */
+static unsigned ports_of_other_links(const struct sysfs_device *device, const struct sysfs_rdma *rdma,
+				     int own)
+{
+	unsigned ports = 0;
+
+	for (int i = 0; i < RDMA_PORTS_MAX && (size_t)i < rdma->port_count; i++) {
+		if (i + 1 != own && rdma->ports[i].link_type == SYSFS_LINK_ETHERNET &&
+		    sysfs_device_link_at(device, i))
+			ports |= 1U << i;
+	}
+	return ports;
 }
 
 /* Adds those that sysfs lists for the device: either the hardware's, or the software's on its links. */
@@ -80,11 +95,14 @@ static int add_listed(const struct claimed_nic *nic, const struct sysfs_device *
 		struct found_rdma *found = APPEND(rdma->devices, rdma->count);
 		*found = (struct found_rdma){ .location = location,
 					      .sysfs_root = root,
+					      .port_count = listed->port_count,
 					      .has_vports = listed->has_vports };
 		found->entry = (struct rdma_entry){ .name = xstrdup(listed->name),
 						    .port = port_of(nic, device, listed),
 						    .roce = text_equal(listed->protocol, "roce"),
 						    .on_link = on_link };
+		if (listed->port_count > 1 && nic->mode->link != LINK_NOT_GIVEN)
+			found->barred = ports_of_other_links(device, listed, found->entry.port);
 		if (on_link && text_equal(listed->parent, nic_link_name(nic, device)))
 			found->entry.software =
 				xstrdup(text_equal(listed->protocol, "iwarp") ? "siw" : "rxe");
@@ -233,4 +251,43 @@ int nic_rdma_require(const struct claimed_nic *nic, const struct nic_rdma *rdma,
 			 "its RDMA device, which was %s, is missing; the pod waits until the driver has "
 			 "registered it again",
 			 original->rdma_count ? original->rdma[0].name : published);
+}
+
+static unsigned active_ports(const struct found_rdma *found)
+{
+	unsigned ports = 0;
+
+	for (int i = 0; found->sysfs_root && i < RDMA_PORTS_MAX && (size_t)i < found->port_count; i++) {
+		if (!(found->barred & 1U << i) &&
+		    sysfs_port_is_active(found->sysfs_root, found->entry.name, i + 1))
+			ports |= 1U << i;
+	}
+	return ports;
+}
+
+struct rdma_choice nic_rdma_choose(const struct nic_rdma *rdma)
+{
+	const struct found_rdma *first = rdma->devices, *end = first + rdma->count;
+	struct rdma_choice choice = { first, .port = first->entry.port };
+
+	/* A software device goes with the claim's link, whatever its state. */
+	for (const struct found_rdma *found = first; first->entry.on_link && found < end; found++) {
+		if (found->entry.software)
+			return (struct rdma_choice){ found, .port = found->entry.port };
+	}
+	if (first->port_count < 2 && (rdma->count < 2 || first[1].entry.on_link))
+		return choice;
+	for (const struct found_rdma *found = first; found < end && !found->entry.on_link; found++) {
+		unsigned ports = active_ports(found);
+		int own = found->entry.port;
+
+		if (ports)
+			return (struct rdma_choice){ found,
+						     own > 0 && own <= RDMA_PORTS_MAX &&
+								     ports & 1U << (own - 1)
+							     ? own
+							     : __builtin_ffs((int)ports),
+						     ports };
+	}
+	return choice;
 }

@@ -6,6 +6,8 @@
 
 #include "nic/claimed_nic.h"
 
+#define RDMA_PORTS_MAX 32
+
 enum rdma_location {
 	RDMA_ON_HOST,
 	RDMA_IN_POD,
@@ -17,6 +19,8 @@ struct found_rdma {
 	struct rdma_entry entry;
 	enum rdma_location location;
 	const char *sysfs_root; /* one that shows it; NULL if it is missing */
+	size_t port_count;      /* 0 if unknown */
+	unsigned barred;        /* the ports that are of no use to the pod, as in struct rdma_choice */
 	bool has_vports;        /* Its ports' states are those of representors. */
 };
 
@@ -40,6 +44,17 @@ void nic_rdma_clear(struct nic_rdma *rdma);
 
 /* Fails, saying what it waits for, unless the claim has all the RDMA devices that it was scheduled for. */
 int nic_rdma_require(const struct claimed_nic *nic, const struct nic_rdma *rdma, struct error *err);
+
+/* What a container is told to use. */
+struct rdma_choice {
+	const struct found_rdma *found;
+	int port;
+	unsigned ports; /* bit 0 for port 1, and so on; 0 stands for port alone */
+};
+
+/* The first of the devices, which must be one or more, that has active ports, and those ports. With nothing
+ * to choose from, or nothing that is active, it is the first device and the port of the claim's link. */
+struct rdma_choice nic_rdma_choose(const struct nic_rdma *rdma);
 
 /* Replaces a list of entries with copies of those found. A device that is about to be made again may get
  * another GUID, so that is left out without with_guids. */

@@ -44,7 +44,8 @@ bool device_facts_equal(const struct device_facts *a, const struct device_facts 
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
 		if (!text_equal(text_of(a, i), text_of(b, i)))
 			return false;
-	return a->type == b->type && a->link_type == b->link_type && a->numa_node == b->numa_node;
+	return a->type == b->type && a->link_type == b->link_type && a->numa_node == b->numa_node &&
+	       a->port == b->port;
 }
 
 json_t *device_facts_to_json(const struct device_facts *facts)
@@ -52,6 +53,8 @@ json_t *device_facts_to_json(const struct device_facts *facts)
 	json_t *json = json_pack("{ss ss* si}", "type", type_names[facts->type], "linkType",
 				 link_type_names[facts->link_type], "numaNode", facts->numa_node);
 
+	if (facts->port > 0)
+		json_object_set_new(json, "port", json_integer(facts->port));
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
 		if (*text_of(facts, i))
 			json_set_text(json, texts[i].key, text_of(facts, i));
@@ -73,6 +76,7 @@ struct device_facts device_facts_from_json(const json_t *json)
 		.link_type = position(link_type_names, ARRAY_SIZE(link_type_names),
 				      json_text_at(json, "linkType")),
 		.numa_node = (int)json_int_at(json, "numaNode", -1),
+		.port = (int)json_int_at(json, "port", 0),
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)

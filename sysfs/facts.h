@@ -14,6 +14,7 @@ struct device_facts {
 	enum sysfs_type type;
 	enum sysfs_link_type link_type;
 	int numa_node; /* with the node config's correction, if it has one */
+	int port;      /* of several, the one that the other facts are of, counted from 0; else 0 */
 	char pci_address[20], pf_pci_address[20];
 	char driver[NAME_MAX + 1]; /* whole, since any part of it may say "vfio" */
 	char ifname[IFNAMSIZ];

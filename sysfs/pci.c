@@ -267,6 +267,13 @@ static int shared_ancestors(const char *a, const char *b)
 	return count;
 }
 
+int pci_gpu_nearness(const struct pci_gpu *gpu, const struct sysfs_device *device)
+{
+	bool same_node = device->numa_node >= 0 && device->numa_node == gpu->numa_node;
+
+	return 2 * shared_ancestors(device->pci_path, gpu->path) + same_node;
+}
+
 const struct pci_gpu *pci_nearest_gpu(const struct pci_gpus *gpus, const struct sysfs_device *device)
 {
 	const struct pci_gpu *nearest = NULL;
@@ -274,8 +281,7 @@ const struct pci_gpu *pci_nearest_gpu(const struct pci_gpus *gpus, const struct 
 
 	for (size_t i = 0; i < gpus->count; i++) {
 		const struct pci_gpu *gpu = &gpus->items[i];
-		bool same_node = device->numa_node >= 0 && device->numa_node == gpu->numa_node;
-		int score = 2 * shared_ancestors(device->pci_path, gpu->path) + same_node;
+		int score = pci_gpu_nearness(gpu, device);
 
 		if (score > best) {
 			best = score;
@@ -283,4 +289,19 @@ const struct pci_gpu *pci_nearest_gpu(const struct pci_gpus *gpus, const struct 
 		}
 	}
 	return nearest;
+}
+
+int pci_manages_nvswitch(const char *root, const char *id, bool *ret, struct error *err)
+{
+	enum { VPD_MAX = 32768 };
+	static const char mark[] = "SW_MNG";
+	AUTO_FREE char *path = xasprintf("%s/%s/vpd", root, id);
+	AUTO_FREE char *data = NULL;
+	size_t size = 0;
+	int rc = file_read(path, VPD_MAX, &data, &size, err);
+
+	if (rc < 0 && !errno_is_absence(rc))
+		return rc;
+	*ret = data && memmem(data, size, mark, strlen(mark));
+	return 0;
 }

@@ -37,5 +37,13 @@ struct pci_gpus {
 int pci_gpus_update(const char *root, struct pci_gpus *gpus, struct error *err);
 void pci_gpus_clear(struct pci_gpus *gpus);
 
-/* The GPU that shares the most bridges with the device, or else its NUMA node. Borrowed, or NULL. */
+/* Larger for a GPU that shares more bridges with the device, and then for one on its NUMA node; 0 for
+ * neither. */
+int pci_gpu_nearness(const struct pci_gpu *gpu, const struct sysfs_device *device);
+
+/* Whether the function's vital product data marks it as the one through which the host manages its
+ * NVSwitches. The card answers a few bytes at a time, and only to root. */
+int pci_manages_nvswitch(const char *root, const char *id, bool *ret, struct error *err);
+
+/* The first of the nearest. Borrowed, or NULL. */
 const struct pci_gpu *pci_nearest_gpu(const struct pci_gpus *gpus, const struct sysfs_device *device);

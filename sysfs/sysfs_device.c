@@ -4,6 +4,7 @@
 #include <net/if_arp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/path.h"
 #include "base/string_set.h"
@@ -210,13 +211,36 @@ void sysfs_device_free(struct sysfs_device *device)
 	free(device);
 }
 
+const struct sysfs_netdev *sysfs_device_link_at(const struct sysfs_device *device, int port)
+{
+	for (size_t i = 0; i < device->netdev_count; i++) {
+		if (MAX(device->netdevs[i].port, 0) == port)
+			return &device->netdevs[i];
+	}
+	return NULL;
+}
+
+const struct sysfs_netdev *sysfs_device_link(const struct sysfs_device *device)
+{
+	return sysfs_device_link_at(device, device->chosen_port) ?: device->netdevs;
+}
+
+const struct sysfs_rdma_port *sysfs_device_port(const struct sysfs_device *device)
+{
+	const struct sysfs_rdma *rdma = device->rdma_count ? &device->rdma[device->chosen_rdma] : NULL;
+
+	if (!rdma || !rdma->port_count)
+		return NULL;
+	return &rdma->ports[(size_t)device->chosen_port < rdma->port_count ? device->chosen_port : 0];
+}
+
 const struct sysfs_rdma *sysfs_device_usable_rdma(const struct sysfs_device *device)
 {
 	for (size_t i = 0; i < device->rdma_count; i++) {
 		if (device->rdma[i].lacks_uverbs)
 			return NULL;
 	}
-	return device->rdma;
+	return device->rdma_count ? &device->rdma[device->chosen_rdma] : NULL;
 }
 
 /* A move needs the driver's disassociate_ucontext, and the kernel does not say who has that. These are the

@@ -106,6 +106,11 @@ struct sysfs_device {
 	struct sysfs_representor *representors; /* of this host's functions */
 	size_t representor_count;
 
+	/* Of several ports, counted from 0, and of several RDMA devices: the one that stands for the device.
+	 * A read leaves both 0, for its caller to choose. */
+	int chosen_port;
+	size_t chosen_rdma;
+
 	bool brief;  /* See sysfs_device_read_brief(). */
 	bool unsure; /* The gap is in something that selectors look at, and no earlier read fills it. */
 	char *gap;   /* why a detail could not be read; NULL if all could */
@@ -129,7 +134,14 @@ int sysfs_device_read_links(const char *root, const char *id, struct sysfs_devic
 void sysfs_device_free(struct sysfs_device *device);
 DEFINE_DROP(sysfs_device, struct sysfs_device, sysfs_device_free)
 
-/* Its first RDMA device; NULL if it has none, or one that lacks its uverbs node. */
+/* The link of a port, or NULL. */
+const struct sysfs_netdev *sysfs_device_link_at(const struct sysfs_device *device, int port);
+
+/* The link and the RDMA port of the chosen port, or else the first; NULL if it has none. */
+const struct sysfs_netdev *sysfs_device_link(const struct sysfs_device *device);
+const struct sysfs_rdma_port *sysfs_device_port(const struct sysfs_device *device);
+
+/* The chosen RDMA device; NULL if it has none, or one that lacks its uverbs node. */
 const struct sysfs_rdma *sysfs_device_usable_rdma(const struct sysfs_device *device);
 
 /* The name of the driver, if the kernel refuses to move one of the device's RDMA devices to another

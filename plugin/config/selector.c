@@ -53,17 +53,22 @@ static bool is_pf_key(const char *key)
 	return text_equal(key, "pfNames") || text_equal(key, "rootDevices");
 }
 
+static bool names_any(const json_t *entries, const char *const *names, int index)
+{
+	for (; names && *names; names++) {
+		if (names_pf(entries, *names, index))
+			return true;
+	}
+	return false;
+}
+
 /* Whether pfNames or rootDevices names the subject itself. */
 static bool names_subject(const char *key, const json_t *entries, const struct selector_subject *pf,
 			  int index)
 {
 	if (text_equal(key, "rootDevices"))
 		return names_pf(entries, pf->pci_address, index);
-	for (const char *const *name = pf->if_names; name && *name; name++) {
-		if (names_pf(entries, *name, index))
-			return true;
-	}
-	return false;
+	return names_any(entries, pf->if_names, index);
 }
 
 static bool key_matches(const char *key, const json_t *values, const struct selector_subject *subject)
@@ -86,7 +91,8 @@ static bool key_matches(const char *key, const json_t *values, const struct sele
 			return json_array_has_text(values, texts[i].value);
 	}
 	if (text_equal(key, "pfNames"))
-		return !is_pf(subject) && names_pf(values, subject->pf_name, subject->index);
+		return !is_pf(subject) && (names_pf(values, subject->pf_name, subject->index) ||
+					   names_any(values, subject->pf_names, subject->index));
 	if (text_equal(key, "rootDevices"))
 		return !is_pf(subject) && names_pf(values, subject->pf_pci_address, subject->index);
 	if (text_equal(key, "pKeys"))

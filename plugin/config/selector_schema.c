@@ -1,5 +1,6 @@
 /* How selectors are written. Names and grammar are those of the SR-IOV network device plugin. */
 #include <ctype.h>
+#include <net/if.h>
 #include <regex.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,10 +59,19 @@ static json_t *parse_acpi_index(const char *text)
 	return value_made_of(text, DIGITS, 10) ? json_sprintf("%llu", strtoull(text, NULL, 10)) : NULL;
 }
 
+/* An alternative name may be longer than a link's own. */
+static bool is_link_name(const char *text)
+{
+	enum { LONGEST = 127 };
+
+	return text_is_ifname(text) ||
+	       (strlen(text) >= IFNAMSIZ && value_made_of(text, ALPHANUMERIC "_.-+=@~", LONGEST));
+}
+
 /* The kernel would take a comma or a star, but here they are a list or a pattern that would never match. */
 static json_t *parse_link_name(const char *text)
 {
-	return text_is_ifname(text) && !strpbrk(text, ",*?#") ? json_string(text) : NULL;
+	return is_link_name(text) && !strpbrk(text, ",*?#") ? json_string(text) : NULL;
 }
 
 /* YAML splits an unquoted [eth0#0,2-7] at the comma, which leaves a "name" of digits. */
@@ -130,7 +140,7 @@ const struct type selector_of_nodes = {
 const struct type selector_link_name = {
 	.read = schema_text,
 	.parse = parse_link_name,
-	.accepts = "one link's exact name, of at most 15 characters",
+	.accepts = "one link's exact name, or an alternative name of at most 127 characters",
 };
 
 static const struct type pci_id = {

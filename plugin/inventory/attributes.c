@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "plugin/inventory/nearest_gpu.h"
 #include "plugin/inventory/probe.h"
 #include "plugin/model/attribute_table.h"
 #include "sysfs/scan.h"
@@ -15,7 +16,7 @@ struct attribute_sources {
 	const struct host *host;
 	const struct host_device *nic, *pf; /* pf may be NULL */
 	const struct sysfs_device *sysfs;
-	const struct sysfs_rdma *rdma; /* the first; NULL if a pod could use none */
+	const struct sysfs_rdma *rdma; /* the chosen one; NULL if a pod could use none */
 	const struct selector_subject *subject;
 	const struct group *group; /* or NULL */
 	bool shared;
@@ -43,7 +44,7 @@ static int speed_of(const struct attribute_sources *from)
 static int ipoib_max_mtu_of(const struct attribute_sources *from)
 {
 	enum { DATAGRAM_MAX = 4092, CONNECTED_MAX = 65520 };
-	const struct sysfs_netdev *netdev = from->sysfs->netdevs;
+	const struct sysfs_netdev *netdev = sysfs_device_link(from->sysfs);
 
 	if (!netdev)
 		return -1;
@@ -67,16 +68,10 @@ static int max_mtu_of(const struct attribute_sources *from)
 	if (!sysfs || !sysfs->netdev_count)
 		return -1;
 
-	struct link link = host_link(from->host, &sysfs->netdevs[0]);
+	struct link link =
+		host_link(from->host, sysfs == from->sysfs ? sysfs_device_link(sysfs) : sysfs->netdevs);
 
 	return (from->shared || from->pf ? link.mtu : link.max_mtu) ?: -1;
-}
-
-static const char *nearest_gpu_of(const struct attribute_sources *from)
-{
-	const struct pci_gpu *gpu = pci_nearest_gpu(&from->host->gpus, from->sysfs);
-
-	return gpu ? gpu->address : NULL;
 }
 
 static const char *eswitch_mode_of(const struct attribute_sources *from)
@@ -88,7 +83,7 @@ static const char *eswitch_mode_of(const struct attribute_sources *from)
 
 static const char *guid_of(const struct attribute_sources *from)
 {
-	return from->rdma && from->rdma->port_count ? from->rdma->ports[0].guid : NULL;
+	return from->rdma && from->rdma->port_count ? sysfs_device_port(from->sysfs)->guid : NULL;
 }
 
 static bool needs_guid(const struct attribute_sources *from)
@@ -100,7 +95,8 @@ static const char *firmware_of(const struct host_device *nic)
 {
 	if (!nic)
 		return NULL;
-	return (nic->sysfs->rdma ? nic->sysfs->rdma[0].firmware : NULL) ?: nic->firmware;
+	return (nic->sysfs->rdma ? nic->sysfs->rdma[nic->sysfs->chosen_rdma].firmware : NULL)
+		       ?: nic->firmware;
 }
 
 #define VALUE_STRING(value) .text = (value)
@@ -137,6 +133,7 @@ static void set_facts(struct device_facts *facts, const struct attribute_sources
 
 	facts->type = from->sysfs->type;
 	facts->link_type = policy_link_type(from->sysfs, from->pf ? from->pf->sysfs : NULL);
+	facts->port = from->sysfs->chosen_port;
 	facts->numa_node = (int)json_int_at(own, "numaNode", from->sysfs->numa_node);
 	text_copy(facts->pci_address, sizeof(facts->pci_address), subject->pci_address ?: "");
 	text_copy(facts->pf_pci_address, sizeof(facts->pf_pci_address), subject->pf_pci_address ?: "");
@@ -171,11 +168,12 @@ static size_t set_capacities(struct device *device, const struct attribute_sourc
 /* libibverbs goes by the name, so its answer counts only if the device still has that name afterwards. */
 static void ask_odp(struct host *host, struct host_device *nic)
 {
-	AUTO_FREE char *class_path = xasprintf(SYSFS_RDMA "%s", nic->sysfs->rdma[0].name);
+	const char *name = sysfs_device_usable_rdma(nic->sysfs)->name;
+	AUTO_FREE char *class_path = xasprintf(SYSFS_RDMA "%s", name);
 	AUTO_FREE char *owner = NULL;
 	struct error ignored;
 	int odp = -1;
-	int rc = verbs_ask_odp(host->verbs, nic->sysfs->rdma[0].name, &odp);
+	int rc = verbs_ask_odp(host->verbs, name, &odp);
 
 	if (rc == 0 && odp >= 0)
 		rc = sysfs_find_owner(host->root, class_path, &owner, &ignored);
@@ -207,7 +205,8 @@ struct device *attributes_make_device(struct host *host, struct host_device *nic
 
 	/* Among these, they are never left out, and a class can always tell whose the device is. */
 	if (nic->group && nic->group->reserved)
-		json_object_update_new(own, json_pack("{ss sb}", "group", nic->group->name, "reserved", true));
+		json_object_update_new(own,
+				       json_pack("{ss sb}", "group", nic->group->name, "reserved", true));
 	device->group = nic->group ? xstrdup(nic->group->name) : NULL;
 	device->withheld = policy_withholds(host, nic, subject, nic->group);
 	/* What is not ours to give is not ours to open either. */

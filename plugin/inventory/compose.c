@@ -8,7 +8,10 @@
 #include "plugin/inventory/claim_work.h"
 #include "plugin/inventory/health.h"
 #include "plugin/inventory/lower_links.h"
+#include "plugin/inventory/misfit.h"
+#include "plugin/inventory/nearest_gpu.h"
 #include "plugin/inventory/probe.h"
+#include "plugin/inventory/working_port.h"
 
 #define CORDON_LABEL "nic.dra/cordon"
 
@@ -19,22 +22,12 @@ static bool is_cordoned(const struct host *host)
 	return value && !text_equal(json_string_value(value), "false");
 }
 
-static struct selector_subject subject_in(const struct host *host, const struct host_device *nic)
-{
-	const struct host_device *pf = host_pf_of(host, nic);
-
-	return subject_of(nic->sysfs, pf ? pf->sysfs : NULL);
-}
-
 static void find_group(struct host *host, struct host_device *nic)
 {
 	nic->group = NULL;
 	if (!nic->sysfs)
 		return;
-
-	AUTO(subject_clear) struct selector_subject subject = subject_in(host, nic);
-
-	nic->group = node_config_group_for(host->config, &subject, host->labels);
+	working_port_choose(host, nic);
 	health_follow(host, nic);
 }
 
@@ -57,7 +50,7 @@ static struct device *present_device(struct host *host, struct host_device *nic)
 	if (nic->held && !nic->held->share_claims)
 		return NULL;
 
-	AUTO(subject_clear) struct selector_subject subject = subject_in(host, nic);
+	AUTO(subject_clear) struct selector_subject subject = subject_of(host, nic);
 
 	if (nic->sysfs->type == SYSFS_VF) {
 		AUTO_FREE char *use = policy_other_use(host, nic, &subject, nic->group);
@@ -66,7 +59,14 @@ static struct device *present_device(struct host *host, struct host_device *nic)
 		use = use ?: policy_host_use(host, nic->sysfs);
 		nic->occupied |= use != NULL;
 	}
-	return attributes_make_device(host, nic, &subject);
+
+	struct device *device = attributes_make_device(host, nic, &subject);
+
+	if (!device->withheld && nic->group) {
+		device->withheld = misfit_reason(host, nic);
+		device->misfit = device->withheld != NULL;
+	}
+	return device;
 }
 
 static bool is_anothers(const struct string_set *owners, const char *name, const struct host_device *nic)
@@ -97,12 +97,12 @@ static const char *true_name(const struct string_set *owners, const char *record
 	return is_anothers(owners, recorded, owner) ? NULL : recorded;
 }
 
-/* Of the first port. A second is still on the host while the first is in a pod. */
-static const char *link_name_of(const struct host_device *nic)
+/* Of that very port. Another is still on the host while this one is in a pod. */
+static const char *link_name_of(const struct host_device *nic, int port)
 {
-	const struct sysfs_device *sysfs = nic ? nic->sysfs : NULL;
+	const struct sysfs_netdev *link = nic->sysfs ? sysfs_device_link_at(nic->sysfs, port) : NULL;
 
-	return sysfs && sysfs->netdev_count && sysfs->netdevs[0].port <= 0 ? sysfs->netdevs[0].name : NULL;
+	return link ? link->name : NULL;
 }
 
 /* A driver that starts again gives names that udev then changes, mostly back. */
@@ -119,9 +119,11 @@ static void correct_names(const struct host *host, struct host_device *nic, stru
 {
 	const struct device_facts *recorded = &nic->held->facts;
 	const struct host_device *pf = host_pf_of(host, nic);
-	const char *ifname = true_name(&host->link_owners, recorded->ifname, nic, link_name_of(nic));
-	const char *rdma = true_name(&host->rdma_owners, recorded->rdma_device, nic,
-				     nic->sysfs && nic->sysfs->rdma_count ? nic->sysfs->rdma[0].name : NULL);
+	const char *ifname =
+		true_name(&host->link_owners, recorded->ifname, nic, link_name_of(nic, recorded->port));
+	const char *rdma = true_name(
+		&host->rdma_owners, recorded->rdma_device, nic,
+		nic->sysfs && nic->sysfs->rdma_count ? nic->sysfs->rdma[nic->sysfs->chosen_rdma].name : NULL);
 
 	if (nic->listed) {
 		ifname = settled_name(host, nic, &host->link_owners, nic->listed->facts.ifname, ifname);
@@ -132,7 +134,7 @@ static void correct_names(const struct host *host, struct host_device *nic, stru
 	if (pf)
 		device_replace_string(device, "pfName",
 				      true_name(&host->link_owners, device_known_string(nic->held, "pfName"),
-						pf, link_name_of(pf)));
+						pf, link_name_of(pf, 0)));
 	if (ifname)
 		text_copy(device->facts.ifname, sizeof(device->facts.ifname), ifname);
 	if (rdma)
@@ -148,9 +150,13 @@ static struct device *held_device(const struct host *host, struct host_device *n
 	if (!on_offer)
 		correct_names(host, nic, device);
 	if (nic->sysfs && !device->share_claims) {
-		AUTO(subject_clear) struct selector_subject subject = subject_in(host, nic);
+		AUTO(subject_clear) struct selector_subject subject = subject_of(host, nic);
 
 		device->contested = policy_contests(host, nic, &subject);
+	}
+	if (present && present->misfit) {
+		device->contested = text_sanitize(xstrdup(present->withheld));
+		device->misfit = true;
 	}
 	free(TAKE(device->held_slots));
 	device->held_slot_count = 0;
@@ -172,9 +178,12 @@ static void log_change(const struct device *old, const struct device *now)
 
 	if (now->withheld) {
 		if (!old || !text_equal(old->withheld, now->withheld))
-			log_info("%s is not published: it %s", now->name, now->withheld);
+			log_write(now->misfit ? LOG_LEVEL_WARN : LOG_LEVEL_INFO, "%s is not published: it %s",
+				  now->name, now->withheld);
 		return;
 	}
+	if (now->misfit && !(old && text_equal(old->contested, now->contested)))
+		log_warn("%s admits no more claims: it %s", now->name, now->contested);
 	if (old && old->withheld)
 		log_info("%s is published now", now->name);
 	if (device_known(now, "needsGuid") && !now->held && !(old && device_known(old, "needsGuid")))
@@ -252,6 +261,7 @@ bool compose_devices(struct host *host)
 	bool changed = remove_gone(host);
 	msec_t now = clock_now();
 
+	nearest_gpus_assign(host);
 	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
 		struct host_device *pf = host_pf_of(host, nic);
 
@@ -279,6 +289,7 @@ bool compose_devices(struct host *host)
 		}
 	}
 	host->dirty = false;
+	host_forget_guests(host);
 	verbs_forget_devices(host->verbs);
 	return changed;
 }

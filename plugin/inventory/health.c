@@ -1,10 +1,12 @@
 #include "plugin/inventory/health.h"
 
+#include <net/if_arp.h>
 #include <stdlib.h>
 
 #include "base/text.h"
 #include "plugin/inventory/claim_work.h"
 #include "plugin/inventory/policy.h"
+#include "plugin/inventory/working_port.h"
 
 #define HOLD_DOWN_MS 3000
 #define DOUBLINGS_MAX 5
@@ -20,9 +22,10 @@ static enum link_condition condition_of(struct link link)
 }
 
 /* Netlink has all but the speed, so a failure to read sysfs matters only for a link that netlink lacks. */
-static struct via_link read_via(struct host *host, const struct host_device *nic, const char *name,
+static struct via_link read_via(struct host *host, const struct host_device *nic, const char *given,
 				bool *ret_bond)
 {
+	const char *name = link_table_resolve(host->links, given);
 	AUTO_FREE char *id = xasprintf(SYSFS_NET "%s", name);
 	AUTO(drop_sysfs_device) struct sysfs_device *sysfs = NULL;
 	struct via_link via = { .condition = LINK_MISSING, .mtu = -1, .speed_mbps = -1 };
@@ -42,7 +45,10 @@ static struct via_link read_via(struct host *host, const struct host_device *nic
 	if (sysfs) {
 		link = host_link(host, sysfs->netdevs);
 		via.speed_mbps = sysfs->netdevs->speed_mbps;
+		via.link_type = sysfs->netdevs->link_type;
 	}
+	if (!via.link_type && (link.type == ARPHRD_ETHER || link.type == ARPHRD_INFINIBAND))
+		via.link_type = link.type == ARPHRD_ETHER ? SYSFS_LINK_ETHERNET : SYSFS_LINK_INFINIBAND;
 	if (exists) {
 		via.index = link.index;
 		via.condition = condition_of(link);
@@ -75,7 +81,7 @@ void health_follow(struct host *host, struct host_device *nic)
 
 	/* In switchdev mode a bond of PFs carries their VFs' traffic too. In legacy mode it does not. */
 	const char *master =
-		sysfs->netdev_count && (shares || sysfs->switchdev) ? sysfs->netdevs[0].master : NULL;
+		sysfs->netdev_count && (shares || sysfs->switchdev) ? sysfs_device_link(sysfs)->master : NULL;
 	struct via_link via = { 0 };
 	bool bond = false;
 
@@ -96,19 +102,44 @@ void health_follow(struct host *host, struct host_device *nic)
 
 static bool is_infiniband(const struct sysfs_device *sysfs)
 {
-	return sysfs->rdma_count && sysfs->rdma[0].port_count &&
-	       sysfs->rdma[0].ports[0].link_type == SYSFS_LINK_INFINIBAND;
+	const struct sysfs_rdma_port *port = sysfs_device_port(sysfs);
+
+	return port && port->link_type == SYSFS_LINK_INFINIBAND;
+}
+
+static bool has_infiniband_port(const struct sysfs_device *sysfs)
+{
+	for (size_t i = 0; i < sysfs->rdma_count; i++) {
+		for (size_t p = 0; p < sysfs->rdma[i].port_count; p++) {
+			if (sysfs->rdma[i].ports[p].link_type == SYSFS_LINK_INFINIBAND)
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Whether the host has no link of those ports. */
+static bool lacks_links(const struct sysfs_device *sysfs, unsigned ports)
+{
+	for (size_t i = 0; i < sysfs->netdev_count; i++) {
+		if (ports_have(ports, sysfs->netdevs[i].port))
+			return false;
+	}
+	return true;
 }
 
 /* One working port is enough. A link that is merely down is at fault only if others depend on it. */
-static char *link_fault(const struct host *host, const struct sysfs_device *sysfs, const struct via_link *via,
-			bool depended_on)
+static char *link_fault(const struct host *host, const struct sysfs_device *sysfs, unsigned ports,
+			const struct via_link *via, bool depended_on)
 {
 	/* IPoIB is only a guest on its port, which works without it. */
 	size_t count = via ? 1 : is_infiniband(sysfs) ? 0 : sysfs->netdev_count;
 	AUTO_FREE char *no_carrier = NULL, *down = NULL;
 
 	for (size_t i = 0; i < count; i++) {
+		if (!via && !ports_have(ports, sysfs->netdevs[i].port))
+			continue;
+
 		const char *name = via ? via->name : sysfs->netdevs[i].name;
 		enum link_condition condition =
 			via ? via->condition : condition_of(host_link(host, &sysfs->netdevs[i]));
@@ -148,13 +179,16 @@ static bool port_counts(const struct host *host, const struct host_device *nic, 
 
 	if (rdma->ports[index].link_type == SYSFS_LINK_INFINIBAND)
 		return infiniband_port_counts(nic, &rdma->ports[index], now);
-	if (!sysfs->netdev_count) {
+	if (lacks_links(sysfs, nic->ports)) {
 		msec_t away = nic->health.away_since;
 
 		return !sysfs->pf_id && (!away || now >= away + LINK_UP_MS);
 	}
-	return condition_of(host_link(host, &sysfs->netdevs[index < sysfs->netdev_count ? index : 0])) ==
-	       LINK_WORKS;
+
+	const struct sysfs_netdev *link = sysfs_device_link_at(sysfs, (int)index);
+
+	return condition_of(host_link(
+		       host, link ?: &sysfs->netdevs[index < sysfs->netdev_count ? index : 0])) == LINK_WORKS;
 }
 
 static const char *port_complaint(const struct sysfs_rdma_port *port)
@@ -164,7 +198,7 @@ static const char *port_complaint(const struct sysfs_rdma_port *port)
 	return port->awaits_manager ? "is waiting for a subnet manager" : "is down";
 }
 
-static char *port_fault(const struct host *host, const struct host_device *nic, msec_t now)
+static char *port_fault(const struct host *host, const struct host_device *nic, unsigned ports, msec_t now)
 {
 	AUTO_FREE char *fault = NULL;
 
@@ -172,6 +206,8 @@ static char *port_fault(const struct host *host, const struct host_device *nic, 
 		const struct sysfs_rdma *rdma = &nic->sysfs->rdma[i];
 
 		for (size_t p = 0; p < rdma->port_count; p++) {
+			if (!rdma->parent && !ports_have(ports, (int)p))
+				continue;
 			if (rdma->ports[p].active == 1)
 				return NULL;
 			if (!fault && rdma->ports[p].active == 0 && port_counts(host, nic, rdma, p, now))
@@ -233,7 +269,7 @@ static bool representor_counts(const struct host *host, const struct host_device
 /* A port that was well until now may have been taken down on purpose. */
 static char *own_port_fault(struct host *host, struct host_device *nic, msec_t now)
 {
-	AUTO_FREE char *fault = port_fault(host, nic, now);
+	AUTO_FREE char *fault = port_fault(host, nic, nic->ports, now);
 
 	nic->polled |= fault != NULL;
 	if (fault && !nic->health.port_failed && claim_work_excuses(host, nic, now))
@@ -268,8 +304,9 @@ static char *find_fault(struct host *host, struct host_device *nic, bool shared,
 		return xasprintf("its representor %s is down", representor);
 
 	/* A VF's own carrier lags behind its PF's, and on some NICs never follows it. */
-	char *fault =
-		pf && !shared ? NULL : link_fault(host, sysfs, *nic->via.name ? &nic->via : NULL, shared);
+	char *fault = pf && !shared ? NULL
+				    : link_fault(host, sysfs, nic->ports, *nic->via.name ? &nic->via : NULL,
+						 shared);
 
 	return fault ?: own_port_fault(host, nic, now);
 }
@@ -286,8 +323,8 @@ static bool needs_polling(const struct host_device *nic, bool shared, msec_t now
 		return true;
 	if (sysfs->pf_id)
 		return is_infiniband(sysfs) && (nic->held || shared || now < nic->health.port_due ||
-						sysfs->rdma[0].ports[0].awaits_manager);
-	return (sysfs_device_is_part(sysfs) && sysfs->vf_count >= 0) || is_infiniband(sysfs) ||
+						sysfs_device_port(sysfs)->awaits_manager);
+	return (sysfs_device_is_part(sysfs) && sysfs->vf_count >= 0) || has_infiniband_port(sysfs) ||
 	       (sysfs->rdma_count && !sysfs->netdev_count);
 }
 
@@ -330,7 +367,7 @@ static void wake_at(struct host_device *nic, msec_t when, msec_t now)
 void health_judge(struct host *host, struct host_device *nic, bool shared, msec_t now)
 {
 	struct health *health = &nic->health;
-	bool away = nic->held && !shared && nic->sysfs && !nic->sysfs->netdev_count;
+	bool away = nic->held && !shared && nic->sysfs && lacks_links(nic->sysfs, nic->ports);
 
 	health->away_since = away ? health->away_since ?: now : 0;
 	health->was_switched = away && (health->was_switched || !down_representor(host, nic));
@@ -346,8 +383,8 @@ void health_judge(struct host *host, struct host_device *nic, bool shared, msec_
 	if (nic->sysfs && nic->sysfs->type == SYSFS_PF) {
 		bool bonded = nic->sysfs->switchdev && *nic->via.name;
 
-		nic->vf_fault = link_fault(host, nic->sysfs, bonded ? &nic->via : NULL, true)
-					?: port_fault(host, nic, now);
+		nic->vf_fault = link_fault(host, nic->sysfs, ~0U, bonded ? &nic->via : NULL, true)
+					?: port_fault(host, nic, ~0U, now);
 	}
 
 	nic->wake = health_damp(health, find_fault(host, nic, shared, now), now);

@@ -45,6 +45,7 @@ void host_close(struct host *host)
 	link_table_free(host->links);
 	netlink_close(host->route);
 	pci_gpus_clear(&host->gpus);
+	host_forget_guests(host);
 	verbs_free(host->verbs);
 }
 
@@ -69,6 +70,7 @@ struct host_device *host_add(struct host *host, const char *id)
 
 	memcpy(nic->id, id, strlen(id) + 1);
 	nic->speed_mbps = nic->odp = -1;
+	nic->ports = ~0U;
 	HASH_ADD_KEYPTR(hh, host->devices, nic->id, strlen(nic->id), nic);
 	return nic;
 }
@@ -167,7 +169,9 @@ int host_mark_all(struct host *host, struct error *err)
 	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
 		host_mark(host, nic->id);
 		nic->setup_due = true;
+		nic->vpd_given_up = false;
 	}
+	host->names_links = host->config && node_config_names_links(host->config);
 	host->rdma_mode_stale = host->lower_links_stale = host->dirty = true;
 	string_set_clear(&host->via_names);
 
@@ -177,6 +181,7 @@ int host_mark_all(struct host *host, struct error *err)
 		return rc;
 	link_table_free(host->links);
 	host->links = links;
+	host->scan_round = host->round + 1;
 	update_gpus(host);
 	return sysfs_scan(host->root, mark_found, touch_found, host, err);
 }
@@ -197,19 +202,27 @@ void host_make_all_dirty(struct host *host)
 		host_make_dirty(host, nic);
 }
 
-static void mark_dependents(struct host *host, const char *link_name)
+static void mark_senders(struct host *host, const char *link_name)
 {
-	const struct host_device *pf = string_set_value(&host->representor_owners, link_name);
 	bool is_ovs = text_equal(link_name, OVS_DATAPATH);
 
-	host_mark(host, pf ? pf->id : NULL);
-	lower_links_touch(host, link_name);
 	if (!is_ovs && !string_set_has(&host->via_names, link_name))
 		return;
 	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
 		if (text_equal(nic->via.name, link_name) || (is_ovs && nic->sysfs && nic->sysfs->switchdev))
 			host_make_dirty(host, nic);
 	}
+}
+
+static void mark_dependents(struct host *host, const char *link_name)
+{
+	const struct host_device *pf = string_set_value(&host->representor_owners, link_name);
+
+	host_mark(host, pf ? pf->id : NULL);
+	lower_links_touch(host, link_name);
+	mark_senders(host, link_name);
+	for (const char *const *name = link_table_alt_names(host->links, link_name); *name; name++)
+		mark_senders(host, *name);
 }
 
 /* An event about a name concerns the device that had it, the one that has it, and those that send through it.
@@ -351,8 +364,10 @@ static void take_read(struct host *host, struct host_device *nic, struct sysfs_d
 	index_names(host, nic, false);
 	nic->sysfs = sysfs;
 	index_names(host, nic, true);
-	if (!sysfs)
+	if (!sysfs) {
+		nic->vpd = VPD_UNREAD;
 		return;
+	}
 
 	nic->setup_due |= !old || old->netdev_count < sysfs->netdev_count;
 	nic->odp_due |= !text_equal(first_rdma_name(old), first_rdma_name(sysfs));
@@ -373,6 +388,17 @@ static void take_read(struct host *host, struct host_device *nic, struct sysfs_d
 		string_set_add(&host->unread_ids, nic->id);
 }
 
+/* udev, and unprepare too, give a link its alternative names while it is down. */
+static int reread_alt_names(struct host *host, const struct sysfs_device *sysfs, struct error *err)
+{
+	bool due = sysfs && host->names_links && host->round != host->scan_round;
+	int rc = 0;
+
+	for (size_t i = 0; rc == 0 && due && i < sysfs->netdev_count; i++)
+		rc = link_table_reread_alt_names(host->links, sysfs->netdevs[i].name, err);
+	return rc;
+}
+
 static void read_device(struct host *host, const char *id)
 {
 	struct host_device *nic = host_find(host, id);
@@ -388,7 +414,9 @@ static void read_device(struct host *host, const char *id)
 
 	int rc = read_sysfs(host, id, nic ? nic->sysfs : NULL, &sysfs, &err);
 
+	rc = rc ?: reread_alt_names(host, sysfs, &err);
 	if (rc < 0) {
+		sysfs_device_free(sysfs);
 		keep_last_read(host, id, rc, &err);
 		return;
 	}
@@ -506,4 +534,23 @@ struct link host_link(const struct host *host, const struct sysfs_netdev *netdev
 			      .mtu = netdev->mtu > 0 ? netdev->mtu : 0 };
 	text_copy(link.name, sizeof(link.name), netdev->name);
 	return link;
+}
+
+int host_guests(struct host *host, struct error *err)
+{
+	if (host->guests_listed)
+		return 0;
+	host_forget_guests(host);
+
+	int rc = guest_links_list(host->route, &host->guests, &host->guest_count, err);
+
+	host->guests_listed = rc == 0;
+	return rc;
+}
+
+void host_forget_guests(struct host *host)
+{
+	free(TAKE(host->guests));
+	host->guest_count = 0;
+	host->guests_listed = false;
 }

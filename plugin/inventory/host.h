@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/string_set.h"
+#include "netlink/guest_links.h"
 #include "netlink/link_table.h"
 #include "plugin/inventory/inventory.h"
 #include "sysfs/pci.h"
@@ -14,8 +15,9 @@ enum link_condition { LINK_WORKS, LINK_MISSING, LINK_DOWN, LINK_NO_CARRIER };
 
 /* The bond or share parent that carries a device's traffic. Unknown is -1. */
 struct via_link {
-	char name[IFNAMSIZ]; /* empty if the device's own netdevs carry it */
-	int index;           /* 0 if netlink does not know it */
+	char name[LINK_NAME_SIZE]; /* empty if the device's own netdevs carry it */
+	enum sysfs_link_type link_type;
+	int index; /* 0 if netlink does not know it */
 	enum link_condition condition;
 	int mtu, speed_mbps;
 };
@@ -33,6 +35,8 @@ struct health {
 	bool was_held;
 	bool was_switched; /* Its representor has been up since away_since. */
 };
+
+enum vpd_verdict { VPD_UNREAD, VPD_PLAIN, VPD_NVSWITCH };
 
 struct host_device {
 	/* The last good read. NULL if it is gone and kept only for its holders, or has never been read. */
@@ -55,6 +59,12 @@ struct host_device {
 	int speed_mbps;
 	int link_index; /* of the virtual link that had that speed */
 	char *firmware; /* where there is no RDMA device to tell */
+	int last_port;  /* the one that was chosen last */
+
+	unsigned ports;  /* a bit for each that a claim could be given: see working_port.h */
+	const char *gpu; /* an address, never freed, or NULL: see nearest_gpu.h */
+	enum vpd_verdict vpd;
+	bool vpd_given_up; /* until the next full scan */
 
 	struct device *held; /* as its holder's record has it */
 	int *slots;          /* sorted */
@@ -92,7 +102,7 @@ struct upper_hold {
 /* A hold of this boot whose pod may be sending through other links than the device's own. */
 struct stacked_hold {
 	int link_index; /* these two as in struct hold */
-	char parent[IFNAMSIZ];
+	char parent[LINK_NAME_SIZE];
 };
 
 struct host {
@@ -104,6 +114,8 @@ struct host {
 
 	struct netlink *route;
 	struct link_table *links;
+	bool names_links;    /* The config goes by links' names, so their alternative names matter. */
+	unsigned scan_round; /* the one that follows the last full scan */
 	struct pci_gpus gpus;
 	struct verbs *verbs;
 	int rdma_exclusive; /* -1 until it has been read */
@@ -120,6 +132,11 @@ struct host {
 	/* See lower_links.h. */
 	struct string_set shared_links, lower_links, claimed_links;
 	bool lower_links_stale;
+
+	/* From host_guests(), until host_forget_guests(). */
+	struct guest_link *guests;
+	size_t guest_count;
+	bool guests_listed;
 
 	struct string_set touched; /* class paths that events have named */
 	struct string_set stale;   /* ids to read */
@@ -171,6 +188,10 @@ void host_check_rdma_mode(struct host *host);
 
 /* From netlink where the kernel has the link, and otherwise from sysfs, with the index 0. */
 struct link host_link(const struct host *host, const struct sysfs_netdev *netdev);
+
+/* Lists the links of other namespaces that sit on the host's, unless that has been done. */
+int host_guests(struct host *host, struct error *err);
+void host_forget_guests(struct host *host);
 
 /* Adds a device that has not been read. */
 struct host_device *host_add(struct host *host, const char *id);

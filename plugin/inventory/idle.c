@@ -34,14 +34,14 @@ static bool is_address(const char *address, const char *name)
 			    (text_starts_with(address, "0000:") && strcasecmp(address + 5, name) == 0));
 }
 
-static bool answers_to(const struct host_device *nic, const char *name)
+static bool answers_to(const struct host *host, const struct host_device *nic, const char *name)
 {
 	const struct device_facts *facts = &nic->listed->facts;
 	bool found = is_address(facts->pci_address, name) ||
 		     (*name && (text_equal(facts->ifname, name) || text_equal(facts->rdma_device, name)));
 
 	for (size_t i = 0; nic->sysfs && i < nic->sysfs->netdev_count; i++)
-		found |= text_equal(nic->sysfs->netdevs[i].name, name);
+		found |= text_equal(nic->sysfs->netdevs[i].name, link_table_resolve(host->links, name));
 	for (size_t i = 0; nic->sysfs && i < nic->sysfs->rdma_count; i++)
 		found |= text_equal(nic->sysfs->rdma[i].name, name);
 	return found;
@@ -57,7 +57,7 @@ static int find(const struct host *host, const char *name, const struct host_dev
 			*ret = nic;
 			return 0;
 		}
-		if (answers_to(nic, name)) {
+		if (answers_to(host, nic, name)) {
 			text_append(&names, ", ", "%s", nic->listed->name);
 			*ret = nic;
 			count++;
@@ -99,7 +99,7 @@ static char *own_use(const struct host *host, const struct host_device *nic, con
 		return xasprintf("cannot be read: %s", nic->failure);
 
 	const struct host_device *pf = host_pf_of(host, nic);
-	AUTO(subject_clear) struct selector_subject subject = subject_of(nic->sysfs, pf ? pf->sysfs : NULL);
+	AUTO(subject_clear) struct selector_subject subject = subject_of(host, nic);
 	char *use = policy_other_use(host, nic, &subject, group);
 
 	use = use ?: policy_use_from_above(host, nic);
@@ -117,7 +117,7 @@ int idle_look(const struct idle_query *query, struct idle_answer *ret, struct er
 	AUTO(host_close)
 	struct host host = { .root = query->sysfs_root,
 			     .config = node_config_ref(query->config),
-			     .labels = json_object(),
+			     .labels = json_incref(query->labels) ?: json_object(),
 			     .foreign = json_incref(query->foreign) };
 	const struct host_device *nic = NULL;
 	int rc = scan(&host, query, err);

@@ -8,6 +8,7 @@ struct idle_query {
 	const char *name; /* the device's own, its PCI address, or that of its link or RDMA device */
 	struct node_config *config;
 	json_t *foreign; /* as for inventory_set_foreign(), or NULL */
+	json_t *labels;  /* the Node's, or NULL */
 	const struct hold *holds;
 	size_t hold_count;
 };

@@ -31,6 +31,7 @@ struct inventory_options {
 	/* Follow the kernel's events and set up PFs. Without it, nothing is changed and no privilege needed.
 	 */
 	bool live;
+	bool lacks_labels; /* The node's labels are not to be had, and those given stand in for them. */
 
 	/* Each of these may be NULL. */
 	const char *state_dir; /* for noting how a PF was before it is set up */

@@ -4,12 +4,11 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "netlink/guest_links.h"
 
 /* The value of each member of shared_links, lower_links and claimed_links. */
 struct lower_link {
-	int index;             /* 0 if netlink does not know it */
-	char shared[IFNAMSIZ]; /* the shared link at the top, which may be this one */
+	int index;                   /* 0 if netlink does not know it */
+	char shared[LINK_NAME_SIZE]; /* the shared link at the top, which may be this one */
 	char group[64];
 	char holder[SYSFS_NAME_MAX +
 		    1]; /* in claimed_links instead: the device at the top, if that is known */
@@ -49,7 +48,8 @@ static struct string_set find_shared(const struct host *host)
 	 * devices. */
 	for (size_t i = 0; (group = node_config_group_at(host->config, i)); i++) {
 		if (group->share_parent && !group_needs_labels(host->config, group))
-			add_shared(&shared, group->share_parent, group->name);
+			add_shared(&shared, link_table_resolve(host->links, group->share_parent),
+				   group->name);
 	}
 	for (const struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
 		const char *name = sharing_group(nic);
@@ -126,19 +126,21 @@ static void add_if_held(const struct host *host, struct string_set *set, const s
 	STRING_SET_FOREACH(member, &host->stacked_holds) {
 		const struct stacked_hold *hold = member->value;
 
-		if (hold->link_index ? hold->link_index == link->index
-				     : text_equal(member->text, name) || text_equal(hold->parent, link->name))
+		if (hold->link_index
+			    ? hold->link_index == link->index
+			    : text_equal(member->text, name) ||
+				      (*hold->parent &&
+				       text_equal(link_table_resolve(host->links, hold->parent), link->name)))
 			add_claimed(set, link, member->text);
 	}
 }
 
 /* The held links that are on the host, and the links that those in pods sit on. Without its record nothing
  * says which pod a claim has, so the links of every pod count. */
-static int find_claimed(const struct host *host, struct string_set *set, struct error *err)
+static int find_claimed(struct host *host, struct string_set *set, struct error *err)
 {
 	AUTO_FREE struct link *links = NULL;
-	AUTO_FREE int *lowers = NULL;
-	size_t count = 0, lower_count = 0;
+	size_t count = 0;
 
 	if (!string_set_count(&host->stacked_holds))
 		return 0;
@@ -146,11 +148,11 @@ static int find_claimed(const struct host *host, struct string_set *set, struct 
 	/* In this order, a link that leaves meanwhile is seen on one side at least. */
 	int rc = link_list(host->route, &links, &count, err);
 
-	rc = rc ?: guest_links_lowers(host->route, &lowers, &lower_count, err);
+	rc = rc ?: host_guests(host, err);
 	for (size_t i = 0; i < count; i++) {
 		add_if_held(host, set, &links[i]);
-		for (size_t j = 0; j < lower_count; j++) {
-			if (lowers[j] == links[i].index)
+		for (size_t j = 0; j < host->guest_count; j++) {
+			if (host->guests[j].lower == links[i].index)
 				add_claimed(set, &links[i], "");
 		}
 	}

@@ -19,7 +19,7 @@ static bool has_number(const json_t *list, json_int_t number)
 /* Nobody finishes the job for a PF whose group has ceased to ask for VFs. */
 static bool is_to_have_vfs(const struct host *host, const struct host_device *pf)
 {
-	AUTO(subject_clear) struct selector_subject subject = subject_of(pf->sysfs, NULL);
+	AUTO(subject_clear) struct selector_subject subject = subject_of(host, pf);
 	const struct group *group = node_config_group_for_pf(host->config, &subject, host->labels);
 
 	return group && group->pf_num_vfs > 0 && !node_config_excludes(host->config, &subject, host->labels);

@@ -141,7 +141,7 @@ static char *why_unknown(const struct host *host, const struct host_device *pf)
 
 char *pf_setup_obstacle(const struct host *host, const struct host_device *pf, bool take_from_host)
 {
-	AUTO(subject_clear) struct selector_subject subject = subject_of(pf->sysfs, NULL);
+	AUTO(subject_clear) struct selector_subject subject = subject_of(host, pf);
 	AUTO_FREE char *unknown = why_unknown(host, pf);
 	AUTO_FREE char *use = policy_other_use(host, pf, &subject, NULL);
 	const struct host_device *vf = busy_vf(host, pf);
@@ -178,7 +178,7 @@ static struct plan plan_for(const struct host *host, struct host_device *pf)
 	if (!pf->sysfs || pf->sysfs->type != SYSFS_PF)
 		return nothing;
 
-	AUTO(subject_clear) struct selector_subject subject = subject_of(pf->sysfs, NULL);
+	AUTO(subject_clear) struct selector_subject subject = subject_of(host, pf);
 	const struct group *group = node_config_group_for_pf(host->config, &subject, host->labels);
 
 	if (!group || node_config_excludes(host->config, &subject, host->labels))

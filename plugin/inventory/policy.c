@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "base/log.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "plugin/inventory/lower_links.h"
@@ -13,20 +14,51 @@
 
 enum sysfs_link_type policy_link_type(const struct sysfs_device *sysfs, const struct sysfs_device *pf)
 {
-	if (sysfs->netdev_count && sysfs->netdevs[0].link_type)
-		return sysfs->netdevs[0].link_type;
-	if (sysfs->rdma_count && sysfs->rdma[0].port_count && sysfs->rdma[0].ports[0].link_type)
-		return sysfs->rdma[0].ports[0].link_type;
+	const struct sysfs_rdma_port *port = sysfs_device_port(sysfs);
+	const struct sysfs_netdev *link = sysfs->chosen_port && port
+						  ? sysfs_device_link_at(sysfs, sysfs->chosen_port)
+						  : sysfs_device_link(sysfs);
+
+	if (link && link->link_type)
+		return link->link_type;
+	if (port && port->link_type)
+		return port->link_type;
 	return pf ? policy_link_type(pf, NULL) : SYSFS_LINK_UNKNOWN;
 }
 
-struct selector_subject subject_of(const struct sysfs_device *sysfs, const struct sysfs_device *pf)
+static void add_names(const struct host *host, const struct sysfs_netdev *link, char ***names, size_t *count)
 {
-	const char **if_names = xcalloc(sysfs->netdev_count + 1, sizeof(*if_names));
-	const char **rdma_devices = xcalloc(sysfs->rdma_count + 1, sizeof(*rdma_devices));
+	*APPEND(*names, *count) = xstrdup(link->name);
+	if (!host->names_links)
+		return;
+	for (const char *const *name = link_table_alt_names(host->links, link->name); *name; name++)
+		*APPEND(*names, *count) = xstrdup(*name);
+}
 
-	for (size_t i = 0; i < sysfs->netdev_count; i++)
-		if_names[i] = sysfs->netdevs[i].name;
+/* What its links answer to, with the chosen port's first, or alone. */
+static const char *const *names_of(const struct host *host, const struct sysfs_device *sysfs, bool alone)
+{
+	const struct sysfs_netdev *first =
+		alone ? sysfs_device_link_at(sysfs, sysfs->chosen_port) : sysfs_device_link(sysfs);
+	char **names = NULL;
+	size_t count = 0;
+
+	if (first)
+		add_names(host, first, &names, &count);
+	for (size_t i = 0; !alone && i < sysfs->netdev_count; i++) {
+		if (&sysfs->netdevs[i] != first)
+			add_names(host, &sysfs->netdevs[i], &names, &count);
+	}
+	*APPEND(names, count) = NULL;
+	return (const char *const *)names;
+}
+
+static struct selector_subject make_subject(const struct host *host, const struct sysfs_device *sysfs,
+					    const struct sysfs_device *pf, bool one_port)
+{
+	const char **rdma_devices = xcalloc(sysfs->rdma_count + 1, sizeof(*rdma_devices));
+	const struct sysfs_rdma_port *port = sysfs_device_port(sysfs);
+
 	for (size_t i = 0; i < sysfs->rdma_count; i++)
 		rdma_devices[i] = sysfs->rdma[i].name;
 	return (struct selector_subject){
@@ -37,26 +69,42 @@ struct selector_subject subject_of(const struct sysfs_device *sysfs, const struc
 		.driver = sysfs->driver,
 		.acpi_index = sysfs->acpi_index,
 		.pf_name = pf && pf->netdev_count ? pf->netdevs[0].name : NULL,
+		.pf_names = pf && host->names_links ? names_of(host, pf, false) : NULL,
 		.pf_pci_address = sysfs->pf_id && text_starts_with(sysfs->pf_id, SYSFS_PCI)
 					  ? path_last(sysfs->pf_id)
 					  : NULL,
 		.index = sysfs->index,
 		.link_type = sysfs_link_type_name(policy_link_type(sysfs, pf)),
-		.pkey = sysfs->rdma_count && sysfs->rdma[0].port_count ? sysfs->rdma[0].ports[0].pkey : NULL,
-		.if_names = if_names,
+		.pkey = port ? port->pkey : NULL,
+		.if_names = names_of(host, sysfs, one_port),
 		.rdma_devices = rdma_devices,
 	};
 }
 
+struct selector_subject subject_of(const struct host *host, const struct host_device *nic)
+{
+	const struct host_device *pf = host_pf_of(host, nic);
+
+	return make_subject(host, nic->sysfs, pf ? pf->sysfs : NULL, false);
+}
+
+struct selector_subject subject_of_port(const struct host *host, const struct host_device *nic)
+{
+	const struct host_device *pf = host_pf_of(host, nic);
+
+	return make_subject(host, nic->sysfs, pf ? pf->sysfs : NULL, true);
+}
+
 void subject_clear(struct selector_subject *subject)
 {
-	free((void *)subject->if_names);
+	names_free((char **)subject->if_names);
+	names_free((char **)subject->pf_names);
 	free((void *)subject->rdma_devices);
 }
 
 bool policy_selects(const struct host *host, const struct sysfs_device *sysfs)
 {
-	AUTO(subject_clear) struct selector_subject subject = subject_of(sysfs, NULL);
+	AUTO(subject_clear) struct selector_subject subject = make_subject(host, sysfs, NULL, false);
 
 	return node_config_group_for(host->config, &subject, host->labels) != NULL;
 }
@@ -68,8 +116,9 @@ bool policy_attaches(const struct group *group, const char *how)
 
 bool policy_lacks_guid(const struct sysfs_device *sysfs)
 {
-	return sysfs->type == SYSFS_VF && sysfs->pf_id && sysfs->rdma_count && sysfs->rdma[0].port_count &&
-	       sysfs->rdma[0].ports[0].lacks_guid && sysfs->rdma[0].ports[0].active != 1;
+	const struct sysfs_rdma_port *port = sysfs_device_port(sysfs);
+
+	return sysfs->type == SYSFS_VF && sysfs->pf_id && port && port->lacks_guid && port->active != 1;
 }
 
 char *policy_host_use(const struct host *host, const struct sysfs_device *sysfs)
@@ -218,8 +267,35 @@ static char *stays_on_host(struct host *host, const struct sysfs_device *sysfs, 
 		driver);
 }
 
-char *policy_withholds(struct host *host, const struct host_device *nic,
-		       const struct selector_subject *subject, const struct group *group)
+/* Reading it is slow, so a function is asked once. Some cards never answer, and count as plain ones after a
+ * few tries, until the next full scan asks again. */
+static char *manages_nvswitch(struct host *host, struct host_device *nic)
+{
+	const struct sysfs_device *sysfs = nic->sysfs;
+	bool manages = false;
+	struct error err;
+
+	if (sysfs->pf_id || !sysfs->pci_address || policy_link_type(sysfs, NULL) != SYSFS_LINK_INFINIBAND)
+		return NULL;
+	if (nic->vpd == VPD_UNREAD && !nic->vpd_given_up) {
+		int rc = pci_manages_nvswitch(host->root, nic->id, &manages, &err);
+		bool on_offer = nic->listed && !nic->listed->withheld;
+
+		if (rc < 0 && host->live && !on_offer &&
+		    (nic->retries < UNSURE_RETRIES || errno_is_shortage(rc))) {
+			string_set_add(&host->unread_ids, nic->id);
+			return xasprintf("cannot be read: %s", err.text);
+		}
+		if (rc < 0 && !on_offer)
+			log_warn("cannot tell whether %s manages an NVSwitch: %s", sysfs->name, err.text);
+		nic->vpd_given_up = rc < 0;
+		nic->vpd = rc < 0 ? VPD_UNREAD : manages ? VPD_NVSWITCH : VPD_PLAIN;
+	}
+	return nic->vpd == VPD_NVSWITCH ? xstrdup("manages an NVSwitch, and no group selects it") : NULL;
+}
+
+char *policy_withholds(struct host *host, struct host_device *nic, const struct selector_subject *subject,
+		       const struct group *group)
 {
 	const struct sysfs_device *sysfs = nic->sysfs;
 	bool shared = group && group->share_claims;
@@ -241,7 +317,7 @@ char *policy_withholds(struct host *host, const struct host_device *nic,
 		return xstrdup("is in no group, and the node config publishes only groups");
 	if (sysfs->type != SYSFS_VF && sysfs->type != SYSFS_SF && !sysfs->rdma_count)
 		return xstrdup("is neither a VF nor an RDMA device, and no group selects it");
-	return NULL;
+	return manages_nvswitch(host, nic);
 }
 
 char *policy_contests(const struct host *host, const struct host_device *nic,

@@ -3,9 +3,10 @@
 
 #include "plugin/inventory/host.h"
 
-/* What selectors see of a device. It borrows from both, and pf may be NULL. subject_clear() frees its lists.
- */
-struct selector_subject subject_of(const struct sysfs_device *sysfs, const struct sysfs_device *pf);
+/* What selectors see of a device that is there, and of its chosen port alone. Each borrows from the device
+ * and its PF, and subject_clear() frees its lists. */
+struct selector_subject subject_of(const struct host *host, const struct host_device *nic);
+struct selector_subject subject_of_port(const struct host *host, const struct host_device *nic);
 void subject_clear(struct selector_subject *subject);
 
 /* The device's own, or else that of its PF, which may be NULL. */
@@ -36,8 +37,8 @@ char *policy_use_from_above(const struct host *host, const struct host_device *n
 bool policy_carries_a_claim(const struct host *host, const struct host_device *nic);
 
 /* Why it is not published. group may be NULL. */
-char *policy_withholds(struct host *host, const struct host_device *nic,
-		       const struct selector_subject *subject, const struct group *group);
+char *policy_withholds(struct host *host, struct host_device *nic, const struct selector_subject *subject,
+		       const struct group *group);
 
 /* Who else has come to depend on a device that one claim holds. That leaves out the host's use of its links,
  * which prepare examines itself, and what the config merely no longer offers. */

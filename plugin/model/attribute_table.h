@@ -41,7 +41,7 @@
 	ROW("pfPciAddress",                    STRING, false, from->subject->pf_pci_address) \
 	ROW("vfIndex",                         INT,    false, from->sysfs->index) \
 	ROW("maxMtu",                          INT,    true,  max_mtu_of(from)) \
-	ROW("nearestGpu",                      STRING, true,  nearest_gpu_of(from)) \
+	ROW("nearestGpu",                      STRING, true,  nearest_gpu_address(from->host, from->nic)) \
 	ROW("pkey",                            STRING, false, from->subject->pkey) \
 	ROW("dra.net/numaNode",                INT,    true,  from->sysfs->numa_node) \
 	ROW("eswitchMode",                     STRING, true,  eswitch_mode_of(from)) \

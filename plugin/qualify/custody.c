@@ -63,7 +63,8 @@ static int look(struct custody *custody, const char *name, struct error *err)
 {
 	const struct qualify_options *options = custody->options;
 	AUTO(drop_record_watch) struct record_watch *records = NULL;
-	struct idle_query query = { options->sysfs_root, name, options->config, .foreign = options->foreign };
+	struct idle_query query = { options->sysfs_root, name, options->config, .foreign = options->foreign,
+				    .labels = options->labels };
 	int rc = record_watch_open(options->state_dir, options->cdi_dir, options->driver, false, &records,
 				   err);
 

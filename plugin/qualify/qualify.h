@@ -14,6 +14,7 @@ struct qualify_options {
 	const char *driver, *state_dir, *sysfs_root, *dev_root, *cdi_dir;
 	struct node_config *config;
 	json_t *foreign; /* the device plugins' devices, or NULL */
+	json_t *labels;  /* the Node's, or NULL */
 };
 
 struct qualify_result {

@@ -14,7 +14,7 @@ from lab.switch import Port, Switch
 from lab.tree import MISC_MAJOR, VERBS_MAJOR, Tree, link, write
 from lab.util import scratch
 
-BUSES = (0x3B, 0xD8, 0x5E, 0xAF, 0x1A, 0x86)  # of each card in turn
+BUSES = (0x3B, 0xD8, 0x5E, 0xAF, 0x1A, 0x86, 0x4C, 0x9B)  # of each card in turn
 BRIDGE = ("10b5", "8747", "060400")
 GPU = ("10de", "2330", "030200")
 _indexes = itertools.count(1000, 2)  # high, so that a link keeps its index in a pod

@@ -27,7 +27,7 @@ struct publisher {
 	struct publisher_options options;
 	pthread_t thread;
 	int wake_fd;
-	atomic_bool stopping;
+	atomic_bool stopping, registered;
 
 	pthread_mutex_t mutex;
 	struct device_list *latest; /* not yet seen by the thread */
@@ -38,7 +38,8 @@ struct publisher {
 	char *node_uid; /* NULL while there is no Node */
 	json_t *labels;
 	int lock_fd;
-	msec_t sync_at; /* or NEVER */
+	msec_t sync_at;  /* or NEVER */
+	msec_t first_at; /* until when a node that has no slices gets none; 0 once the driver is registered */
 	msec_t repair_backoff, last_repair;
 	bool announced; /* The log says that the pool is published. */
 	int reported;   /* the code of the fault that the log says we have, or 0 */
@@ -83,6 +84,11 @@ static void drain_events(struct publisher *publisher)
 	eventfd_t count;
 
 	eventfd_read(publisher->wake_fd, &count);
+	if (publisher->first_at && publisher->registered) {
+		if (publisher->sync_at == publisher->first_at)
+			publisher->sync_at = 0;
+		publisher->first_at = 0;
+	}
 
 	WITH_MUTEX(&publisher->mutex);
 	if (publisher->latest) {
@@ -122,6 +128,13 @@ static int sync_pool(struct publisher *publisher, struct error *err)
 	publisher->sync_at = NEVER;
 	if (!publisher->devices || !publisher->node_uid)
 		return 0;
+	/* A pending pod would reach a kubelet that does not know the driver, and tries again only a minute
+	 * later. */
+	if (!pool->count && clock_until(publisher->first_at) > 0) {
+		log_debug("the node's first slices wait for the kubelet to register the driver");
+		publisher->sync_at = publisher->first_at;
+		return 0;
+	}
 
 	int writes = slice_pool_sync(pool, publisher->devices, publisher->node_uid, err);
 	if (writes < 0)
@@ -280,6 +293,7 @@ int publisher_start(struct api *api, const struct publisher_options *options, st
 	publisher->api = api;
 	publisher->options = *options;
 	publisher->lock_fd = -1;
+	publisher->first_at = clock_now() + options->registration_wait;
 	pthread_mutex_init(&publisher->mutex, NULL);
 	slice_pool_init(&publisher->pool, api, options->driver, options->node);
 	publisher->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -297,6 +311,12 @@ void publisher_set_devices(struct publisher *publisher, struct device_list *list
 	WITH_MUTEX(&publisher->mutex);
 	device_list_unref(publisher->latest);
 	publisher->latest = device_list_ref(list);
+	eventfd_write(publisher->wake_fd, 1);
+}
+
+void publisher_set_registered(struct publisher *publisher)
+{
+	publisher->registered = true;
 	eventfd_write(publisher->wake_fd, 1);
 }
 

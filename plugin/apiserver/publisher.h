@@ -14,6 +14,8 @@ struct publisher_options {
 	const char *driver, *node;
 	/* Of two daemons that overlap, only the one with this folder's LOCK_PUBLISHER writes. */
 	const char *state_dir;
+	/* For how long, at most, a node that has no slices gets none before publisher_set_registered(). */
+	msec_t registration_wait;
 
 	/* Called on the publisher's thread, first and at each change, with a borrowed object. */
 	void *context;
@@ -28,6 +30,9 @@ int publisher_start(struct api *api, const struct publisher_options *options, st
 
 /* Any thread: takes a reference. No slice is touched before the first list. */
 void publisher_set_devices(struct publisher *publisher, struct device_list *list);
+
+/* Any thread: the kubelet has registered the driver, and so can prepare what the scheduler allocates. */
+void publisher_set_registered(struct publisher *publisher);
 
 /* Leaves the slices in place, for a successor to find. Accepts NULL. It waits for a request that is under
  * way, so call api_cancel() first. */

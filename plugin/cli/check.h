@@ -45,8 +45,17 @@ int check_cri_dockerd_output(struct findings *findings, enum verdict if_bad, con
 void check_sockets(struct findings *findings, const struct options *options);
 void check_hook_folder(struct findings *findings, const char *folder);
 void check_iommu(struct findings *findings, const char *sysfs_root, const struct node_config *config);
-void check_groups(struct findings *findings, const struct node_config *config,
-		  const struct device_list *devices);
+
+struct node_view {
+	const char *root; /* of sysfs */
+	const struct node_config *config;
+	const struct device_list *devices;
+	const json_t *labels; /* or NULL, and then unknown says why */
+	const char *unknown;
+};
+
+void check_groups(struct findings *findings, const struct node_view *node);
+
 /* unknown is NULL if the kernel told its mode, and else why it did not. */
 void check_rdma_mode(struct findings *findings, const struct device_list *devices, bool exclusive,
 		     const char *unknown);

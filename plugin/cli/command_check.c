@@ -7,7 +7,7 @@
 #include "netlink/rdma_device.h"
 #include "plugin/cli/commands.h"
 #include "plugin/cli/output.h"
-#include "plugin/inventory/inventory.h"
+#include "plugin/cli/survey.h"
 
 static const char *const verdict_names[] = {
 	[VERDICT_OK] = "ok",
@@ -40,24 +40,23 @@ void check_report(struct findings *findings, enum verdict verdict, const char *s
 static void check_devices(struct findings *findings, const struct options *options,
 			  struct node_config *config)
 {
-	const struct inventory_options settings = { .sysfs_root = options->sysfs_root };
-	AUTO(drop_inventory) struct inventory *inventory = NULL;
+	AUTO(drop_device_list) struct device_list *devices = NULL;
 	AUTO(drop_netlink) struct netlink *rdma = NULL;
-	json_auto_t *no_labels = json_object();
+	struct error err, unlabelled;
+	json_auto_t *labels = survey_labels(options, &unlabelled);
 	bool exclusive = false;
-	struct error err;
 
-	if (inventory_open(&settings, config, no_labels, &inventory, &err) < 0) {
+	if (survey_devices(options, config, labels, &devices, &err) < 0) {
 		check_report(findings, VERDICT_PROBLEM, "devices", "%s; check --sysfs-root", err.text);
 		return;
 	}
 
-	AUTO(drop_device_list) struct device_list *devices = inventory_list(inventory, NULL);
 	int rc = netlink_open(NETLINK_RDMA, &rdma, &err);
 
 	rc = rc ?: rdma_is_exclusive(rdma, &exclusive, &err);
 	check_rdma_mode(findings, devices, exclusive, rc < 0 ? err.text : NULL);
-	check_groups(findings, config, devices);
+	check_groups(findings,
+		     &(struct node_view){ options->sysfs_root, config, devices, labels, unlabelled.text });
 }
 
 static int print_findings(const struct findings *findings, const char *format)

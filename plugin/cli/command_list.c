@@ -3,58 +3,24 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "plugin/claims/record_watch.h"
 #include "plugin/cli/commands.h"
 #include "plugin/cli/output.h"
+#include "plugin/cli/survey.h"
 #include "plugin/cli/topology_tree.h"
-#include "plugin/kubelet/pod_resources.h"
 
-#define KUBELET_WAIT 1000
-
-static ssize_t get_holds(void *holds, const struct hold **ret)
-{
-	return record_watch_holds(holds, ret);
-}
-
-/* The records and the kubelet are for root only. They add to the picture where they can be had. */
 static int scan(const struct options *options, struct device_list **ret)
 {
 	AUTO(drop_node_config) struct node_config *config = NULL;
-	AUTO(drop_record_watch) struct record_watch *holds = NULL;
-	AUTO(drop_inventory) struct inventory *inventory = NULL;
-	json_auto_t *labels = json_object();
-	json_auto_t *foreign = NULL;
 	struct error err;
 
 	if (node_config_load(options->config, &config, &err) < 0)
 		return command_fail(EXIT_USAGE, &err);
-	if (node_config_needs_labels(config))
-		fputs("nicdra: the node's labels are unknown here, so rules with a nodeSelector are left "
-		      "out\n",
-		      stderr);
-	if (record_watch_open(options->state_dir, options->cdi_dir, options->driver_name, false, &holds,
-			      &err) < 0)
-		return command_fail(EXIT_FAILURE, &err);
 
-	/* Without a kubelet to ask, no device is a device plugin's. */
-	pod_resources_plugin_devices(options->kubelet_dir, clock_now() + KUBELET_WAIT, &foreign, &err);
+	json_auto_t *labels = survey_labels_or_warn(options, config);
 
-	const struct inventory_options settings = { options->sysfs_root, .context = holds, .holds = get_holds,
-						    .foreign = foreign };
-	if (inventory_open(&settings, config, labels, &inventory, &err) < 0)
+	if (survey_devices(options, config, labels, ret, &err) < 0)
 		return command_fail(EXIT_FAILURE, &err);
-	*ret = inventory_list(inventory, NULL);
 	return EXIT_SUCCESS;
-}
-
-static json_t *device_entry(const struct device *device)
-{
-	json_t *entry = json_pack("{ss sb}", "name", device->name, "published", !device->withheld);
-
-	json_set_text(entry, "reason", device->withheld);
-	json_set_text(entry, "unhealthy", device->unhealthy);
-	json_object_set_new(entry, "attributes", device_attributes_json(device));
-	return entry;
 }
 
 static char *number(const struct device *device, const char *name)
@@ -71,6 +37,8 @@ static char *state(const struct device *device)
 		return xasprintf("not published: %s", device->withheld);
 	if (device->unhealthy)
 		return xasprintf("unhealthy: %s", device->unhealthy);
+	if (device->cordoned && !device->held)
+		return xstrdup("cordoned");
 	if (!device->held && device_known(device, "needsGuid"))
 		return xstrdup("published, but only for a claim that brings a GUID");
 	return xstrdup(device->held ? "claimed" : "published");
@@ -112,7 +80,7 @@ int command_list(const struct options *options)
 		const struct device *device = list->devices[i];
 
 		if (options->all || !device->withheld)
-			json_array_append_new(items, table ? device_row(device) : device_entry(device));
+			json_array_append_new(items, table ? device_row(device) : output_device(device));
 	}
 	if (!table)
 		return output_document(options->output, items);
@@ -127,10 +95,20 @@ int command_list(const struct options *options)
 int command_topology(const struct options *options)
 {
 	AUTO(drop_device_list) struct device_list *list = NULL;
+	json_auto_t *tree = NULL;
 	struct error err;
 	int status = scan(options, &list);
 
-	if (list && topology_print(stdout, options->sysfs_root, list, &err) < 0)
+	if (!list)
+		return status;
+	if (topology_make(options->sysfs_root, list, &tree, &err) < 0)
 		return command_fail(EXIT_FAILURE, &err);
-	return status;
+	if (text_equal(options->output, "table")) {
+		topology_print(stdout, tree);
+		return EXIT_SUCCESS;
+	}
+
+	json_auto_t *document = topology_document(tree);
+
+	return output_document(options->output, document);
 }

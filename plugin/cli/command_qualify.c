@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "plugin/cli/commands.h"
 #include "plugin/cli/output.h"
+#include "plugin/cli/survey.h"
 #include "plugin/daemon/device_plugins.h"
 #include "plugin/kubelet/pod_resources.h"
 #include "plugin/qualify/qualify.h"
@@ -108,6 +109,8 @@ int command_qualify(const struct options *options)
 	qualify_block_signals();
 
 	json_auto_t *foreign = plugin_devices(options);
+	json_auto_t *labels =
+		node_config_needs_labels(config) ? survey_labels_or_warn(options, config) : NULL;
 	const struct qualify_options settings = {
 		options->arguments[0],
 		options->driver_name,
@@ -117,6 +120,7 @@ int command_qualify(const struct options *options)
 		options->cdi_dir,
 		config,
 		foreign,
+		labels,
 	};
 	int rc = qualify(&settings, &result, &err), status = EXIT_SUCCESS;
 

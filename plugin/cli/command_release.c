@@ -83,6 +83,8 @@ static int purge(const struct options *options)
 		.cdi_dir = options->cdi_dir,
 		.state_dir = options->state_dir,
 		.hook_dir = options->hook_dir,
+		.node = options->node_name,
+		.kubeconfig = options->kubeconfig,
 		.force = options->force,
 	};
 	struct error err;

@@ -13,6 +13,7 @@ int command_run(const struct options *options)
 		.driver_name = options->driver_name,
 		.pod_uid = options->pod_uid,
 		.http_address = options->http_address,
+		.registration_wait = options->registration_wait,
 		.sysfs_root = options->sysfs_root,
 		.dev_root = options->dev_root,
 		.kubelet_dir = options->kubelet_dir,

@@ -14,7 +14,8 @@ static const struct command {
 	[COMMAND_LIST] = { "[--all] [-o FORMAT]",
 			   "the devices that it would publish; --all adds the others, and why",
 			   .run = command_list },
-	[COMMAND_TOPOLOGY] = { "", "the same as a tree, with GPUs beside them", .run = command_topology },
+	[COMMAND_TOPOLOGY] = { "[-o FORMAT]", "the same as a tree, with GPUs beside them",
+			       .run = command_topology },
 	[COMMAND_CLAIMS] = { "[-o FORMAT]", "prepared claims, their pods, devices and settings",
 			     .run = command_claims },
 	[COMMAND_RELEASE] = { "[--force] UID...|--all|--purge",
@@ -54,14 +55,11 @@ static int find_command(const struct options *options, const struct command **re
 		if (!text_equal(command_names[id], options->command))
 			continue;
 
-		int rc = options_check_command(options, id, err);
-		if (rc < 0)
-			return rc;
 		if (options->argument_count > 0 && !commands[id].takes_arguments)
 			return error_set(err, -EINVAL, "%s does not take \"%s\"", options->command,
 					 options->arguments[0]);
 		*ret = &commands[id];
-		return 0;
+		return options_check_command(options, id, err);
 	}
 	return error_set(err, -EINVAL, "unknown command \"%s\"", options->command);
 }

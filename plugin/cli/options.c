@@ -24,6 +24,7 @@ enum {
 	CHECK = 1 << COMMAND_CHECK,
 	QUALIFY = 1 << COMMAND_QUALIFY,
 	IMPORT = 1 << COMMAND_IMPORT,
+	SCANNING = LIST | TOPOLOGY | CHECK | QUALIFY, /* These find the devices as the daemon does. */
 	EVERY = (1 << COMMAND_COUNT) - 1,
 };
 
@@ -40,33 +41,34 @@ static const struct flag {
 	char letter;
 	bool refused_by_others; /* for a switch */
 } flags[] = {
-	{ "node-name", "NAME", FIELD(node_name), RUN | CHECK, "this node's name (default $NODE_NAME)",
-	  .variable = "NODE_NAME" },
-	{ "kubeconfig", "FILE", FIELD(kubeconfig), RUN, "credentials (default $KUBECONFIG, else in-cluster)",
-	  .variable = "KUBECONFIG" },
-	{ "config", "FILE", FIELD(config), RUN | LIST | TOPOLOGY | CHECK | QUALIFY,
-	  .help = "node config, reloaded when it changes" },
+	{ "node-name", "NAME", FIELD(node_name), RUN | SCANNING | RELEASE,
+	  "this node's name (default $NODE_NAME)", .variable = "NODE_NAME" },
+	{ "kubeconfig", "FILE", FIELD(kubeconfig), RUN | SCANNING | RELEASE,
+	  "credentials (default $KUBECONFIG, else in-cluster)", .variable = "KUBECONFIG" },
+	{ "config", "FILE", FIELD(config), RUN | SCANNING, .help = "node config, reloaded when it changes" },
 	{ "driver-name", "NAME", FIELD(driver_name), EVERY, "the DRA driver's name", .fallback = "nic.dra" },
 	{ "pod-uid", "UID", FIELD(pod_uid), RUN | CHECK,
 	  .help = "the daemon's own pod, so that two can overlap" },
 	{ "http-address", "HOST:PORT", FIELD(http_address), RUN,
 	  .help = "serve /metrics, /healthz and /readyz" },
+	{ "registration-wait", "SECONDS", FIELD(registration_wait), RUN,
+	  "how long a node's first slices wait for the kubelet", .fallback = "3" },
 	{ "log-level", "debug|info|warn|error", FIELD(log_level), EVERY, "what to log", .fallback = "info" },
 	{ "log-format", "text|json", FIELD(log_format), EVERY, "how to log", .fallback = "text" },
-	{ "sysfs-root", "DIR", FIELD(sysfs_root), RUN | LIST | TOPOLOGY | RELEASE | CHECK | QUALIFY,
-	  "where sysfs is", .fallback = "/sys" },
+	{ "sysfs-root", "DIR", FIELD(sysfs_root), RUN | SCANNING | RELEASE, "where sysfs is",
+	  .fallback = "/sys" },
 	{ "dev-root", "DIR", FIELD(dev_root), RUN | QUALIFY, "where device nodes are", .fallback = "/dev" },
 	{ "kubelet-dir", "DIR", FIELD(kubelet_dir), EVERY & ~IMPORT, "the kubelet's root",
 	  .fallback = "/var/lib/kubelet" },
-	{ "cdi-dir", "DIR", FIELD(cdi_dir), RUN | LIST | TOPOLOGY | RELEASE | CHECK | QUALIFY,
-	  "where CDI specs go", .fallback = "/var/run/cdi" },
-	{ "state-dir", "DIR", FIELD(state_dir), RUN | LIST | TOPOLOGY | CLAIMS | RELEASE | QUALIFY,
+	{ "cdi-dir", "DIR", FIELD(cdi_dir), RUN | SCANNING | RELEASE, "where CDI specs go",
+	  .fallback = "/var/run/cdi" },
+	{ "state-dir", "DIR", FIELD(state_dir), RUN | SCANNING | CLAIMS | RELEASE,
 	  .help = "claim records (default <kubelet-dir>/plugins/<driver>/state)" },
 	{ "hook-dir", "DIR", FIELD(hook_dir), RUN | RELEASE | CHECK,
 	  .help = "nicdra-hook goes here (default <kubelet-dir>/plugins/<driver>/bin)" },
 	{ "devinfo-dir", "DIR", FIELD(devinfo_dir), RUN, "files for Multus",
 	  .fallback = "/var/run/k8s.cni.cncf.io/devinfo" },
-	{ "output", "table|json|yaml", FIELD(output), LIST | CLAIMS | CHECK | QUALIFY, "the format; also -o",
+	{ "output", "table|json|yaml", FIELD(output), SCANNING | CLAIMS, "the format; also -o",
 	  .fallback = "table", .letter = 'o' },
 	{ "resource-prefix", "DOMAIN", FIELD(resource_prefix), IMPORT,
 	  .help = "the device plugin's flag of that name" },
@@ -86,6 +88,7 @@ static const struct flag {
 };
 
 enum { FIRST_FLAG = 256 }; /* past every letter */
+_Static_assert(ARRAY_SIZE(flags) <= 64, "struct options has a bit for each");
 
 static void *field_of(const struct options *options, const struct flag *flag)
 {
@@ -137,6 +140,7 @@ static int read_arguments(int argc, char **argv, struct options *options, struct
 
 		if (!flag)
 			return refuse_argument(found, argv[optind - 1], err);
+		options->given |= 1ULL << (flag - flags);
 		if (flag->value)
 			set(field_of(options, flag), optarg);
 		else
@@ -236,11 +240,21 @@ static bool takes(enum command_id command, const struct flag *flag)
 
 int options_check_command(const struct options *options, enum command_id command, struct error *err)
 {
+	AUTO_FREE char *ignored = NULL;
+	int count = 0;
+
 	for (const struct flag *flag = flags; flag < flags + ARRAY_SIZE(flags); flag++) {
-		if (flag->refused_by_others && !takes(command, flag) && *(bool *)field_of(options, flag))
+		if (takes(command, flag) || !(options->given & 1ULL << (flag - flags)))
+			continue;
+		if (flag->refused_by_others)
 			return error_set(err, -EINVAL, "%s does not take --%s", command_names[command],
 					 flag->name);
+		text_append(&ignored, ", ", "--%s", flag->name);
+		count++;
 	}
+	if (ignored)
+		fprintf(stderr, "nicdra: warning: %s %s not apply to %s, and %s ignored\n", ignored,
+			count > 1 ? "do" : "does", command_names[command], count > 1 ? "are" : "is");
 	return 0;
 }
 

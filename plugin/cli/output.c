@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "plugin/cli/commands.h"
 #include "plugin/config/yaml.h"
@@ -52,4 +53,16 @@ int output_document(const char *format, const json_t *value)
 	json_dumpf(value, stdout, JSON_INDENT(2));
 	putchar('\n');
 	return EXIT_SUCCESS; /* main() checks the stream */
+}
+
+json_t *output_device(const struct device *device)
+{
+	json_t *entry = json_pack("{ss sb}", "name", device->name, "published", !device->withheld);
+
+	json_set_text(entry, "reason", device->withheld);
+	json_set_text(entry, "unhealthy", device->unhealthy);
+	if (device->cordoned && !device->withheld)
+		json_object_set_new(entry, "cordoned", json_true());
+	json_object_set_new(entry, "attributes", device_attributes_json(device));
+	return entry;
 }

@@ -17,6 +17,7 @@
 #include "plugin/claims/record_watch.h"
 #include "plugin/claims/release.h"
 #include "plugin/claims/trials.h"
+#include "plugin/daemon/config_warnings.h"
 #include "plugin/daemon/daemon.h"
 #include "plugin/daemon/hook_install.h"
 #include "plugin/daemon/http.h"
@@ -28,6 +29,7 @@
 #define STOP_GRACE 5000
 #define GUID_WAIT 10000
 #define TRIAL_POLL 250
+#define REGISTRATION_WAIT_MAX 3600
 
 static const struct metric call_time = {
 	"nicdra_call_duration_seconds", "histogram", "Time to prepare or unprepare one claim.", { "call" }
@@ -68,6 +70,7 @@ static void on_registered(void *context)
 	struct daemon *daemon = context;
 
 	daemon->registered = true;
+	publisher_set_registered(daemon->publisher);
 	/* A kubelet that has just started may have other device plugins, and may have forgotten claims. */
 	background_task_request(daemon->device_plugins, 0);
 	claims_sweep_soon(daemon->claims);
@@ -194,6 +197,7 @@ static int configure(struct daemon *daemon, struct error *err)
 {
 	const struct daemon_options *options = daemon->options;
 	const struct kubelet_options kubelet = kubelet_options(daemon);
+	long long seconds;
 
 	if (!options->node_name)
 		return error_set(err, -EINVAL,
@@ -205,6 +209,11 @@ static int configure(struct daemon *daemon, struct error *err)
 	if (options->http_address &&
 	    http_parse_address(options->http_address, &daemon->http_address, err) < 0)
 		return -EINVAL;
+	if (text_to_int(options->registration_wait ?: "", 10, 0, REGISTRATION_WAIT_MAX, &seconds) < 0)
+		return error_set(err, -EINVAL,
+				 "--registration-wait is \"%.80s\", but must be 0 to %d seconds",
+				 options->registration_wait ?: "", REGISTRATION_WAIT_MAX);
+	daemon->registration_wait = seconds * 1000;
 
 	int rc = kubelet_check_options(&kubelet, err);
 	rc = rc ?: node_config_load(options->config, &daemon->config, err);
@@ -281,6 +290,7 @@ static int start_services(struct daemon *daemon, struct error *err)
 		.driver = options->driver_name,
 		.node = options->node_name,
 		.state_dir = options->state_dir,
+		.registration_wait = daemon->registration_wait,
 		.context = daemon,
 		.labels_changed = on_labels,
 		.took_lock = on_took_lock,
@@ -377,6 +387,7 @@ int daemon_run(struct daemon *daemon, struct error *err)
 	if (rc < 0)
 		return rc;
 
+	config_warnings_log(daemon->config);
 	log_info("nicdra %s is running as driver %s on node %s", NICDRA_VERSION, options->driver_name,
 		 options->node_name);
 	return daemon_loop(daemon, err);

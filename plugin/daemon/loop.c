@@ -15,6 +15,7 @@
 #include "base/thread.h"
 #include "plugin/apiserver/publisher.h"
 #include "plugin/claims/record_watch.h"
+#include "plugin/daemon/config_warnings.h"
 #include "plugin/daemon/daemon.h"
 #include "plugin/kubelet/plugin.h"
 
@@ -143,6 +144,7 @@ static void reload_config(struct loop *loop)
 		return;
 
 	log_info("reloaded the config from %s", daemon->options->config);
+	config_warnings_log(config);
 	loop->config_error.text[0] = '\0';
 	daemon->config_refused = false;
 	inventory_set_config(daemon->inventory, config);

@@ -1,4 +1,4 @@
-"""--help says which commands take each flag, and the others ignore it."""
+"""--help says which commands take each flag, and the others ignore it with a warning."""
 
 import re
 
@@ -10,12 +10,12 @@ from lab.util import ROOT, run
 # The files of plugin/cli that read each command's options.
 SOURCES = {
     "run": ["command_run.c"],
-    "list": ["command_list.c"],
-    "topology": ["command_list.c"],
+    "list": ["command_list.c", "survey.c"],
+    "topology": ["command_list.c", "survey.c"],
     "claims": ["command_claims.c"],
     "release": ["command_release.c"],
-    "check": ["command_check.c", "check_node.c"],
-    "qualify": ["command_qualify.c"],
+    "check": ["command_check.c", "check_node.c", "survey.c"],
+    "qualify": ["command_qualify.c", "survey.c"],
     "import": ["command_import.c"],
 }
 
@@ -40,7 +40,7 @@ def test_help_names_the_flags_that_a_command_reads(flags, command):
     if read & {"state-dir", "hook-dir"}:  # Their defaults are made from these.
         read |= {"kubelet-dir", "driver-name"}
     if command == "topology":  # It shares a file with list.
-        read -= {"all", "output"}
+        read -= {"all"}
     assert {name for name, (_, commands) in flags.items() if command in commands} == read
 
 
@@ -52,7 +52,15 @@ def test_a_command_ignores_the_flags_of_others(flags, tmp_path):
     ]
     assert {"--force", "--node-name=NAME", "--resource-api=v1"} < set(others)
     done = run(NICDRA, "claims", "-o", "json", "--state-dir", tmp_path, *others)
-    assert (done.stdout, done.stderr) == ("[]\n", "")
+    names = ", ".join(each.split("=")[0] for each in others)
+    warning = f"nicdra: warning: {names} do not apply to claims, and are ignored\n"
+    assert (done.stdout, done.stderr) == ("[]\n", warning)
+
+
+def test_only_the_command_line_draws_a_warning(tmp_path):
+    words = ["env", "NICDRA_POD_UID=a", NICDRA, "claims", "--state-dir", tmp_path]
+    assert run(*words).stderr == ""
+    assert "--force does not apply to claims, and is ignored" in run(*words, "--force").stderr
 
 
 @pytest.mark.parametrize(

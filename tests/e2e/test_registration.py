@@ -29,6 +29,35 @@ def test_get_info_names_the_driver_and_its_socket(daemon, plugin):
     assert accepts(daemon.socket)
 
 
+def test_a_nodes_first_slices_follow_the_registration(daemon, plugin, kube, hardware):
+    daemon.flags |= {"registration-wait": 3600, "log-level": "debug"}
+    daemon.start()
+    daemon.wait_log("first slices wait for the kubelet")
+    assert slices.slices(kube) == []
+    plugin.notify(True)
+    slices.wait_published(kube, (vf.name for vf in hardware.vfs))
+
+    daemon.kill()  # A restart has slices, and does not wait.
+    hardware.remove_nic(hardware.vfs[-1])
+    daemon.start()
+    slices.wait_published(kube, (vf.name for vf in hardware.vfs))
+
+
+def test_the_first_slices_come_without_a_kubelet_too(daemon, kube, hardware):
+    daemon.env.clear()
+    daemon.start()
+    slices.wait_published(kube, (vf.name for vf in hardware.vfs))
+    refusal = daemon.command("run", "--registration-wait=soon", check=False)
+    assert (refusal.returncode, "must be 0 to 3600 seconds" in refusal.stderr) == (2, True)
+
+
+def test_the_kubelet_registers_a_new_node_before_its_slices_appear(daemon, node, kube, hardware):
+    daemon.flags["registration-wait"] = 3600
+    daemon.start()
+    daemon.wait_log("published ")
+    assert daemon.log().index("registered with the kubelet") < daemon.log().index("published ")
+
+
 def test_a_refused_registration_is_logged(daemon, plugin):
     daemon.start()
     plugin.notify(False, "no such plugin type")

@@ -60,7 +60,8 @@ class Daemon(Service):
             "cdi-dir": self.cdi_dir,
             "devinfo-dir": self.devinfo_dir,
         }
-        self.env: dict[str, str] = {}
+        # Where no kubelet will register it, its first slices need not wait for one.
+        self.env: dict[str, str] = {} if on_node else {"NICDRA_REGISTRATION_WAIT": "0"}
         self.wrapper: Sequence[Arg] = ()
         self.program = NICDRA
         self._config_versions = itertools.count()

@@ -58,28 +58,6 @@ def bond_of(pod, name="bond0"):
     return pod.links()[name]["linkinfo"]["info_data"]
 
 
-def rules(pod):
-    return [rule for family in ("-4", "-6") for rule in pod.ip(family, "rule")]
-
-
-def picture(pod):
-    """All that the claim gives the pod, with tables named after their links."""
-    links = pod.links()
-    tables = {str(1_000_000 + link["ifindex"]): name for name, link in links.items()}
-    lines = set()
-    for name, link in links.items():
-        data = link.get("linkinfo", {}).get("info_data", {})
-        options = [data.get(key) for key in ("id", "mode", "miimon", "fail_over_mac")]
-        addresses = sorted(each["local"] for each in link["addr_info"] if each["scope"] == "global")
-        stack = link.get("master"), link.get("link")
-        lines.add(str((name, link["mtu"], "UP" in link["flags"], stack, options, addresses)))
-    for entry in rules(pod) + pod.ip("route", "show", "table", "all"):
-        if entry.get("type", "unicast") == "unicast" and entry.get("dst") != "fe80::/64":
-            entry["table"] = tables.get(entry["table"], entry["table"])
-            lines.add(json.dumps(entry | {"flags": []}, sort_keys=True))
-    return lines
-
-
 @pytest.mark.quick
 def test_a_bond_of_two_pfs_vfs_keeps_passing_traffic_when_one_pf_goes_down(
     daemon, guest, hardware, claims, plugin, sandbox, far
@@ -87,7 +65,7 @@ def test_a_bond_of_two_pfs_vfs_keeps_passing_traffic_when_one_pf_goes_down(
     start(daemon)
     claim = claims.allocated(*PORTS, config=interface(bond={}, vlans=VLANS))
     pod = sandbox()
-    empty = picture(pod)
+    empty = pod.picture()
     with hardware.unchanged():
         ids = plugin.prepare(claim).cdi_ids
         pod.start(ids)
@@ -104,7 +82,7 @@ def test_a_bond_of_two_pfs_vfs_keeps_passing_traffic_when_one_pf_goes_down(
         guest.qemu.set_link("pf0", True)
         hardware.wait_carrier()
         plugin.unprepare(claim)
-    assert picture(pod) == empty
+    assert pod.picture() == empty
 
 
 @pytest.mark.imitate("mlx5", "ice")
@@ -130,7 +108,7 @@ def test_a_bond_fails_over_and_back_with_macs_that_the_pfs_enforce(
 def test_vlans_on_a_plain_link_carry_tagged_traffic(daemon, hardware, prepared, sandbox, far):
     start(daemon)
     pod = sandbox()
-    empty = picture(pod)
+    empty = pod.picture()
     with (
         hardware.unchanged(),
         prepared(FIRST.device, config=interface(vlans=VLANS, mtu=1400)) as ids,
@@ -150,7 +128,7 @@ def test_vlans_on_a_plain_link_carry_tagged_traffic(daemon, hardware, prepared, 
         far.batch(["address flush dev v200", "address add 198.18.0.2/24 dev v100"])
         far.sh("ip link delete v200")
         pod.sh(no_answer("198.18.0.2"))
-    assert picture(pod) == empty
+    assert pod.picture() == empty
 
 
 DAMAGE = [
@@ -171,18 +149,18 @@ DAMAGE = [
 def test_a_start_mends_the_bond_and_its_vlans(nics, daemon, hardware, prepared, sandbox, far):
     start(daemon)
     pod = sandbox()
-    empty = picture(pod)
+    empty = pod.picture()
     config = interface(bond={"miimon": 50}, vlans=VLANS, mtu=1400)
     with hardware.unchanged(), prepared(*PORTS, config=config) as ids:
         pod.start(ids)
-        whole, index = picture(pod), pod.links()["bond0"]["ifindex"]
+        whole, index = pod.picture(), pod.links()["bond0"]["ifindex"]
         pod.start(ids)
         assert pod.links()["bond0"]["ifindex"] == index
         for damage in DAMAGE:
             pod.sh(damage)
-            assert picture(pod) != whole, damage
+            assert pod.picture() != whole, damage
             pod.start(ids)
-            assert picture(pod) == whole, damage
+            assert pod.picture() == whole, damage
         reach_all(pod)
 
         # A driver's restart takes a port from the pod, and leaves a new link on the host.
@@ -193,9 +171,9 @@ def test_a_start_mends_the_bond_and_its_vlans(nics, daemon, hardware, prepared, 
             except LabError as error:
                 assert "next start gets the new ones" in str(error)
                 pod.start(ids)
-            assert picture(pod) == whole
+            assert pod.picture() == whole
         reach_all(pod)
-    assert picture(pod) == empty
+    assert pod.picture() == empty
 
 
 @pytest.mark.imitate("mlx5")
@@ -306,7 +284,7 @@ def test_a_vrf_holds_the_bond_and_names_are_the_pods(
         }
         pod.sh(ping("203.0.113.9", "-I blue"))
 
-        before, others = picture(pod), (Vf("pf0", 1).device, Vf("pf1", 1).device)
+        before, others = pod.picture(), (Vf("pf0", 1).device, Vf("pf1", 1).device)
         for field, more in [
             ("interface.bond.name", {"bond": {}}),
             (
@@ -319,9 +297,30 @@ def test_a_vrf_holds_the_bond_and_names_are_the_pods(
                 pytest.raises(LabError, match=f"already has a link named .* another {field}"),
             ):
                 pod.start(rival)
-        assert picture(pod) == before
+        assert pod.picture() == before
 
     tagged = claims.allocated(
         FIRST.device, config=interface(vlans=VLANS), class_config={"vf": {"vlan": 7}}
     )
     assert "interface.vlans: its PF puts all the VF's packets in VLAN 7" in plugin.refusal(tagged)
+
+
+@pytest.mark.imitate("mlx5")
+def test_a_kernel_without_the_modules_is_named_before_anything_moves(
+    nics, daemon, guest, hardware, prepared, sandbox
+):
+    start(daemon)
+    helper = guest.sh("cat /proc/sys/kernel/modprobe")
+    guest.sh("modprobe -r -a bonding 8021q; echo /bin/false >/proc/sys/kernel/modprobe")
+    try:
+        for devices, fields, cause in [
+            (PORTS, {"bond": {}}, "interface.bond: .* install its module bonding"),
+            (PORTS[:1], {"vlans": VLANS}, "interface.vlans: .* install its module 8021q"),
+        ]:
+            with hardware.unchanged(), prepared(*devices, config=interface(**fields)) as ids:
+                pod = sandbox()
+                with pytest.raises(LabError, match=cause):
+                    pod.start(ids)
+                assert guest.ip("netns", "list-id") == []  # A move would have given the pod one.
+    finally:
+        guest.sh(f"echo {helper} >/proc/sys/kernel/modprobe")

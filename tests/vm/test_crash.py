@@ -121,6 +121,35 @@ def test_a_fault_at_any_step_leaves_a_vf_on_one_driver_or_the_other(
     assert any("unbind" in step for step in steps)
 
 
+class BondSweep(GuestSweep):
+    def check_pod(self):
+        links = self.pod.links()
+        assert links["net1"]["master"] == links["net2"]["master"] == "bond0"
+        assert self.pod.addresses("bond0") == ["192.0.2.1/24"]
+        assert self.pod.addresses("bond0.100") == ["198.51.100.1/24"]
+
+    def host_state(self):
+        return super().host_state() | self.pod_state()  # The pod outlasts the claim.
+
+    def pod_state(self):
+        return self.pod.picture()
+
+
+@pytest.mark.imitate("mlx5")
+@pytest.mark.parametrize("phase", ["attach", "unprepare"])
+def test_a_fault_at_any_step_leaves_a_bond_whole_or_undone(
+    nics, daemon, guest, plugin, claims, hardware, sandbox, phase
+):
+    ports = Vf("pf0", 1), Vf("pf1", 0)
+    nics.give_guids(*ports)  # Without one, each prepare would bind the driver anew.
+    vlans = [{"id": 100, "addresses": ["198.51.100.1/24"]}]
+    interface = {"name": "net1", "bond": {}, "addresses": ["192.0.2.1/24"], "vlans": vlans}
+    claim = claims.allocated(*(vf.device for vf in ports), class_config={"interface": interface})
+    rival = claims.allocated(ports[1].device)
+    steps = BondSweep(guest, sandbox(), hardware, daemon, plugin, claim, rival).run(phase)
+    assert any("netlink" in step for step in steps)
+
+
 class VfSweep(GuestSweep):
     """Of a claim that leaves the VF's link on the host."""
 

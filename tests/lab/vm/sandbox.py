@@ -20,6 +20,8 @@ SYSTEM_MOUNTS = [
         for path in ("/usr", "/lib", "/lib64", "/etc")
     ),
 ]
+PICTURE = "address show\nroute show table all\nrule show\n"
+TABLE_BASE = 1_000_000  # plus a link's index
 _numbers = itertools.count()
 
 
@@ -83,3 +85,21 @@ class GuestSandbox(NewGuestNetns):
     def description(self, cdi_ids: Iterable[str]) -> Json:
         """Start a container with one device, and return the device.json that it sees."""
         return json.loads(self.start(cdi_ids, "cat /run/nicdra/*/*/device.json"))
+
+    def picture(self) -> set[str]:
+        """Return the links, routes and rules as lines that do not depend on the links' indexes."""
+        text = self.sh("ip -json -details -batch - <<END\n" + PICTURE + "END\nip -json -6 rule")
+        links, *tables = map(json.loads, text.splitlines())
+        names = {str(TABLE_BASE + link["ifindex"]): link["ifname"] for link in links}
+        lines = set()
+        for link in links:
+            data = link.get("linkinfo", {}).get("info_data", {})
+            options = [data.get(key) for key in ("id", "mode", "miimon", "fail_over_mac")]
+            stack = [link.get(key) for key in ("ifname", "mtu", "master", "link")]
+            own = sorted(each["local"] for each in link["addr_info"] if each["scope"] == "global")
+            lines.add(str((stack, "UP" in link["flags"], options, own)))
+        for entry in itertools.chain(*tables):
+            if entry.get("type", "unicast") == "unicast" and entry.get("dst") != "fe80::/64":
+                table = names.get(entry.get("table"), entry.get("table"))
+                lines.add(json.dumps(entry | {"table": table, "flags": []}, sort_keys=True))
+        return lines

@@ -144,8 +144,11 @@ static void describe(const struct claimed_nic *nic, const struct sysfs_device *d
 		describe_pools(nic->settings, ret);
 	ret->addresses = ret->addresses ?: json_deep_copy(state->seen.addresses);
 	if (rdma->count && rdma->devices->location != RDMA_NAME_TAKEN && !nic->mode->binds_vfio) {
-		ret->rdma_device = xstrdup(rdma->devices->entry.name);
-		ret->rdma_port = rdma->devices->entry.port;
+		struct rdma_choice choice = nic_rdma_choose(rdma);
+
+		ret->rdma_device = xstrdup(choice.found->entry.name);
+		ret->rdma_port = choice.port;
+		ret->rdma_ports = choice.ports;
 	}
 }
 

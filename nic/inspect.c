@@ -127,7 +127,7 @@ static int inspect_link(const struct claimed_nic *nic, const struct sysfs_device
 	if (rc < 0)
 		return rc == -EAGAIN ? -EINPROGRESS : rc;
 	nic_original_read_link(original);
-	original->port = device->netdev_count > 1 ? device->netdevs[0].port : -1;
+	original->port = nic_link_port(nic, device);
 	/* Only where it is the device's own name on its bus: that of a virtio device, for one, can change. */
 	if (*link.parent_device && text_ends_with(device->id, link.parent_device))
 		original->parent_device = xstrdup(link.parent_device);

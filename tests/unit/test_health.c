@@ -359,6 +359,7 @@ static void what_cannot_move_is_published_for_uses_without_a_move(void **state)
 	assert_non_null(vf(rig)->listed->withheld);
 	configure(rig, VF_GROUP "defaults: {attach: none}}]");
 	assert_null(vf(rig)->listed->withheld);
+	tree_link(rig->root, VF_PATH "/iommu_group", "../iommu_groups/7");
 	configure(rig, VF_GROUP "defaults: {attach: vfio}}]");
 	assert_null(vf(rig)->listed->withheld);
 	configure(rig, VF_GROUP "resourceName: a.b/c, defaults: {attach: cni}}]");

@@ -132,6 +132,18 @@ static void add_list(json_t *variables, const struct list_kind *kind, const char
 	}
 }
 
+/* items are texts, or routes, of which the destinations are meant. */
+static void add_joined(json_t *variables, const char *stem, const char *suffix, const json_t *items)
+{
+	AUTO_FREE char *list = NULL;
+	const json_t *item;
+	size_t i;
+
+	json_array_foreach(items, i, item)
+		text_append(&list, ",", "%s", json_text_at(item, "destination") ?: json_string_value(item) ?: "");
+	add(variables, stem, suffix, list);
+}
+
 char *variables_stem(const struct record *record, const struct record_device *device)
 {
 	return as_variable(xasprintf("NICDRA_%s_%s", record->alias, device->key), "-.");
@@ -190,6 +202,11 @@ json_t *variables_for(const struct record *record, const struct claim_descriptio
 		AUTO_FREE char *suffix = xasprintf("_VLAN_%lld_IFNAME", json_int_at(vlan, "id", 0));
 
 		add(variables, stem, suffix, json_text_at(vlan, "ifName"));
+	}
+	if (device->settings.attach == ATTACH_VFIO) {
+		add_joined(variables, stem, "_ADDRESSES", own->addresses);
+		add_joined(variables, stem, "_GATEWAYS", own->gateways);
+		add_joined(variables, stem, "_ROUTES", own->routes);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(list_kinds); i++) {
 		AUTO_FREE char *name = list_name(&list_kinds[i], record, device, own);

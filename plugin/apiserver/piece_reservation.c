@@ -172,7 +172,8 @@ static bool is_own(const struct piece_client *client, const json_t *object)
 }
 
 /* The answer to an earlier try may have been lost, or a second daemon of the node have been quicker. */
-static int find_own(const struct piece_client *client, const struct ip *piece, json_t **ret, struct error *err)
+static int find_own(const struct piece_client *client, const struct ip *piece, json_t **ret,
+		    struct error *err)
 {
 	json_auto_t *object = NULL;
 	int rc = call(client, "GET", name_of(piece).text, NULL, &object, err);
@@ -188,10 +189,11 @@ int api_piece_ask(const struct piece_client *client, const struct piece_terms *t
 		  struct error *err)
 {
 	AUTO_FREE char *label = node_label_value(client->node);
-	json_auto_t *body = json_pack("{ss ss s{ss s{ss ss}} s{s{ss ss}}}", "apiVersion", "networking.k8s.io/v1",
-				      "kind", "IPAddress", "metadata", "name", name_of(&terms->piece).text,
-				      "labels", DRIVER_LABEL, client->driver, NODE_LABEL, label, "spec",
-				      "parentRef", "resource", "nodes", "name", client->node);
+	json_auto_t *body =
+		json_pack("{ss ss s{ss s{ss ss}} s{s{ss ss}}}", "apiVersion", "networking.k8s.io/v1", "kind",
+			  "IPAddress", "metadata", "name", name_of(&terms->piece).text, "labels",
+			  DRIVER_LABEL, client->driver, NODE_LABEL, label, "spec", "parentRef", "resource",
+			  "nodes", "name", client->node);
 	const struct api_request request = { "POST", COLLECTION, .body = body, .deadline = client->deadline };
 
 	describe(client, terms, ASKED_LABEL, body);
@@ -202,8 +204,8 @@ int api_piece_ask(const struct piece_client *client, const struct piece_terms *t
 	return rc < 0 ? error_wrap(err, rc, "reserve %s", ip_cidr(&terms->piece).text) : 0;
 }
 
-int api_piece_confirm(const struct piece_client *client, const struct piece_terms *terms, const json_t *object,
-		      struct error *err)
+int api_piece_confirm(const struct piece_client *client, const struct piece_terms *terms,
+		      const json_t *object, struct error *err)
 {
 	json_auto_t *body = json_deep_copy(object);
 

@@ -1,9 +1,9 @@
 /* IPAddress objects as the cluster-wide record of which node has which piece of a perNode pool.
  *
- * The name is a hash of the piece inside 100:0:0:1::/64, which no link has, so it is never a pod's address and
- * the server refuses a second object for one piece. Names cannot keep apart pieces of different lengths. So an
- * object is first only asked for, and confirmed once a later list shows nothing in its way: of two rivals, at
- * least one sees the other.
+ * The name is a hash of the piece inside 100:0:0:1::/64, which no link has, so it is never a pod's address
+ * and the server refuses a second object for one piece. Names cannot keep apart pieces of different lengths.
+ * So an object is first only asked for, and confirmed once a later list shows nothing in its way: of two
+ * rivals, at least one sees the other.
  *
  * The Node owns the object, and so does a Namespace that never goes. Deleting the Node therefore only takes
  * its reference off, which is what lets another node delete the object under the admission policy. */
@@ -53,8 +53,8 @@ struct piece_terms {
 int api_piece_ask(const struct piece_client *client, const struct piece_terms *terms, json_t **ret,
 		  struct error *err);
 /* Writes nothing if the object is confirmed and up to date. -ESTALE: it has changed or gone since. */
-int api_piece_confirm(const struct piece_client *client, const struct piece_terms *terms, const json_t *object,
-		      struct error *err);
+int api_piece_confirm(const struct piece_client *client, const struct piece_terms *terms,
+		      const json_t *object, struct error *err);
 
 /* Succeeds if the object is gone. -ESTALE: it has changed since it was read, and stays. */
 int api_piece_release(const struct piece_client *client, const json_t *object, struct error *err);
@@ -65,7 +65,8 @@ int api_pieces_release_all(const struct piece_client *client, struct error *err)
 /* One GET. Returns 1 if this node has the piece, confirmed, and 0 if not. */
 int api_piece_is_held(const struct piece_client *client, const struct ip *piece, struct error *err);
 
-/* Adds this node's pieces and addresses to a watcher. The functions below read the objects that it reports. */
+/* Adds this node's pieces and addresses to a watcher. The functions below read the objects that it reports.
+ */
 int api_holdings_watch(const struct piece_client *client, struct watcher *watcher,
 		       void (*on_event)(void *context, const json_t *object, bool deleted), void *context,
 		       struct error *err);

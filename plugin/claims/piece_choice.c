@@ -120,7 +120,8 @@ static void obstacles_clear(struct obstacles *obstacles)
 
 static void avoid(struct obstacles *obstacles, const struct ip *network)
 {
-	*APPEND(obstacles->items, obstacles->count) = (struct ip_span){ ip_network(network), ip_last(network) };
+	*APPEND(obstacles->items, obstacles->count) =
+		(struct ip_span){ ip_network(network), ip_last(network) };
 }
 
 /* After ip_spans_merge(). */
@@ -159,7 +160,8 @@ int piece_check_free(const struct piece_scene *scene, const struct ip *piece, bo
 	for (size_t i = 0; i < scene->others.count && !(rival && rival->object); i++) {
 		const struct holding *other = &scene->others.items[i];
 
-		if (networks_overlap(&other->ip, piece) && !(reclaim && may_reclaim(scene, &addresses, other)))
+		if (networks_overlap(&other->ip, piece) &&
+		    !(reclaim && may_reclaim(scene, &addresses, other)))
 			rival = other;
 	}
 	if (rival && !rival->object)
@@ -263,7 +265,7 @@ int piece_choose(const struct piece_scene *scene, const struct address_pool *poo
 	if (idle.count <= LEFT_BEHIND_MAX && search.count < SPREAD)
 		gather(&search, pool->first, &start);
 
-	bool reclaims = search.count == 0;
+	bool reclaims = search.count == 0 && idle.items;
 	search.idle = NULL;
 	for (size_t i = 0; reclaims && i < idle.count; i++)
 		gather(&search, idle.items[i].first, &idle.items[i].last);

@@ -37,9 +37,10 @@ bool piece_is_left_behind(const struct piece_scene *scene, const struct holding 
 
 /* -EADDRNOTAVAIL, and says whose, if another node has any part of the piece. With reclaim, pieces that were
  * left behind and have no address in use do not count. */
-int piece_check_free(const struct piece_scene *scene, const struct ip *piece, bool reclaim, struct error *err);
+int piece_check_free(const struct piece_scene *scene, const struct ip *piece, bool reclaim,
+		     struct error *err);
 
-/* A piece that nobody has or is assigned, or failing that one that was left behind. Nodes spread out, and each
- * attempt of one node tries elsewhere. -EADDRNOTAVAIL: there is none. */
+/* A piece that nobody has or is assigned, or failing that one that was left behind. Nodes spread out, and
+ * each attempt of one node tries elsewhere. -EADDRNOTAVAIL: there is none. */
 int piece_choose(const struct piece_scene *scene, const struct address_pool *pool, unsigned attempt,
 		 struct ip *ret, struct error *err);

@@ -9,7 +9,7 @@
 #include "plugin/claims/address_markers.h"
 #include "plugin/claims/piece_choice.h"
 
-#define PASSES 12         /* each of which lists what the other nodes hold */
+#define PASSES 12        /* each of which lists what the other nodes hold */
 #define TRIES_PER_PASS 6 /* After so many collisions, other nodes have overtaken the list. */
 
 struct piece_goal {
@@ -128,8 +128,8 @@ static bool is_kept(const struct piece_round *round, const struct holding *holdi
 	return false;
 }
 
-/* A piece goes by its addresses, so a pool that is renamed keeps its pieces. Of several, the node keeps the one
- * that it has been drawing from, which is the newest. */
+/* A piece goes by its addresses, so a pool that is renamed keeps its pieces. Of several, the node keeps the
+ * one that it has been drawing from, which is the newest. */
 static void adopt(struct piece_round *round, struct piece_goal *goal)
 {
 	const struct address_pool *pool = goal->outcome->pool;
@@ -169,9 +169,10 @@ static void set_goal(struct piece_round *round, struct piece_goal *goal)
 	const char *name = outcome->pool->name, *node = round->scene.node;
 	const json_t *terms = round->result->terms;
 	int rc = json_object_get(json_at(terms, "selected"), name)
-			 ? piece_assigned(outcome->pool, node,
-					  json_string_value(json_object_get(json_at(terms, "annotations"), name)),
-					  &outcome->piece, &outcome->err)
+			 ? piece_assigned(
+				   outcome->pool, node,
+				   json_string_value(json_object_get(json_at(terms, "annotations"), name)),
+				   &outcome->piece, &outcome->err)
 			 : error_set(&outcome->err, -EPERM, "its nodeSelector does not select node %s", node);
 
 	goal->assigned = rc > 0;
@@ -202,8 +203,8 @@ static int list_nodes_once(struct piece_round *round, struct error *err)
 	return rc;
 }
 
-/* A mistake in an annotation must not cost the node the piece that the routers know. So it keeps an idle piece
- * until it has the next, unless another node waits for it, as when two trade theirs. */
+/* A mistake in an annotation must not cost the node the piece that the routers know. So it keeps an idle
+ * piece until it has the next, unless another node waits for it, as when two trade theirs. */
 static bool is_fallback(const struct piece_round *round, const struct holding *own)
 {
 	for (size_t i = 0; i < round->result->count; i++) {
@@ -261,7 +262,8 @@ static int reclaim(struct piece_round *round, const struct holding *left, struct
 	return 0;
 }
 
-static bool is_free_for(const struct piece_round *round, const struct address_pool *pool, const struct ip *piece)
+static bool is_free_for(const struct piece_round *round, const struct address_pool *pool,
+			const struct ip *piece)
 {
 	struct error ignored;
 
@@ -279,7 +281,8 @@ static int pick(struct piece_round *round, struct piece_goal *goal, struct error
 	if (goal->assigned) {
 		int rc = piece_check_free(&round->scene, piece, true, err);
 
-		return rc < 0 ? error_wrap(err, rc, "the piece that node %s is assigned", round->scene.node) : 0;
+		return rc < 0 ? error_wrap(err, rc, "the piece that node %s is assigned", round->scene.node)
+			      : 0;
 	}
 	if (last && is_free_for(round, pool, last)) {
 		*piece = *last;
@@ -297,7 +300,8 @@ static int write_piece(struct piece_round *round, struct piece_goal *goal, struc
 {
 	const struct piece_outcome *outcome = goal->outcome;
 	struct address_pool view = address_pool_piece(outcome->pool, &outcome->piece);
-	const struct piece_terms terms = { view.name, outcome->piece, view.has_gateway ? &view.gateway : NULL };
+	const struct piece_terms terms = { view.name, outcome->piece,
+					   view.has_gateway ? &view.gateway : NULL };
 	int rc = round->client.owners ? 0
 				      : api_piece_find_owners(&round->client,
 							      json_text_at(round->result->terms, "uid"), err);
@@ -349,10 +353,12 @@ static int advance(struct piece_round *round, struct piece_goal *goal, struct er
 	if (rc < 0)
 		return rc;
 	json_decref(TAKE(goal->object));
-	rc = list_nodes_once(round, err) ?: -EEXIST;
-	for (int tries = 0; rc == -EEXIST && tries < TRIES_PER_PASS; tries++)
+	rc = list_nodes_once(round, err);
+	for (int tries = 0; rc == 0 && !goal->object && tries < TRIES_PER_PASS; tries++) {
 		rc = ask(round, goal, err);
-	return rc == -EEXIST ? 0 : rc;
+		rc = rc == -EEXIST ? 0 : rc;
+	}
+	return rc;
 }
 
 static bool is_settled(const struct piece_round *round)
@@ -420,7 +426,8 @@ int piece_settle(const struct claims_options *options, struct node_config *confi
 	struct piece_round round = { options,
 				     before,
 				     result,
-				     { options->api, options->host.driver, options->host.node, .deadline = deadline },
+				     { options->api, options->host.driver, options->host.node,
+				       .deadline = deadline },
 				     { .node = options->host.node },
 				     .goals = xcalloc(result->count + 1, sizeof(*round.goals)) };
 

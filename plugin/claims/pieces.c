@@ -130,7 +130,8 @@ static bool was_overtaken(const struct piece_settlement *settlement)
 	return false;
 }
 
-/* The caller has the turn. The config and the Node are read only now, so no round undoes a later one's work. */
+/* The caller has the turn. The config and the Node are read only now, so no round undoes a later one's work.
+ */
 static int settle_once(struct pieces *pieces, msec_t deadline, struct error *err)
 {
 	unsigned number = ++pieces->rounds_begun;
@@ -161,7 +162,8 @@ static int settle(struct pieces *pieces, msec_t deadline, struct error *err)
 
 	while (pthread_mutex_trylock(&pieces->turn) != 0) {
 		if (clock_until(deadline) == 0)
-			return error_set(err, -EAGAIN, "the API server has yet to say which piece is this node's");
+			return error_set(err, -EAGAIN,
+					 "the API server has yet to say which piece is this node's");
 		workers_sleep(clock_backoff(&pause, 5, 100));
 	}
 
@@ -277,7 +279,8 @@ static int run(void *context, struct error *err)
 	}
 
 	bool retries = need == PIECES_MISSING || !pieces->watcher;
-	msec_t pause = retries ? clock_backoff(&pieces->retry_backoff, RETRY_FIRST, RETRY_LIMIT) : SWEEP_PERIOD;
+	msec_t pause =
+		retries ? clock_backoff(&pieces->retry_backoff, RETRY_FIRST, RETRY_LIMIT) : SWEEP_PERIOD;
 
 	if (!retries)
 		pieces->retry_backoff = 0;
@@ -325,7 +328,8 @@ static int settled_piece(struct pieces *pieces, const struct address_pool *pool,
 	return outcome->rc;
 }
 
-int pieces_pool_here(struct pieces *pieces, const struct address_pool *pool, msec_t deadline, struct address_pool *ret, struct error *err)
+int pieces_pool_here(struct pieces *pieces, const struct address_pool *pool, msec_t deadline,
+		     struct address_pool *ret, struct error *err)
 {
 	json_auto_t *node = NULL;
 	struct error unsettled;

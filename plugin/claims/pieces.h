@@ -16,9 +16,11 @@ void pieces_notice_config(struct pieces *pieces, struct node_config *config);
 /* Gives prepare the pool to draw from: for a perNode pool this node's piece, with its own subnet, range and
  * gateway, and otherwise a copy. *ret borrows from the pool. The caller adds the pool's name to an error.
  * -EPERM: the pool is for other nodes. -EADDRNOTAVAIL: no piece is to be had. */
-int pieces_pool_here(struct pieces *pieces, const struct address_pool *pool, msec_t deadline, struct address_pool *ret, struct error *err);
+int pieces_pool_here(struct pieces *pieces, const struct address_pool *pool, msec_t deadline,
+		     struct address_pool *ret, struct error *err);
 
 /* Call this once the record's addresses are reserved. It fails unless the node still has the pieces that they
- * lie in. A node that takes a piece looks for reserved addresses afterwards, so one of the two sees the other. */
+ * lie in. A node that takes a piece looks for reserved addresses afterwards, so one of the two sees the
+ * other. */
 int pieces_confirm(struct pieces *pieces, const struct node_config *config, const struct record *record,
 		   msec_t deadline, struct error *err);

@@ -8,7 +8,7 @@
 struct purge {
 	const char *driver, *sysfs_root, *kubelet_dir, *cdi_dir, *state_dir, *hook_dir;
 	const char *node, *kubeconfig; /* Either may be NULL. */
-	bool force; /* Leave a PF that cannot be put back. */
+	bool force;                    /* Leave a PF that cannot be put back. */
 };
 
 /* Puts the PFs back as the daemons found them, and then removes nicdra's files. Changes nothing while a

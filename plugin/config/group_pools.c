@@ -21,8 +21,8 @@ static const json_t *find_pool(const json_t *pools, const char *name)
 	return NULL;
 }
 
-static int check_names(const struct config_node *at, const char *key, const json_t *names, const json_t *pools,
-		       struct error *err)
+static int check_names(const struct config_node *at, const char *key, const json_t *names,
+		       const json_t *pools, struct error *err)
 {
 	const char *name;
 
@@ -73,9 +73,9 @@ static int check_pool(const struct group_pools *all, const struct config_node *l
 		return member_fail(all->interface, "mtu", err, "the pool is IPv6, which needs at least %d",
 				   MTU_MIN_IPV6);
 	if (family == AF_INET && link == all->interface && json_true_at(interface, "dhcp"))
-		return member_fail(link, "dhcp", err,
-				   "gives the link its IPv4 address, and so does pool %s; keep one of the two",
-				   name);
+		return member_fail(
+			link, "dhcp", err,
+			"gives the link its IPv4 address, and so does pool %s; keep one of the two", name);
 	if (json_at(pool, "perNode") && json_true_at(interface, "byOrdinal"))
 		return member_fail(all->interface, "byOrdinal", err,
 				   "gives a pod one address on any node, and pool %s is perNode", name);
@@ -117,7 +117,8 @@ static int check_link(const struct group_pools *all, const struct config_node *a
 		struct config_node item = config_node_item(&routes, index);
 		int family = family_of(route, "destination");
 
-		if (text_equal(json_text_at(route, "gateway"), "pool") && !has_gateway(all->pools, names, family))
+		if (text_equal(json_text_at(route, "gateway"), "pool") &&
+		    !has_gateway(all->pools, names, family))
 			return member_fail(&item, "gateway", err, "the link has no IPv%d pool with a gateway",
 					   family == AF_INET ? 4 : 6);
 	}
@@ -127,7 +128,8 @@ static int check_link(const struct group_pools *all, const struct config_node *a
 int node_schema_check_group_pools(const struct config_node *at, const json_t *group, const json_t *pools,
 				  struct error *err)
 {
-	struct config_node allow = config_node_member(at, "allow"), defaults = config_node_member(at, "defaults");
+	struct config_node allow = config_node_member(at, "allow"),
+			   defaults = config_node_member(at, "defaults");
 	struct config_node interface = config_node_member(&defaults, "interface");
 	struct config_node vlans = config_node_member(&interface, "vlans");
 	const struct group_pools all = { group, pools, &interface };

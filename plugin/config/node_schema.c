@@ -151,7 +151,8 @@ static int check_names_differ(const struct config_node *at, json_t *list, struct
 
 static int check_config(const struct config_node *at, json_t *config, struct error *err)
 {
-	struct config_node groups = config_node_member(at, "groups"), pools = config_node_member(at, "addressPools");
+	struct config_node groups = config_node_member(at, "groups"),
+			   pools = config_node_member(at, "addressPools");
 	json_t *group;
 	size_t index;
 

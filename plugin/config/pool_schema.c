@@ -61,8 +61,8 @@ static bool is_ipv6_link_local(const struct ip *ip)
 static int check_range(const struct config_node *at, json_t *pool, struct error *err)
 {
 	struct ip subnet = value_ip(json_at(pool, "subnet"));
-	struct ip_span hosts =
-		json_at(pool, "perNode") ? (struct ip_span){ subnet, ip_last(&subnet) } : subnet_hosts(&subnet);
+	struct ip_span hosts = json_at(pool, "perNode") ? (struct ip_span){ subnet, ip_last(&subnet) }
+							: subnet_hosts(&subnet);
 
 	if (!value_is_unicast(&hosts.first) || !value_is_unicast(&hosts.last))
 		return member_fail(at, "subnet", err, "must hold only unicast addresses");
@@ -183,8 +183,8 @@ static int check_pinned(const struct config_node *at, const struct address_pool 
 		if (address_pool_check_piece(pool, &piece, &cause) < 0)
 			return member_fail(&pinned, node, err, "%s", cause.text);
 		if (other)
-			return member_fail(&pinned, node, err, "%s is pinned to %s too; a piece is for one node",
-					   text, other);
+			return member_fail(&pinned, node, err,
+					   "%s is pinned to %s too; a piece is for one node", text, other);
 		json_object_set_new(owners, text, json_string(node));
 	}
 	return 0;
@@ -241,8 +241,9 @@ int node_schema_check_pools(const struct config_node *at, const json_t *rules, s
 static const struct field per_node_fields[] = {
 	{ "prefix", .type = INTEGER(1, 128), .required = true },
 	{ "gatewayIndex", .type = INTEGER(0, UINT32_MAX) },
-	{ "pinned", .type = MAP(TEXT(parse_node_name, "the name of a Node"),
-				TEXT(parse_piece, "a piece of the subnet, such as 192.0.2.6/31"), PINNED_MAX) },
+	{ "pinned",
+	  .type = MAP(TEXT(parse_node_name, "the name of a Node"),
+		      TEXT(parse_piece, "a piece of the subnet, such as 192.0.2.6/31"), PINNED_MAX) },
 	{ 0 },
 };
 
@@ -253,9 +254,10 @@ static const struct field pool_fields[] = {
 	{ "gateway", .type = &value_host_ip },
 	{ "perNode", .type = TYPE(.read = schema_object, .fields = per_node_fields, .never_blank = true) },
 	{ "routes", .type = LIST(&value_subnet, 64) },
-	{ "exclude", .type = LIST(TEXT(parse_exclusion, "an address, a range such as 192.0.2.1-192.0.2.9, or a "
-							"network with no host bits set"),
-				  4096) },
+	{ "exclude",
+	  .type = LIST(TEXT(parse_exclusion, "an address, a range such as 192.0.2.1-192.0.2.9, or a "
+					     "network with no host bits set"),
+		       4096) },
 	{ "namespaces", .type = &node_schema_namespaces },
 	{ "nodeSelector", .type = &selector_of_nodes },
 	{ 0 },

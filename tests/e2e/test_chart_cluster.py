@@ -9,7 +9,7 @@ import pytest
 import requests
 import yaml
 
-from lab import manifests, slices, tools
+from lab import manifests, pieces, slices, tools
 from lab.claims import Request
 from lab.kind.chart import NO_HELM, Release, has_helm, image_archive
 from lab.kube import ApiError, Kube
@@ -424,3 +424,32 @@ def test_policy_allows_all_that_a_daemon_writes(
     assert [each for each in writes if each["responseStatus"]["code"] in (403, 422)] == []
     written = {each["objectRef"]["resource"] for each in writes}
     assert written == {"resourceslices", "resourceclaims", "ipaddresses", "events"}
+
+
+def test_policy_leaves_a_piece_to_its_node_until_that_is_deleted(
+    confined, control_plane, kube, make_daemon, hardware
+):
+    def start(node):
+        control_plane.add_node(node)
+        made = make_daemon(hardware, control_plane.kubeconfig_of(node), node_name=node)
+        made.configure(pieces.per_node("192.0.2.0/28"))
+        return made.start()
+
+    control_plane.start_scheduling()  # for the garbage collector
+    first = start("node-c")
+    piece = pieces.wait_piece(kube, "node-c")
+    [theirs] = pieces.objects(kube)
+    assert ONLY in refusal(confined.delete, "IPAddress", theirs["metadata"]["name"])
+    assert ONLY in refusal(confined.replace, theirs)
+    forged = address("100:0:0:1::1", "node-b")
+    forged["metadata"]["annotations"] = theirs["metadata"]["annotations"]
+    forged["spec"] = theirs["spec"]
+    assert ONLY in refusal(confined.create, forged)
+
+    first.stop()
+    kube.delete("Node", "node-c")
+    heir = start("node-b")
+    pieces.wait_held(kube, {"node-b": [piece]})
+    heir.stop()
+    heir.command("release", "--purge")
+    assert pieces.objects(kube) == []

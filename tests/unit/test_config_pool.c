@@ -47,7 +47,8 @@ static void assert_ip(struct address_text got, const char *expected)
 static void contradictions_are_named(void **state)
 {
 	static const char *const cases[][2] = {
-		{ "addressPools:\n- name: p\n  subnet: 192.0.2.0/24\n  perNode:\n    prefix: 31\n    pinned:\n"
+		{ "addressPools:\n- name: p\n  subnet: 192.0.2.0/24\n  perNode:\n    prefix: 31\n    "
+		  "pinned:\n"
 		  "      a: 192.0.2.6/31\n      b: 192.0.2.6/31",
 		  "f:10: addressPools[0].perNode.pinned.b: 192.0.2.6/31 is pinned to a too" },
 		{ POOL("subnet: '2001:db8::/64', perNode: {prefix: 127, pinned: {a: '2001:db8::2/127', b: "
@@ -74,32 +75,41 @@ static void contradictions_are_named(void **state)
 		{ V4("gateway: 192.0.2.1, perNode: {prefix: 30}"), "gateway: with perNode" },
 		{ V4("routes: [10.0.0.0/8]"), "routes: these lead through the pool's gateway; add gateway" },
 		{ V4("routes: [10.0.0.0/8], perNode: {prefix: 30}"), "add perNode.gatewayIndex" },
-		{ V4("gateway: 192.0.2.1, routes: [10.0.0.0/8, '::/0']"), "routes[1]: ::/0 is not of the family" },
+		{ V4("gateway: 192.0.2.1, routes: [10.0.0.0/8, '::/0']"),
+		  "routes[1]: ::/0 is not of the family" },
 		{ V4("gateway: 192.0.2.1, routes: [10.0.0.0/8, 10.0.0.0/8]"), "twice" },
 		{ V4("exclude: [192.0.2.1, 192.0.3.1]"), "exclude[1]: must lie within the subnet" },
 		{ V4("exclude: 192.0.2.9-192.0.2.1"), "use an address, a range" },
 		{ V4("exclude: 192.0.2.1/30"), "no host bits" },
-		{ V4("exclude: [192.0.2.0/25, 192.0.2.128-192.0.2.254]"), "exclude: leaves the pool no address" },
+		{ V4("exclude: [192.0.2.0/25, 192.0.2.128-192.0.2.254]"),
+		  "exclude: leaves the pool no address" },
 		{ V4("exclude: 192.0.2.0/24, perNode: {prefix: 31}"), "leaves the pool no address" },
 		{ V4("namespaces: []"), "at least one entry" },
-		{ TWO("subnet: 192.0.2.0/24, perNode: {prefix: 31}", "subnet: 192.0.2.128/25, perNode: {prefix: 28}"),
+		{ TWO("subnet: 192.0.2.0/24, perNode: {prefix: 31}",
+		      "subnet: 192.0.2.128/25, perNode: {prefix: 28}"),
 		  "addressPools[1].subnet: pool p has 192.0.2.128 too" },
-		{ TWO("subnet: 192.0.2.64/26", "subnet: 192.0.2.0/24, perNode: {prefix: 28}"), "has 192.0.2.65 too" },
-		{ TWO("subnet: 192.0.2.0/24, exclude: 192.0.2.0/29, perNode: {prefix: 28}", "subnet: 192.0.2.0/29"),
+		{ TWO("subnet: 192.0.2.64/26", "subnet: 192.0.2.0/24, perNode: {prefix: 28}"),
+		  "has 192.0.2.65 too" },
+		{ TWO("subnet: 192.0.2.0/24, exclude: 192.0.2.0/29, perNode: {prefix: 28}",
+		      "subnet: 192.0.2.0/29"),
 		  "has 192.0.2.1 too" },
 		{ DEFAULTS("pool: [p, q]") V4(""), "interface.pool: addressPools has no pool called q" },
 		{ DEFAULTS("vlans: [{id: 5, pool: q}]"), "vlans[0].pool: addressPools has no pool called q" },
 		{ GROUP("allow: {pools: [p, q]}") V4(""), "allow.pools: addressPools has no pool called q" },
-		{ DEFAULTS("mtu: 1000, vlans: [{id: 5, pool: p}]") POOL("subnet: '2001:db8::/64'"), "at least 1280" },
-		{ DEFAULTS("pool: p, dhcp: true") V4(""), "dhcp: gives the link its IPv4 address, and so does" },
+		{ DEFAULTS("mtu: 1000, vlans: [{id: 5, pool: p}]") POOL("subnet: '2001:db8::/64'"),
+		  "at least 1280" },
+		{ DEFAULTS("pool: p, dhcp: true") V4(""),
+		  "dhcp: gives the link its IPv4 address, and so does" },
 		{ DEFAULTS("pool: p, byOrdinal: true") PER_NODE("prefix: 28"), "pool p is perNode" },
 		{ DEFAULTS("pool: p, routes: [{destination: 10.0.0.0/8, gateway: pool}]") V4(""),
 		  "routes[0].gateway: the link has no IPv4 pool with a gateway" },
-		{ DEFAULTS("pool: p, routes: [{destination: '::/0', gateway: pool}]") V4("gateway: 192.0.2.1"),
+		{ DEFAULTS("pool: p, routes: [{destination: '::/0', gateway: pool}]")
+			  V4("gateway: 192.0.2.1"),
 		  "no IPv6 pool" },
 		{ GROUP("namespaces: a, defaults: {interface: {pool: p}}") V4("namespaces: b"),
 		  "none of the group's namespaces" },
-		{ GROUP("nodeSelector: {rack: a}, defaults: {interface: {pool: p}}") V4("nodeSelector: {rack: b}"),
+		{ GROUP("nodeSelector: {rack: a}, defaults: {interface: {pool: p}}")
+			  V4("nodeSelector: {rack: b}"),
 		  "none of the group's nodes" },
 	};
 
@@ -118,9 +128,12 @@ static void what_does_not_contradict_is_accepted(void **state)
 {
 	static const char *const cases[] = {
 		TWO("subnet: 192.0.2.0/24", "subnet: 192.0.2.0/25"),
-		TWO("subnet: 192.0.2.0/24, exclude: 192.0.2.0/28, perNode: {prefix: 28}", "subnet: 192.0.2.0/28"),
-		TWO("subnet: 192.0.2.0/24, perNode: {prefix: 32}", "subnet: '2001:db8::/32', perNode: {prefix: 128}"),
-		TWO("subnet: '2001:db8::/32', perNode: {prefix: 64}", "subnet: 192.0.2.0/24, perNode: {prefix: 24}"),
+		TWO("subnet: 192.0.2.0/24, exclude: 192.0.2.0/28, perNode: {prefix: 28}",
+		    "subnet: 192.0.2.0/28"),
+		TWO("subnet: 192.0.2.0/24, perNode: {prefix: 32}",
+		    "subnet: '2001:db8::/32', perNode: {prefix: 128}"),
+		TWO("subnet: '2001:db8::/32', perNode: {prefix: 64}",
+		    "subnet: 192.0.2.0/24, perNode: {prefix: 24}"),
 		DEFAULTS("pool: p, dhcp: true") POOL("subnet: '2001:db8::/64'"),
 		DEFAULTS("dhcp: true, vlans: [{id: 5, pool: p}]") V4(""),
 		DEFAULTS("routes: [{destination: 10.0.0.0/8, gateway: pool}]"),
@@ -154,7 +167,8 @@ static char *usable_addresses(const struct address_pool *pool)
 static void exclusions_and_the_gateway_are_counted_past(void **state)
 {
 	static const char *const cases[][2] = {
-		{ POOL("subnet: 192.0.2.0/28, gateway: 192.0.2.5, exclude: [192.0.2.9-192.0.2.10, 192.0.2.0/31, "
+		{ POOL("subnet: 192.0.2.0/28, gateway: 192.0.2.5, exclude: [192.0.2.9-192.0.2.10, "
+		       "192.0.2.0/31, "
 		       "192.0.2.8/30, 192.0.2.12]"),
 		  "2 3 4 6 7 13 14" },
 		{ POOL("subnet: 192.0.2.0/29, gateway: 192.0.2.2, exclude: 192.0.2.2-192.0.2.3"), "1 4 5 6" },
@@ -180,10 +194,10 @@ static void a_piece_has_its_own_addresses_and_gateway(void **state)
 		{ PER_NODE("prefix: 31, gatewayIndex: 1"), "192.0.2.0/31", "0", "192.0.2.1" },
 		{ PER_NODE("prefix: 31"), "192.0.2.6/31", "6 7" },
 		{ PER_NODE("prefix: 32"), "192.0.2.6/32", "6" },
-		{ V4("exclude: 192.0.2.12, perNode: {prefix: 29, gatewayIndex: 1}"), "192.0.2.8/29", "10 11 13 14",
-		  "192.0.2.9" },
-		{ POOL("subnet: '2001:db8::/32', perNode: {prefix: 127, gatewayIndex: 1}"), "2001:db8:9::/127", "0",
-		  "2001:db8:9::1" },
+		{ V4("exclude: 192.0.2.12, perNode: {prefix: 29, gatewayIndex: 1}"), "192.0.2.8/29",
+		  "10 11 13 14", "192.0.2.9" },
+		{ POOL("subnet: '2001:db8::/32', perNode: {prefix: 127, gatewayIndex: 1}"),
+		  "2001:db8:9::/127", "0", "2001:db8:9::1" },
 		{ POOL("subnet: '2001:db8::/32', perNode: {prefix: 126, gatewayIndex: 1}"), "2001:db8::4/126",
 		  "6 7", "2001:db8::5" },
 	};
@@ -208,10 +222,13 @@ static void a_piece_has_its_own_addresses_and_gateway(void **state)
 
 static void pieces_are_counted_and_numbered(void **state)
 {
-	AUTO_CONFIG config = load(TWO("subnet: 172.16.0.0/15, range: 172.16.0.255-172.17.0.0, perNode: {prefix: 31}",
-				      "subnet: '2001:db8::/32', perNode: {prefix: 127}"));
-	const struct address_pool *small = node_config_pool(config, "p"), *huge = node_config_pool(config, "q");
-	struct ip last = address_pool_piece_at(small, 32641), far = address_pool_piece_at(huge, POOL_COUNT_MAX - 1);
+	AUTO_CONFIG config =
+		load(TWO("subnet: 172.16.0.0/15, range: 172.16.0.255-172.17.0.0, perNode: {prefix: 31}",
+			 "subnet: '2001:db8::/32', perNode: {prefix: 127}"));
+	const struct address_pool *small = node_config_pool(config, "p"),
+				  *huge = node_config_pool(config, "q");
+	struct ip last = address_pool_piece_at(small, 32641),
+		  far = address_pool_piece_at(huge, POOL_COUNT_MAX - 1);
 
 	(void)state;
 	assert_int_equal(address_pool_piece_count(small), 32642);
@@ -223,15 +240,16 @@ static void pieces_are_counted_and_numbered(void **state)
 /* An address if it has no prefix length. */
 static void hold(struct piece_scene *scene, const char *node, const char *text, bool node_exists)
 {
-	*APPEND(scene->others.items, scene->others.count) = (struct holding){
-		ip_of(text), xstrdup(node), .object = strchr(text, '/') ? json_object() : NULL
-	};
+	*APPEND(scene->others.items, scene->others.count) =
+		(struct holding){ ip_of(text), xstrdup(node),
+				  .object = strchr(text, '/') ? json_object() : NULL };
 	if (node_exists)
 		json_object_set_new(scene->nodes, node, json_object());
 }
 
 /* Whatever the attempt. NULL: there is no piece left. */
-static void assert_choice(const struct piece_scene *scene, const struct node_config *config, const char *expected)
+static void assert_choice(const struct piece_scene *scene, const struct node_config *config,
+			  const char *expected)
 {
 	for (unsigned attempt = 0; attempt < 20; attempt++) {
 		struct error err;
@@ -246,8 +264,9 @@ static void assert_choice(const struct piece_scene *scene, const struct node_con
 
 static void the_choice_leaves_others_theirs(void **state)
 {
-	AUTO_CONFIG config = load(V4("exclude: [192.0.2.2-192.0.2.14, 192.0.2.160-192.0.2.255], perNode: {prefix: "
-				     "28, gatewayIndex: 1, pinned: {a: 192.0.2.16/28}}"));
+	AUTO_CONFIG config =
+		load(V4("exclude: [192.0.2.2-192.0.2.14, 192.0.2.160-192.0.2.255], perNode: {prefix: "
+			"28, gatewayIndex: 1, pinned: {a: 192.0.2.16/28}}"));
 	AUTO(piece_scene_clear) struct piece_scene scene = { "me", .nodes = json_object() };
 
 	(void)state;
@@ -302,7 +321,8 @@ static void thousands_of_nodes_can_be_pinned(void **state)
 	for (int i = 0; i < 8191; i++)
 		text_append(&pinned, ", ", "n%d: 10.0.%d.%d/31", i, i / 128, i % 128 * 2);
 
-	AUTO_FREE char *body = xasprintf(POOL("subnet: 10.0.0.0/18, perNode: {prefix: 31, pinned: {%s}}"), pinned);
+	AUTO_FREE char *body =
+		xasprintf(POOL("subnet: 10.0.0.0/18, perNode: {prefix: 31, pinned: {%s}}"), pinned);
 	AUTO_CONFIG config = load(body);
 
 	assert_choice(&scene, config, "10.0.63.254/31");

@@ -12,6 +12,7 @@
 #include "plugin/daemon/device_plugins.h"
 #include "plugin/inventory/pf_undo.h"
 #include "plugin/kubelet/pod_resources.h"
+#include "plugin/kubelet/socket_paths.h"
 #include "plugin/kubelet/unix_socket.h"
 #include "state/locks.h"
 #include "state/paths.h"
@@ -20,7 +21,7 @@
 #define API_WAIT 5000
 #define DAEMON_RUNS "a daemon is running on this node; stop it first"
 
-/* The names in the driver's folder that plugin/kubelet/sockets.c gives: "dra.sock", "dra-<pod UID>.sock". */
+/* The names in the driver's folder that plugin/kubelet/socket_paths.c gives: "dra.sock", "dra-<tag>.sock". */
 static bool is_socket(const char *name)
 {
 	return text_starts_with(name, "dra") && text_ends_with(name, ".sock");
@@ -110,14 +111,10 @@ static int remove_registrations(const struct purge *purge, char **names, struct 
 	int rc = 0;
 
 	for (char **name = names; rc == 0 && *name; name++) {
-		if (!is_socket(*name))
-			continue;
+		AUTO_FREE char *path = socket_registration_of(purge->kubelet_dir, purge->driver, *name);
 
-		int length = (int)(strlen(*name) - strlen("dra.sock"));
-		AUTO_FREE char *path = xasprintf("%s/plugins_registry/%s%.*s-reg.sock", purge->kubelet_dir,
-						 purge->driver, length, *name + strlen("dra"));
-
-		rc = file_remove(path, FILE_VOLATILE, err);
+		if (path)
+			rc = file_remove(path, FILE_VOLATILE, err);
 	}
 	return rc;
 }

@@ -228,7 +228,7 @@ int lease_trouble_read(const struct record *record, const struct record_device *
 				    : xstrdup(slaac_loss(device, &lease));
 	if (lease.dhcp.unheard)
 		ret->warning = xstrdup("a process of the pod has UDP port 68 to itself, so the DHCP server's "
-				       "answers cannot be heard; give the daemon NET_RAW");
+				       "answers cannot be heard; the daemon needs NET_RAW for that");
 	return 0;
 }
 

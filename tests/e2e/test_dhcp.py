@@ -166,7 +166,9 @@ def test_a_lease_from_dnsmasq_from_start_to_release(scene, dnsmasq, daemon, plug
 
 
 def test_classless_routes_override_the_router(scene, dnsmasq):
-    routes = "198.51.100.0/25,192.0.2.7,10.9.0.0/16,0.0.0.0,0.0.0.0/0,192.0.2.8,128.0.0.0/1,192.0.2.6"
+    routes = (
+        "198.51.100.0/25,192.0.2.7,10.9.0.0/16,0.0.0.0,0.0.0.0/0,192.0.2.8,128.0.0.0/1,192.0.2.6"
+    )
     dnsmasq.start(dhcp.RANGE, f"--dhcp-option=121,{routes}")
     scene.start()
     pod = scene.run(dhcp=True)
@@ -233,7 +235,9 @@ def test_children_of_one_nic_get_leases_of_their_own(scene, dnsmasq, hardware, d
     nic = hardware.pfs[1]
     hardware.set_vfs(nic, 0)
     share = {"claims": 2, "mode": "macvlan"}
-    daemon.configure({"groups": [{"name": "g", "select": {"ifNames": [nic.ifname]}, "share": share}]})
+    daemon.configure(
+        {"groups": [{"name": "g", "select": {"ifNames": [nic.ifname]}, "share": share}]}
+    )
     dnsmasq.start(dhcp.RANGE, *QUICK)
     scene.start()
     request = Request(device_class=RDMA, config={"interface": {"name": "net1", "dhcp": True}})
@@ -262,7 +266,9 @@ def test_without_a_server_or_router_containers_are_blocked_until_there_is_one(
         f"the DHCP server {SERVER} has no subnet mask between /8 and /32": {"dhcp": True},
         "got no lease in 30 s: it had no carrier": {"dhcp": True, "slaac": True},
     }
-    cases = [(*scene.prepare(vf, **each), scene.new_pod()) for vf, each in enumerate(causes.values())]
+    cases = [
+        (*scene.prepare(vf, **each), scene.new_pod()) for vf, each in enumerate(causes.values())
+    ]
     with ThreadPoolExecutor(len(cases)) as threads:
         starts = [threads.submit(pod.try_start, ids) for _, ids, pod in cases]
         wait_for(lambda: "net1" in cases[0][2].links(), "the link")
@@ -284,7 +290,9 @@ def test_without_a_server_or_router_containers_are_blocked_until_there_is_one(
 def test_a_containers_links_ask_together(scene, scripted, hardware, claims):
     scripted.answers = {}
     scene.start()
-    claim = claims.allocated(*(vf.name for vf in hardware.vfs), config={"interface": {"dhcp": True}})
+    claim = claims.allocated(
+        *(vf.name for vf in hardware.vfs), config={"interface": {"dhcp": True}}
+    )
     ids, pod = scene.plugin.prepare(claim).cdi_ids, scene.new_pod()
     with ThreadPoolExecutor(1) as thread:
         start = thread.submit(pod.try_start, ids)
@@ -425,7 +433,9 @@ def test_the_daemon_follows_what_routers_advertise(scene, dnsmasq, gateway):
     [old] = pod.addresses("net1")
     scene.wait_status("Attached", [old])
     dnsmasq.kill()
-    pod.ip("address", "change", old, "dev", "net1", "valid_lft", 1, "preferred_lft", 1, "mngtmpaddr")
+    pod.ip(
+        "address", "change", old, "dev", "net1", "valid_lft", 1, "preferred_lft", 1, "mngtmpaddr"
+    )
     assert "lost its IPv6 address" in scene.wait_status("AddressLost", [])["message"]
 
     gateway.ip("-6", "address", "flush", "dev", "lan")

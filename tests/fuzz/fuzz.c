@@ -13,11 +13,17 @@ fuzz_fn *fuzz_find(const char *name)
 		const char *name;
 		fuzz_fn *run;
 	} targets[] = {
-		{ "parameters", fuzz_parameters }, { "node-config", fuzz_node_config },
-		{ "kubeconfig", fuzz_kubeconfig }, { "import", fuzz_import },
-		{ "record", fuzz_record },         { "hook-state", fuzz_hook_state },
-		{ "watch", fuzz_watch },           { "sysfs", fuzz_sysfs },
-		{ "netlink", fuzz_netlink },       { "runtime", fuzz_runtime },
+		{ "parameters", fuzz_parameters },
+		{ "node-config", fuzz_node_config },
+		{ "kubeconfig", fuzz_kubeconfig },
+		{ "import", fuzz_import },
+		{ "record", fuzz_record },
+		{ "hook-state", fuzz_hook_state },
+		{ "watch", fuzz_watch },
+		{ "sysfs", fuzz_sysfs },
+		{ "netlink", fuzz_netlink },
+		{ "runtime", fuzz_runtime },
+		{ "dhcp", fuzz_dhcp },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(targets); i++) {

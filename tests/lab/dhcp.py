@@ -15,12 +15,21 @@ from lab.util import Json, Service, scratch
 
 SERVER, SERVER6 = "192.0.2.1", "2001:db8:1::1"
 BEYOND, BEYOND6 = "203.0.113.1", "2001:db8:f::1"  # reached only through a gateway
+# It reads and writes nothing of the machine's, and offers an address without a pause.
+ALONE = (
+    "--no-daemon",
+    "--conf-file=/dev/null",
+    "--log-facility=/dev/null",
+    "--port=0",
+    "--no-ping",
+)
 RANGE = "--dhcp-range=192.0.2.100,192.0.2.199,255.255.255.0,2m"
 ADVERTISE = ("--enable-ra", "--dhcp-range=2001:db8:1::,ra-only,64,1h")
 DISCOVER, OFFER, REQUEST, ACK, NAK, RELEASE = 1, 2, 3, 5, 6, 7
 MASK, ROUTER, WANTED, LEASE_TIME, OVERLOAD, TYPE, SERVER_ID = 1, 3, 50, 51, 52, 53, 54
 MESSAGE, T1, T2, CLIENT_ID, ROUTES = 56, 58, 59, 61, 121
 _CLONE_NEWNET = 0x40000000
+_IP_PKTINFO = 8
 _OPTIONS_AT = 240
 _ports = itertools.count()
 
@@ -33,7 +42,9 @@ class Gateway(NewNetns):
         self.address, port = address, f"gateway{next(_ports)}"
         self.run("sh", "-c", "echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad")
         self.run("sh", "-c", "echo 1 >/proc/sys/net/ipv6/conf/all/forwarding")
-        self.ip("link", "add", "lan", "type", "veth", "peer", "name", port, "netns", switch.pid or 0)
+        self.ip(
+            "link", "add", "lan", "type", "veth", "peer", "name", port, "netns", switch.pid or 0
+        )
         switch.ip("link", "set", port, "master", "switch", "up")
         self.batch(
             [
@@ -70,9 +81,8 @@ class Dnsmasq(Service):
     def start(self, *options: str) -> "Dnsmasq":
         self.kill()
         starts = self.log().count("started, version")
-        fixed = ["--no-daemon", "--conf-file=/dev/null", "--port=0", "--interface=lan", "--no-ping"]
-        fixed += ["--log-facility=/dev/null", f"--dhcp-leasefile={self.lease_file}"]
-        self.spawn([*self.gateway.enter, "dnsmasq", *fixed, *options])
+        own = ["--interface=lan", f"--dhcp-leasefile={self.lease_file}"]
+        self.spawn([*self.gateway.enter, "dnsmasq", *ALONE, *own, *options])
         self.wait_until(lambda: self.log().count("started, version") > starts, "it had started")
         return self
 
@@ -169,9 +179,6 @@ class Scripted:
         self._closing = True
         self._thread.join()
         self._socket.close()
-
-
-_IP_PKTINFO = 8
 
 
 def _decode(data: bytes) -> dict[int, bytes]:

@@ -51,6 +51,9 @@ static const struct found_rdma *find_inactive(const struct attach_item *item)
 
 	if (!nic->mode->owns && !item->link.index)
 		return NULL;
+	/* Without a link of its own, the container is given the ports that work. */
+	if (item->rdma.count && !item->link.index && nic_rdma_choose(&item->rdma).ports)
+		return NULL;
 	for (size_t i = 0; i < item->rdma.count; i++) {
 		const struct found_rdma *found = &item->rdma.devices[i];
 
@@ -101,7 +104,7 @@ static const char *obstacle_on_pf(const struct claimed_nic *nic, const struct sy
 		return "its representor is down";
 	if (text_equal(link_state, "enable"))
 		return NULL;
-	if (is_infiniband(nic) && pf->rdma_count && pf->rdma->port_count && !pf->rdma->ports->active)
+	if (is_infiniband(nic) && pf->rdma_count && pf->rdma->port_count == 1 && !pf->rdma->ports->active)
 		return "its PF's port is not active";
 	if (!is_infiniband(nic) && pf->netdev_count == 1 && is_without_carrier(nic, pf->netdevs->name))
 		return "its PF has no carrier";

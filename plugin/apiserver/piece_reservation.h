@@ -65,8 +65,7 @@ int api_pieces_release_all(const struct piece_client *client, struct error *err)
 /* One GET. Returns 1 if this node has the piece, confirmed, and 0 if not. */
 int api_piece_is_held(const struct piece_client *client, const struct ip *piece, struct error *err);
 
-/* Adds this node's pieces and addresses to a watcher. The functions below read the objects that it reports.
- */
+/* Adds this node's pieces and addresses to a watcher. The two functions below read what it reports. */
 int api_holdings_watch(const struct piece_client *client, struct watcher *watcher,
 		       void (*on_event)(void *context, const json_t *object, bool deleted), void *context,
 		       struct error *err);

@@ -130,8 +130,7 @@ static bool was_overtaken(const struct piece_settlement *settlement)
 	return false;
 }
 
-/* The caller has the turn. The config and the Node are read only now, so no round undoes a later one's work.
- */
+/* The caller has the turn. The config and the Node are read only now, so that neither is out of date. */
 static int settle_once(struct pieces *pieces, msec_t deadline, struct error *err)
 {
 	unsigned number = ++pieces->rounds_begun;

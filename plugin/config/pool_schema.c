@@ -210,8 +210,7 @@ static int check_pool(const struct config_node *at, json_t *rule, struct error *
 	return check_pinned(&per_node, &pool, err);
 }
 
-/* Addresses are reserved one by one, so pools that all nodes share may overlap. A piece is one node's whole.
- */
+/* Addresses are reserved one by one, so shared pools may overlap. A piece is wholly one node's. */
 int node_schema_check_pools(const struct config_node *at, const json_t *rules, struct error *err)
 {
 	AUTO_FREE struct address_pool *pools = NULL;

@@ -144,12 +144,15 @@ def test_plain_yaml_runs_with_three_capabilities(on_node, control_plane, kube, c
 
     # A change of the ConfigMap reaches the running daemon.
     config = {"apiVersion": "nic.dra/v1", "kind": "NodeConfig", "publish": "groups"}
+    config |= pieces.per_node()
     kube.patch("ConfigMap", "nicdra", {"data": {"config.yaml": json.dumps(config)}}, "nicdra")
     slices.wait_published(kube, [])
+    pieces.wait_piece(kube, NODE)
     assert chart.daemon(NODE)["status"]["containerStatuses"][0]["restartCount"] == 0
 
     apply(plain("--set=purge=true"))
     assert not PLUGIN_DIR.exists()
+    assert pieces.objects(kube) == []
 
 
 def test_looking_at_a_node_and_cleaning_up_as_documented(on_node, control_plane, claims, hardware):

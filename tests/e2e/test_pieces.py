@@ -397,6 +397,21 @@ def test_a_piece_follows_its_pools_name_and_goes_with_the_pool(daemon, kube):
     wait_for(lambda: not pieces.objects(kube), "the piece to go")
 
 
+def test_a_full_pool_holds_up_no_other(daemon, plugin, start, claims, hardware, kube):
+    start(per_node(FIRST, "full"))
+    wait_piece(kube, OTHER, "full")
+    pools = [per_node(FIRST, "full"), per_node(SECOND), per_node("2001:db8::/32", "six", prefix=64)]
+    run(daemon, {"addressPools": [each["addressPools"][0] for each in pools]})
+    plugin.prepare(
+        claims.allocated(hardware.vfs[0].name, config={"interface": {"pool": ["p", "six"]}})
+    )
+
+    addresses = daemon.claims()[0]["devices"][0]["config"]["interface"]["addresses"]
+    networks = [str(ipaddress.ip_interface(each).network) for each in addresses]
+    assert networks == [SECOND, wait_piece(kube, NODE, "six")]
+    assert f'address pool "full": {FULL}' in daemon.log()
+
+
 def test_only_the_selected_nodes_take_a_piece(daemon, plugin, claim, kube):
     config = per_node()
     config["addressPools"][0]["nodeSelector"] = {"rack": "a"}

@@ -19,12 +19,14 @@
 
 #define ORDINAL_ROOM 256 /* A pool's first addresses go last, since byOrdinal may want them. */
 #define GUESSES 4096     /* in memory */
+#define COLLISIONS_PER_COUNT 8
 #define COLLISIONS_MAX 32
 /* Each try at what a deleted node has left costs three requests, and is in vain while its claim is there. */
 #define LEFT_BEHIND_TRIES 4
 #define GIVE_BACK_WAIT 2000
-#define CENSUS_WAIT 15000
+#define CENSUS_WAIT 60000
 #define SUCCESSION_WAIT 20000
+#define SUCCESSION_GRACE 1000 /* A deleted pod's claim is freed about when its successor is made. */
 #define NEVER_CROWDED ((uint64_t)1 << 24) /* addresses: a pool with more is not worth waiting for a count */
 
 /* What the prepares share. */
@@ -179,24 +181,26 @@ typedef int address_getter(struct address_search *search, const struct ip *ip, e
 			   struct error *err);
 
 /* The kubelet lets a minute pass before it repeats a prepare, so a short wait here starts the pod much
- * sooner. */
-static int succeed_to(struct address_search *search, const struct ip *ip, address_getter *get,
+ * sooner. The holder has grace to show that it is leaving. */
+static int succeed_to(struct address_search *search, const struct ip *ip, address_getter *get, msec_t grace,
 		      struct error *err)
 {
 	const struct ip_reservation *rival = &search->claimant.rival;
-	msec_t give_up = within(search, SUCCESSION_WAIT), pause = 0;
+	msec_t give_up = within(search, SUCCESSION_WAIT), grace_ends = within(search, grace), pause = 0;
+	bool leaving = false;
+	int rc;
 
 	await_give_back(search->record, ip, within(search, GIVE_BACK_WAIT));
-
-	int rc = get(search, ip, PAST_UNKNOWN, err);
-	if (rc != -EEXIST || !holder_is_leaving(search, ip))
-		return rc;
-	background_task_request(search->claims->orphans, 0);
-	while (rc == -EEXIST && clock_until(give_up) > 0) {
-		workers_sleep(clock_backoff(&pause, 100, 2000));
-		rc = get(search, ip, PAST_UNKNOWN, err);
+	while ((rc = get(search, ip, PAST_UNKNOWN, err)) == -EEXIST) {
+		if (!leaving && holder_is_leaving(search, ip)) {
+			leaving = true;
+			background_task_request(search->claims->orphans, 0);
+		}
+		if (clock_until(leaving ? give_up : grace_ends) == 0)
+			break;
+		workers_sleep(clock_backoff(&pause, 200, 2000));
 	}
-	if (rc != -EEXIST || ip_compare(&rival->ip, ip) != 0 || rival->keeper != IP_OF_OTHER_NODE)
+	if (rc != -EEXIST || !leaving || ip_compare(&rival->ip, ip) != 0 || rival->keeper != IP_OF_OTHER_NODE)
 		return rc;
 
 	struct error taken = *err;
@@ -208,13 +212,13 @@ static int succeed_to(struct address_search *search, const struct ip *ip, addres
 int address_search_take(struct address_search *search, const struct ip *ip, bool waits, struct error *err)
 {
 	search->claimant.takes_over = true;
-	return waits ? succeed_to(search, ip, reserve, err) : reserve(search, ip, PAST_UNKNOWN, err);
+	return waits ? succeed_to(search, ip, reserve, 0, err) : reserve(search, ip, PAST_UNKNOWN, err);
 }
 
 int address_search_draw(struct address_search *search, const struct ip *ip, struct error *err)
 {
 	search->claimant.takes_over = true;
-	return succeed_to(search, ip, draw, err);
+	return succeed_to(search, ip, draw, SUCCESSION_GRACE, err);
 }
 
 int address_search_keep(struct address_search *search, const struct ip *ip, struct error *err)
@@ -288,9 +292,10 @@ static int try_address(struct pool_walk *walk, const struct ip *ip, struct error
 		return error_set(err, -EAGAIN, "others took each of the %d addresses that seemed free",
 				 COLLISIONS_MAX);
 	/* Without a count the walk goes on blindly. */
-	if (walk->collisions == 1)
-		address_census_await(walk->census, CENSUS_CURRENT, walk->mark, within(search, CENSUS_WAIT),
-				     &ignored);
+	if (walk->collisions % COLLISIONS_PER_COUNT == 1)
+		address_census_await(walk->census, CENSUS_CURRENT,
+				     walk->collisions == 1 ? walk->mark : address_census_mark(walk->census),
+				     within(search, CENSUS_WAIT), &ignored);
 	return -EEXIST;
 }
 

@@ -55,20 +55,27 @@ static int find_ordinal(const struct record *record, long long *ret, struct erro
 	return 0;
 }
 
-/* Counts from 0 over the addresses that the pool can give out, so also past other pools' gateways. */
+/* How many of the pool's usable addresses, up to that one, are other pools' gateways. */
+static uint64_t count_gateways(const struct node_config *config, const struct address_pool *pool,
+			       const struct ip *last)
+{
+	const struct address_pool *other;
+	uint64_t count = 0;
+
+	for (size_t i = 0; (other = node_config_pool_at(config, i)); i++)
+		count += other->has_gateway && address_pool_has(pool, &other->gateway) &&
+			 ip_compare(&other->gateway, last) <= 0 &&
+			 !address_pool_has_gateway_at(pool, &other->gateway) &&
+			 node_config_pool_with_gateway(config, &other->gateway) == other;
+	return count;
+}
+
+/* Counts from 0 over the addresses that the pool can give out. */
 static bool address_of_ordinal(const struct node_config *config, const struct address_pool *pool,
 			       uint64_t ordinal, struct ip *ret)
 {
-	const struct address_pool *other;
-
-	for (uint64_t skipped = 0, up_to = 0; address_pool_at(pool, ordinal + skipped, ret);
-	     skipped = up_to) {
-		up_to = 0;
-		for (size_t i = 0; (other = node_config_pool_at(config, i)); i++)
-			up_to += other->has_gateway && address_pool_has(pool, &other->gateway) &&
-				 ip_compare(&other->gateway, ret) <= 0 &&
-				 !address_pool_has_gateway_at(pool, &other->gateway) &&
-				 node_config_pool_with_gateway(config, &other->gateway) == other;
+	for (uint64_t skipped = 0, up_to; address_pool_at(pool, ordinal + skipped, ret); skipped = up_to) {
+		up_to = count_gateways(config, pool, ret);
 		if (up_to == skipped)
 			return true;
 	}
@@ -87,7 +94,8 @@ static int draw_by_ordinal(struct address_search *search, const struct address_p
 		return error_set(err, -ERANGE,
 				 "byOrdinal: ordinal %lld is past its end, since it has only %" PRIu64
 				 " addresses, numbered from 0; widen it",
-				 ordinal, address_pool_size(pool));
+				 ordinal,
+				 address_pool_size(pool) - count_gateways(search->config, pool, &pool->last));
 	if (!address_search_may_give(search, pool, ret))
 		return error_set(
 			err, -EINVAL,

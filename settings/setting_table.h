@@ -34,13 +34,16 @@
 /* Forwarding on a child link, like LRO off, makes the kernel turn LRO off on the parent. */
 #define TURNS_OFF_LRO "turn off LRO on the host's NIC"
 
+/* A size with no room for TCP's headers can crash the kernel, and only recent ones refuse it. */
+#define GSO_SIZE_MIN 1024
+
 /* Their steps run in this order. */
 #define INTERFACE_SETTINGS(ROW) \
 	ROW(name, "name", TEXT, &link_name, \
 	    ANYONE, READ_IN("nic/pod_setup.c"), UNDO_BY_MODE) \
 	ROW(mtu, "mtu", NUMBER, INTEGER(MTU_MIN, MTU_MAX), \
 	    ANYONE, IN_IP_CONFIG(ip_config_set_mtu), UNDO_BY_MODE) \
-	ROW(gso_max_size, "gsoMaxSize", NUMBER, INTEGER(1, OFFLOAD_SIZE_MAX), \
+	ROW(gso_max_size, "gsoMaxSize", NUMBER, INTEGER(GSO_SIZE_MIN, OFFLOAD_SIZE_MAX), \
 	    ANYONE, ON_POD_LINK(pod_tuning_gso), UNDO_BY_MODE) \
 	ROW(gro_max_size, "groMaxSize", NUMBER, INTEGER(1, OFFLOAD_SIZE_MAX), \
 	    ANYONE, ON_POD_LINK(pod_tuning_gro), UNDO_BY_MODE) \
@@ -49,7 +52,8 @@
 	ROW(all_multicast, "allMulticast", FLAG, &schema_boolean, \
 	    WITH_ALLOW("allMulticast"), ON_POD_LINK(pod_tuning_all_multicast), UNDO_BY_MODE) \
 	ROW(bond, "bond", JSON, OBJECT(bond_fields, NULL), \
-	    ANYONE_BUT(SHARED_REFUSES({ .reason = "a bond needs devices of its own, and this NIC is shared" })), \
+	    ANYONE_BUT(SHARED_REFUSES( \
+		{ .reason = "a bond needs devices of its own, and this NIC is shared" })), \
 	    READ_IN("nic/pod_bond.c"), UNDO_BY_MODE) \
 	ROW(addresses, "addresses", JSON, &link_addresses, \
 	    WITH_ALLOW("addresses", ALLOW_SUBNETS, .only_shared = true), \
@@ -83,7 +87,7 @@
 	    IN_IP_CONFIG(ip_config_add_sysctls), UNDO_BY_MODE) \
 	ROW(vlans, "vlans", JSON, &vlan_links, \
 	    WITH_ALLOW("vlans", ALLOW_VLAN_LINKS, .items_follow = "interface"), \
-	    READ_IN("nic/pod_vlans.c"), ENDS_WITH_POD) \
+	    READ_IN("nic/attach_upper.c"), ENDS_WITH_POD) \
 	ROW(pkey, "pkey", NUMBER, &partition_key, \
 	    WITH_ALLOW("pkeys", ALLOW_PKEYS), READ_IN("nic/pod_link.c"), UNDO_BY_MODE)
 
@@ -99,7 +103,8 @@
 	ROW(rings, "rings", JSON, OBJECT(ring_fields, NULL), \
 	    ANYONE_BUT(OF_THE_WHOLE_NIC), ON_POD_LINK(pod_tuning_rings), UNDO_BY_MODE) \
 	ROW(features, "features", JSON, &features, \
-	    ANYONE_BUT(SHARED_GUARDS({ "*lro", TURNS_OFF_LRO }, { "large-receive-offload", TURNS_OFF_LRO })), \
+	    ANYONE_BUT(SHARED_GUARDS({ "*lro", TURNS_OFF_LRO }, \
+				     { "large-receive-offload", TURNS_OFF_LRO })), \
 	    ON_POD_LINK(pod_setup_ethtool), UNDO_BY_MODE)
 
 /* A shared NIC refuses all of these. */

@@ -33,7 +33,9 @@ def read_table():
     lines = run("cc", "-E", "-P", "-imacros", table, "-", input=source).stdout.strip().splitlines()
     rows = {}
     for section, line in zip(sections, lines, strict=True):
-        prefix = "" if section == "GENERAL" else f"{section.lower()}."
+        prefix = {"GENERAL": "", "ETHTOOL": "interface.ethtool."}.get(
+            section, f"{section.lower()}."
+        )
         for text in line.split("@")[1:]:
             key, member, who, apply = (column.strip() for column in text.split("`"))
             path = prefix + key.strip('"')
@@ -58,10 +60,11 @@ class Sample:
 
 @dataclass
 class ShownBy:
-    """For what a veth, or a kernel without VRFs, cannot show."""
+    """For what a lone veth, or a kernel without VRFs, cannot show."""
 
     file: str
     test: str
+    fixture: str = ""  # of that test, if the setting is named there
 
 
 def net1(pod):
@@ -110,8 +113,22 @@ SAMPLES = {
     ),
     "interface.name": Sample("fast0", lambda pod, _: list(pod.links()), ["lo", "fast0"]),
     "interface.mtu": Sample(4000, lambda pod, _: net1(pod)["mtu"], 4000),
+    "interface.bond": ShownBy(
+        "tests/vm/test_bonds.py",
+        "test_a_bond_of_two_pfs_vfs_keeps_passing_traffic_when_one_pf_goes_down",
+    ),
+    "interface.vlans": ShownBy(
+        "tests/vm/test_bonds.py", "test_vlans_on_a_plain_link_carry_tagged_traffic"
+    ),
     "interface.addresses": Sample(["192.0.2.7/24"], addresses, ["192.0.2.7/24"]),
     "interface.pool": Sample("one", addresses, ["198.51.100.9/24"]),
+    "interface.byOrdinal": ShownBy(
+        "tests/e2e/test_ordinals.py", "test_ordinals_count_past_gateways_and_exclusions", "claim_of"
+    ),
+    "interface.dhcp": ShownBy(
+        "tests/e2e/test_dhcp.py", "test_a_lease_from_dnsmasq_from_start_to_release"
+    ),
+    "interface.slaac": ShownBy("tests/e2e/test_dhcp.py", "test_slaac_beside_dhcp"),
     "interface.inherit": Sample(True, addresses, [HOST_ADDRESS], address_on_the_host),
     "interface.routes": Sample(
         [{"destination": "203.0.113.0/24"}],
@@ -136,8 +153,21 @@ SAMPLES = {
         lambda pod, _: pod.sysctl("ipv4/conf/net1/arp_ignore"),
         "2",
     ),
-    "interface.ethtool": Sample(
-        {"features": {"rx-gro": True}},
+    "interface.gsoMaxSize": Sample(9000, lambda pod, _: net1(pod)["gso_max_size"], 9000),
+    "interface.groMaxSize": Sample(185000, lambda pod, _: net1(pod)["gro_max_size"], 185000),
+    "interface.promiscuous": Sample(True, lambda pod, _: "PROMISC" in net1(pod)["flags"]),
+    "interface.allMulticast": Sample(True, lambda pod, _: "ALLMULTI" in net1(pod)["flags"]),
+    "interface.ethtool.privateFlags": ShownBy(
+        "tests/vm/test_tuning.py", "test_channels_and_private_flags_of_a_pf"
+    ),
+    "interface.ethtool.rings": ShownBy("tests/vm/test_tuning.py", "test_rings_of_a_vf"),
+    "interface.ethtool.channels": Sample(
+        {"rx": 2},
+        lambda pod, _: re.findall(r"RX:\s+(\d+)", pod.run("ethtool", "-l", "net1").stdout)[1],
+        "2",
+    ),
+    "interface.ethtool.features": Sample(
+        {"rx-gro": True},
         lambda pod, _: "generic-receive-offload: on" in pod.run("ethtool", "-k", "net1").stdout,
     ),
     "interface.pkey": ShownBy(
@@ -177,6 +207,7 @@ def state(name):
         "rules": HOST.ip("rule"),
         "neighbors": HOST.ip("neigh", "show", "dev", name, "nud", "permanent"),
         "features": HOST.run("ethtool", "-k", name).stdout,
+        "channels": HOST.run("ethtool", "-l", name).stdout,
         "sysctls": HOST.run("sh", "-c", f"grep -s . {files}", check=False).stdout.split(),
     }
 
@@ -207,8 +238,9 @@ def test_the_setting_has_its_effect_and_is_undone(daemon, plugin, claims, hardwa
         assert daemon.traces(claim.uid) == []
         return seen
 
-    section, _, key = path.rpartition(".")
-    config = {section: {key: sample.value}} if section else {key: sample.value}
+    config = sample.value
+    for key in reversed(path.split(".")):
+        config = {key: config}
     assert observe(config) == sample.effect
     assert observe({}) != sample.effect, "the next owner has it too, or the probe cannot fail"
 
@@ -219,6 +251,9 @@ def test_another_test_shows_the_setting(path):
     source = (ROOT / shown.file).read_text()
     body = re.search(rf"^(def|static void) {shown.test}\(.*?^(?=[^\s{{)]|\Z)", source, re.M | re.S)
     assert body, f"{shown.file} has no {shown.test}"
+    if shown.fixture:
+        assert shown.fixture in body[0]
+        body = re.search(rf"^def {shown.fixture}\(.*?^(?=[^\s)])", source, re.M | re.S)
     # A Python test may take its cases from a constant.
     names = set(re.findall(r"\b[A-Z_]{2,}\b", body[0]))
     constants = re.findall(r"^([A-Z_]+) = (.*?)^(?=\w|@)", source, re.M | re.S)
@@ -230,8 +265,12 @@ def test_another_test_shows_the_setting(path):
 def test_the_file_that_a_row_names_reads_it(path):
     row = ROWS[path]
     file = ROOT / re.search(r'"(.*?)"', row.apply)[1]
-    code = re.sub(r'/\*.*?\*/|"(\\.|[^"\\\n])*"', "", file.read_text(), flags=re.S)
-    assert re.search(rf"settings(->|\.){re.escape(row.member)}\b", code), f"not in {file}"
+    code = re.sub(r"/\*.*?\*/", "", file.read_text(), flags=re.S)
+    as_json = re.search(rf'link, "{row.key}"\)', code)  # a key that each VLAN has too
+    code = re.sub(r'"(\\.|[^"\\\n])*"', "", code)
+    assert as_json or re.search(rf"settings(->|\.){re.escape(row.member)}\b", code), (
+        f"not in {file}"
+    )
 
 
 def test_the_manual_has_each_key_and_each_key_of_allow():

@@ -259,6 +259,36 @@ static void add_source_routing(struct ip_config *config)
 	add_pool_gateways(config, table, true);
 }
 
+static bool is_next_door(const struct ip_config *config, const struct ip *gateway)
+{
+	const json_t *entry;
+	struct ip near;
+	size_t i;
+
+	json_array_foreach(config->entries[IP_ADDRESSES], i, entry)
+		if (ip_at(entry, "address", &near) && ip_contains(&near, gateway))
+			return true;
+	json_array_foreach(config->entries[IP_ROUTES], i, entry)
+		if (!json_at(entry, "gateway") && ip_at(entry, "destination", &near) &&
+		    ip_contains(&near, gateway))
+			return true;
+	return false;
+}
+
+/* The kernel looks for an IPv6 gateway by the rules. Once those are there, as at a later start, it may find
+ * the very route that is being added, and refuse that. */
+static void vouch_for_gateways(struct ip_config *config)
+{
+	struct ip gateway;
+	json_t *route;
+	size_t i;
+
+	json_array_foreach(config->entries[IP_ROUTES], i, route)
+		if (!json_at(route, "copied") && ip_at(route, "gateway", &gateway) &&
+		    gateway.family == AF_INET6 && is_next_door(config, &gateway))
+			json_object_set_new(route, "reachable", json_true());
+}
+
 #define VRF_FIRST_TABLE 1000
 #define VRF_TABLES 100000
 
@@ -287,6 +317,8 @@ struct ip_config ip_config_make(const struct nic_settings *settings, const struc
 	for (enum ip_kind kind = 0; kind < IP_KIND_COUNT; kind++)
 		config.entries[kind] = json_array();
 	setting_steps_fill_ip_config(&config);
+	if (json_array_size(config.entries[IP_RULES]))
+		vouch_for_gateways(&config);
 	if (!config.vrf_name)
 		add_source_routing(&config);
 	return config;

@@ -9,6 +9,8 @@
 #include "base/text.h"
 #include "nic/ip_config.h"
 
+#define IPV6_MIN_MTU 1280
+
 static bool rule_belongs(const json_t *rule, const json_t *snapshot)
 {
 	const char *name = json_text_at(snapshot, "link.name");
@@ -45,19 +47,35 @@ json_t *ip_config_rules_of_link(const json_t *rules, const json_t *snapshot)
 	return own;
 }
 
-static json_t *joined(const json_t *snapshot, const char *first, const char *second)
+static const char *claimed_sysctl(const struct ip_config *config, const char *key)
+{
+	return json_string_value(json_object_get(config->settings->interface.sysctls, key));
+}
+
+static bool has_ipv6(const struct ip_config *config)
+{
+	int mtu = config->settings->interface.mtu;
+
+	return (mtu < 0 || mtu >= IPV6_MIN_MTU) &&
+	       text_equal(claimed_sysctl(config, "net.ipv6.conf.IFNAME.disable_ipv6") ?: "0", "0");
+}
+
+/* What a router gave is left out if the claim wants none of it, or has the pod ask for itself. */
+static json_t *with_advertised(const struct ip_config *config, const char *key, const char *advertised_key)
 {
 	json_t *all = json_array();
 
-	json_array_extend(all, json_at(snapshot, first));
-	json_array_extend(all, json_at(snapshot, second));
+	json_array_extend(all, json_at(config->original->snapshot, key));
+	if (!config->settings->interface.slaac &&
+	    !text_equal(claimed_sysctl(config, "net.ipv6.conf.IFNAME.accept_ra"), "0"))
+		json_array_extend(all, json_at(config->original->snapshot, advertised_key));
 	return all;
 }
 
 /* A router may give out a prefix for addresses, and say that it is not on the link. */
-static bool is_on_link(const json_t *snapshot, const struct ip *address)
+static bool is_on_link(const struct ip_config *config, const struct ip *address)
 {
-	json_auto_t *routes = joined(snapshot, "routes", "advertisedRoutes");
+	json_auto_t *routes = with_advertised(config, "routes", "advertisedRoutes");
 	struct ip subnet = ip_network(address);
 	const json_t *route;
 	size_t i;
@@ -75,7 +93,7 @@ static void inherit_address(struct ip_config *config, const json_t *entry, const
 
 	if (json_at(entry, "duplicate"))
 		return;
-	if (json_at(entry, "slaac") && !is_on_link(config->original->snapshot, own))
+	if (json_at(entry, "slaac") && !is_on_link(config, own))
 		json_object_set_new(copy, "flags",
 				    json_integer(json_int_at(copy, "flags", 0) | IFA_F_NOPREFIXROUTE));
 	if (json_int_at(entry, "preferredSeconds", 0)) /* One that is deprecated stays so. */
@@ -90,13 +108,13 @@ static void inherit_address(struct ip_config *config, const json_t *entry, const
 /* The kernel lists IPv6 addresses newest first, and of equals it prefers the first as a source. */
 static void inherit_addresses(struct ip_config *config)
 {
-	json_auto_t *all = joined(config->original->snapshot, "addresses", "advertisedAddresses");
+	json_auto_t *all = with_advertised(config, "addresses", "advertisedAddresses");
 	struct ip own;
 
 	for (size_t i = 0; i < json_array_size(all); i++)
 		if (ip_own_address(json_array_get(all, i), &own) && own.family == AF_INET)
 			inherit_address(config, json_array_get(all, i), &own);
-	for (size_t i = json_array_size(all); i-- > 0;)
+	for (size_t i = has_ipv6(config) ? json_array_size(all) : 0; i-- > 0;)
 		if (ip_own_address(json_array_get(all, i), &own) && own.family == AF_INET6)
 			inherit_address(config, json_array_get(all, i), &own);
 }
@@ -175,6 +193,7 @@ static void inherit_route(struct ip_config *config, const json_t *saved)
 	struct ip destination;
 
 	if (!ip_at(saved, "destination", &destination) ||
+	    (destination.family == AF_INET6 && !has_ipv6(config)) ||
 	    (json_at(saved, "index") && !spell_out(whole, snapshot, destination.family)))
 		return;
 
@@ -217,7 +236,7 @@ void ip_config_inherit(struct ip_config *config)
 	if (!config->settings->interface.inherit)
 		return;
 
-	json_auto_t *routes = joined(snapshot, "routes", "advertisedRoutes");
+	json_auto_t *routes = with_advertised(config, "routes", "advertisedRoutes");
 	config->mtu = config->mtu ?: config->original->link.mtu;
 	inherit_addresses(config);
 	json_array_foreach(routes, i, entry)

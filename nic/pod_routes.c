@@ -313,27 +313,26 @@ int pod_routes_plan(const struct netns *pod, struct ip_config *config, struct er
 	return rc < 0 ? error_wrap(err, rc, "keep the routes of the pod's primary link") : 0;
 }
 
-static int add_copied(struct netlink *route, int index, const json_t *entry, struct error *err)
+static int add_route(struct netlink *route, int index, const json_t *entry, struct error *err)
 {
 	int rc = ip_entry_add(route, IP_HOST_ROUTES, index, entry, err);
 
-	return rc == -ENETUNREACH || rc == -EHOSTUNREACH
-		       ? host_route_add(route, IP_HOST_ROUTES, index, entry, err)
-		       : rc;
+	if ((rc == -ENETUNREACH || rc == -EHOSTUNREACH) &&
+	    (json_at(entry, "copied") || json_at(entry, "reachable")))
+		rc = host_route_add(route, IP_HOST_ROUTES, index, entry, err);
+	return rc;
 }
 
 int pod_routes_add(struct netlink *route, int index, const json_t *entry, struct error *err)
 {
-	if (!json_at(entry, "copied"))
-		return ip_entry_add(route, IP_ROUTES, index, entry, err);
+	int rc = add_route(route, index, entry, err);
 
-	int rc = add_copied(route, index, entry, err);
-	if (rc != -EINVAL || !json_at(entry, "source"))
+	if (rc != -EINVAL || !json_at(entry, "copied") || !json_at(entry, "source"))
 		return rc;
 
 	json_auto_t *sourceless = json_copy((json_t *)entry);
 	json_object_del(sourceless, "source");
-	return add_copied(route, index, sourceless, err);
+	return add_route(route, index, sourceless, err);
 }
 
 static int empty_table(struct netlink *route, int family, json_int_t table, struct error *err)

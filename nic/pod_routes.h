@@ -14,8 +14,9 @@
  * the kernel nothing if config could take no packet. */
 int pod_routes_plan(const struct netns *pod, struct ip_config *config, struct error *err);
 
-/* ip_entry_add() for a route of a config. One that has "copied": true was found in a kernel, and is added
- * even if nothing leads to its gateway, and without its source if the pod lacks that. */
+/* ip_entry_add() for a route of a config. With "reachable": true it is added even if the kernel finds no way
+ * to its gateway. So is one with "copied": true, which a kernel had, and that also does without a source that
+ * the pod lacks. */
 int pod_routes_add(struct netlink *route, int index, const json_t *entry, struct error *err);
 
 /* Empties those tables, if any of a config's rules lead to one. They do not go with the claimed link. */

@@ -95,12 +95,11 @@ static void an_inherited_default_route_serves_only_the_links_addresses(void **st
 	(void)state;
 	assert_int_equal(config.mtu, 9000);
 	assert_same(config.entries[IP_ADDRESSES], "[{'address': '192.0.2.1/24'}]");
-	assert_same(
-		config.entries[IP_ROUTES],
-		"[{'destination': '0.0.0.0/0', 'gateway': '192.0.2.9', 'metric': 2000, 'copied': true},"
-		"{'destination': '192.0.2.0/24', 'scope': 253, 'table': 1000004},"
-		"{'destination': '0.0.0.0/0', 'gateway': '192.0.2.9', 'metric': 2000, 'copied': true,"
-		"'table': 1000004}]");
+	assert_same(config.entries[IP_ROUTES],
+		    "[{'destination': '0.0.0.0/0', 'gateway': '192.0.2.9', 'metric': 2000, 'copied': true},"
+		    "{'destination': '192.0.2.0/24', 'scope': 253, 'table': 1000004},"
+		    "{'destination': '0.0.0.0/0', 'gateway': '192.0.2.9', 'metric': 2000, 'copied': true,"
+		    "'table': 1000004}]");
 	assert_same(config.entries[IP_RULES],
 		    "[{'priority': 32000, 'source': '192.0.2.1', 'table': 1000004}]");
 }

@@ -19,6 +19,16 @@ EXPECTED_CALLS = {
     "attach": ("open", "write", "rename", "mount", "send"),
     "unprepare": ("write", "fsync", "unlink", "umount", "send"),
 }
+PRIMARY_LINK = """
+    ip link add eth0 type veth peer name far; ip link set eth0 addrgenmode none up
+    ip address add 10.244.1.5/32 dev eth0; ip route add default dev eth0"""
+TUNING = {
+    "gsoMaxSize": 185000,
+    "groMaxSize": 185000,
+    "promiscuous": True,
+    "allMulticast": True,
+    "ethtool": {"channels": {"rx": 2}},
+}
 
 
 class VethSweep(faults.Sweep):
@@ -30,6 +40,7 @@ class VethSweep(faults.Sweep):
         self.container = None
         self.traffic_class = default_class(hardware, hardware.vfs[1], 32)
         pod.run("sh", "-c", "echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad")
+        pod.run("sh", "-c", PRIMARY_LINK)
 
     def renew(self):
         """A kill can leave a device's folder in configfs, which holds nothing of its own."""
@@ -49,6 +60,9 @@ class VethSweep(faults.Sweep):
 
     def check_pod(self):
         rich.check_pod(self.pod)
+        tuned = self.pod.links()["net2"]
+        assert (tuned["gro_max_size"], tuned["promiscuity"]) == (185000, 1)
+        assert self.pod.ip("route", "get", "198.51.100.9", "from", "10.244.1.5")[0]["dev"] == "eth0"
         assert self.traffic_class.read_text() == "106"
         rich.wait_link_local(self.pod, "net1", "net2", "net3")
 
@@ -81,7 +95,7 @@ def test_a_fault_at_any_step_leaves_the_claim_whole_or_undone(
     with rich.routed_rail(hardware):
         config = rich.node_config(hardware)
         job = {"rdma": {"trafficClass": 106, "memlock": "32Ki"}, "variables": {"NCCL_IB_SL": "0"}}
-        config["groups"][1]["defaults"] = job
+        config["groups"][1]["defaults"] = job | {"interface": TUNING}
         daemon.configure(config)
         claim, rival = rich.claim(claims, hardware), claims.allocated(hardware.vfs[1].name)
         steps = VethSweep(sandbox(), hardware, kube, daemon, plugin, claim, rival).run(phase)

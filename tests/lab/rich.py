@@ -109,7 +109,7 @@ def picture(netns: Netns, *links: str) -> set[str]:
         printf '%s\\n' "$0" | ip -json -details -batch -
         ip -json -details -6 route list table all; ip -json -6 rule
         for link; do
-            ethtool -k $link | sed "s/^/$link /"
+            { ethtool -k $link; ethtool -l $link; } | sed "s/^/$link /"
             grep -s . /proc/sys/net/ipv[46]/conf/$link/* /proc/sys/net/ipv[46]/neigh/$link/*
         done"""
     output = netns.run("sh", "-c", script, "\n".join(LISTS), *links, check=False).stdout

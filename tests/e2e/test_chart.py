@@ -115,7 +115,7 @@ def test_values_that_an_earlier_release_lacks_may_be_missing():
     [
         ("k0s", "/var/lib/k0s/kubelet", True),
         ("k3s", "/var/lib/kubelet", True),
-        ("microk8s", "/var/snap/microk8s/common/var/lib/kubelet", False),
+        ("microk8s", "/var/snap/microk8s/common/var/lib/kubelet", True),
         ("openshift", "/var/lib/kubelet", True),
     ],
 )
@@ -124,7 +124,7 @@ def test_a_distributions_values_suit_the_daemon(name, kubelet, overlaps):
     assert (found["NICDRA_KUBELET_DIR"], "NICDRA_POD_UID" in found) == (kubelet, overlaps)
 
 
-@pytest.mark.parametrize(("length", "fits"), [(36, True), (37, False)])
+@pytest.mark.parametrize(("length", "fits"), [(73, True), (74, False)])
 def test_chart_and_daemon_agree_on_the_longest_socket_path(length, fits):
     kubelet = "/".ljust(length, "k")
     done = template(tools.MAIN, {"paths": {"kubelet": kubelet}}, check=False)

@@ -50,8 +50,9 @@ struct sweep_round {
 	struct ip_reservation *reservations;
 	size_t count;
 	struct string_set recorded, reserved; /* "<address> <claim's UID>"; in the first, to its pool */
-	struct string_set readable;           /* the claims whose records were read */
-	struct string_set incomplete;         /* those that lack a reservation or a holder link */
+	struct string_set listed,
+		readable;             /* the claims that had records, and those whose records were read */
+	struct string_set incomplete; /* those that lack a reservation or a holder link */
 	struct string_set problems;
 	size_t needed;
 	bool in_doubt;
@@ -63,6 +64,7 @@ static void round_clear(struct sweep_round *round)
 	free(round->reservations);
 	string_set_clear(&round->recorded);
 	string_set_clear(&round->reserved);
+	string_set_clear(&round->listed);
 	string_set_clear(&round->readable);
 	string_set_clear(&round->incomplete);
 	string_set_clear(&round->problems);
@@ -111,6 +113,7 @@ static void read_record(struct sweep_round *round, const char *uid)
 	struct error unreadable; /* which record_watch.c reports */
 	int rc = record_load(round->state_dir, uid, &record, &unreadable);
 
+	string_set_add(&round->listed, uid);
 	round->in_doubt |= rc < 0 && rc != -ENOENT && round->config && node_config_has_pools(round->config);
 	if (rc < 0)
 		return;
@@ -334,9 +337,10 @@ static void sweep_marker(struct sweep_round *round, const struct ip *ip)
 
 	AUTO_FREE char *key = pair_key(ip, uid);
 	bool held = address_holder_exists(round->state_dir, uid);
+	bool prepared_since = !string_set_has(&round->listed, uid) && record_exists(round->state_dir, uid);
 
 	round->needed += held;
-	if (string_set_has(&round->reserved, key))
+	if (prepared_since || string_set_has(&round->reserved, key))
 		return;
 	if (held)
 		reserve_without_record(round, ip, uid);
@@ -406,13 +410,14 @@ static int run_round(struct sweep_round *round, struct error *err)
 	if (sweep->has_none && !owed && !has_pools)
 		return 0;
 
+	/* The records come first, so that the reservations of each are older than the list. */
 	int rc = dir_list(folder, &markers, err);
+	rc = rc ?: record_list(round->state_dir, &uids, err);
 	rc = rc ?: api_ip_list(&observer, IP_SCOPE_THIS_NODE, clock_now() + CALL_TIME, err);
 	/* A node that uses no pools needs neither the API nor leave to use it. But an API server that is
 	 * starting refuses everyone for a moment, so the next period asks again. */
 	if (rc == -EOPNOTSUPP || (rc == -EPERM && !owed && !*markers))
 		return 0;
-	rc = rc ?: record_list(round->state_dir, &uids, err);
 	if (rc != 0)
 		return error_wrap(err, rc, "give back unused addresses");
 

@@ -6,6 +6,8 @@
 #include "netlink/fields.h"
 #include "netlink/link.h"
 
+#define ANNOUNCEMENTS 3 /* after a failover. A neighbour that misses them all keeps the dead port's MAC. */
+
 enum { FAIL_OVER_MAC_NONE, FAIL_OVER_MAC_ACTIVE };
 
 /* In the order of BOND_MODE_*, whose header clashes with <net/if.h>. */
@@ -35,6 +37,7 @@ static int send_options(struct netlink *route, struct nl_msg *request, struct bo
 	if (is_new) {
 		nla_put_u8(request, IFLA_BOND_MODE, options.mode);
 		nla_put_u8(request, IFLA_BOND_FAIL_OVER_MAC, options.fail_over_mac);
+		nla_put_u8(request, IFLA_BOND_NUM_PEER_NOTIF, ANNOUNCEMENTS);
 	}
 	nla_put_u32(request, IFLA_BOND_MIIMON, options.miimon);
 	nla_nest_end(request, data);

@@ -157,7 +157,7 @@ static int raise_upper(struct attach_item *item, struct upper_link *upper, struc
 static void note_waiting(const struct attach_pass *pass, struct attach_item *item)
 {
 	struct attach_item *end = pass->items + pass->count;
-	bool anew = false;
+	bool anew = item->nic.state.waiting;
 
 	for (size_t i = 0; i < item->upper_count; i++)
 		anew |= !item->uppers[i].link.up;

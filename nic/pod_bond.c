@@ -68,6 +68,17 @@ static struct bonding bonding_of(const struct claimed_nic *nic)
 					 !pod_bond_has_one_mac(nic->record, nic->device) };
 }
 
+/* A container can give the bond a MAC from which its VFs may not send. */
+static bool has_claimed_mac(const struct claimed_nic *nic, const struct link *bond)
+{
+	const struct record_device *port = NULL;
+
+	while ((port = pod_bond_next_port(nic->record, nic->device, port)))
+		if (!port->settings.vf.mac || text_equal(port->settings.vf.mac, bond->mac))
+			return true;
+	return false;
+}
+
 /* -ENODEV if there is none, or none that could be mended. */
 static int find_and_mend(const struct claimed_nic *nic, const struct bonding *wanted, struct link *ret,
 			 struct error *err)
@@ -75,7 +86,7 @@ static int find_and_mend(const struct claimed_nic *nic, const struct bonding *wa
 	int rc = find(nic, nic->pod, ret, err);
 
 	rc = rc ?: bonding_mend(nic->pod->route, ret->index, wanted, err);
-	if (rc <= 0)
+	if (rc < 0 || (rc == 0 && has_claimed_mac(nic, ret)))
 		return rc;
 	rc = link_delete(nic->pod->route, ret->index, err);
 	return rc ?: -ENODEV;

@@ -12,6 +12,7 @@
 #include "nic/pod_mend.h"
 #include "nic/pod_routes.h"
 #include "nic/setting_steps.h"
+#include "settings/layers.h"
 
 #define IPV6_LEAST_MTU 1280
 
@@ -70,14 +71,15 @@ static int set_name(const struct pod_setup *setup, struct error *err)
 	return rc < 0 ? error_wrap(err, rc, "set the link's name to \"%s\"", name) : 0;
 }
 
-/* The ports of a bond share one MAC, which is the bond's to choose. */
+/* The MAC of a bond's port is the bond's to choose, unless that is the claim's bond and leaves it alone. */
 static int mend_mac(const struct pod_setup *setup, struct error *err)
 {
 	const char *mac = setup->config->settings->vf.mac;
 	const struct link *link = setup->link;
+	bool is_its_own = setup->bond ? layers_bond_macs(setup->config->settings) == MACS_KEPT
+				      : setup->config->vrf_name != NULL;
 
-	if (!setup->mending || !mac || text_equal(link->mac, mac) ||
-	    (link->master && !setup->config->vrf_name))
+	if (!setup->mending || !mac || text_equal(link->mac, mac) || (link->master && !is_its_own))
 		return 0;
 	return link_give_mac(route_of(setup), link->index, mac, NULL, err);
 }

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import re
 
 import pytest
 
@@ -76,10 +77,13 @@ def test_a_bond_of_two_pfs_vfs_keeps_passing_traffic_when_one_pf_goes_down(
         reach_all(pod)
 
         guest.qemu.set_link("pf0", False)
+        guest.ip("link", "set", "pf0", "down")  # An emulated VF is not told of the cable alone.
         wait_for(lambda: bond_of(pod).get("active_slave") == "net2", "the failover")
         reach_all(pod)
         far.sh("\n".join(map(ping, ("192.0.2.1", "198.51.100.1", "2001:db8:100::1"))))
+        pod.start(ids)
         guest.qemu.set_link("pf0", True)
+        guest.ip("link", "set", "pf0", "up")
         hardware.wait_carrier()
         plugin.unprepare(claim)
     assert pod.picture() == empty
@@ -131,6 +135,11 @@ def test_vlans_on_a_plain_link_carry_tagged_traffic(daemon, hardware, prepared, 
     assert pod.picture() == empty
 
 
+PRIMARY = [
+    "link add eth0 up type dummy",
+    "address add 10.0.0.2/24 dev eth0",
+    "route add default via 10.0.0.1",
+]
 DAMAGE = [
     "ip link delete bond0",
     "ip link set net1 nomaster; ip link set net2 nomaster",
@@ -138,7 +147,7 @@ DAMAGE = [
     "ip link delete bond0.100",
     "ip link set bond0 down; ip link set bond0 name other; ip link set media name renamed",
     "ip link set bond0 mtu 1000 type bond miimon 0",
-    "ip route flush table all; ip address flush dev media",
+    "ip route flush table all dev bond0; ip address flush dev media",
     "ip link add br0 type bridge; ip link set net2 master br0; ip link delete br0",
     "ip link delete media; ip link delete bond0.100; ip link set net1 nomaster"
     "; ip link set net2 nomaster; ip link set bond0 down; ip link set bond0 type bond mode 0",
@@ -149,9 +158,11 @@ DAMAGE = [
 def test_a_start_mends_the_bond_and_its_vlans(nics, daemon, hardware, prepared, sandbox, far):
     start(daemon)
     pod = sandbox()
+    pod.batch(PRIMARY)
     empty = pod.picture()
     config = interface(bond={"miimon": 50}, vlans=VLANS, mtu=1400)
-    with hardware.unchanged(), prepared(*PORTS, config=config) as ids:
+    stable = {"vf": {"mac": "stable", "spoofCheck": True}}
+    with hardware.unchanged(), prepared(*PORTS, config=config, class_config=stable) as ids:
         pod.start(ids)
         whole, index = pod.picture(), pod.links()["bond0"]["ifindex"]
         pod.start(ids)
@@ -161,6 +172,14 @@ def test_a_start_mends_the_bond_and_its_vlans(nics, daemon, hardware, prepared, 
             assert pod.picture() != whole, damage
             pod.start(ids)
             assert pod.picture() == whole, damage
+        reach_all(pod)
+
+        # Through a failover, the bond takes a MAC that the PF does not let out.
+        pod.sh(f"ip link set net1 address {MAC}; ip link set net2 address {MAC}")
+        pod.sh("for port in net1 net2; do ip link set bond0 type bond active_slave $port; done")
+        assert pod.links()["bond0"]["address"] == MAC
+        pod.start(ids)
+        assert MAC not in [link["address"] for link in pod.links().values()]
         reach_all(pod)
 
         # A driver's restart takes a port from the pod, and leaves a new link on the host.
@@ -215,11 +234,11 @@ def test_a_container_starts_on_one_port_and_is_told_of_the_bond(
     for entry in entries.values():
         assert entry["networkData"]["interfaceName"] == "uplink"
         assert entry["networkData"]["ips"] == [*ADDRESSES, "198.18.0.1/24"]
-    messages = [entries[port]["conditions"][0]["message"] for port in PORTS]
-    assert messages == [
-        "when the container started, net1 had no carrier: its PF has no carrier",
-        "",
-    ]
+    down, up = (entries[port]["conditions"][0]["message"] for port in PORTS)
+    assert re.fullmatch(
+        "when the container started, net1 had no carrier.*: its PF has no carrier", down
+    )
+    assert up == ""
     plugin.unprepare(claim)
 
 

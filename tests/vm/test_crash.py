@@ -1,6 +1,7 @@
 """The sweep of tests/e2e/test_crash.py, on real and imitated VFs, and on making new ones."""
 
 import contextlib
+import itertools
 import os
 import shutil
 from pathlib import Path
@@ -134,9 +135,24 @@ class BondSweep(GuestSweep):
     def pod_state(self):
         return self.pod.picture()
 
+    def kill_while_mending(self):
+        self.start_daemon()
+        self._learn("attach")
+        self._must("prepare", "attach")
+        for number in itertools.count(1):
+            self.pod.ip("link", "delete", "bond0")
+            with self.injector.armed("attach", number, faults.KILL):
+                error = self._do("attach")
+            if not error:
+                break
+            self._must("attach")
+        self._must("unprepare")
+        print(f"mending: {number - 1} kills")
+        return self.injector.steps
+
 
 @pytest.mark.imitate("mlx5")
-@pytest.mark.parametrize("phase", ["attach", "unprepare"])
+@pytest.mark.parametrize("phase", ["attach", "mend", "unprepare"])
 def test_a_fault_at_any_step_leaves_a_bond_whole_or_undone(
     nics, daemon, guest, plugin, claims, hardware, sandbox, phase
 ):
@@ -146,7 +162,8 @@ def test_a_fault_at_any_step_leaves_a_bond_whole_or_undone(
     interface = {"name": "net1", "bond": {}, "addresses": ["192.0.2.1/24"], "vlans": vlans}
     claim = claims.allocated(*(vf.device for vf in ports), class_config={"interface": interface})
     rival = claims.allocated(ports[1].device)
-    steps = BondSweep(guest, sandbox(), hardware, daemon, plugin, claim, rival).run(phase)
+    sweep = BondSweep(guest, sandbox(), hardware, daemon, plugin, claim, rival)
+    steps = sweep.kill_while_mending() if phase == "mend" else sweep.run(phase)
     assert any("netlink" in step for step in steps)
 
 

@@ -21,7 +21,7 @@ SYSTEM_MOUNTS = [
     ),
 ]
 PICTURE = "address show\nroute show table all\nrule show\n"
-TABLE_BASE = 1_000_000  # plus a link's index
+TABLE_BASES = 1_000_000, 2_000_000  # plus a link's index
 _numbers = itertools.count()
 
 
@@ -90,7 +90,11 @@ class GuestSandbox(NewGuestNetns):
         """Return the links, routes and rules as lines that do not depend on the links' indexes."""
         text = self.sh("ip -json -details -batch - <<END\n" + PICTURE + "END\nip -json -6 rule")
         links, *tables = map(json.loads, text.splitlines())
-        names = {str(TABLE_BASE + link["ifindex"]): link["ifname"] for link in links}
+        names = {
+            str(base + link["ifindex"]): f"{base}+{link['ifname']}"
+            for link in links
+            for base in TABLE_BASES
+        }
         lines = set()
         for link in links:
             data = link.get("linkinfo", {}).get("info_data", {})

@@ -441,8 +441,10 @@ int attach_pass_finish(struct attach_pass *pass, struct error *err)
 		rc = for_all(pass, find_again, err);
 	rc = rc ?: for_all(pass, attach_lease_keep, err);
 	rc = rc ?: for_all(pass, attach_lease_use, err);
-	if (rc == 0 && attach_pass_must_wait_again(pass))
-		return for_all(pass, save, err) ?: ATTACH_WAIT_AGAIN;
+	if (rc == 0 && attach_pass_must_wait_again(pass)) {
+		rc = for_all(pass, save, err);
+		return rc ?: ATTACH_WAIT_AGAIN;
+	}
 	rc = rc ?: for_all(pass, finish, err);
 	return rc ?: for_all(pass, stop_waiting, err);
 }

@@ -5,9 +5,11 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 from lab import cdi
 from lab.claims import Request
+from lab.util import ROOT
 
 GROUPS = [{"name": "all", "select": {"types": ["vf"]}, "allow": {"vlans": True, "mac": True}}]
 MAC = "02:11:22:33:44:55"
@@ -66,6 +68,19 @@ def test_every_port_tells_of_the_bond_and_its_vlans(daemon, plugin, claims, hard
     assert [(each["interfaceName"], each["ips"]) for each in network] == [
         ("bond0", [address, tagged])
     ] * 2
+
+
+def test_the_manuals_example_is_prepared(daemon, plugin, claims, hardware):
+    start(daemon, addressPools=[{"name": "signalling", "subnet": "198.18.0.0/24"}])
+    template = yaml.safe_load(
+        (ROOT / "docs/bonds.md").read_text().split("```yaml")[1].split("```")[0]
+    )
+    claims.kube.create(template)
+    [config] = template["spec"]["spec"]["devices"]["config"]
+    claim = claims.allocated(*of_two_pfs(hardware), config=config["opaque"]["parameters"])
+    first, _ = descriptions(daemon, plugin.prepare(claim))
+    assert first["bond"]["ports"] == ["net1", "net2"]
+    assert [each["ifName"] for each in first["vlans"]] == ["bond0.100", "media"]
 
 
 def test_a_claim_may_have_two_bonds_and_long_names(daemon, plugin, claims, hardware):

@@ -219,8 +219,11 @@ def test_a_container_starts_on_one_port_and_is_told_of_the_bond(
     assert (described["ifName"], described["addresses"]) == ("uplink", ADDRESSES)
     assert "gidIndex" not in described
     assert described["bond"] == {
-        **{"name": "uplink", "mode": "active-backup", "miimon": 100},
-        **{"port": "net2", "ports": ["net1", "net2"]},
+        "name": "uplink",
+        "mode": "active-backup",
+        "miimon": 100,
+        "port": "net2",
+        "ports": ["net1", "net2"],
     }
 
     def ready():

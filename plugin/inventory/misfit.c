@@ -187,6 +187,9 @@ static char *unfit_link(const struct host *host, const struct host_device *nic, 
 	const struct host_device *pf = nic->sysfs->type == SYSFS_VF ? host_pf_of(host, nic) : NULL;
 	bool pod = text_equal(attach, "pod");
 
+	/* On a function that is bound to vfio, interface settings alone await a class with attach: vfio. */
+	if (!own && sysfs_device_in_userspace(nic->sysfs) && !json_at(nic->group->defaults, "attach"))
+		return NULL;
 	if (!own)
 		return pod ? xstrdup(DEFAULTS "attach: pod or interface, since it has no link") : NULL;
 
@@ -231,17 +234,8 @@ static char *unfit_exclusive(const struct host *host, const struct host_device *
 	return unfit_vf_settings(host, nic) ?: moves ? unfit_link(host, nic, attach) : NULL;
 }
 
-static bool admits_any(const struct address_pool *pool, const json_t *namespaces)
-{
-	for (size_t i = 0; i < json_array_size(namespaces); i++) {
-		if (address_pool_admits(pool, json_string_value(json_array_get(namespaces, i))))
-			return true;
-	}
-	return !namespaces;
-}
-
 /* Of the interface, or of one of its VLANs. */
-static char *unfit_pools(const struct host *host, const struct group *group, const json_t *link)
+static char *unfit_pools(const struct host *host, const json_t *link)
 {
 	const json_t *names = json_at(link, "pool");
 	bool knows_labels = host->options && !host->options->lacks_labels;
@@ -252,9 +246,6 @@ static char *unfit_pools(const struct host *host, const struct group *group, con
 
 		if (pool && knows_labels && !address_pool_is_for_node(pool, host->labels))
 			return xasprintf(DEFAULTS "pool %s: its nodeSelector leaves this node out", name);
-		if (pool && !admits_any(pool, group->namespaces))
-			return xasprintf(DEFAULTS "pool %s: it is open to none of the group's namespaces",
-					 name);
 	}
 	return NULL;
 }
@@ -269,8 +260,8 @@ char *misfit_reason(struct host *host, const struct host_device *nic)
 		group->share_claims ? unfit_shared(host, nic, attach) : unfit_exclusive(host, nic, attach);
 
 	if (!reason && (pod || text_equal(attach, "vfio")))
-		reason = unfit_pools(host, group, interface);
+		reason = unfit_pools(host, interface);
 	for (size_t i = 0; !reason && pod && i < json_array_size(vlans); i++)
-		reason = unfit_pools(host, group, json_array_get(vlans, i));
+		reason = unfit_pools(host, json_array_get(vlans, i));
 	return reason;
 }

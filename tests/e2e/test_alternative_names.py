@@ -39,13 +39,13 @@ def test_every_selector_takes_one(daemon, hardware, name):
 
 def test_the_daemon_follows_them(daemon, kube, hardware):
     pf = hardware.pfs[0]
-    rail = {"name": "g", "select": {"pfNames": "rail0"}, "pf": {"mtu": 4200}}
+    rail = {"name": "g", "select": {"pfNames": "rail0"}}
     daemon.configure({"publish": "groups", "groups": [rail]})
     daemon.start()
     daemon.wait_log("published 0 devices")
     call(pf.ifname, "rail0")
     slices.wait_published(kube, [vf.name for vf in pf.vfs])
-    daemon.configure({"publish": "groups", "groups": [rail | {"select": {"ifNames": "rail0"}}]})
+    call(pf.ifname, "rail0", "del")
     slices.wait_published(kube, [])
 
 

@@ -153,7 +153,10 @@ def test_defaults_that_a_vf_cannot_have(daemon, hardware):
     assert not reason(daemon, vf, rail | {"defaults": jumbo})
     hardware.bind(vf.path, "vfio-pci")
     assert "bound to vfio-pci" in why({"attach": "none"})
+    hardware.hide_netdev(vf)
     assert not why({"attach": "vfio"})
+    assert not why({"interface": {"mtu": 1400}})
+    assert "it has no link" in why({"attach": "pod"})
     (vf.path / "iommu_group").unlink()
     assert "needs an IOMMU" in why({"attach": "vfio"})
     (vf.path / "physfn").unlink()
@@ -170,10 +173,6 @@ def test_a_default_pool_must_be_for_this_node(daemon, kube, hardware):
     daemon.wait_log("leaves this node out")
     kube.patch("Node", NODE, {"metadata": {"labels": {"rack": "a"}}})
     slices.wait_published(kube, [pf.name])
-
-    pool["namespaces"] = ["red"]
-    rail |= {"namespaces": ["blue"], "reserved": True}
-    assert "none of the group's namespaces" in reason(daemon, pf, rail, **config)
 
 
 def test_check_says_how_many_claims_the_gid_table_holds(daemon, hardware):

@@ -88,7 +88,13 @@ def test_topology_as_a_document(daemon, hardware):
         tree = branch["children"]
     gpu, first, _ = tree
     pf, devices = hardware.pfs[0], listed(daemon)
-    assert gpu == {"kind": "gpu", "name": pf.gpu, "vendor": "10de", "device": "2330", "children": []}
+    assert gpu == {
+        "kind": "gpu",
+        "name": pf.gpu,
+        "vendor": "10de",
+        "device": "2330",
+        "children": [],
+    }
     vfs = [devices[vf.name] | {"kind": "device", "children": []} for vf in pf.vfs]
     assert first == devices[pf.name] | {"kind": "device", "children": vfs}
 

@@ -43,12 +43,16 @@ def lists(container):
 @pytest.mark.parametrize(
     ("states", "ports"), [((0, 1), [2]), ((1, 0), [1]), ((1, 1), [1, 2])], ids=str
 )
-def test_libraries_get_the_ports_that_work(daemon, plugin, claims, hardware, sandbox, states, ports):
+def test_libraries_get_the_ports_that_work(
+    daemon, plugin, claims, hardware, sandbox, states, ports
+):
     hca = hardware.pfs[0]
     add_port(hardware, hca)
     set_ports(hca, *states)
     daemon.start()
-    container = sandbox().start(plugin.prepare(claims.allocated(hca.name, config=LIBRARIES)).cdi_ids)
+    container = sandbox().start(
+        plugin.prepare(claims.allocated(hca.name, config=LIBRARIES)).cdi_ids
+    )
     assert lists(container) == ",".join(f"{hca.rdma}:{port}" for port in ports)
     [description] = container.descriptions().values()
     assert (description["rdmaPort"], container.warnings) == (ports[0], "")
@@ -96,7 +100,11 @@ def test_a_group_that_selects_one_port_gets_that_port(daemon, hardware):
 
     def view(select, **config):
         found = listed(daemon, groups=[{"name": "g", "select": select}], **config)[hca.name]
-        return found["attributes"].get("group"), found["attributes"]["ifName"], found.get("unhealthy")
+        return (
+            found["attributes"].get("group"),
+            found["attributes"]["ifName"],
+            found.get("unhealthy"),
+        )
 
     assert view({"ifNames": "second"}) == view({"pKeys": "0x8002"}) == ("g", "second", None)
     set_ports(hca, 0, 1)
@@ -115,7 +123,10 @@ def test_a_pod_gets_the_link_that_works(daemon, plugin, claims, hardware, sandbo
     wait_for(lambda: "NO-CARRIER" in HOST.links()[nic.ifname]["flags"], "the loss of carrier")
     mac = HOST.links()["second"]["address"]
     daemon.start()
-    pod, claim = sandbox(), claims.allocated(nic.name, config=LIBRARIES | {"interface": {"name": "net1"}})
+    pod, claim = (
+        sandbox(),
+        claims.allocated(nic.name, config=LIBRARIES | {"interface": {"name": "net1"}}),
+    )
     assert lists(pod.start(plugin.prepare(claim).cdi_ids)) == f"{nic.rdma}:2"
     assert pod.links()["net1"]["address"] == mac
 
@@ -171,7 +182,9 @@ def behind_a_switch(hardware, gpus, cards, root=0x10):
         for function in range(ports):
             added.append(f"0000:{root + 3 + slot:02x}:00.{function}")
             hardware.add_pci(port / added[-1], identity, 1, None)
-    return added[:gpus], ["pci-" + each.replace(":", "-").replace(".", "-") for each in added[gpus:]]
+    return added[:gpus], [
+        "pci-" + each.replace(":", "-").replace(".", "-") for each in added[gpus:]
+    ]
 
 
 @pytest.mark.hardware(cards=0)

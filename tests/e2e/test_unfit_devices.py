@@ -48,7 +48,10 @@ def test_a_bridges_port_is_shared_only_through_the_bridge(
 
     daemon.configure({"publish": "groups", "groups": [group(pf, {"parent": "br0"})]})
     wait_shared(control_plane, pf)
-    pod, claim = sandbox(), claims.allocated(f"{pf.name}-share-0", config={"interface": {"name": "net1"}})
+    pod, claim = (
+        sandbox(),
+        claims.allocated(f"{pf.name}-share-0", config={"interface": {"name": "net1"}}),
+    )
     pod.start(plugin.prepare(claim).cdi_ids)
     assert pod.links()["net1"]["linkinfo"]["info_kind"] == "macvlan"
     plugin.unprepare(claim)
@@ -188,7 +191,9 @@ def test_check_says_how_many_claims_the_gid_table_holds(daemon, hardware):
 
     assert finding({"claims": 1000}).startswith("warning: 1 to publish")
     assert "only 31 fit" in finding({"claims": 32})
-    assert finding({"claims": 31}) == finding({"claims": 1000, "mode": "none"}) == "ok: 1 to publish"
+    assert (
+        finding({"claims": 31}) == finding({"claims": 1000, "mode": "none"}) == "ok: 1 to publish"
+    )
     assert "only 21 fit" in finding({"claims": 31}, defaults={"interface": {"pool": ["a", "b"]}})
 
 

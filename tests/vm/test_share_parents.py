@@ -19,7 +19,11 @@ def test_the_inventory_agrees_with_the_kernel(daemon, guest):
     for layout, commands in LAYOUTS.items():
         guest.batch(["link add low type dummy", *commands])
         for mode in ("macvlan", "ipvlan"):
-            group = {"name": "g", "select": {"ifNames": "low"}, "share": {"claims": 2, "mode": mode}}
+            group = {
+                "name": "g",
+                "select": {"ifNames": "low"},
+                "share": {"claims": 2, "mode": mode},
+            }
             daemon.configure(groups=[group])
             devices = json.loads(daemon.command("list", "-o", "json"))
             published[layout, mode] = any(each["name"] == "net-low" for each in devices)

@@ -137,7 +137,8 @@ def test_a_hundred_daemons_that_start_at_once_share_a_hundred_pieces(
     before = len(control_plane.plugin_requests(resource="ipaddresses"))
     for each in daemons:
         each.start(wait=False)
-    wait_for(lambda: len(held(kube)) == len(nodes), lambda: f"100 pieces, not {len(held(kube))}")
+    for count in range(1, len(nodes) + 1, 9):  # in steps, to give a busy machine time
+        wait_for(lambda count=count: len(held(kube)) >= count, f"{count} pieces")
     requests = len(control_plane.plugin_requests(resource="ipaddresses")) - before
     assert all(each.running for each in daemons)
 

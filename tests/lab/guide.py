@@ -10,7 +10,7 @@ from lab.util import PATIENCE, ROOT, LabError, run
 
 PROGRAMS = """
     set -o pipefail
-    helm() { "$HELM" "$@" ${HELM_FLAGS-}; }
+    helm() { packaging/helm "$@" ${HELM_FLAGS-}; }
     kubectl() { "$KUBECTL" "$@"; }
 """
 
@@ -31,7 +31,6 @@ def shell(
         os.environ
         | variables
         | {
-            "HELM": str(ROOT / "packaging/helm"),
             "KUBECACHEDIR": str(plane.folder / "kubectl"),
             "KUBECONFIG": str(plane.admin_kubeconfig),
             "KUBECTL": str(tools.kubernetes(plane.release, "kubectl")),

@@ -68,10 +68,12 @@ def test_the_guide(namespaces, control_plane, kube, node, daemon, guest, hardwar
         reach_all = "\n".join(ping(x.split("/")[0]) for x in GATEWAYS[100] + GATEWAYS[200])
         function.sh(reach_all)
         guest.qemu.set_link("pf0", False)
+        guest.ip("link", "set", "pf0", "down")  # QEMU's VFs do not notice the cable alone.
         active = "cat /sys/class/net/bond0/bonding/active_slave /sys/class/net/port0/carrier"
         wait_for(lambda: function.sh(active).split() == ["port1", "0"], "the bond to fail over")
         function.sh(reach_all)
         guest.qemu.set_link("pf0", True)
+        guest.ip("link", "set", "pf0", "up")
         hardware.wait_carrier()
 
         given, vf = guide.step("dpdk.yaml"), Vf("pf0", 2)

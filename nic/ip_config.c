@@ -175,15 +175,30 @@ static void add_pool_gateways(struct ip_config *config, json_int_t table, bool b
 	}
 }
 
-/* A destination of NULL is any. */
-static bool has_route(const struct ip_config *config, json_int_t table, const char *destination)
+static bool has_route_in(const struct ip_config *config, json_int_t table)
 {
 	const json_t *route;
 	size_t i;
 
 	json_array_foreach(config->entries[IP_ROUTES], i, route)
-		if (ip_route_table(route) == table &&
-		    (!destination || text_equal(json_text_at(route, "destination"), destination)))
+		if (ip_route_table(route) == table)
+			return true;
+	return false;
+}
+
+/* Network managers mark as the kernel's the route that they add for an address that brings none. */
+static bool comes_with_address(const struct ip_config *config, const json_t *route)
+{
+	struct ip destination, subnet;
+	const json_t *entry;
+	size_t i;
+
+	if (json_int_at(route, "protocol", 0) != RTPROT_KERNEL || !ip_at(route, "destination", &destination))
+		return false;
+	json_array_foreach(config->entries[IP_ADDRESSES], i, entry)
+		if (!(json_int_at(entry, "flags", 0) & IFA_F_NOPREFIXROUTE) &&
+		    ip_at(entry, "address", &subnet) && subnet.prefix == destination.prefix &&
+		    ip_contains(&destination, &subnet))
 			return true;
 	return false;
 }
@@ -196,7 +211,7 @@ static bool routes_its_source(const struct ip_config *config, const json_t *rule
 
 	for (size_t i = 0; i < ARRAY_SIZE(plain); i++)
 		count += json_at(rule, plain[i]) != NULL;
-	return count == json_object_size(rule) && has_route(config, json_int_at(rule, "table", 0), NULL);
+	return count == json_object_size(rule) && has_route_in(config, json_int_at(rule, "table", 0));
 }
 
 /* A priority behind those of the address's other rules, or -1 if one of them leaves nothing to add. */
@@ -253,8 +268,7 @@ static void add_source_routing(struct ip_config *config)
 	if (!needed)
 		return;
 	json_array_foreach(routes, i, entry)
-		if (in_main_table(entry) && (json_int_at(entry, "protocol", 0) != RTPROT_KERNEL ||
-					     !has_route(config, table, json_text_at(entry, "destination"))))
+		if (in_main_table(entry) && !comes_with_address(config, entry))
 			set_number(add_copy(config, IP_ROUTES, entry), "table", table);
 	add_pool_gateways(config, table, true);
 }

@@ -11,6 +11,7 @@
 
 #define USUAL_PRIMARY "eth0"
 #define LOOPBACK_INDEX 1
+#define RENUMBERED_TABLE_BASE 3000000
 #define RULES_MAX 8 /* for one address; beyond that, a single rule covers all destinations */
 
 static const int families[] = { AF_INET, AF_INET6 };
@@ -205,14 +206,69 @@ static void fit_metric(json_t *route, const json_t *rival)
 	json_object_set_new(route, "metric", json_integer(metric));
 }
 
+/* Whether it is one that the pod's own rules lead to, as those of the CNI plugin sbr do. */
+static bool is_policy_table(json_int_t table)
+{
+	return (table < RT_TABLE_DEFAULT || table > RT_TABLE_LOCAL) && table < IP_CONFIG_TABLE_BASE;
+}
+
+/* The host's table numbers mean nothing in the pod, so one that the primary uses gives way. */
+static void fit_table(json_t *entry, const json_t *rival)
+{
+	json_int_t table = ip_route_table(rival);
+
+	if (is_policy_table(table) && json_int_at(entry, "table", 0) == table)
+		json_object_set_new(entry, "table", json_integer(RENUMBERED_TABLE_BASE + table));
+}
+
+static void fit_in(struct ip_config *config, const struct primary *primary)
+{
+	bool inherits = config->settings->interface.inherit;
+	json_t *entry, *rival;
+	size_t i, k;
+
+	json_array_foreach(primary->routes, k, rival) {
+		json_array_foreach(config->entries[IP_ROUTES], i, entry)
+			fit_metric(entry, rival);
+		json_array_foreach(inherits && !config->vrf_name ? config->entries[IP_ROUTES] : NULL, i,
+				   entry)
+			fit_table(entry, rival);
+		json_array_foreach(inherits ? config->entries[IP_RULES] : NULL, i, entry)
+			fit_table(entry, rival);
+	}
+}
+
+/* The main table, unless the primary's widest route of the family is in another. */
+static json_int_t table_of(const struct primary *primary, int family)
+{
+	json_int_t table = RT_TABLE_MAIN;
+	unsigned widest = UINT32_MAX;
+	const json_t *route;
+	struct ip to;
+	size_t i;
+
+	json_array_foreach(primary->routes, i, route) {
+		json_int_t own = ip_route_table(route);
+
+		if (ip_at(route, "destination", &to) && to.family == family &&
+		    (own == RT_TABLE_MAIN ? to.prefix <= widest
+					  : is_policy_table(own) && to.prefix < widest)) {
+			widest = to.prefix;
+			table = own;
+		}
+	}
+	return table;
+}
+
 static bool leads_to(const struct primary *primary, const struct ip *destinations)
 {
+	json_int_t table = table_of(primary, destinations->family);
 	const json_t *route;
 	struct ip to;
 	size_t i;
 
 	json_array_foreach(primary->routes, i, route)
-		if (ip_route_table(route) == RT_TABLE_MAIN && ip_at(route, "destination", &to) &&
+		if (ip_route_table(route) == table && ip_at(route, "destination", &to) &&
 		    (covers(&to, destinations) || covers(destinations, &to)))
 			return true;
 	return false;
@@ -279,7 +335,7 @@ static int plan_family(struct netlink *route, struct ip_config *config, const st
 	int rc = 0;
 
 	if (json_array_size(rules))
-		copy_routes(config, primary, RT_TABLE_MAIN, family, wanted);
+		copy_routes(config, primary, table_of(primary, family), family, wanted);
 	json_array_extend(config->entries[IP_ROUTES], wanted);
 	json_array_foreach(rules, i, entry) /* Of equal priorities, the first that is added counts. */
 		json_array_insert(config->entries[IP_RULES], i, entry);
@@ -295,8 +351,6 @@ static int plan_family(struct netlink *route, struct ip_config *config, const st
 int pod_routes_plan(const struct netns *pod, struct ip_config *config, struct error *err)
 {
 	AUTO(primary_clear) struct primary primary = { 0 };
-	json_t *route, *rival;
-	size_t i, k;
 
 	if (!reaches_from(config, &(struct ip){ .family = AF_INET }).count &&
 	    !reaches_from(config, &(struct ip){ .family = AF_INET6 }).count)
@@ -305,10 +359,8 @@ int pod_routes_plan(const struct netns *pod, struct ip_config *config, struct er
 	int rc = find_primary(pod->route, config->index, &primary, err);
 	if (rc == 0 && !primary.index)
 		return 0;
-	json_array_foreach(config->entries[IP_ROUTES], i, route)
-		json_array_foreach(primary.routes, k, rival)
-			fit_metric(route, rival);
-	for (i = 0; i < ARRAY_SIZE(families); i++)
+	fit_in(config, &primary);
+	for (size_t i = 0; i < ARRAY_SIZE(families); i++)
 		rc = rc ?: plan_family(pod->route, config, &primary, families[i], err);
 	return rc < 0 ? error_wrap(err, rc, "keep the routes of the pod's primary link") : 0;
 }

@@ -152,11 +152,11 @@ def on_host(name, commands):
 
 @pytest.fixture
 def inherit(daemon, plugin, claims, hardware, sandbox, cluster):
-    def start(defaults=STRICT, count=1, pod_routes=(), **more):
+    def start(defaults=STRICT, count=1, pod_routes=(), primary="bridge", **more):
         daemon.start()
         pod, names = sandbox(), [vf.name for vf in hardware.vfs[:count]]
         set_sysctls(pod, defaults)
-        cluster.connect(pod)
+        cluster.connect(pod, primary)
         pod.batch(pod_routes)
         interface = {"name": "net1", "inherit": True, **more}
         claim = claims.allocated(*names, config={"interface": interface})
@@ -245,6 +245,17 @@ def test_the_pods_own_routes_stay_ahead_of_their_equals(inherit, rail, cluster):
     assert {route(pod, each)["dev"] for each in targets} == {"eth0"}
     assert route(pod, FAR[1], "from", "2001:db8:1::1")["dev"] == "net1"
     assert route(pod, FAR[1], "from", POD[1])["dev"] == "eth0"
+
+
+def test_a_table_that_the_pod_uses_too_gets_another_number(inherit, rail, router, cluster):
+    on_host(
+        rail, [*HOSTS["a table with rules by source"], f"route add 10.0.0.0/8 {VIA4} table 101"]
+    )
+    _, pod = inherit(primary="routed by source")
+    for own, far in zip(("192.0.2.1", "2001:db8:1::1"), FAR, strict=True):
+        assert route(pod, far, "from", own)["table"] == "3000101"
+        ping(pod, far, "-I", own)
+    cluster.reaches_the_pod()
 
 
 def test_rails_that_share_one_address_each_take_replies(inherit, hardware, rail, router):

@@ -88,7 +88,9 @@ def test_the_cluster_reaches_the_pod_whatever_the_nic_brings(
 ):
     pod = pod_in(*primary)
     before = routing(pod)
-    for name in GREEDY if primary == ("bridge", "eth0") else ("a default route", "subnets"):
+    for name in (
+        GREEDY if primary == ("bridge", "eth0") else ("halves", "subnets", "the first rules")
+    ):
         print(name)
         claim, ids = prepare(GREEDY[name])
         pod.start(ids)

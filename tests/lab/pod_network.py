@@ -42,6 +42,13 @@ PRIMARIES = {
         "route add 172.20.0.0/16 via 10.244.1.1",
         "route add fd00::/16 via fd00:244:1::1",
     ],
+    "routed by source": [
+        "address add 10.244.1.5/24 dev {0} noprefixroute",
+        "address add fd00:244:1::5/64 dev {0} nodad noprefixroute",
+        "route add default via 10.244.1.1 dev {0} onlink table 101",
+        "route add ::/0 via fe80::1 dev {0} table 101",
+        "rule add from 10.244.1.5 table 101",
+    ],
     "nexthop objects": [
         "address add 10.244.1.5/24 dev {0}",
         "address add fd00:244:1::5/64 dev {0} nodad",
@@ -107,6 +114,8 @@ class Cluster(NewNetns):
         )
         set_sysctls(pod, {f"ipv6/conf/{name}/accept_dad": 0, f"ipv6/conf/{name}/disable_ipv6": 0})
         pod.batch([f"link set {name} up", *(each.format(name) for each in PRIMARIES[kind])])
+        if kind == "routed by source":  # A batch takes every rule for one of IPv4.
+            pod.ip("-6", "rule", "add", "from", POD[1], "table", 101)
 
     def reaches_the_pod(self) -> None:
         for source, target in zip((*OTHER_POD, *OTHER_NODE), POD * 2, strict=True):

@@ -3,9 +3,11 @@
 import errno
 import json
 import re
+import uuid
 
 import pytest
 
+from lab import slices
 from lab.claims import Request
 from lab.util import LabError, wait_for
 from lab.vm.hardware import Vf
@@ -278,6 +280,9 @@ def test_other_modes_need_one_mac_or_no_spoof_check(
         ("active-backup", {"spoofCheck": True, "mac": MAC}),
         ("balance-rr", free),
         ("balance-tlb", free),
+        ("balance-alb", free),
+        ("broadcast", free),
+        ("802.3ad", free),  # With no partner for LACP, one port works alone.
     ]:
         config = interface(bond={"mode": mode})
         with hardware.unchanged(), prepared(*PORTS, config=config, class_config={"vf": vf}) as ids:
@@ -346,3 +351,59 @@ def test_a_kernel_without_the_modules_is_named_before_anything_moves(
                 assert guest.ip("netns", "list-id") == []  # A move would have given the pod one.
     finally:
         guest.sh(f"echo {helper} >/proc/sys/kernel/modprobe")
+
+
+@pytest.mark.imitate("mlx5")
+def test_pools_and_tuning_reach_the_right_links(nics, daemon, hardware, prepared, sandbox, far):
+    pools = [
+        {"name": "four", "subnet": "198.51.100.0/24", "gateway": "198.51.100.2"},
+        {"name": "six", "subnet": "2001:db8:100::/64", "gateway": "2001:db8:100::2"},
+    ]
+    start(daemon, addressPools=pools)
+    tuning = {"promiscuous": True, "gsoMaxSize": 32000}
+    config = {"interface": {"bond": {}, "vlans": [{"id": 100, "pool": ["four", "six"]}], **tuning}}
+    with hardware.unchanged(), prepared(*PORTS, class_config=config) as ids:
+        pod = sandbox()
+        pod.start(ids)
+        links = pod.links()
+        del links["lo"]
+        assert {name: each["gso_max_size"] for name, each in links.items()} == dict.fromkeys(
+            (FIRST.link, SECOND.link, "bond0", "bond0.100"), 32000
+        )
+        assert [name for name, each in links.items() if "PROMISC" not in each["flags"]] == [
+            "bond0.100"
+        ]
+        four, six = (each.split("/")[0] for each in pod.addresses("bond0.100"))
+        pod.sh(ping("203.0.113.9", f"-I {four}"))
+        [route] = pod.ip("route", "get", "2001:db8:9::9", "from", six)
+        assert (route["gateway"], route["dev"]) == ("2001:db8:100::2", "bond0.100")
+
+
+@pytest.mark.imitate("mlx5")
+def test_a_share_of_a_nic_takes_vlans_unless_it_is_an_ipvlan(
+    nics, daemon, guest, hardware, control_plane, kube, claims, plugin, prepared, sandbox, far
+):
+    groups = [
+        {"name": mode, "select": {"ifNames": [vf.link]}, "share": {"claims": 2, "mode": mode}}
+        for mode, vf in (("macvlan", FIRST), ("ipvlan", SECOND))
+    ]
+    guest.batch([f"link set {vf.link} up" for vf in (FIRST, SECOND)])
+    daemon.start(groups=groups)
+
+    def offer(group):
+        devices = slices.devices(kube).items()
+        return next((n for n, each in devices if each["attributes"].get("group") == group), None)
+
+    macvlan, ipvlan = (wait_for(lambda g=each: offer(g["name"]), "a share") for each in groups)
+    whole = control_plane.has("DRAConsumableCapacity")
+    options = {
+        "class_config": interface(vlans=VLANS),
+        "results": [{"shareID": str(uuid.uuid4())} if whole else {}],
+    }
+    assert "no VLAN on an ipvlan" in plugin.refusal(claims.allocated(ipvlan, **options))
+    pod = sandbox()
+    empty = pod.picture()
+    with hardware.unchanged(), prepared(macvlan, **options) as ids:
+        pod.start(ids)
+        reach_all(pod)
+    assert pod.picture() == empty

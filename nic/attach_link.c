@@ -79,7 +79,7 @@ int attach_plan_link(struct attach_pass *pass, struct attach_item *item, struct 
 					  .name_field = layers_name(nic->settings, 0).field,
 					  .mending = item->task == TASK_MEND };
 
-	int rc = pod_routes_plan(pass->pod, &item->config, err);
+	int rc = pod_routes_plan(nic, &item->config, err);
 	if (item->setup.mending) {
 		rc = rc ?: pod_mend_clear_way(&item->setup, &item->link, err);
 		item->before = item->link;

@@ -147,7 +147,7 @@ static int raise_upper(struct attach_item *item, struct upper_link *upper, struc
 	if (rc < 0)
 		return rc;
 	upper->config = ip_config_make(&upper->settings, nic->original, upper->link.index);
-	rc = pod_routes_plan(nic->pod, &upper->config, err);
+	rc = pod_routes_plan(nic, &upper->config, err);
 	if (rc == 0 && setup->mending)
 		rc = pod_mend_clear_way(setup, &upper->link, err);
 	return rc ?: pod_setup_raise(setup, err);

@@ -348,7 +348,19 @@ static int plan_family(struct netlink *route, struct ip_config *config, const st
 	return rc;
 }
 
-int pod_routes_plan(const struct netns *pod, struct ip_config *config, struct error *err)
+/* A running pod that an earlier release attached may rely on the way that its packets take. */
+static bool was_attached_without(const struct attach_state *state)
+{
+	const json_t *rule;
+	size_t i;
+
+	json_array_foreach(state->rules, i, rule)
+		if (json_at(rule, "forPrimary"))
+			return false;
+	return state->finished;
+}
+
+int pod_routes_plan(const struct claimed_nic *nic, struct ip_config *config, struct error *err)
 {
 	AUTO(primary_clear) struct primary primary = { 0 };
 
@@ -356,12 +368,14 @@ int pod_routes_plan(const struct netns *pod, struct ip_config *config, struct er
 	    !reaches_from(config, &(struct ip){ .family = AF_INET6 }).count)
 		return 0;
 
-	int rc = find_primary(pod->route, config->index, &primary, err);
+	int rc = find_primary(nic->pod->route, config->index, &primary, err);
 	if (rc == 0 && !primary.index)
 		return 0;
 	fit_in(config, &primary);
+	if (rc == 0 && was_attached_without(&nic->state))
+		return 0;
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++)
-		rc = rc ?: plan_family(pod->route, config, &primary, families[i], err);
+		rc = rc ?: plan_family(nic->pod->route, config, &primary, families[i], err);
 	return rc < 0 ? error_wrap(err, rc, "keep the routes of the pod's primary link") : 0;
 }
 

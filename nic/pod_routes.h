@@ -5,14 +5,14 @@
  * such a packet. Each claimed link has its own table and rules, so no claim needs to know of another. */
 #pragma once
 
-#include "netlink/netns.h"
+#include "nic/claimed_nic.h"
 #include "nic/ip_config.h"
 
 #define POD_ROUTES_TABLE_BASE 2000000 /* plus the claimed link's index */
 
 /* Adds those routes and rules to config, and moves its routes out of the way of the primary's equals. It asks
  * the kernel nothing if config could take no packet. */
-int pod_routes_plan(const struct netns *pod, struct ip_config *config, struct error *err);
+int pod_routes_plan(const struct claimed_nic *nic, struct ip_config *config, struct error *err);
 
 /* ip_entry_add() for a route of a config. With "reachable": true it is added even if the kernel finds no way
  * to its gateway. So is one with "copied": true, which a kernel had, and that also does without a source that

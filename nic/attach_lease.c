@@ -119,6 +119,7 @@ int attach_lease_use(struct attach_pass *pass, struct attach_item *item, struct 
 	rc = rc ?: require_dhcp(item, err);
 	rc = rc ?: attach_slaac_require(item, err);
 	own->asks = own->lease.unsettled = false;
+	free(TAKE(own->lease.obstacle));
 	return rc ?: lease_save(nic->record, nic->device, &own->lease, err);
 }
 

@@ -21,12 +21,14 @@ struct lease_upkeep {
 	int events; /* see autoconf_watch(); or -1 */
 	msec_t due;
 	msec_t gid_until; /* A new address's GID is looked for until then; or 0. */
+	json_t *outcome;  /* the files after the last step that had news, or NULL */
 };
 
 static void start_over(struct lease_upkeep *upkeep, ino_t namespace)
 {
 	dhcp_client_close(&upkeep->client);
 	drop_fd(&upkeep->events);
+	json_decref(upkeep->outcome);
 	*upkeep = (struct lease_upkeep){ namespace, { .longest_pause = LONGEST_PAUSE }, -1, .due = NEVER };
 }
 
@@ -118,6 +120,23 @@ static int find_gid(struct lease_upkeep *upkeep, struct claimed_nic *nic, const 
 	return rc < 0 ? rc : nic_save_state(nic, err);
 }
 
+static int settle_link(struct lease_upkeep *upkeep, struct claimed_nic *nic, const struct link *link,
+		       struct lease *lease, struct error *err)
+{
+	struct error later;
+	int rc = pod_lease_apply(nic, link, lease, false, err);
+
+	upkeep->gid_until = 0;
+	free(lease->obstacle);
+	lease->obstacle = rc < 0 ? xstrdup(err->text) : NULL;
+
+	int saved = lease_save(nic->record, nic->device, lease, rc < 0 ? &later : err);
+	if (rc < 0 || saved < 0)
+		return rc ?: saved;
+	upkeep->gid_until = clock_now() + GID_PATIENCE;
+	return find_gid(upkeep, nic, link, err);
+}
+
 static void tell(const struct claimed_nic *nic, const struct lease *before, const struct lease *lease,
 		 struct lease_news *news)
 {
@@ -144,6 +163,8 @@ static int keep_up(struct lease_upkeep *upkeep, struct claimed_nic *nic, const s
 	struct link link;
 	int rc = pod_lease_find_link(nic, nic->pod, &link, err);
 
+	if (rc < 0) /* The pod's port 68 is not held for a link that may never come back. */
+		dhcp_client_close(&upkeep->client);
 	lease_copy(&lease, before);
 	if (rc == 0 && nic->settings->interface.slaac)
 		rc = follow_slaac(upkeep, nic, &link, &lease, err);
@@ -154,11 +175,19 @@ static int keep_up(struct lease_upkeep *upkeep, struct claimed_nic *nic, const s
 	rc = pod_lease_note(nic, &link, before, &lease, err);
 	if (rc < 0 || !lease.unsettled)
 		return rc;
+	if (upkeep->gid_until && json_equal(lease.stored, json_array_get(upkeep->outcome, 0))) {
+		rc = find_gid(upkeep, nic, &link, err); /* All else is done, and has been told. */
+		news->changed = !upkeep->gid_until;
+		return rc;
+	}
 	tell(nic, before, &lease, news);
-	rc = pod_lease_apply(nic, &link, &lease, false, err);
-	rc = rc ?: lease_save(nic->record, nic->device, &lease, err);
-	upkeep->gid_until = upkeep->gid_until ?: clock_now() + GID_PATIENCE;
-	return rc ?: find_gid(upkeep, nic, &link, err);
+	rc = settle_link(upkeep, nic, &link, &lease, err);
+
+	json_auto_t *outcome = json_pack("[OO]", lease.stored, nic->state.stored);
+	news->is_repeat = rc < 0 && json_equal(outcome, upkeep->outcome);
+	json_decref(upkeep->outcome);
+	upkeep->outcome = TAKE(outcome);
+	return rc;
 }
 
 int lease_upkeep_step(struct lease_upkeep *upkeep, const struct record *record,
@@ -226,9 +255,14 @@ int lease_trouble_read(const struct record *record, const struct record_device *
 		return rc;
 	ret->loss = lease.dhcp.lost ? xasprintf("%s; asking for a new lease", lease.dhcp.lost)
 				    : xstrdup(slaac_loss(device, &lease));
+	if (lease.obstacle)
+		text_append(&ret->warning, "; ",
+			    "the link could not be given all that goes with its lease: %s", lease.obstacle);
 	if (lease.dhcp.unheard)
-		ret->warning = xstrdup("a process of the pod has UDP port 68 to itself, so the DHCP server's "
-				       "answers cannot be heard; the daemon needs NET_RAW for that");
+		text_append(
+			&ret->warning, "; ",
+			"a process of the pod has UDP port 68 to itself, so a daemon without NET_RAW cannot "
+			"hear the DHCP server's answers");
 	return 0;
 }
 

@@ -1,5 +1,7 @@
 #include "nic/pod_lease.h"
 
+#include <linux/ipv6.h>
+
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -95,23 +97,35 @@ static void add_dhcp(json_t *interface, const struct dhcp_lease *lease, int inde
 	}
 }
 
-/* The pod's defaults are the host's, and may be anything. What the claim itself says still holds. */
+/* What the claim itself says still holds. */
+static void add_sysctl(json_t *interface, const char *key, const char *value)
+{
+	json_object_update_missing_new(json_ensure_object(interface, "sysctls"),
+				       json_pack("{ss}", key, value));
+}
+
+static bool can_have_ipv6(const struct record_device *device)
+{
+	int mtu = device->settings.interface.mtu > 0 ? device->settings.interface.mtu
+						     : device->original.link.mtu;
+
+	return (mtu <= 0 || mtu >= IPV6_MIN_MTU) && file_exists("/proc/sys/net/ipv6");
+}
+
+/* The pod's defaults are the host's, and may be anything. */
 static void add_slaac(json_t *interface, const struct lease *lease)
 {
 	static const char *const sysctls[][2] = {
 		{ "net.ipv6.conf.IFNAME.accept_ra", "2" }, /* even while the pod forwards */
-		{ "net.ipv6.conf.IFNAME.accept_ra_defrtr", "0" },
 		{ "net.ipv6.conf.IFNAME.accept_ra_pinfo", "1" },
 		{ "net.ipv6.conf.IFNAME.autoconf", "1" },
 		{ "net.ipv6.conf.IFNAME.use_tempaddr", "0" },
 		{ "net.ipv6.conf.IFNAME.addr_gen_mode", "0" }, /* from the MAC */
 		{ "net.ipv6.conf.IFNAME.disable_ipv6", "0" },
 	};
-	json_t *given = json_ensure_object(interface, "sysctls");
 
 	for (size_t i = 0; i < ARRAY_SIZE(sysctls); i++)
-		if (!json_object_get(given, sysctls[i][0]))
-			json_set_text(given, sysctls[i][0], sysctls[i][1]);
+		add_sysctl(interface, sysctls[i][0], sysctls[i][1]);
 	if (!lease->slaac.addresses)
 		return;
 	json_array_extend(json_ensure_array(interface, "addresses"), lease->slaac.addresses);
@@ -136,6 +150,9 @@ struct nic_settings pod_lease_settings(const struct record_device *device, const
 	json_object_set_new(interface, "routes", routes);
 	json_object_set_new(interface, "poolGateway", gateways);
 	add_dhcp(interface, &lease->dhcp, index);
+	/* A network that has a DHCP server often advertises a router too. */
+	if (claimed->interface.slaac || can_have_ipv6(device))
+		add_sysctl(interface, "net.ipv6.conf.IFNAME.accept_ra_defrtr", "0");
 	if (claimed->interface.slaac)
 		add_slaac(interface, lease);
 	nic_settings_read(&settings, json);

@@ -24,6 +24,7 @@ static const struct json_member members[] = {
 	JSON_MEMBER(struct lease, slaac.router, "slaac.router"),
 	JSON_MEMBER(struct lease, slaac.stand_in, "slaac.standIn"),
 	JSON_MEMBER(struct lease, unsettled, "unsettled"),
+	JSON_MEMBER(struct lease, obstacle, "obstacle"),
 	JSON_MEMBER(struct lease, stale, "stale"),
 	{ 0 },
 };

@@ -25,6 +25,7 @@ struct lease {
 	} slaac;
 
 	bool unsettled; /* The link or its description may not agree with this yet. */
+	char *obstacle; /* why the daemon could not make them agree, or NULL */
 	json_t *stale;  /* what must go from the link, as lists by ip_kind_key(); or NULL */
 
 	json_t *stored; /* the file's content; NULL if there is no file */

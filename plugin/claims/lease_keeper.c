@@ -82,7 +82,8 @@ static int keep(const struct lease_keeper *keeper, struct kept_device *kept, con
 		return rc;
 
 	int described = describe_again(record, rc < 0 ? &later : err);
-	hook_news_mark(keeper->state_dir, record->uid, NULL);
+	if (!news.is_repeat)
+		hook_news_mark(keeper->state_dir, record->uid, NULL);
 	rc = rc ?: described;
 	return rc ?: lease_upkeep_settle(kept->upkeep, record, device, err);
 }

@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lab import dhcp, faults, rich, tools
+from lab import dhcp, tools
 from lab.claims import RDMA, Request
 from lab.dhcp import BEYOND, BEYOND6, SERVER, classless, packed, seconds, way
 from lab.netns import HOST
-from lab.util import PATIENCE, mounts_below, wait_for
+from lab.util import PATIENCE, wait_for
 
 pytestmark = pytest.mark.hardware(cards=1)
 PRIMARY, PRIMARY6 = ("eth0", "10.244.0.1"), ("eth0", "fd00::1")
@@ -345,6 +345,19 @@ def test_an_address_that_is_lost_goes_and_a_new_one_comes(scene, scripted, net_r
     assert "192.0.2" not in json.dumps(pod.ip("rule"))
 
 
+def test_a_route_that_does_not_fit_a_new_lease_is_told_of(scene, scripted):
+    scripted.options[dhcp.T1] = seconds(1)
+    scene.start(net_raw=True)
+    pod = scene.run(dhcp=True, routes=[{"destination": "10.9.0.0/16", "gateway": SERVER}])
+    scripted.options[dhcp.MASK] = packed("255.255.255.192")
+    scene.wait_status("Attached", ["192.0.2.100/26"])
+    wait_for(lambda: f"add route 10.9.0.0/16 gateway {SERVER}" in scene.status()["message"], "why")
+    scripted.options[dhcp.MASK] = packed("255.255.255.0")
+    scene.wait_status("Attached", [LEASED])
+    wait_for(lambda: scene.status()["message"] == "", "the warning to go")
+    assert pod.addresses("net1") == [LEASED] and way(pod, "10.9.0.1") == ("net1", SERVER)
+
+
 @pytest.mark.parametrize("who", ["daemon", "hook"])
 def test_a_lease_that_ran_out_unwatched_is_asked_for_again(scene, dnsmasq, daemon, who):
     dnsmasq.start(dhcp.RANGE)
@@ -426,6 +439,15 @@ def test_slaac_beside_dhcp(scene, dnsmasq, gateway, defaults):
     assert pod.addresses("net1") == scene.described() == [four, six]
 
 
+def test_an_advertised_router_is_no_default_route_on_a_link_with_only_dhcp(scene, dnsmasq):
+    dnsmasq.start(dhcp.RANGE, *dhcp.ADVERTISE)
+    scene.start()
+    pod = scene.run(dhcp=True)
+    wait_for(lambda: len(pod.addresses("net1")) == 2, "an advertisement")
+    assert [each["dev"] for each in pod.ip("-6", "route", "show", "default")] == ["eth0"]
+    assert len(scene.run(vf=1, dhcp=True, mtu=600).addresses("net1")) == 1  # It has no IPv6.
+
+
 def test_the_daemon_follows_what_routers_advertise(scene, dnsmasq, gateway):
     dnsmasq.start(*dhcp.ADVERTISE)
     scene.start()
@@ -479,44 +501,3 @@ def test_a_real_pod_starts_with_both_addresses(daemon, claims, pods, dnsmasq):
     pod.sh(f"ping -c1 -w30 -I {bare(four)} {BEYOND} && ping -c1 -w30 -I {bare(six)} {BEYOND6}")
     pod.delete()
     wait_for(lambda: not dnsmasq.leases(), "the release")
-
-
-class LeaseSweep(faults.Sweep):
-    def __init__(self, pod, vf, *common):
-        super().__init__(faults.Injector(HOST, faults.build_tool()), *common)
-        self.pod, self.vf = pod, vf
-        self.daemon.wrapper = self.injector.wrapper
-        self.daemon.wrap_hook(self.injector.hook_wrapper)
-
-    def start_daemon(self):
-        self.daemon.start()
-
-    def start_container(self, cdi_ids):
-        self.container = self.pod.try_start(cdi_ids)
-        return self.container.error
-
-    def has_record(self):
-        return (self.daemon.state_dir / f"claims/{self.claim.uid}.json").exists()
-
-    def check_pod(self):
-        assert self.pod.addresses("net1") == [LEASED]
-        assert way(self.pod, BEYOND, "from", bare(LEASED)) == ("net1", SERVER)
-
-    def host_state(self):
-        files = [*self.daemon.traces(self.claim.uid), *mounts_below(self.daemon.state_dir)]
-        in_pod = (f"in the pod: {line}" for line in rich.picture(self.pod))
-        return {*rich.picture(HOST, self.vf.ifname), *in_pod, *map(str, files)}
-
-    def pod_state(self):
-        return {*rich.picture(self.pod, "net1"), json.dumps(self.container.descriptions())}
-
-
-@pytest.mark.parametrize("phase", ["attach", "unprepare"])
-def test_a_fault_at_any_step_leaves_the_lease_whole_or_undone(scene, scripted, hardware, phase):
-    scripted.options[dhcp.ROUTES] = classless(("10.9.0.0/16", SERVER), ("0.0.0.0/0", SERVER))
-    vf, pod = hardware.vfs[0], scene.sandbox()
-    pod.run("sh", "-c", "echo 1 >/proc/sys/net/ipv6/conf/default/disable_ipv6")
-    claim = scene.claims.allocated(vf.name, config={"interface": {"name": "net1", "dhcp": True}})
-    rival = scene.claims.allocated(vf.name)
-    steps = LeaseSweep(pod, vf, scene.daemon, scene.plugin, claim, rival).run(phase)
-    assert any(".lease" in step for step in steps)

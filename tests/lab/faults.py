@@ -115,6 +115,10 @@ class Sweep(ABC):
     def renew(self) -> None:  # noqa: B027
         """Undo what a trial may leave where no program can see it, and that changes the steps."""
 
+    def takes(self, step: str) -> bool:
+        """Tell whether to try that step, in a sweep that leaves some to another."""
+        return True
+
     def _do(self, phase: str) -> str:
         if phase == "attach":
             return self.start_container(self._ids)
@@ -202,7 +206,7 @@ class Sweep(ABC):
         self.start_daemon()
         steps, kills, errors = self._learn(phase), 0, 0
         for number, step in enumerate(steps, 1):
-            for fault, goes_on in trials(number):
+            for fault, goes_on in trials(number) if self.takes(step) else []:
                 try:
                     self._trial(phase, number, fault, goes_on)
                 except Exception as error:

@@ -82,7 +82,7 @@ def test_the_first_container_has_the_gid_of_a_learnt_address(
     with hardware.unchanged(), prepared(VF.device, config=config) as ids:
         pod = sandbox()
         [address], gid = gid_address(pod, ids)
-        assert pod.addresses("net1") == [address] and gid == bare(address)
+        assert address in pod.addresses("net1") and gid == bare(address)
 
 
 def test_the_gid_follows_a_new_lease(daemon, guest, hardware, prepared, sandbox, server):

@@ -40,7 +40,8 @@ int attach_lease_plan(struct attach_pass *pass, struct attach_item *item, struct
 					   : lease_load(nic->record, nic->device, &own->lease, err);
 	own->asks = nic->settings->interface.dhcp && !is_running(&own->lease.dhcp);
 	/* The link may have lost SLAAC's addresses, or be about to. */
-	own->settings = pod_lease_settings(nic->device, &(struct lease){ .dhcp = own->lease.dhcp }, 0);
+	own->settings = pod_lease_settings(nic->device, &(struct lease){ .dhcp = own->lease.dhcp },
+					   &(struct link){ .mtu = item->link.mtu });
 	nic->settings = &own->settings;
 	return rc;
 }
@@ -92,8 +93,10 @@ static int require_dhcp(const struct attach_item *item, struct error *err)
 		return 0;
 	if (!link->carrier)
 		error_format(err, 0, "it had no carrier; check the cable and the switch's port");
-	else if (*own->client.problem.text || !own->asks)
-		error_format(err, 0, "%s", own->asks ? own->client.problem.text : lease->lost ?: "it has gone");
+	else if (!own->asks) /* It was lost during the wait. */
+		error_format(err, 0, "%s", lease->lost ?: "the one that it had has gone");
+	else if (*own->client.problem.text)
+		*err = own->client.problem;
 	else
 		error_format(err, 0,
 			     "no DHCP server answered; check that its network has a server or a relay, and "

@@ -1,6 +1,7 @@
 #include "nic/pod_lease.h"
 
 #include <linux/ipv6.h>
+#include <sys/param.h>
 
 #include "base/json.h"
 #include "base/log.h"
@@ -104,14 +105,6 @@ static void add_sysctl(json_t *interface, const char *key, const char *value)
 				       json_pack("{ss}", key, value));
 }
 
-static bool can_have_ipv6(const struct record_device *device)
-{
-	int mtu = device->settings.interface.mtu > 0 ? device->settings.interface.mtu
-						     : device->original.link.mtu;
-
-	return (mtu <= 0 || mtu >= IPV6_MIN_MTU) && file_exists("/proc/sys/net/ipv6");
-}
-
 /* The pod's defaults are the host's, and may be anything. */
 static void add_slaac(json_t *interface, const struct lease *lease)
 {
@@ -133,7 +126,7 @@ static void add_slaac(json_t *interface, const struct lease *lease)
 }
 
 struct nic_settings pod_lease_settings(const struct record_device *device, const struct lease *lease,
-				       int index)
+				       const struct link *link)
 {
 	const struct nic_settings *claimed = &device->settings;
 	json_auto_t *json = json_deep_copy(claimed->json);
@@ -149,9 +142,15 @@ struct nic_settings pod_lease_settings(const struct record_device *device, const
 		json_array_append_new(gateways, json_string(setting_text(claimed->pool_gateway, i)));
 	json_object_set_new(interface, "routes", routes);
 	json_object_set_new(interface, "poolGateway", gateways);
-	add_dhcp(interface, &lease->dhcp, index);
+	add_dhcp(interface, &lease->dhcp, link->index);
+
+	/* Below that MTU a link has no IPv6, and none of its sysctls. A container may have set it. */
+	bool is_narrow = (claimed->interface.mtu > 0 ? claimed->interface.mtu : link->mtu) < IPV6_MIN_MTU;
+	if (claimed->interface.slaac && is_narrow)
+		json_object_set_new(interface, "mtu",
+				    json_integer(MAX(device->original.link.mtu, IPV6_MIN_MTU)));
 	/* A network that has a DHCP server often advertises a router too. */
-	if (claimed->interface.slaac || can_have_ipv6(device))
+	if (claimed->interface.slaac || (!is_narrow && file_exists("/proc/sys/net/ipv6")))
 		add_sysctl(interface, "net.ipv6.conf.IFNAME.accept_ra_defrtr", "0");
 	if (claimed->interface.slaac)
 		add_slaac(interface, lease);
@@ -176,7 +175,7 @@ static void leased_link_clear(struct leased_link *leased)
 static void leased_link_make(const struct claimed_nic *nic, const struct link *link,
 			     const struct lease *lease, struct leased_link *ret)
 {
-	ret->settings = pod_lease_settings(nic->device, lease, link->index);
+	ret->settings = pod_lease_settings(nic->device, lease, link);
 	if (ret->settings.interface.bond) {
 		AUTO(nic_settings_clear) struct nic_settings device = ret->settings;
 
@@ -274,6 +273,17 @@ static int set_sysctls(const struct pod_setup *setup, struct error *err)
 	return outside < 0 ? outside : sysctl_apply(setup->link->name, sysctls, err);
 }
 
+/* Only that address, and in the way that leaves the link's GIDs alone. */
+static int announce(struct pod_setup setup, const char *address, struct error *err)
+{
+	json_auto_t *addresses = json_pack("[{ss}]", "address", address);
+	struct ip_config config = *setup.config;
+
+	config.entries[IP_ADDRESSES] = addresses;
+	setup.config = &config;
+	return pod_announce(&setup, true, err);
+}
+
 int pod_lease_apply(struct claimed_nic *nic, const struct link *link, struct lease *lease, bool mending,
 		    struct error *err)
 {
@@ -295,7 +305,7 @@ int pod_lease_apply(struct claimed_nic *nic, const struct link *link, struct lea
 
 	int added = pod_setup_addressing(&setup, &cause);
 	if (added == 0 && changes && dhcp_lease_is_held(&lease->dhcp) && link->running)
-		added = pod_announce(&setup, true, &cause);
+		added = announce(setup, lease->dhcp.address, &cause);
 	/* An address that has gone must leave the status even if the kernel refuses a route. */
 	if (changes) {
 		json_decref(nic->state.seen.addresses);

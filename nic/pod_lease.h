@@ -14,9 +14,9 @@ bool nic_has_lease(const struct record_device *device);
 int pod_lease_inspect(const struct claimed_nic *nic, struct error *err);
 
 /* The device's settings with what the lease gives, and without the routes that need an address which it
- * lacks. index is the link's, or 0 to leave out what needs that. Call nic_settings_clear() on the result. */
+ * lacks. If the link's index is 0, what needs one is left out. Call nic_settings_clear() on the result. */
 struct nic_settings pod_lease_settings(const struct record_device *device, const struct lease *lease,
-				       int index);
+				       const struct link *link);
 
 /* The link that bears the device's addresses, outside the hook. -ENODEV: it is not in the pod. */
 int pod_lease_find_link(const struct claimed_nic *nic, const struct netns *pod, struct link *ret,

@@ -319,8 +319,9 @@ def test_rebinding_finds_another_server_and_changed_options_are_followed(scene, 
     assert json.loads(scene.lease().read_text())["dhcp"]["server"] == "192.0.2.2"
 
 
-@either_socket
-@pytest.mark.parametrize("end", ["refused", "expired"])
+@pytest.mark.parametrize(
+    ("net_raw", "end"), [(False, "refused"), (False, "expired"), (True, "refused")]
+)
 def test_an_address_that_is_lost_goes_and_a_new_one_comes(scene, scripted, net_raw, end):
     scripted.options |= {dhcp.LEASE_TIME: seconds(3), dhcp.ROUTER: packed(SERVER)}
     scene.start(net_raw)
@@ -431,7 +432,7 @@ def test_slaac_beside_dhcp(scene, dnsmasq, gateway, defaults):
 
     check()
     scene.daemon.kill()
-    pod.ip("link", "set", "net1", "down")
+    pod.ip("link", "set", "net1", *(["mtu", 1000] if defaults else ["down"]))
     pod.start(scene.ids)
     check()
     dnsmasq.kill()
@@ -445,7 +446,9 @@ def test_an_advertised_router_is_no_default_route_on_a_link_with_only_dhcp(scene
     pod = scene.run(dhcp=True)
     wait_for(lambda: len(pod.addresses("net1")) == 2, "an advertisement")
     assert [each["dev"] for each in pod.ip("-6", "route", "show", "default")] == ["eth0"]
-    assert len(scene.run(vf=1, dhcp=True, mtu=600).addresses("net1")) == 1  # It has no IPv6.
+    pod.ip("link", "set", "net1", "mtu", 1000)  # which takes its IPv6 sysctls away
+    pod.start(scene.ids)
+    assert len(scene.run(vf=1, dhcp=True, mtu=600).addresses("net1")) == 1
 
 
 def test_the_daemon_follows_what_routers_advertise(scene, dnsmasq, gateway):

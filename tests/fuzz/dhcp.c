@@ -21,7 +21,8 @@ static void check_config(const struct dhcp_lease *given)
 	nic_settings_read(&device.settings, json);
 
 	AUTO(nic_settings_clear)
-	struct nic_settings settings = pod_lease_settings(&device, &(struct lease){ .dhcp = *given }, INDEX);
+	struct nic_settings settings = pod_lease_settings(&device, &(struct lease){ .dhcp = *given },
+							  &(struct link){ .index = INDEX });
 	AUTO(ip_config_clear) struct ip_config config = ip_config_make(&settings, &device.original, INDEX);
 
 	PROMISE(ip_own_address(json_array_get(config.entries[IP_ADDRESSES], 0), &ip) && ip.prefix >= 8);

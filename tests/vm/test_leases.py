@@ -18,6 +18,7 @@ from lab.vm.traffic import ping
 VF, SECOND, FAR = Vf("pf0", 0), Vf("pf1", 0), Vf("pf1", 3)
 LEASES = "/run/dnsmasq.leases"
 RUN = PLUGIN_DIR / "state/run"
+ACCEPT_RA = "for link in pf0 pf1; do echo {} >/proc/sys/net/ipv6/conf/$link/accept_ra; done"
 BOTH = {"name": "net1", "dhcp": True, "slaac": True}
 
 
@@ -52,12 +53,15 @@ class Server(GuestService):
 
 
 @pytest.fixture
-def server(peer):
+def server(guest, peer):
+    """The guest's own links must take no address from it."""
     own = f"{dhcp.SERVER}/24", f"{dhcp.SERVER6}/64 nodad", f"{BEYOND}/32", f"{BEYOND6}/128 nodad"
     made = Server(peer(FAR, *own))
+    guest.sh(ACCEPT_RA.format(0))
     made.start()
     yield made
     made.kill()
+    guest.sh(ACCEPT_RA.format(1))
 
 
 def bare(cidr):

@@ -295,7 +295,7 @@ int pod_lease_apply(struct claimed_nic *nic, const struct link *link, struct lea
 
 	bool changes = !are_same(nic->state.seen.addresses, leased.described);
 	int rc = remove_stale(nic, link, lease->stale, err);
-	rc = rc ?: pod_routes_plan(nic->pod, &leased.config, err);
+	rc = rc ?: pod_routes_plan(nic, &leased.config, err);
 	rc = rc ?: note_rules(nic, lease->stale, leased.config.entries[IP_RULES], err);
 	if (rc == 0 && changes && dhcp_lease_is_held(&lease->dhcp))
 		rc = set_sysctls(&setup, err);

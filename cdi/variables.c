@@ -139,8 +139,11 @@ static void add_joined(json_t *variables, const char *stem, const char *suffix, 
 	const json_t *item;
 	size_t i;
 
-	json_array_foreach(items, i, item)
-		text_append(&list, ",", "%s", json_text_at(item, "destination") ?: json_string_value(item) ?: "");
+	json_array_foreach(items, i, item) {
+		const char *text = json_text_at(item, "destination") ?: json_string_value(item);
+
+		text_append(&list, ",", "%s", text ?: "");
+	}
 	add(variables, stem, suffix, list);
 }
 

@@ -109,13 +109,12 @@ struct host {
 	const struct inventory_options *options; /* NULL without an inventory */
 	const char *root, *state_dir;
 	bool live;
+	bool names_links; /* The config goes by links' names, so their alternative names matter. */
 	struct node_config *config;
 	json_t *labels, *foreign;
 
 	struct netlink *route;
 	struct link_table *links;
-	bool names_links;    /* The config goes by links' names, so their alternative names matter. */
-	unsigned scan_round; /* the one that follows the last full scan */
 	struct pci_gpus gpus;
 	struct verbs *verbs;
 	int rdma_exclusive; /* -1 until it has been read */
@@ -134,14 +133,15 @@ struct host {
 	bool lower_links_stale;
 
 	/* From host_guests(), until host_forget_guests(). */
+	bool guests_listed;
 	struct guest_link *guests;
 	size_t guest_count;
-	bool guests_listed;
 
 	struct string_set touched; /* class paths that events have named */
 	struct string_set stale;   /* ids to read */
 	unsigned round;
-	bool dirty; /* Some device is. */
+	unsigned scan_round; /* the one that follows the last full scan */
+	bool dirty;          /* Some device is. */
 
 	/* What host_retry() tries again. */
 	struct string_set unread_ids, unread_class_paths;

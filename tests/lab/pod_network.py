@@ -78,7 +78,7 @@ def set_sysctls(netns: Netns, values: dict[str, int]) -> None:
 
 
 def ping(netns: Netns, address: str, *options: str) -> None:
-    argv = [tools.debian() / "usr/bin/busybox", "ping", "-c1", "-W1", *options, address]
+    argv = [str(tools.debian() / "usr/bin/busybox"), "ping", "-c1", "-W1", *options, address]
     wait_for(lambda: netns.run(*argv, check=False).returncode == 0, f"a reply from {address}")
 
 

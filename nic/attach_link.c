@@ -68,6 +68,7 @@ int attach_plan_link(struct attach_pass *pass, struct attach_item *item, struct 
 {
 	struct claimed_nic *nic = &item->nic;
 
+	(void)pass;
 	item->before = item->link;
 	if (!nic_mode_brings_link(nic->mode))
 		return 0;

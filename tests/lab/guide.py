@@ -56,4 +56,8 @@ class Guide:
 
     def step(self, part: str, **variables: str) -> str:
         """Run the next block, and return its output."""
-        return shell(self._plane, self.take(part), True, **variables).stdout
+        try:
+            return shell(self._plane, self.take(part), True, **variables).stdout
+        except (LabError, subprocess.TimeoutExpired) as error:
+            query = "get", "events", "--all-namespaces", "--field-selector=type=Warning"
+            raise LabError(f"{error}\n{self._plane.kubectl(*query).stdout}") from None

@@ -3,28 +3,28 @@ nodeConfig:
   publish: groups  # Offer the rails and no other NIC.
   groups:
     - name: rail0
-      select: {pfNames: [ens1f0], types: [pf]}
+      select: {ifNames: [ens1f0]}
       defaults: {interface: {name: rail0, pool: rail0, mtu: 9000}}
     - name: rail1
-      select: {pfNames: [ens2f0], types: [pf]}
+      select: {ifNames: [ens2f0]}
       defaults: {interface: {name: rail1, pool: rail1, mtu: 9000}}
     - name: rail2
-      select: {pfNames: [ens3f0], types: [pf]}
+      select: {ifNames: [ens3f0]}
       defaults: {interface: {name: rail2, pool: rail2, mtu: 9000}}
     - name: rail3
-      select: {pfNames: [ens4f0], types: [pf]}
+      select: {ifNames: [ens4f0]}
       defaults: {interface: {name: rail3, pool: rail3, mtu: 9000}}
     - name: rail4
-      select: {pfNames: [ens5f0], types: [pf]}
+      select: {ifNames: [ens5f0]}
       defaults: {interface: {name: rail4, pool: rail4, mtu: 9000}}
     - name: rail5
-      select: {pfNames: [ens6f0], types: [pf]}
+      select: {ifNames: [ens6f0]}
       defaults: {interface: {name: rail5, pool: rail5, mtu: 9000}}
     - name: rail6
-      select: {pfNames: [ens7f0], types: [pf]}
+      select: {ifNames: [ens7f0]}
       defaults: {interface: {name: rail6, pool: rail6, mtu: 9000}}
     - name: rail7
-      select: {pfNames: [ens8f0], types: [pf]}
+      select: {ifNames: [ens8f0]}
       defaults: {interface: {name: rail7, pool: rail7, mtu: 9000}}
   # Each node gets a /31 of each rail: the switch has the first address, and the pod the second.
   # A rail's own addresses are reached through that rail, and those of other rails through any.

@@ -25,7 +25,7 @@ def test_the_inventory_agrees_with_the_kernel(daemon, guest):
                 "share": {"claims": 2, "mode": mode},
             }
             daemon.configure(groups=[group])
-            devices = json.loads(daemon.command("list", "-o", "json"))
+            devices = json.loads(daemon.command("list", "--config", daemon.CONFIG, "-o", "json"))
             published[layout, mode] = any(each["name"] == "net-low" for each in devices)
             attempt = f"ip link add child link low type {mode} && ip link delete child"
             possible[layout, mode] = guest.run("sh", "-c", attempt, check=False).returncode == 0

@@ -113,14 +113,27 @@ def test_a_pool_that_fills_later_costs_one_count(draw, proxy, daemon, kube):
     assert len(proxy.requests(COUNT)) == 2
 
 
+@pytest.mark.k8s("1.33")
 def test_a_server_that_cannot_stream_is_asked_for_a_list(draw, proxy, daemon, kube):
     occupy(kube, list(ipaddress.ip_network("10.66.0.0/26").hosts())[4:])
-    proxy.fail(status(422), COUNT)
     daemon.start()
     draw("small")
     wait_for(lambda: proxy.requests(r"ipaddresses\?watch=true.*Version=\d"), "the watch")
     wait_for(lambda: proxy.requests("node%21%3D"), "the sweep's look at other nodes")
     assert [draw("small")[1] for _ in range(3)] == [1, 1, 1]
+
+
+def test_a_watch_that_was_lost_costs_one_count(draw, proxy, daemon, kube):
+    hosts = list(ipaddress.ip_network("10.66.0.0/26").hosts())
+    occupy(kube, hosts[2:4])
+    daemon.start()
+    draw("empty")
+    proxy.hang_up()
+    occupy(kube, hosts[4:])
+    drawn = [draw("small")[0] for _ in range(2)]
+    given = {recorded(daemon, claim)["addresses"][0] for claim in drawn}
+    assert given == {"10.66.0.1/26", "10.66.0.2/26"}
+    assert len(proxy.requests(COUNT)) == 2
 
 
 def test_a_pool_serves_while_it_cannot_be_counted(draw, proxy, daemon, kube):

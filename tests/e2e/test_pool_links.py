@@ -187,8 +187,7 @@ def test_a_full_second_pool_keeps_nothing_of_the_first(daemon, plugin, claim_wit
     plugin.prepare(holder)
     assert (
         'address pool "v6": it is full: all of 2001:db8::7-2001:db8::7 is taken, '
-        "which is 1 address "
-        in plugin.refusal(claim_with(pool=["v4", "v6"]))
+        "which is 1 address " in plugin.refusal(claim_with(pool=["v4", "v6"]))
     )
     wait_for(lambda: reserved(kube) == {"2001:db8::7": (holder.name, "v6")}, "the first to go back")
     plugin.prepare(claim_with(pool="v4"))

@@ -144,7 +144,7 @@ def test_a_pool_serves_while_it_cannot_be_counted(draw, proxy, daemon, kube):
 
 
 @pytest.mark.hardware(cards=1)
-def test_daemons_that_start_together_share_a_pool_out_to_the_last_address(
+def test_daemons_that_prepare_together_share_a_pool_out_to_the_last_address(
     make_daemon, control_plane, claims, hardware, kube
 ):
     nodes = [f"node-{number}" for number in range(int(os.environ.get("NICDRA_POOL_NODES", "8")))]
@@ -154,17 +154,26 @@ def test_daemons_that_start_together_share_a_pool_out_to_the_last_address(
     for node in nodes:
         control_plane.add_node(node)
         daemon = make_daemon(hardware, control_plane.kubeconfig_of(node), node_name=node)
+        daemon.wrapper = ["nice", "-n", "19"]  # They share their cores with the API server.
         daemon.configure(config)
         claim = claims.allocated(*devices, config={"interface": {"pool": "v4"}}, pool=node)
         calls.append((daemon, claim))
 
     def run(daemon, claim):
-        daemon.start()
-        Plugin(daemon.socket, daemon.registration_socket).prepare(claim)
+        client = Plugin(daemon.socket, daemon.registration_socket)
+        for _ in range(5):  # As a kubelet would, if the API server is short of CPU.
+            [answer] = client.prepare_all(claim)
+            if "does not answer" not in answer.error:
+                break
+        assert not answer.error
         [record] = daemon.claims()
         texts = [each["config"]["interface"]["addresses"][0] for each in record["devices"]]
         return [(text.removesuffix("/16"), (claim.name, "v4")) for text in texts]
 
+    for count, (daemon, _) in enumerate(calls, 1):
+        daemon.start()
+        if count % 8 == 0:  # Hundreds of TLS handshakes at once swamp a small API server.
+            daemon.wait_log("published ")
     with ThreadPoolExecutor(len(calls)) as threads:
         held = [pair for pairs in threads.map(run, *zip(*calls, strict=True)) for pair in pairs]
     assert sorted(held) == sorted(reserved(kube).items())

@@ -160,9 +160,11 @@ def test_a_bond_keeps_its_lease_and_gives_it_back_without_its_first_port(
 
         four, six = pod.addresses("bond0")
         guest.qemu.set_link("pf0", False)
+        guest.ip("link", "set", "pf0", "down")  # An emulated VF is not told of the cable alone.
         pod.sh(f"{ping(BEYOND, '-I', bare(four))}; {ping(BEYOND6, '-I', bare(six))}")
         server.wait_renewal(four)
         assert pod.addresses("bond0")[0] == four
     wait_for(lambda: not server.leases(), "the release")
     guest.qemu.set_link("pf0", True)
+    guest.ip("link", "set", "pf0", "up")
     hardware.wait_carrier()

@@ -52,9 +52,11 @@ bool attach_lease_lacks(struct attach_item *item)
 
 	if (!own)
 		return false;
-	if (own->asks && !is_running(&own->lease.dhcp) && item->addressed->running)
+	if (own->asks && !own->answered && item->addressed->running) {
 		dhcp_client_step(&own->client, &item->nic, item->addressed, &own->lease.dhcp);
-	return attach_slaac_lacks(item) || (own->asks && !is_running(&own->lease.dhcp));
+		own->answered = is_running(&own->lease.dhcp);
+	}
+	return attach_slaac_lacks(item) || (own->asks && !own->answered);
 }
 
 int attach_lease_keep(struct attach_pass *pass, struct attach_item *item, struct error *err)
@@ -89,7 +91,7 @@ static int require_dhcp(const struct attach_item *item, struct error *err)
 	const struct link *link = item->addressed;
 
 	if (!item->nic.settings->interface.dhcp ||
-	    (own->asks ? is_running(lease) : dhcp_lease_is_held(lease)))
+	    (own->asks && !own->answered ? is_running(lease) : dhcp_lease_is_held(lease)))
 		return 0;
 	if (!link->carrier)
 		error_format(err, 0, "it had no carrier; check the cable and the switch's port");

@@ -18,7 +18,8 @@ struct attach_lease {
 	struct nic_settings settings; /* which the item's NIC points to */
 	bool is_new;                  /* This pass has changed the link's addresses. */
 
-	bool asks; /* The link has no lease from DHCP that is still running. */
+	bool asks;     /* The link has no lease from DHCP that is still running. */
+	bool answered; /* But this pass has got one. */
 	struct dhcp_client client;
 
 	int router_socket; /* or -1 */

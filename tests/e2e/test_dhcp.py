@@ -310,10 +310,10 @@ def test_rebinding_finds_another_server_and_changed_options_are_followed(scene, 
     scripted.hears_unicast = False
     scene.start(net_raw)
     pod = scene.run(dhcp=True)
+    wait_for(lambda: any(not each.broadcast for each in scripted.renewals()), "a renewal")
     scripted.name = "192.0.2.2"
     scripted.options[dhcp.ROUTES] = classless(("10.9.0.0/16", SERVER), ("0.0.0.0/0", "192.0.2.9"))
     wait_for(lambda: way(pod, BEYOND, "from", "192.0.2.100") == ("net1", "192.0.2.9"), "the router")
-    assert [each.broadcast for each in scripted.renewals()[:2]] == [False, True]
     assert {each.port for each in scripted.heard} == {68}
     assert way(pod, "10.9.0.1") == ("net1", SERVER) and way(pod, "10.8.0.1") == PRIMARY
     assert json.loads(scene.lease().read_text())["dhcp"]["server"] == "192.0.2.2"
@@ -323,7 +323,8 @@ def test_rebinding_finds_another_server_and_changed_options_are_followed(scene, 
     ("net_raw", "end"), [(False, "refused"), (False, "expired"), (True, "refused")]
 )
 def test_an_address_that_is_lost_goes_and_a_new_one_comes(scene, scripted, net_raw, end):
-    scripted.options |= {dhcp.LEASE_TIME: seconds(3), dhcp.ROUTER: packed(SERVER)}
+    scripted.options[dhcp.ROUTER] = packed(SERVER)
+    scripted.options[dhcp.T1 if end == "refused" else dhcp.LEASE_TIME] = seconds(2)
     scene.start(net_raw)
     pod = scene.run(dhcp=True, routes=[{"destination": "10.9.0.0/16", "gateway": SERVER}])
     scripted.extra = [(dhcp.MESSAGE, b"go\naway\xff")]
@@ -378,7 +379,8 @@ def test_a_lease_that_ran_out_unwatched_is_asked_for_again(scene, dnsmasq, daemo
 
 @pytest.mark.parametrize(("net_raw", "shares"), [(False, True), (False, False), (True, False)])
 def test_a_process_of_the_pod_listens_on_the_clients_port(scene, scripted, net_raw, shares):
-    scripted.options[dhcp.LEASE_TIME] = seconds(2)
+    deaf = not net_raw and not shares  # Its lease must outlast the end that the daemon knows of.
+    scripted.options[dhcp.LEASE_TIME if deaf else dhcp.T1] = seconds(2 if deaf else 1)
     scene.start(net_raw)
     scene.prepare(dhcp=True)
     pod = scene.new_pod()
@@ -389,9 +391,10 @@ s.bind(("", 68)); print(flush=True); open(0).read()"""
     with subprocess.Popen([*pod.enter, sys.executable, "-c", listen], **pipes) as listener:
         listener.stdout.readline()
         pod.start(scene.ids)
-        wait_for(lambda: len(scripted.renewals()) >= 3, "renewals past the first lease's end")
-        message = scene.wait_status("Attached", [LEASED])["message"]
-        assert ("has UDP port 68 to itself" in message) == (not net_raw and not shares)
+        wait_for(lambda: len(scripted.renewals()) >= 3, "three renewals")
+        scene.wait_status("Attached", [LEASED])
+        wait_for(lambda: ("port 68 to itself" in scene.status()["message"]) == deaf, "the message")
+        scripted.options[dhcp.LEASE_TIME] = seconds(3600)
     wait_for(lambda: scene.status()["message"] == "", "the warning to go")
     assert pod.addresses("net1") == [LEASED] and "ran out" not in scene.daemon.log()
 

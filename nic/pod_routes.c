@@ -98,8 +98,22 @@ static bool learns_routes(const struct ip_config *config, int family)
 	if (family == AF_INET)
 		return config->settings->interface.dhcp;
 	return config->settings->interface.slaac || config->settings->interface.inherit ||
-	       (json_array_size(config->entries[IP_ADDRESSES]) &&
+	       ((config->settings->interface.dhcp || json_array_size(config->entries[IP_ADDRESSES])) &&
 		!text_equal(json_string_value(accepts), "0"));
+}
+
+/* A link with no address of the family can send only from the primary's, so that is what a claim's route on
+ * it asks for. */
+static bool borrows_source(const struct ip_config *config, const struct ip *to)
+{
+	const json_t *entry;
+	struct ip own;
+	size_t i;
+
+	json_array_foreach(config->entries[IP_ADDRESSES], i, entry)
+		if (ip_own_address(entry, &own) && own.family == to->family)
+			return false;
+	return to->prefix > 0 && !config->settings->interface.inherit;
 }
 
 static struct reaches reaches_from(const struct ip_config *config, const struct ip *source)
@@ -118,7 +132,7 @@ static struct reaches reaches_from(const struct ip_config *config, const struct 
 		add_reach(&all, (struct ip){ .family = source->family }, IP_CONFIG_LAST_PRIORITY);
 	json_array_foreach(config->entries[IP_ROUTES], i, entry)
 		if (ip_route_table(entry) == RT_TABLE_MAIN && ip_at(entry, "destination", &to) &&
-		    to.family == source->family)
+		    to.family == source->family && !borrows_source(config, &to))
 			add_reach(&all, to, IP_CONFIG_LAST_PRIORITY);
 	json_array_foreach(config->entries[IP_ADDRESSES], i, entry)
 		if (has_subnet_route(entry, &to) && to.family == source->family)
@@ -200,6 +214,8 @@ static void fit_metric(json_t *route, const json_t *rival)
 	    !ip_at(route, "destination", &to) || !ip_at(rival, "destination", &other) ||
 	    !covers(&to, &other) || to.prefix != other.prefix)
 		return;
+	if (metric == theirs && !json_at(route, "first"))
+		json_object_set_new(route, "behind", json_true()); /* also when it is mended */
 	if (json_at(route, "copied") ? metric > theirs : to.family == AF_INET || metric != theirs)
 		return;
 	metric = json_at(route, "first") ? MAX(theirs - 1, 1) : MIN(theirs + 1, UINT32_MAX);

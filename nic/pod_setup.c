@@ -202,7 +202,7 @@ static json_t *insistent_copy(enum ip_kind kind, const json_t *entry)
 {
 	json_t *copy = json_copy((json_t *)entry);
 
-	if (kind == IP_ADDRESSES || kind == IP_ROUTES)
+	if (kind == IP_ADDRESSES || (kind == IP_ROUTES && !json_at(entry, "behind")))
 		json_object_set_new(copy, kind == IP_ROUTES ? "first" : "replace", json_true());
 	return copy;
 }

@@ -203,14 +203,15 @@ static int list_nodes_once(struct piece_round *round, struct error *err)
 	return rc;
 }
 
-/* A mistake in an annotation must not cost the node the piece that the routers know. So it keeps an idle
- * piece until it has the next, unless another node waits for it, as when two trade theirs. */
+/* A mistake in an annotation, or a label that a new Node lacks, must not cost the node the piece that the
+ * routers know. So it keeps an idle piece until it has the next, unless another node waits for it, as when
+ * two trade theirs. */
 static bool is_fallback(const struct piece_round *round, const struct holding *own)
 {
 	for (size_t i = 0; i < round->result->count; i++) {
 		const struct piece_goal *goal = &round->goals[i];
 
-		if (!goal->confirmed && goal->outcome->rc != -EPERM && own->confirmed &&
+		if (!goal->confirmed && own->confirmed &&
 		    piece_suits(goal->outcome->pool, round->scene.node, &own->ip))
 			return !piece_is_wanted(&round->scene, &own->ip);
 	}

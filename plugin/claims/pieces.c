@@ -366,7 +366,9 @@ int pieces_confirm(struct pieces *pieces, const struct node_config *config, cons
 	AUTO_FREE struct record_address *addresses = NULL;
 
 	for (size_t i = has_pieces(config) ? record_addresses(record, &addresses) : 0; i-- > 0;) {
-		const struct address_pool *pool = node_config_pool_with(config, &addresses[i].ip);
+		const struct address_pool *pool = addresses[i].pool
+							  ? node_config_pool(config, addresses[i].pool)
+							  : node_config_pool_with(config, &addresses[i].ip);
 
 		if (!pool || !pool->piece_prefix ||
 		    (addresses[i].origin != ADDRESS_FROM_POOL && addresses[i].origin != ADDRESS_WRITTEN))

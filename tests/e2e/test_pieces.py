@@ -413,16 +413,21 @@ def test_a_full_pool_holds_up_no_other(daemon, plugin, start, claims, hardware, 
     assert f'address pool "full": {FULL}' in daemon.log()
 
 
-def test_only_the_selected_nodes_take_a_piece(daemon, plugin, claim, kube):
+def test_only_a_selected_node_takes_a_piece_and_keeps_it(daemon, plugin, claim, kube):
     config = per_node()
     config["addressPools"][0]["nodeSelector"] = {"rack": "a"}
     run(daemon, config)
     assert f"its nodeSelector does not select node {NODE}" in plugin.refusal(claim())
     assert pieces.objects(kube) == []
     kube.patch("Node", NODE, {"metadata": {"labels": {"rack": "a"}}})
-    wait_piece(kube, NODE)
-    kube.patch("Node", NODE, {"metadata": {"labels": {"rack": "b"}}})
-    wait_held(kube, {})
+    piece, before = wait_piece(kube, NODE), uids(kube)
+
+    # A Node that registers again has lost its labels for a while. The restart makes it look.
+    kube.patch("Node", NODE, {"metadata": {"labels": {"rack": None}}})
+    daemon.restart()
+    assert f"its nodeSelector does not select node {NODE}" in plugin.refusal(claim())
+    kube.patch("Node", NODE, {"metadata": {"labels": {"rack": "a"}}})
+    assert (prepare(daemon, claim()), uids(kube)) == (piece, before)
 
 
 def test_two_daemons_of_one_node_have_one_piece(daemon, make_daemon, hardware, claim, kube):

@@ -167,6 +167,21 @@ def test_a_subnet_changes_nothing_for_other_destinations(prepare, pod_in):
     assert route(pod, "192.0.2.9")["dev"] == "net1"
 
 
+def test_a_mended_route_stays_behind_the_pods_own(prepare, pod_in):
+    pod, (_, ids) = pod_in(), prepare({"routes": routes("10.96.0.0/12")})
+    pod.ip("route", "add", "10.96.0.0/12", "via", "10.244.1.1")
+    for name in ("first", "next"):
+        pod.start(ids, name)
+        assert route(pod, "10.96.0.10")["dev"] == "eth0"
+        pod.ip("link", "set", "net1", "down")
+
+
+def test_a_link_with_no_address_sends_from_the_pods(prepare, pod_in):
+    pod = pod_in()
+    pod.start(prepare({"addresses": [], "routes": [{"destination": "198.51.100.0/24"}]})[1])
+    assert route(pod, "198.51.100.1", "from", POD[0])["dev"] == "net1"
+
+
 def test_a_link_with_no_routes_costs_nothing(prepare, daemon, pod_in):
     trace = daemon.folder / "trace"
     daemon.wrap_hook(f"{shutil.which('strace')} -A -xx -s 99 -o {trace} -e trace=sendto,sendmsg")

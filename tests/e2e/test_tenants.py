@@ -10,7 +10,7 @@ from lab import tools
 from lab.claims import RDMA, RDMA_VF, VF, Request
 from lab.kind.chart import CHART, HELM, NO_HELM, has_helm
 from lab.kube import ApiError
-from lab.pods import container, use_new_namespace
+from lab.pods import Pods, container, use_new_namespace
 from lab.slices import devices, wait_published
 from lab.util import DRIVER, run, wait_for
 
@@ -106,6 +106,25 @@ def test_a_closed_class_is_refused_however_it_is_named(install_class, kube):
     assert CLOSED in pod("example.com/nic")
     assert CLOSED in pod("example.com/nic", field="initContainers")
     assert CLOSED in pod(f"deviceclass.resource.kubernetes.io/{TEAM.device_class}")
+
+
+@needs_helm
+def test_a_class_of_several_groups_is_for_the_namespaces_that_they_share(
+    control_plane, install_class, daemon, kube, claims, hardware
+):
+    team, first, second = f"{kube.namespace}-b", *hardware.vfs[:2]
+    groups = reserving(first, name="one", namespaces=[kube.namespace, team])["groups"]
+    config = {"groups": groups + reserving(second, name="two", namespaces=team)["groups"]}
+    daemon.configure(config)
+    daemon.start()
+    install_class(nodeConfig=config, classes={"team": {"group": ["one", "two"]}})
+    control_plane.start_scheduling()
+    use_new_namespace(control_plane, team)
+    claim = claims.create(
+        Request(device_class=TEAM.device_class, extra={"allocationMode": "All", "count": None})
+    )
+    Pods(control_plane).create(claim).wait_scheduled()
+    assert sorted(claims.devices(claim.name)) == [first.name, second.name]
 
 
 def test_no_number_of_attributes_hides_whose_a_device_is(daemon, kube, hardware):

@@ -122,7 +122,8 @@ def test_the_guide(cluster, kube, cards, router, tmp_path):
                 f"ping -c 1 -w 30 -s 8972 {same}",
                 f"ping -c 1 -w 30 -I {source} {far[f'rail{(rail + 3) % 8}'][:-3]}",
             ]
-        pod.sh("\n".join([*script, "ip route get 192.0.2.1 | grep 'dev eth0 '"]))
+        pod.sh("\n".join(script))
+        assert not re.search("^default .* rail", pod.sh("ip route"), re.MULTILINE)
 
     (rail,) = re.findall(r"^\d+: rail(\d)", guide.step("one-gpu.yaml"), re.MULTILINE)
     root = cards.pfs[int(rail)].pcie_root

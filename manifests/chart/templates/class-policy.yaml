@@ -1,12 +1,20 @@
 {{- $root := . }}
-{{- /* A class of a reserved group is for that group's namespaces, unless it names its own. */}}
+{{- /* A class is for the namespaces that all its reserved groups admit, unless it names its own. */}}
 {{- $ofGroups := dict }}
 {{- range (.Values.nodeConfig).groups }}
 {{- if and .reserved .namespaces }}{{ $_ := set $ofGroups (toString .name) (toStrings .namespaces) }}{{ end }}
 {{- end }}
 {{- range $name, $class := .Values.classes }}
 {{- if and (kindIs "map" $class) (not $.Values.purge) }}
-{{- with $class.namespaces | default (get $ofGroups ($class.group | default "")) }}
+{{- $open := $class.namespaces }}
+{{- range $group := ternary list (toStrings ($class.group | default list)) (hasKey $class "namespaces") }}
+{{- with $admitted := get $ofGroups $group }}
+{{- $open = $open | default $admitted }}
+{{- range $open }}{{ if not (has . $admitted) }}{{ $open = without $open . }}{{ end }}{{ end }}
+{{- if not $open }}{{ fail (printf "classes.%s: its reserved groups have no namespace in common" $name) }}{{ end }}
+{{- end }}
+{{- end }}
+{{- with $open }}
 {{- $full := printf "%s.%s" $name $root.Values.driverName }}
 {{- $extended := include "nicdra.since" (list $root "1.34") }}
 ---

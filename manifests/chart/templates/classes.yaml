@@ -1,3 +1,4 @@
+{{- define "nicdra.isOneOf" }}{{ if kindIs "string" . }}== {{ quote . }}{{ else }}in {{ toJson . }}{{ end }}{{ end }}
 {{- $driver := .Values.driverName }}
 {{- $api := include "nicdra.resourceApi" . }}
 {{- range $name, $class := .Values.classes }}
@@ -14,7 +15,7 @@
 {{- $terms = append $terms (printf "device.driver == %q" $driver) }}
 {{- with $class.type }}{{ $terms = append $terms (printf "%s.type == %q" $own .) }}{{ end }}
 {{- if hasKey $class "rdma" }}{{ $terms = append $terms (printf "%s%s.rdma" $not $own) }}{{ end }}
-{{- with $class.group }}{{ $terms = append $terms (printf "\"group\" in %s && %s.group == %q" $own $own .) }}
+{{- with $class.group }}{{ $terms = append $terms (printf "\"group\" in %s && %s.group %s" $own $own (include "nicdra.isOneOf" .)) }}
 {{- else }}{{ $terms = append $terms (printf "!(\"reserved\" in %s && %s.reserved == true)" $own $own) }}{{ end }}
 apiVersion: {{ $api }}
 kind: DeviceClass
@@ -38,7 +39,7 @@ spec:
 {{- else }}
 {{- with $class.type }}{{ $terms = append $terms (printf "attributes.string[\"type\"] == %q" .) }}{{ end }}
 {{- if hasKey $class "rdma" }}{{ $terms = append $terms (printf "%sattributes.bool[\"rdma\"]" $not) }}{{ end }}
-{{- with $class.group }}{{ $terms = append $terms (printf "\"group\" in attributes.string && attributes.string[\"group\"] == %q" .) }}
+{{- with $class.group }}{{ $terms = append $terms (printf "\"group\" in attributes.string && attributes.string[\"group\"] %s" (include "nicdra.isOneOf" .)) }}
 {{- else }}{{ $terms = append $terms "!(\"reserved\" in attributes.bool && attributes.bool[\"reserved\"])" }}{{ end }}
 apiVersion: {{ $api }}
 kind: ResourceClass

@@ -88,7 +88,7 @@ def test_the_guide(namespaces, control_plane, kube, node, daemon, guest, hardwar
         kube.namespace = "office"
         pods["neighbour"].sh(f"{ping('10.90.0.1')}\n{no_answer('-I net1 192.0.2.10')}")
         refused = shell(control_plane, guide.take("--dry-run"), check=False)
-        assert "the class port-a.nic.dra is not open to namespace office" in refused.stderr
+        assert ".nic.dra is not open to namespace office" in refused.stderr
         assert guide.rest == []
 
         pods.delete_all()

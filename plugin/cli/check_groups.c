@@ -94,8 +94,7 @@ static struct census take_census(const char *root, const struct device_list *dev
 
 		if (!text_equal(device->group, group ? group->name : NULL))
 			continue;
-		if (device->misfit)
-			note(&census.misfit, device, device->withheld ?: device->contested);
+		note(&census.misfit, device, device->misfit);
 		if (!group != !device->withheld && manages_nvswitch(root, device))
 			note(&census.managers, device, "it manages an NVSwitch");
 		note(&census.withheld, device, device->withheld);

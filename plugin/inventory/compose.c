@@ -63,8 +63,10 @@ static struct device *present_device(struct host *host, struct host_device *nic)
 	struct device *device = attributes_make_device(host, nic, &subject);
 
 	if (!device->withheld && nic->group) {
-		device->withheld = misfit_reason(host, nic);
-		device->misfit = device->withheld != NULL;
+		device->withheld = misfit_bar(host, nic);
+		device->misfit = xstrdup(device->withheld) ?: misfit_doubt(host, nic);
+		if (device->misfit)
+			text_sanitize(device->misfit);
 	}
 	return device;
 }
@@ -154,9 +156,9 @@ static struct device *held_device(const struct host *host, struct host_device *n
 
 		device->contested = policy_contests(host, nic, &subject);
 	}
-	if (present && present->misfit) {
+	if (present && present->misfit && present->withheld) {
 		device->contested = text_sanitize(xstrdup(present->withheld));
-		device->misfit = true;
+		device->misfit = xstrdup(present->misfit);
 	}
 	free(TAKE(device->held_slots));
 	device->held_slot_count = 0;
@@ -182,8 +184,11 @@ static void log_change(const struct device *old, const struct device *now)
 				  now->name, now->withheld);
 		return;
 	}
-	if (now->misfit && !(old && text_equal(old->contested, now->contested)))
-		log_warn("%s admits no more claims: it %s", now->name, now->contested);
+	if (now->misfit && !(old && text_equal(old->misfit, now->misfit)))
+		log_warn("%s %s: it %s", now->name,
+			 now->retired ? "admits no more claims"
+				      : "is only for claims that override its group",
+			 now->misfit);
 	if (old && old->withheld)
 		log_info("%s is published now", now->name);
 	if (device_known(now, "needsGuid") && !now->held && !(old && device_known(old, "needsGuid")))

@@ -73,7 +73,8 @@ struct host_device {
 	bool held_in_this_boot;
 	bool name_taken; /* Another device has a name that it had at prepare. */
 
-	bool occupied; /* A pod, the host or someone else is using it. */
+	bool occupied;   /* A pod, the host or someone else is using it. */
+	bool had_rivals; /* Its shared link had children of another kind at the last look. */
 	bool setup_due;
 	bool changing; /* The pf-setup thread borrows sysfs, and a read would wait for the driver too. */
 	char *setup_complaint; /* the last one logged */

@@ -50,8 +50,9 @@ static char *rival_children(struct host *host, const struct host_device *nic, co
 				 upper.kind, upper.name);
 	if (host_guests(host, &err) < 0) {
 		string_set_add(&host->unread_ids, nic->id);
-		return nic->listed && nic->listed->misfit
-			       ? xstrdup(nic->listed->withheld ?: nic->listed->contested)
+		return nic->had_rivals
+			       ? xasprintf(SHARING " by %s: %s had links of another kind on top of it", mode,
+					   parent->name)
 			       : NULL;
 	}
 	for (const struct guest_link *guest = host->guests; guest < host->guests + host->guest_count;
@@ -113,52 +114,98 @@ static int mtu_to_come(const struct host *host, const struct host_device *pf, in
 	return setup && setup->pf_mtu > mtu ? setup->pf_mtu : mtu;
 }
 
-/* A parent that is missing is a matter of health. */
-static char *unfit_parent(struct host *host, const struct host_device *nic)
+/* False if it is missing, which is a matter of health. */
+static bool find_parent(const struct host *host, const struct host_device *nic, struct link *ret,
+			enum sysfs_link_type *ret_type)
 {
-	const struct group *group = nic->group;
 	const struct sysfs_netdev *own = sysfs_device_link(nic->sysfs);
-	enum sysfs_link_type type = group->share_parent ? nic->via.link_type : own->link_type;
-	bool ipoib = text_equal(group->share_mode, "ipoib");
-	struct link parent = { .mtu = nic->via.mtu };
 
-	if (!group->share_parent)
-		parent = host_link(host, own);
-	else if (nic->via.condition == LINK_MISSING)
-		return NULL;
-	else if (!link_table_get(host->links, nic->via.name, &parent))
-		text_copy(parent.name, sizeof(parent.name), nic->via.name);
-
-	if ((type || parent.index) && type != (ipoib ? SYSFS_LINK_INFINIBAND : SYSFS_LINK_ETHERNET))
-		return xasprintf(SHARING
-				 " by %s: that does not suit the link type of %s; set share.mode to %s",
-				 group->share_mode, parent.name,
-				 type == SYSFS_LINK_INFINIBAND ? "ipoib or none"
-				 : type                        ? "macvlan, ipvlan or none"
-							       : "none");
-	if (ipoib && (parent.lower || text_equal(parent.kind, "bond")))
-		return xasprintf(SHARING " by ipoib: %s is not the link of a port; set share.parent to one",
-				 parent.name);
-
-	char *reason = link_settings(group->defaults, parent.name, type, mtu_to_come(host, nic, parent.mtu));
-
-	/* A child of a child becomes its sibling. */
-	if (reason || ipoib || text_equal(taker_of(parent.kind), group->share_mode))
-		return reason;
-	return rival_master(host, nic, &parent) ?: parent.index ? rival_children(host, nic, &parent) : NULL;
+	if (!nic->group->share_parent) {
+		*ret = host_link(host, own);
+		*ret_type = own->link_type;
+		return true;
+	}
+	*ret_type = nic->via.link_type;
+	if (!link_table_get(host->links, nic->via.name, ret)) {
+		*ret = (struct link){ .mtu = nic->via.mtu };
+		text_copy(ret->name, sizeof(ret->name), nic->via.name);
+	}
+	return nic->via.condition != LINK_MISSING;
 }
 
-static char *unfit_shared(struct host *host, const struct host_device *nic, const char *attach)
+static char *unsuited_mode(const struct group *group, const struct link *parent, enum sysfs_link_type type)
+{
+	bool ipoib = text_equal(group->share_mode, "ipoib");
+
+	if ((type || parent->index) && type != (ipoib ? SYSFS_LINK_INFINIBAND : SYSFS_LINK_ETHERNET))
+		return xasprintf(SHARING " by %s: that does not suit the link type of %s%s",
+				 group->share_mode, parent->name,
+				 type == SYSFS_LINK_INFINIBAND ? "; set share.mode: ipoib"
+				 : type                        ? "; set share.mode: macvlan"
+							       : "");
+	if (ipoib && (parent->lower || text_equal(parent->kind, "bond")))
+		return xasprintf(SHARING " by ipoib: %s is not the link of a port; set share.parent to one",
+				 parent->name);
+	return NULL;
+}
+
+/* Why the kernel would refuse every child. macvlan is the default mode, so on InfiniBand it need not mean
+ * that any child is wanted. */
+static char *barren_parent(struct host *host, struct host_device *nic)
+{
+	const struct group *group = nic->group;
+	enum sysfs_link_type type;
+	struct link parent;
+
+	if (!find_parent(host, nic, &parent, &type) ||
+	    (type == SYSFS_LINK_INFINIBAND && text_equal(group->share_mode, "macvlan")))
+		return NULL;
+
+	char *reason = unsuited_mode(group, &parent, type);
+
+	/* A child of a child becomes its sibling. */
+	if (reason || text_equal(group->share_mode, "ipoib") ||
+	    text_equal(taker_of(parent.kind), group->share_mode))
+		return reason;
+	reason = rival_master(host, nic, &parent);
+	if (reason || !parent.index)
+		return reason;
+	reason = rival_children(host, nic, &parent);
+	nic->had_rivals = reason != NULL;
+	return reason;
+}
+
+static char *bar_shared(struct host *host, struct host_device *nic, const char *attach)
 {
 	if (text_equal(attach, "cni"))
 		return xstrdup(SHARING
 			       " with its group's default attach: cni, which would take it from its other "
 			       "users; remove that default, or share");
+	if (!text_equal(attach, "pod") || text_equal(nic->group->share_mode, "none"))
+		return NULL;
+
+	char *reason = barren_parent(host, nic);
+
+	if (reason)
+		text_append(&reason, "; ", "if its pods need no link, set share.mode: none");
+	return reason;
+}
+
+static char *doubt_shared(const struct host *host, const struct host_device *nic, const char *attach)
+{
+	const struct group *group = nic->group;
+	enum sysfs_link_type type;
+	struct link parent;
+
 	if (!text_equal(attach, "pod"))
 		return NULL;
-	if (text_equal(nic->group->share_mode, "none"))
+	if (text_equal(group->share_mode, "none"))
 		return xstrdup(DEFAULTS "attach: pod or interface, since share.mode: none gives no link");
-	return unfit_parent(host, nic);
+	if (!find_parent(host, nic, &parent, &type))
+		return NULL;
+	return unsuited_mode(group, &parent, type)
+		       ?: link_settings(group->defaults, parent.name, type,
+					mtu_to_come(host, nic, parent.mtu));
 }
 
 static char *unfit_vf_settings(const struct host *host, const struct host_device *nic)
@@ -215,7 +262,7 @@ static char *unfit_link(const struct host *host, const struct host_device *nic, 
 			     mtu_to_come(host, pf, host_link(host, pf->sysfs->netdevs).mtu));
 }
 
-static char *unfit_exclusive(const struct host *host, const struct host_device *nic, const char *attach)
+static char *doubt_exclusive(const struct host *host, const struct host_device *nic, const char *attach)
 {
 	const struct sysfs_device *sysfs = nic->sysfs;
 
@@ -231,7 +278,7 @@ static char *unfit_exclusive(const struct host *host, const struct host_device *
 
 	bool moves = text_equal(attach, "pod") || text_equal(attach, "cni");
 
-	return unfit_vf_settings(host, nic) ?: moves ? unfit_link(host, nic, attach) : NULL;
+	return moves ? unfit_link(host, nic, attach) : NULL;
 }
 
 /* Of the interface, or of one of its VLANs. */
@@ -245,23 +292,33 @@ static char *unfit_pools(const struct host *host, const json_t *link)
 		const struct address_pool *pool = node_config_pool(host->config, name);
 
 		if (pool && knows_labels && !address_pool_is_for_node(pool, host->labels))
-			return xasprintf(DEFAULTS "pool %s: its nodeSelector leaves this node out", name);
+			return xasprintf(
+				DEFAULTS
+				"pool %s: its nodeSelector leaves this node out; give the group one too",
+				name);
 	}
 	return NULL;
 }
 
-char *misfit_reason(struct host *host, const struct host_device *nic)
+char *misfit_bar(struct host *host, struct host_device *nic)
 {
 	const struct group *group = nic->group;
 	const json_t *interface = json_at(group->defaults, "interface"), *vlans = json_at(interface, "vlans");
 	const char *attach = attach_of(group);
 	bool pod = text_equal(attach, "pod");
-	char *reason =
-		group->share_claims ? unfit_shared(host, nic, attach) : unfit_exclusive(host, nic, attach);
+	char *reason = group->share_claims ? bar_shared(host, nic, attach) : unfit_vf_settings(host, nic);
 
 	if (!reason && (pod || text_equal(attach, "vfio")))
 		reason = unfit_pools(host, interface);
 	for (size_t i = 0; !reason && pod && i < json_array_size(vlans); i++)
 		reason = unfit_pools(host, json_array_get(vlans, i));
 	return reason;
+}
+
+char *misfit_doubt(const struct host *host, const struct host_device *nic)
+{
+	const char *attach = attach_of(nic->group);
+
+	return nic->group->share_claims ? doubt_shared(host, nic, attach)
+					: doubt_exclusive(host, nic, attach);
 }

@@ -93,7 +93,7 @@ struct device *device_copy(const struct device *device)
 	copy->withheld = xstrdup(device->withheld);
 	copy->unhealthy = xstrdup(device->unhealthy);
 	copy->contested = xstrdup(device->contested);
-	copy->misfit = device->misfit;
+	copy->misfit = xstrdup(device->misfit);
 	copy->evicts = device->evicts;
 	copy->cordoned = device->cordoned;
 	copy->held = device->held;
@@ -123,6 +123,7 @@ void device_unref(struct device *device)
 	free(device->withheld);
 	free(device->unhealthy);
 	free(device->contested);
+	free(device->misfit);
 	free(device->held_slots);
 	free(device->uplink);
 	free(device);
@@ -155,9 +156,9 @@ bool device_equal(const struct device *a, const struct device *b)
 	return device_facts_equal(&a->facts, &b->facts) && text_equal(a->name, b->name) &&
 	       text_equal(a->id, b->id) && text_equal(a->group, b->group) &&
 	       text_equal(a->withheld, b->withheld) && text_equal(a->unhealthy, b->unhealthy) &&
-	       text_equal(a->contested, b->contested) && a->misfit == b->misfit && a->evicts == b->evicts &&
-	       a->cordoned == b->cordoned && a->held == b->held && a->holders == b->holders &&
-	       a->retired == b->retired && a->share_claims == b->share_claims &&
+	       text_equal(a->contested, b->contested) && text_equal(a->misfit, b->misfit) &&
+	       a->evicts == b->evicts && a->cordoned == b->cordoned && a->held == b->held &&
+	       a->holders == b->holders && a->retired == b->retired && a->share_claims == b->share_claims &&
 	       a->bandwidth_mbps == b->bandwidth_mbps && text_equal(a->uplink, b->uplink) &&
 	       a->uplink_mbps == b->uplink_mbps;
 }

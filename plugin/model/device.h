@@ -39,8 +39,9 @@ struct device {
 	char *withheld;  /* why it is not published; NULL if it is */
 	char *unhealthy; /* what is wrong with it; NULL if nothing */
 	char *contested; /* of a held one: why not even its holder may take it anew; or NULL */
-	bool misfit;     /* It is withheld, or contested, because what its group says cannot work on it. */
-	bool evicts;     /* It is unhealthy, and its group wants its pods evicted for that. */
+	char *misfit; /* what its group says that cannot work on it, which may be why it is withheld; or NULL
+		       */
+	bool evicts;  /* It is unhealthy, and its group wants its pods evicted for that. */
 	bool cordoned;
 	bool held;    /* by a prepared claim */
 	int holders;  /* how many shares of it are held */

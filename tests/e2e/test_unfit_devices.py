@@ -1,4 +1,4 @@
-"""A device on which claims could only fail is not offered, and `nicdra check` says why."""
+"""A device on which claims would fail is withheld or warned of, and `nicdra check` says why."""
 
 import contextlib
 import signal
@@ -22,11 +22,18 @@ def group(nic, share=None, **fields):
 
 
 def reason(daemon, nic, one, **config):
-    """Return why the device is withheld, and see that `check` gives the same words."""
+    """Return "withheld: WHY", "published: WARNING" or "", and see that `check` agrees."""
     why = listed(daemon, groups=[one], **config)[nic.name].get("reason")
     finding = checked(daemon, "group g")
-    assert finding.startswith("warning: ") and why in finding if why else finding.startswith("ok: ")
-    return why or ""
+    if not why and finding.startswith("ok: "):
+        return ""
+    assert finding.startswith("warning: ")
+    assert why is None or why in finding
+    return f"withheld: {why}" if why else f"published: {finding}"
+
+
+def says(why, state, words):
+    return why.startswith(state) and words in why
 
 
 def wait_shared(control_plane, nic, shared=True):
@@ -63,7 +70,8 @@ def test_a_bridges_port_is_shared_only_through_the_bridge(
 def test_only_children_are_kept_from_a_port(daemon, hardware, master, words):
     pf = hardware.pfs[0]
     HOST.batch([f"link add {master} up type bridge", f"link set {pf.ifname} master {master}"])
-    assert words in reason(daemon, pf, group(pf, {"mode": "ipvlan"}))
+    assert says(reason(daemon, pf, group(pf, {"mode": "ipvlan"})), "withheld", words)
+    assert says(reason(daemon, pf, group(pf, {})), "withheld", "set share.mode: none")
     assert words in reason(daemon, hardware.pfs[1], group(hardware.pfs[1], {"parent": pf.ifname}))
     assert not reason(daemon, pf, group(pf, {"mode": "none"}))
     assert not reason(daemon, pf, group(pf, {}, defaults={"attach": "none"}))
@@ -113,32 +121,33 @@ def test_check_tells_of_a_missing_parent(daemon, hardware):
 
 
 @pytest.mark.parametrize(
-    ("share", "defaults", "words"),
+    ("share", "defaults", "state", "words"),
     [
-        ({}, {"attach": "cni"}, "default attach: cni"),
-        ({"mode": "none"}, {"attach": "cni"}, "default attach: cni"),
-        ({"mode": "none"}, {"interface": {"name": "n"}}, "share.mode: none gives no link"),
-        ({"mode": "ipoib"}, {}, "does not suit the link type"),
-        ({}, {"interface": {"mtu": 9100}}, "9100 is above the 9000"),
-        ({}, {"interface": {"mtu": 9000}}, None),
-        (None, {"vf": {"vlan": 7}}, "it is not a VF"),
-        (None, {"interface": {"pkey": 0x8001}}, "not an InfiniBand link"),
-        (None, {"attach": "cni"}, None),
+        ({}, {"attach": "cni"}, "withheld", "default attach: cni"),
+        ({"mode": "none"}, {"attach": "cni"}, "withheld", "default attach: cni"),
+        ({"mode": "none"}, {"interface": {"name": "n"}}, "published", "none gives no link"),
+        ({"mode": "ipoib"}, {}, "withheld", "does not suit the link type"),
+        ({}, {"interface": {"mtu": 9100}}, "published", "9100 is above the 9000"),
+        ({}, {"interface": {"mtu": 9000}}, None, None),
+        (None, {"vf": {"vlan": 7}}, "withheld", "it is not a VF"),
+        (None, {"interface": {"pkey": 0x8001}}, "published", "not an InfiniBand link"),
+        (None, {"attach": "cni"}, None, None),
     ],
 )
-def test_defaults_that_a_pf_cannot_have(daemon, hardware, share, defaults, words):
+def test_defaults_that_a_pf_cannot_have(daemon, hardware, share, defaults, state, words):
     pf = hardware.pfs[0]
     why = reason(daemon, pf, group(pf, share, defaults=defaults))
-    assert words in why if words else not why
+    assert says(why, state, words) if state else not why
 
 
 @INFINIBAND
 def test_defaults_that_infiniband_cannot_have(daemon, hardware):
     pf = hardware.pfs[0]
-    assert "set share.mode to ipoib or none" in reason(daemon, pf, group(pf, {}))
+    assert says(reason(daemon, pf, group(pf, {})), "published", "set share.mode: ipoib")
+    assert says(reason(daemon, pf, group(pf, {"mode": "ipvlan"})), "withheld", "share.mode: none")
     assert not reason(daemon, pf, group(pf, {"mode": "ipoib"}))
     hardware.hide_netdev(pf)
-    assert "it has no link" in reason(daemon, pf, group(pf, defaults={"attach": "pod"}))
+    assert says(reason(daemon, pf, group(pf, defaults={"attach": "pod"})), "published", "no link")
     assert not reason(daemon, pf, group(pf))
 
 
@@ -149,21 +158,32 @@ def test_defaults_that_a_vf_cannot_have(daemon, hardware):
     def why(defaults, **fields):
         return reason(daemon, vf, group(vf, defaults=defaults, **fields))
 
-    assert "this VF is Ethernet" in why({"vf": {"guid": "stable"}})
+    assert says(why({"vf": {"guid": "stable"}}), "withheld", "this VF is Ethernet")
     jumbo = {"interface": {"mtu": 9100}}
-    assert f"above the 9000 that its PF {vf.pf.ifname} allows" in why(jumbo)
+    assert says(why(jumbo), "published", f"above the 9000 that its PF {vf.pf.ifname} allows")
     rail = {"name": "g", "select": {"pfNames": vf.pf.ifname}, "pf": {"mtu": 9100}}
     assert not reason(daemon, vf, rail | {"defaults": jumbo})
     hardware.bind(vf.path, "vfio-pci")
-    assert "bound to vfio-pci" in why({"attach": "none"})
+    assert says(why({"attach": "none"}), "published", "bound to vfio-pci")
     hardware.hide_netdev(vf)
     assert not why({"attach": "vfio"})
     assert not why({"interface": {"mtu": 1400}})
-    assert "it has no link" in why({"attach": "pod"})
+    assert says(why({"attach": "pod"}), "published", "it has no link")
     (vf.path / "iommu_group").unlink()
-    assert "needs an IOMMU" in why({"attach": "vfio"})
+    assert says(why({"attach": "vfio"}), "published", "needs an IOMMU")
     (vf.path / "physfn").unlink()
-    assert "its PF is not on this node" in why({"vf": {"vlan": 7}})
+    assert says(why({"vf": {"vlan": 7}}), "withheld", "its PF is not on this node")
+
+
+@pytest.mark.hardware(cards=1)
+def test_a_class_may_override_a_default_that_cannot_work(daemon, plugin, claims, hardware):
+    vf = hardware.vfs[0]
+    daemon.configure({"groups": [group(vf, defaults={"interface": {"mtu": 9100}})]})
+    daemon.start()
+    daemon.wait_log(f"{vf.name} is only for claims that override its group")
+    assert plugin.prepare(
+        claims.allocated(vf.name, class_config={"interface": {"mtu": 9000}})
+    ).cdi_ids
 
 
 def test_a_default_pool_must_be_for_this_node(daemon, kube, hardware):
@@ -171,7 +191,7 @@ def test_a_default_pool_must_be_for_this_node(daemon, kube, hardware):
     pool = {"name": "p", "subnet": "192.0.2.0/24", "nodeSelector": {"rack": "a"}}
     rail = group(pf, defaults={"interface": {"pool": "p"}})
     config = {"publish": "groups", "addressPools": [pool]}
-    assert "leaves this node out" in reason(daemon, pf, rail, **config)
+    assert says(reason(daemon, pf, rail, **config), "withheld", "leaves this node out")
     daemon.start()
     daemon.wait_log("leaves this node out")
     kube.patch("Node", NODE, {"metadata": {"labels": {"rack": "a"}}})

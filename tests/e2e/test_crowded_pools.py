@@ -145,7 +145,7 @@ def test_a_pool_serves_while_it_cannot_be_counted(draw, proxy, daemon, kube):
 
 @pytest.mark.hardware(cards=1)
 def test_daemons_that_prepare_together_share_a_pool_out_to_the_last_address(
-    make_daemon, control_plane, claims, hardware, kube
+    control_plane, hardware, make_daemon, claims, kube
 ):
     nodes = [f"node-{number}" for number in range(int(os.environ.get("NICDRA_POOL_NODES", "8")))]
     last = ipaddress.ip_address("10.66.0.0") + 2 * len(nodes)

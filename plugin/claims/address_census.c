@@ -281,6 +281,14 @@ int address_census_await(struct address_census *census, enum census_need need, u
 {
 	WITH_MUTEX(&census->mutex);
 
+	/* The count under way may end in following, and asking for another would close its stream. */
+	if (need != CENSUS_ANY && census->begun > census->ended) {
+		unsigned under_way = census->begun;
+		int rc = await_count_after(census, census->ended, deadline, err);
+
+		if (census->ended < under_way || (rc < 0 && under_way > mark))
+			return rc;
+	}
 	if (census->following && (need != CENSUS_PROOF || census->known.taken.count >= LARGE_CLUSTER))
 		return 0;
 	return await_count_after(census, need == CENSUS_ANY ? 0 : mark, deadline, err);

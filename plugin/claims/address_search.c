@@ -127,6 +127,7 @@ static int draw(struct address_search *search, const struct ip *ip, enum address
 
 	if (rc == 0)
 		return reserve(search, ip, past, err);
+	search->host_addresses += rc > 0;
 	if (past == PAST_JUST_MARKED)
 		address_marker_remove(search->record->state_dir, ip, search->record->uid);
 	return rc < 0 ? rc : error_set(err, -EEXIST, "%s is an address of this node", ip_text(ip).text);
@@ -237,6 +238,7 @@ struct pool_walk {
 	struct ip found;
 	struct string_set tried;
 	unsigned collisions;
+	bool may_be_crowded;
 	bool met_others; /* Some of the pool is reserved elsewhere. */
 
 	/* Only the last pass waits for what is being given back, and tries what has been left behind. */
@@ -276,7 +278,6 @@ static int try_address(struct pool_walk *walk, const struct ip *ip, struct error
 {
 	struct address_search *search = walk->search;
 	const struct ip_reservation *rival = &search->claimant.rival;
-	struct error ignored;
 	bool marked = false;
 
 	if (!is_promising(walk, ip, &marked))
@@ -291,12 +292,14 @@ static int try_address(struct pool_walk *walk, const struct ip *ip, struct error
 	if (++walk->collisions >= COLLISIONS_MAX)
 		return error_set(err, -EAGAIN, "others took each of the %d addresses that seemed free",
 				 COLLISIONS_MAX);
-	/* Without a count the walk goes on blindly. */
-	if (walk->collisions % COLLISIONS_PER_COUNT == 1)
-		address_census_await(walk->census, CENSUS_CURRENT,
-				     walk->collisions == 1 ? walk->mark : address_census_mark(walk->census),
-				     within(search, CENSUS_WAIT), &ignored);
-	return -EEXIST;
+	if (walk->collisions % COLLISIONS_PER_COUNT != 1)
+		return -EEXIST;
+
+	unsigned mark = walk->collisions == 1 ? walk->mark : address_census_mark(walk->census);
+	rc = address_census_await(walk->census, CENSUS_CURRENT, mark, within(search, CENSUS_WAIT), err);
+	/* A count that is slow will serve the kubelet's next try. If there can be none, the walk goes on
+	 * blindly. */
+	return rc == -EAGAIN && walk->may_be_crowded ? rc : -EEXIST;
 }
 
 /* Tries the addresses with these indexes: some at random, so that nodes seldom collide however the free ones
@@ -368,6 +371,7 @@ static int walk_last(struct pool_walk *walk, struct error *err)
 	if (rc != -EEXIST)
 		return rc;
 	string_set_clear(&walk->tried);
+	search->host_addresses = 0;
 	walk->last = true;
 	walk->give_back_until = within(search, GIVE_BACK_WAIT);
 	walk->left_behind_tries = LEFT_BEHIND_TRIES;
@@ -388,7 +392,8 @@ int address_search_any(struct address_search *search, const struct address_pool 
 	struct error ignored;
 	int rc = mark_records(search, err);
 
-	if (rc == 0 && shared && walk.size <= NEVER_CROWDED)
+	walk.may_be_crowded = shared && walk.size <= NEVER_CROWDED;
+	if (rc == 0 && walk.may_be_crowded)
 		address_census_await(census, CENSUS_ANY, 0, within(search, CENSUS_WAIT), &ignored);
 	search->claimant.takes_over = false;
 	rc = rc ?: walk_pool(&walk, text_hash(seed), err);
@@ -397,10 +402,16 @@ int address_search_any(struct address_search *search, const struct address_pool 
 	*ret = walk.found;
 	if (rc != -EEXIST)
 		return rc;
+
+	AUTO_FREE char *hosts = search->host_addresses == 0
+					? xstrdup("")
+					: xasprintf("; the host itself has %u of them, so use "
+						    "interface.inherit, or take that off the host",
+						    search->host_addresses);
 	return error_set(err, -EADDRNOTAVAIL,
-			 "it is full: all of %s-%s is taken, which is %" PRIu64
-			 " address%s%s (see `kubectl get "
-			 "ipaddresses -l nic.dra/pool=%s`)",
+			 "it is full: all of %s-%s is taken, which is %" PRIu64 " address%s%s "
+			 "(see `kubectl get ipaddresses -l nic.dra/pool=%s`)%s",
 			 ip_text(&pool->first).text, ip_text(&pool->last).text, walk.size,
-			 walk.size == 1 ? "" : "es", shared ? "" : " in this node's piece", pool->name);
+			 walk.size == 1 ? "" : "es", shared ? "" : " in this node's piece", pool->name,
+			 hosts);
 }

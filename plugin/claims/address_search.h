@@ -8,7 +8,9 @@ struct address_search {
 	struct claims *claims;
 	struct node_config *config;
 	struct record *record;
-	struct ip_claimant claimant; /* The caller sets its pool. */
+	const struct allocation *allocation; /* which only written addresses need */
+	struct ip_claimant claimant;         /* The caller sets its pool. */
+	unsigned host_addresses;             /* how many were passed over as the host's own */
 };
 
 /* Whether the pool may give the record that address: it has it, it is no gateway, and the record has not got

@@ -187,25 +187,92 @@ static int draw_for_link(struct address_search *search, struct record_device *de
 	return pool_routes_settle(draw.link, field.text, err);
 }
 
-/* Where pools overlap, any that could give the claim the address lets it write it. */
-static int check_may_write(const struct address_search *search, const struct ip *ip, struct error *err)
+/* Whether a group's or a class's NicConfig writes the address, or names the pool. */
+static bool layer_offers(const json_t *layer, const struct address_pool *pool, const struct ip *ip)
 {
-	const struct address_pool *pool = address_pool_around(search->config, ip), *other;
+	const json_t *link = json_at(layer, "interface"), *vlans = json_at(link, "vlans"), *text;
+	size_t i;
+
+	for (size_t next = 0; link; link = json_array_get(vlans, next++)) {
+		for (i = 0; i < setting_count(json_at(link, "pool")); i++)
+			if (text_equal(setting_text(json_at(link, "pool"), i), pool->name))
+				return true;
+		json_array_foreach(json_at(link, "addresses"), i, text) {
+			struct ip written = value_ip(text);
+
+			if (ip_compare(&written, ip) == 0)
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Writing an address must get a claim no more of a pool than naming the pool would. Where a group has
+ * allow.addresses, that has judged the address already. */
+static int check_open(const struct address_search *search, const struct record_address *address,
+		      const struct address_pool *pool, struct error *err)
+{
+	const char *name = json_text_at(address->device->published, "group");
+	const struct group *group = name ? node_config_group(search->config, name) : NULL;
+	const json_t *allowed = group ? json_at(group->allow, "pools") : NULL, *layer;
+	int rc = check_admitted(pool, search->record, err);
+	size_t i;
+
+	if (rc < 0 || !allowed || json_is_true(allowed) || json_array_has_text(allowed, pool->name) ||
+	    json_at(group->allow, "addresses") || layer_offers(group->defaults, pool, &address->ip))
+		return rc;
+	json_array_foreach(
+		search->allocation->results[address->device - search->record->devices].class_config, i, layer)
+		if (layer_offers(layer, pool, &address->ip))
+			return 0;
+	return error_set(err, -EPERM, "%s lies in it, and allow.pools of group %s leaves it out",
+			 ip_text(&address->ip).text, group->name);
+}
+
+/* An excluded address counts too, since its reservation would keep the piece's own node from taking the
+ * piece. */
+static int check_in_own_piece(const struct address_search *search, const struct address_pool *pool,
+			      const struct ip *ip, struct error *err)
+{
+	if (!pool->piece_prefix || !ip_contains(&pool->subnet, ip))
+		return 0;
+
+	struct ip piece = address_pool_piece_around(pool, ip);
 	struct address_pool here;
 
-	for (size_t i = 0; (other = node_config_pool_at(search->config, i)); i++) {
-		if (address_pool_has(other, ip) && address_pool_admits(other, search->record->namespace))
-			pool = other;
-	}
+	if (address_pool_check_piece(pool, &piece, err) < 0)
+		return 0; /* No node can have it. */
 
-	int rc = check_admitted(pool, search->record, err);
-	if (rc < 0 || !pool->piece_prefix || !address_pool_has(pool, ip))
-		return rc;
-	rc = pieces_pool_here(search->claims->pieces, pool, search->claimant.deadline, &here, err);
+	int rc = pieces_pool_here(search->claims->pieces, pool, search->claimant.deadline, &here, err);
 	if (rc == 0 && !ip_contains(&here.subnet, ip))
 		return error_set(err, -EINVAL, "%s lies outside this node's piece, %s", ip_text(ip).text,
 				 ip_cidr(&here.subnet).text);
 	return rc;
+}
+
+/* Where pools overlap, any that could give the claim the address lets it write it. Otherwise all that have it
+ * in their range must be open to the claim. Sets the claimant's pool to the one that decides. */
+static int check_may_write(struct address_search *search, const struct record_address *address,
+			   struct error *err)
+{
+	const struct address_pool *pool, *giver = NULL;
+	const struct ip *ip = &address->ip;
+
+	for (size_t i = 0; !giver && (pool = node_config_pool_at(search->config, i)); i++) {
+		if (address_pool_has(pool, ip) && check_open(search, address, pool, err) == 0)
+			giver = pool;
+	}
+	for (size_t i = 0; (pool = node_config_pool_at(search->config, i)); i++) {
+		bool in_range = ip_compare(&pool->first, ip) <= 0 && ip_compare(ip, &pool->last) <= 0;
+		int rc = !giver && in_range ? check_open(search, address, pool, err) : 0;
+
+		rc = rc ?: check_in_own_piece(search, pool, ip, err);
+		if (rc < 0 || pool == giver)
+			search->claimant.pool = pool->name;
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
 }
 
 static int reserve_given(struct address_search *search, const struct record_address *address,
@@ -223,7 +290,7 @@ static int reserve_given(struct address_search *search, const struct record_addr
 	if (!search->claimant.pool)
 		return 0;
 
-	int rc = written ? check_may_write(search, &address->ip, err) : 0;
+	int rc = written ? check_may_write(search, address, err) : 0;
 	/* An inherited one is reserved with devices locked, and so cannot wait. */
 	rc = rc ?: address_search_take(search, &address->ip, written, err);
 	/* Without the API, no pool gives anything out. What the pod does not get is left to the sweep. */
@@ -254,10 +321,11 @@ static void search_clear(struct address_search *search)
 }
 
 int addresses_reserve(struct claims *claims, struct node_config *config, struct record *record,
-		      const struct record *earlier, msec_t deadline, struct error *err)
+		      const struct allocation *allocation, const struct record *earlier, msec_t deadline,
+		      struct error *err)
 {
 	AUTO(search_clear)
-	struct address_search search = { claims, config, record,
+	struct address_search search = { claims, config, record, allocation,
 					 .claimant = { record_claim(record), .deadline = deadline } };
 	int rc = reserve_all_given(&search, false, err);
 

@@ -181,7 +181,8 @@ static int prepare_anew(struct prepare_call *call, struct error *err)
 	if (rc < 0)
 		return rc;
 
-	rc = addresses_reserve(call->claims, call->config, record, call->record, call->deadline, err);
+	rc = addresses_reserve(call->claims, call->config, record, call->allocation, call->record,
+			       call->deadline, err);
 	rc = rc ?: take(call, record, err);
 	if (rc < 0 || call->record)
 		address_sweep_soon(call->claims->address_sweep);

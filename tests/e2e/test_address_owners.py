@@ -345,7 +345,8 @@ def test_a_pool_does_not_give_out_the_hosts_own_address(
     daemon.start()
     claim = claims.allocated(hardware.vfs[0].name, config=FROM_POOL)
     HOST.ip("address", "add", *words.split(), "dev", hardware.pfs[0].ifname)
-    assert "it is full" in plugin.refusal(claim)
+    refusal = plugin.refusal(claim)
+    assert "it is full" in refusal and "the host itself has 1 of them" in refusal
     HOST.ip("address", "flush", "dev", hardware.pfs[0].ifname)
     plugin.prepare(claim)
 

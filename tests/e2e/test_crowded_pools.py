@@ -9,6 +9,7 @@ import ipaddress
 import os
 import random
 import re
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,7 +18,7 @@ import pytest
 
 from lab.plugin import Plugin
 from lab.pools import crowded, occupy, pools, recorded, reserved
-from lab.proxy import Proxy, status
+from lab.proxy import Proxy, forward, status
 from lab.util import wait_for
 
 pytestmark = pytest.mark.hardware(cards=1, vfs=8)
@@ -46,8 +47,8 @@ def draw(proxy, plugin, claims, hardware):
     vfs = iter(hardware.vfs)
 
     def searching():
-        """The sweep's requests for this node's own addresses are no prepare's."""
-        return sum("node%3D" not in each.line for each in proxy.requests("/ipaddresses"))
+        """The lists by driver are the sweep's, and no prepare's."""
+        return sum("managed-by" not in each.line for each in proxy.requests("/ipaddresses"))
 
     def prepare(pool):
         claim = claims.allocated(next(vfs).name, config={"interface": {"pool": pool}})
@@ -134,6 +135,29 @@ def test_a_watch_that_was_lost_costs_one_count(draw, proxy, daemon, kube):
     given = {recorded(daemon, claim)["addresses"][0] for claim in drawn}
     assert given == {"10.66.0.1/26", "10.66.0.2/26"}
     assert len(proxy.requests(COUNT)) == 2
+
+
+def test_a_prepare_that_outwaits_the_first_count_asks_for_no_second(
+    draw, proxy, daemon, plugin, claims, hardware, kube
+):
+    occupy(kube, list(ipaddress.ip_network("10.66.0.0/26").hosts())[1:])
+    go_on = threading.Event()
+
+    def slow(exchange):
+        go_on.wait()
+        forward(exchange)
+
+    proxy.fail(slow, COUNT)
+    claim = claims.allocated(hardware.vfs[-1].name, config={"interface": {"pool": "small"}})
+    try:
+        daemon.start()
+        [answer] = plugin.prepare_all(claim, timeout=6)
+    finally:
+        go_on.set()
+    assert "has yet to list the reserved addresses" in answer.error
+    assert len(proxy.requests("POST .*/ipaddresses")) == 1
+    assert draw("small")[1] == 1
+    assert len(proxy.requests(COUNT)) == 1
 
 
 def test_a_pool_serves_while_it_cannot_be_counted(draw, proxy, daemon, kube):

@@ -124,6 +124,51 @@ def test_what_a_pool_refuses_is_named_and_keeps_nothing(daemon, plugin, claim_wi
     assert daemon.records() == []
 
 
+def test_allow_pools_binds_the_addresses_that_a_claim_writes(daemon, plugin, claims, hardware):
+    vfs = hardware.vfs[:2]
+    allow = {"pools": ["mine"], "vlans": True}
+    groups = [
+        {"name": name, "select": {"pciAddresses": [vf.address]}, "allow": allow | more}
+        for vf, name, more in zip(vfs, "ab", [{}, {"addresses": ["10.2.0.0/28"]}], strict=True)
+    ]
+    config = pools(mine={"subnet": "10.1.0.0/24"}, theirs={"subnet": "10.2.0.0/24"})
+    daemon.configure(config | {"groups": groups})
+    daemon.start()
+
+    def error(interface, of_class=None, vf=vfs[0]):
+        claim = claims.allocated(
+            vf.name, config={"interface": interface}, class_config={"interface": of_class or {}}
+        )
+        [answer] = plugin.prepare_all(claim)
+        plugin.unprepare(claim)
+        return answer.error
+
+    theirs = {"addresses": ["10.2.0.5/24"]}
+    refusal = '"theirs": 10.2.0.5 lies in it, and allow.pools of group a leaves it out'
+    assert refusal in error(theirs)
+    assert refusal in error({"vlans": [{"id": 5, **theirs}]})
+    assert refusal in error(theirs, of_class={"addresses": ["10.2.0.6/24"]})
+    assert not error({"addresses": ["10.1.0.5/24", "10.3.0.5/24"]})
+    assert not error({}, of_class=theirs)
+    assert not error(theirs, of_class={"pool": "theirs"})
+    assert not error(theirs, vf=vfs[1])
+
+
+def test_an_exclusion_opens_neither_a_closed_pool_nor_anothers_piece(daemon, plugin, claim_with):
+    team = {"subnet": "10.1.0.0/24", "range": "10.1.0.100-10.1.0.199", "exclude": ["10.1.0.150"]}
+    config = pools(
+        open={"subnet": "10.1.0.0/24", "exclude": [team["range"]]},
+        team=team | {"namespaces": ["team-b"]},
+        pieces={"subnet": "10.9.0.0/24", "perNode": {"prefix": 28, "pinned": {NODE: "10.9.0.0/28"}}}
+        | {"exclude": ["10.9.0.2", "10.9.0.18", "10.9.0.32/28"]},
+    )
+    daemon.configure(config)
+    daemon.start()
+    assert '"team": it is not open' in plugin.refusal(claim_with(addresses=["10.1.0.150/24"]))
+    assert "outside this node's piece" in plugin.refusal(claim_with(addresses=["10.9.0.18/28"]))
+    plugin.prepare(claim_with(addresses=["10.9.0.2/28", "10.9.0.33/28", "10.1.0.5/24"]))
+
+
 def test_excluded_addresses_are_only_for_those_who_write_them(daemon, plugin, claim_with, kube):
     low = "2001:db8::-2001:db8::ffff:ffff:ffff:fffd"
     daemon.configure(pools(p={"subnet": "2001:db8::/64", "exclude": [low]}))

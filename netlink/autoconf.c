@@ -4,10 +4,12 @@
 #include <netinet/in.h>
 #include <netlink/attr.h>
 #include <netlink/msg.h>
+#include <string.h>
 
 #include "base/address.h"
 #include "base/json.h"
 #include "netlink/fields.h"
+#include "netlink/link.h"
 
 #define EVENTS_PER_DRAIN 1024
 
@@ -86,6 +88,41 @@ int autoconf_routers(struct netlink *route, int index, json_t **ret, struct erro
 
 	int rc = netlink_collect(route, request, collect_router, &index, ret, err);
 	return rc < 0 ? error_wrap(err, rc, "list routers") : 0;
+}
+
+static int collect_if_equal(struct nlmsghdr *reply, const void *token, json_t *list)
+{
+	const struct nlattr *families =
+		nlmsg_valid_hdr(reply, sizeof(struct ifinfomsg))
+			? nlmsg_find_attr(reply, sizeof(struct ifinfomsg), IFLA_AF_SPEC)
+			: NULL;
+	const struct nlattr *present = attribute_in(attribute_in(families, AF_INET6), IFLA_INET6_TOKEN);
+
+	if (present && nla_memcmp(present, token, sizeof(struct in6_addr)) == 0)
+		json_array_append_new(list, json_true());
+	return 0;
+}
+
+int autoconf_set_token(struct netlink *route, int index, const uint8_t token[static 8], struct error *err)
+{
+	struct in6_addr wanted = { 0 };
+	json_auto_t *equal = NULL;
+
+	memcpy(wanted.s6_addr + 8, token, 8);
+
+	/* Setting it ends the addresses that were made from it, even if it stays the same. */
+	int rc = netlink_collect(route, link_get_message(0, index), collect_if_equal, &wanted, &equal, err);
+	if (rc < 0 || json_array_size(equal))
+		return rc;
+
+	struct nl_msg *request = link_message(RTM_SETLINK, 0, index);
+	struct nlattr *families = nla_nest_start(request, IFLA_AF_SPEC);
+	struct nlattr *ipv6 = nla_nest_start(request, AF_INET6);
+
+	nla_put(request, IFLA_INET6_TOKEN, sizeof(wanted), &wanted);
+	nla_nest_end(request, ipv6);
+	nla_nest_end(request, families);
+	return netlink_request(route, request, NULL, NULL, err);
 }
 
 int autoconf_watch(struct error *err)

@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "netlink/socket.h"
 
@@ -14,6 +15,9 @@ int autoconf_addresses(struct netlink *route, int index, json_t **ret, bool *ret
 
 /* The link-local addresses of its neighbours that are routers and have not failed to answer, likewise. */
 int autoconf_routers(struct netlink *route, int index, json_t **ret, struct error *err);
+
+/* Makes those 8 bytes the end of each address that SLAAC gives it. -EINVAL: it takes no advertisements. */
+int autoconf_set_token(struct netlink *route, int index, const uint8_t token[static 8], struct error *err);
 
 /* Returns a descriptor that can be read once an IPv6 address has changed, or a prefix has been advertised, in
  * the calling thread's namespace. The second empties it. */

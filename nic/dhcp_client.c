@@ -3,7 +3,9 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/json.h"
 #include "base/text.h"
+#include "netlink/ip.h"
 
 #define FIRST_PAUSE 1000
 #define LISTEN_TIME 5000 /* A server may ping an address for 3 seconds before it offers it. */
@@ -87,8 +89,68 @@ static void take_refusal(struct dhcp_client *client, const struct dhcp_reply *re
 	client->offered = 0;
 }
 
+static bool is_in_vrf(const struct link *link, const struct link *all, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (all[i].vrf_table >= 0 && (all[i].index == link->master || all[i].index == link->index))
+			return true;
+	return false;
+}
+
+/* The link's source rule would take the other one's packets. -EADDRINUSE names that link. */
+static int check_unused(const struct claimed_nic *nic, const struct link *own, const char *address,
+			struct error *err)
+{
+	AUTO_FREE struct link *links = NULL;
+	size_t count = 0, k;
+	const json_t *entry;
+	int rc = nic->settings->interface.vrf ? 0 : link_list(nic->pod->route, &links, &count, err);
+
+	for (size_t i = 0; rc == 0 && i < count; i++) {
+		json_auto_t *present = NULL;
+
+		if (links[i].index != own->index && !is_in_vrf(&links[i], links, count))
+			rc = ip_list(nic->pod->route, IP_ADDRESSES, links[i].index, &present, err);
+		json_array_foreach(present, k, entry)
+			if (dhcp_address(json_text_at(entry, "local") ?: json_text_at(entry, "address")) ==
+			    dhcp_address(address))
+				return error_set(err, -EADDRINUSE, "%s, which %s has", address,
+						 links[i].name);
+	}
+	return rc;
+}
+
+/* An address that the pod has already is declined, so that the server chooses another. */
+static void take_acknowledgement(struct dhcp_client *client, const struct claimed_nic *nic,
+				 const struct link *link, struct dhcp_lease *given, struct dhcp_lease *lease)
+{
+	bool is_known =
+		dhcp_lease_is_held(lease) && dhcp_address(lease->address) == dhcp_address(given->address);
+	struct error cause;
+	int rc = is_known ? 0 : check_unused(nic, link, given->address, &cause);
+
+	if (rc == 0)
+		take_lease(client, given, lease);
+	else
+		client->problem = cause; /* The request is repeated. */
+	if (rc != -EADDRINUSE)
+		return;
+
+	AUTO_FREE char *id = client_id(nic);
+	struct dhcp_query query = { DHCP_DECLINE, client->xid, .client_id = id,
+				    .wanted = dhcp_address(given->address),
+				    .server = dhcp_address(given->server) };
+
+	dhcp_socket_send(&client->socket, link, &query, lease, false, &cause);
+	error_prefix(&client->problem, "the DHCP server %s gave an address that is in use", given->server);
+	if (dhcp_lease_is_held(lease))
+		lease->lost = xstrdup(client->problem.text);
+	client->offered = 0;
+}
+
 /* Returns whether it ends the phase. */
-static bool take_reply(struct dhcp_client *client, struct dhcp_reply *reply, struct dhcp_lease *lease)
+static bool take_reply(struct dhcp_client *client, const struct claimed_nic *nic, const struct link *link,
+		       struct dhcp_reply *reply, struct dhcp_lease *lease)
 {
 	in_addr_t server = dhcp_address(reply->lease.server);
 
@@ -99,21 +161,22 @@ static bool take_reply(struct dhcp_client *client, struct dhcp_reply *reply, str
 		client->offered = dhcp_address(reply->lease.address);
 		client->offerer = server;
 	} else if (reply->type == DHCP_ACK) {
-		take_lease(client, &reply->lease, lease);
+		take_acknowledgement(client, nic, link, &reply->lease, lease);
 	} else {
 		take_refusal(client, reply, lease);
 	}
 	return true;
 }
 
-static void take_replies(struct dhcp_client *client, struct dhcp_lease *lease)
+static void take_replies(struct dhcp_client *client, const struct claimed_nic *nic, const struct link *link,
+			 struct dhcp_lease *lease)
 {
 	for (int i = 0; client->socket.index && i < PACKETS_PER_STEP; i++) {
 		AUTO(dhcp_reply_clear) struct dhcp_reply reply = { 0 };
 		struct error cause;
 		int rc = dhcp_socket_receive(&client->socket, client->xid, &reply, &cause);
 
-		if (rc == -EAGAIN || (rc == 0 && take_reply(client, &reply, lease)))
+		if (rc == -EAGAIN || (rc == 0 && take_reply(client, nic, link, &reply, lease)))
 			return;
 		if (rc == -EBADMSG)
 			error_format(&client->problem, 0, "the answer of the DHCP server%s%s %s",
@@ -220,7 +283,7 @@ msec_t dhcp_client_step(struct dhcp_client *client, const struct claimed_nic *ni
 
 	/* Unless another process has changed the lease, so that the exchange is out of date. */
 	if (client->phase != PHASE_BOUND && dhcp_lease_is_held(lease) == (client->phase >= PHASE_RENEWING))
-		take_replies(client, lease);
+		take_replies(client, nic, link, lease);
 	enter_phase(client, phase_of(client, lease, now), now);
 	give_up_if_due(client, lease, now);
 	enter_phase(client, phase_of(client, lease, now), now);

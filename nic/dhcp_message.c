@@ -100,7 +100,7 @@ size_t dhcp_query_write(const struct dhcp_query *query, uint8_t ret[static DHCP_
 		at = put(at, CODE_WANTED, &query->wanted, sizeof(query->wanted));
 	if (query->server)
 		at = put(at, CODE_SERVER, &query->server, sizeof(query->server));
-	if (query->type != DHCP_RELEASE) {
+	if (query->type == DHCP_DISCOVER || query->type == DHCP_REQUEST) {
 		at = put(at, CODE_MAX_SIZE, &max_size, sizeof(max_size));
 		at = put(at, CODE_PARAMETERS, parameters, sizeof(parameters));
 	}

@@ -11,7 +11,15 @@
 #define DHCP_QUERY_MAX 548   /* what every server must take */
 #define DHCP_PACKET_MAX 1500 /* of a reply, with its IP header */
 
-enum dhcp_type { DHCP_DISCOVER = 1, DHCP_OFFER, DHCP_REQUEST, DHCP_ACK = 5, DHCP_NAK, DHCP_RELEASE };
+enum dhcp_type {
+	DHCP_DISCOVER = 1,
+	DHCP_OFFER,
+	DHCP_REQUEST,
+	DHCP_DECLINE,
+	DHCP_ACK,
+	DHCP_NAK,
+	DHCP_RELEASE
+};
 
 /* An address that is 0 is left out. */
 struct dhcp_query {

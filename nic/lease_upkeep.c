@@ -21,14 +21,14 @@ struct lease_upkeep {
 	int events; /* see autoconf_watch(); or -1 */
 	msec_t due;
 	msec_t gid_until; /* A new address's GID is looked for until then; or 0. */
-	json_t *outcome;  /* the files after the last step that had news, or NULL */
+	json_t *applied;  /* the lease that the link was last made to agree with, or NULL */
 };
 
 static void start_over(struct lease_upkeep *upkeep, ino_t namespace)
 {
 	dhcp_client_close(&upkeep->client);
 	drop_fd(&upkeep->events);
-	json_decref(upkeep->outcome);
+	json_decref(upkeep->applied);
 	*upkeep = (struct lease_upkeep){ namespace, { .longest_pause = LONGEST_PAUSE }, -1, .due = NEVER };
 }
 
@@ -175,18 +175,15 @@ static int keep_up(struct lease_upkeep *upkeep, struct claimed_nic *nic, const s
 	rc = pod_lease_note(nic, &link, before, &lease, err);
 	if (rc < 0 || !lease.unsettled)
 		return rc;
-	if (upkeep->gid_until && json_equal(lease.stored, json_array_get(upkeep->outcome, 0))) {
+	if (upkeep->gid_until && json_equal(lease.stored, upkeep->applied)) {
 		rc = find_gid(upkeep, nic, &link, err); /* All else is done, and has been told. */
 		news->changed = !upkeep->gid_until;
 		return rc;
 	}
 	tell(nic, before, &lease, news);
 	rc = settle_link(upkeep, nic, &link, &lease, err);
-
-	json_auto_t *outcome = json_pack("[OO]", lease.stored, nic->state.stored);
-	news->is_repeat = rc < 0 && json_equal(outcome, upkeep->outcome);
-	json_decref(upkeep->outcome);
-	upkeep->outcome = TAKE(outcome);
+	json_decref(upkeep->applied);
+	upkeep->applied = json_incref(lease.stored);
 	return rc;
 }
 

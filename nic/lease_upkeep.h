@@ -16,9 +16,8 @@ bool lease_upkeep_is_for(const struct record *record, const struct record_device
 
 /* What the cluster must be told. AUTO(lease_news_clear) struct lease_news news = { 0 }; */
 struct lease_news {
-	bool changed;   /* Tell it, and then call lease_upkeep_settle(). */
-	bool is_repeat; /* The step has failed as the last one did, so the status has nothing new. */
-	char *loss;     /* why an address has just gone, or NULL */
+	bool changed;             /* Tell it, and then call lease_upkeep_settle(). */
+	char *loss;               /* why an address has just gone, or NULL */
 	char *pod_name, *pod_uid; /* with that; as in state/attach_state.h */
 };
 

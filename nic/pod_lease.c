@@ -12,7 +12,6 @@
 #include "nic/find_link.h"
 #include "nic/pod_announce.h"
 #include "nic/pod_routes.h"
-#include "nic/pod_setup.h"
 #include "settings/layers.h"
 
 /* A few routes wider than this make a default route in all but name, so they go where the gateway does. */
@@ -113,7 +112,8 @@ static void add_slaac(json_t *interface, const struct lease *lease)
 		{ "net.ipv6.conf.IFNAME.accept_ra_pinfo", "1" },
 		{ "net.ipv6.conf.IFNAME.autoconf", "1" },
 		{ "net.ipv6.conf.IFNAME.use_tempaddr", "0" },
-		{ "net.ipv6.conf.IFNAME.addr_gen_mode", "0" }, /* from the MAC */
+		{ "net.ipv6.conf.IFNAME.addr_gen_mode", "0" },         /* from the MAC */
+		{ "net.ipv6.conf.IFNAME.router_solicitations", "-1" }, /* With 0 it can have no token. */
 		{ "net.ipv6.conf.IFNAME.disable_ipv6", "0" },
 	};
 
@@ -316,6 +316,25 @@ int pod_lease_apply(struct claimed_nic *nic, const struct link *link, struct lea
 	return added < 0 ? error_set(err, added, "%s", cause.text) : rc;
 }
 
+/* The kernel would go by the MAC that the link has at each advertisement, and a bond's changes at a failover.
+ * The token is what it makes of the device's own (RFC 4291). */
+int pod_lease_set_token(const struct pod_setup *setup, struct error *err)
+{
+	const json_t *mode = json_object_get(setup->config->sysctls, "net.ipv6.conf.IFNAME.addr_gen_mode");
+	const char *text = setup->nic->mode->owns ? nic_prepared_mac(setup->nic) : NULL;
+	uint8_t mac[ETH_ALEN];
+
+	if (!setup->config->settings->interface.slaac || !text_equal(json_string_value(mode), "0") || !text ||
+	    hwaddr_parse(text, mac, sizeof(mac)) < 0)
+		return 0;
+
+	const uint8_t token[] = { mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5] };
+	int rc = autoconf_set_token(setup->nic->pod->route, setup->link->index, token, err);
+
+	/* The claim's own sysctls may rule it out. */
+	return rc < 0 && rc != -EINVAL ? error_wrap(err, rc, "set the link's IPv6 token") : 0;
+}
+
 int pod_lease_read_slaac(const struct claimed_nic *nic, const struct link *link, struct lease *lease,
 			 struct error *err)
 {
@@ -340,6 +359,18 @@ int pod_lease_find_link(const struct claimed_nic *nic, const struct netns *pod, 
 	return rc == 0 && !text_equal(ret->kind, "bond") ? error_set(err, -ENODEV, "its bond has gone") : rc;
 }
 
+/* The server knows a link by its MAC, so a pod that takes one from the host is given the host's lease. */
+static bool is_the_hosts(const struct claimed_nic *nic, const char *address)
+{
+	const json_t *entry;
+	size_t i;
+
+	json_array_foreach(json_at(nic->original->snapshot, ip_kind_key(IP_ADDRESSES)), i, entry)
+		if (dhcp_address(json_text_at(entry, "address")) == dhcp_address(address))
+			return true;
+	return false;
+}
+
 int pod_lease_end(const struct claimed_nic *nic, const struct netns *pod, struct error *err)
 {
 	AUTO(lease_clear) struct lease lease = { 0 };
@@ -356,7 +387,8 @@ int pod_lease_end(const struct claimed_nic *nic, const struct netns *pod, struct
 
 		if (found && !link.up)
 			sent = link_set_up(pod->route, link.index, true, err);
-		sent = sent ?: dhcp_release(nic, pod, &link, &lease.dhcp, err);
+		if (sent == 0 && !is_the_hosts(nic, lease.dhcp.address))
+			sent = dhcp_release(nic, pod, &link, &lease.dhcp, err);
 		if (sent < 0)
 			log_warn("the lease of %s is left to run out: %s", lease.dhcp.address, err->text);
 		rc = found ? ip_entry_remove(pod->route, IP_ADDRESSES, link.index, address, err) : 0;

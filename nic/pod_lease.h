@@ -4,7 +4,7 @@
  * device's settings, and nic/ip_config.h does the rest. The caller holds the claim's lock. */
 #pragma once
 
-#include "nic/claimed_nic.h"
+#include "nic/pod_setup.h"
 #include "state/lease.h"
 
 /* Whether the device has interface.dhcp or interface.slaac. */
@@ -17,6 +17,9 @@ int pod_lease_inspect(const struct claimed_nic *nic, struct error *err);
  * lacks. If the link's index is 0, what needs one is left out. Call nic_settings_clear() on the result. */
 struct nic_settings pod_lease_settings(const struct record_device *device, const struct lease *lease,
 				       const struct link *link);
+
+/* The step that settings/setting_table.h names for interface.slaac. */
+int pod_lease_set_token(const struct pod_setup *setup, struct error *err);
 
 /* The link that bears the device's addresses, outside the hook. -ENODEV: it is not in the pod. */
 int pod_lease_find_link(const struct claimed_nic *nic, const struct netns *pod, struct link *ret,

@@ -13,7 +13,6 @@
 #include "base/thread.h"
 #include "cdi/spec.h"
 #include "nic/lease_upkeep.h"
-#include "state/hook_news.h"
 
 #define REST 50 /* between two visits to a device, whatever its pod or its network sends */
 #define RETRY_FIRST 250
@@ -29,8 +28,7 @@ struct kept_device {
 
 struct lease_keeper {
 	const char *state_dir;
-	lease_loss_fn *on_loss;
-	void *context;
+	struct lease_listener listener;
 
 	pthread_mutex_t mutex;
 	int wake; /* an eventfd, or -1 while there is no thread */
@@ -53,7 +51,7 @@ static void tell_loss(const struct lease_keeper *keeper, const struct record *re
 	if (!pod.uid && record->pod_count == 1)
 		pod = (struct event_pod){ record->namespace, record->pods->name, record->pods->uid };
 	log_warn("%s", news->loss);
-	keeper->on_loss(keeper->context, pod, message);
+	keeper->listener.lost(keeper->listener.context, pod, message);
 }
 
 /* Unprepare removes the spec first, and one that it has removed must not come back. */
@@ -82,8 +80,7 @@ static int keep(const struct lease_keeper *keeper, struct kept_device *kept, con
 		return rc;
 
 	int described = describe_again(record, rc < 0 ? &later : err);
-	if (!news.is_repeat)
-		hook_news_mark(keeper->state_dir, record->uid, NULL);
+	keeper->listener.changed(keeper->listener.context, record->uid);
 	rc = rc ?: described;
 	return rc ?: lease_upkeep_settle(kept->upkeep, record, device, err);
 }
@@ -238,28 +235,32 @@ int lease_keeper_notice(struct lease_keeper *keeper, const struct record *record
 		AUTO_FREE char *name = xasprintf("%s/%s", record->uid, record->devices[i].key);
 		WITH_MUTEX(&keeper->mutex);
 		string_set_add(&keeper->noticed, name);
-		rc = wake_thread(keeper, err);
+		rc = keeper->stopping ? 0 : wake_thread(keeper, err);
 	}
 	return rc;
 }
 
-struct lease_keeper *lease_keeper_new(const char *state_dir, lease_loss_fn *on_loss, void *context)
+struct lease_keeper *lease_keeper_new(const char *state_dir, struct lease_listener listener)
 {
 	struct lease_keeper *keeper = xcalloc(1, sizeof(*keeper));
 
-	*keeper = (struct lease_keeper){ state_dir, on_loss, context, PTHREAD_MUTEX_INITIALIZER, .wake = -1 };
+	*keeper = (struct lease_keeper){ state_dir, listener, PTHREAD_MUTEX_INITIALIZER, .wake = -1 };
 	return keeper;
+}
+
+void lease_keeper_stop(struct lease_keeper *keeper)
+{
+	pthread_mutex_lock(&keeper->mutex);
+	keeper->stopping = true;
+	pthread_mutex_unlock(&keeper->mutex);
+	if (keeper->wake >= 0) {
+		eventfd_write(keeper->wake, 1);
+		pthread_join(keeper->thread, NULL);
+	}
 }
 
 void lease_keeper_free(struct lease_keeper *keeper)
 {
-	if (keeper->wake >= 0) {
-		pthread_mutex_lock(&keeper->mutex);
-		keeper->stopping = true;
-		pthread_mutex_unlock(&keeper->mutex);
-		eventfd_write(keeper->wake, 1);
-		pthread_join(keeper->thread, NULL);
-	}
 	while (keeper->count)
 		drop_device(keeper, 0);
 	drop_fd(&keeper->wake);

@@ -398,6 +398,14 @@ void reports_notice_devices(struct reports *reports, struct device_list *devices
 	reports->devices = device_list_ref(devices);
 }
 
+static void report_lease(void *context, const char *uid)
+{
+	struct reports *reports = context;
+
+	look_again(reports, uid);
+	background_task_request(reports->task, 0);
+}
+
 static void report_loss(void *context, struct event_pod pod, const char *message)
 {
 	status_writer_warn(((struct reports *)context)->writer, pod, ADDRESS_LOST, message);
@@ -408,7 +416,8 @@ int reports_start(const struct claims_options *options, struct reports **ret, st
 	struct reports *reports = xcalloc(1, sizeof(*reports));
 
 	reports->state_dir = options->state_dir;
-	reports->leases = lease_keeper_new(options->state_dir, report_loss, reports);
+	reports->leases = lease_keeper_new(options->state_dir,
+					   (struct lease_listener){ reports, report_lease, report_loss });
 	pthread_mutex_init(&reports->mutex, NULL);
 
 	int rc = status_writer_start(options->api, options->host.driver, options->host.node, &reports->writer,
@@ -426,6 +435,7 @@ void reports_stop(struct reports *reports)
 {
 	if (!reports)
 		return;
+	lease_keeper_stop(reports->leases);
 	background_task_stop(reports->task);
 	lease_keeper_free(reports->leases);
 	status_writer_stop(reports->writer);

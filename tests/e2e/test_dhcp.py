@@ -360,6 +360,40 @@ def test_a_route_that_does_not_fit_a_new_lease_is_told_of(scene, scripted):
     assert pod.addresses("net1") == [LEASED] and way(pod, "10.9.0.1") == ("net1", SERVER)
 
 
+def test_an_address_that_the_pod_has_already_is_declined(scene, scripted):
+    scripted.address, scripted.options[dhcp.T1] = "10.244.0.2", seconds(1)
+    scene.start()
+    scene.prepare(dhcp=True)
+    pod = scene.new_pod()
+
+    def declined():
+        return [x.options[dhcp.WANTED] for x in scripted.heard if x.kind == dhcp.DECLINE]
+
+    with ThreadPoolExecutor(1) as thread:
+        start = thread.submit(pod.start, scene.ids)
+        wait_for(lambda: declined() or start.done(), "the answer to the lease")
+        scripted.address = bare(LEASED)
+        start.result()
+    assert declined()[:1] == [packed("10.244.0.2")] and pod.addresses("net1") == [LEASED]
+
+    scripted.address = "10.244.0.2"  # A renewal brings it.
+    assert "10.244.0.2/24, which eth0 has" in scene.wait_status("AddressLost", [])["message"]
+    assert way(pod, BEYOND, "from", "10.244.0.2") == PRIMARY
+
+
+def test_the_hosts_own_lease_is_not_released(scene, scripted, daemon, hardware):
+    taken, other = hardware.vfs[:2]
+    HOST.batch([f"link set {taken.ifname} up", f"address add {LEASED} dev {taken.ifname}"])
+    daemon.configure({"groups": [{"name": "g", "select": {"types": ["vf"]}, "takeFromHost": True}]})
+    scene.start(net_raw=True)
+    for vf in range(2):
+        assert scene.run(vf=vf, dhcp=True).addresses("net1") == [LEASED]
+        scene.plugin.unprepare(scene.claim)
+    releases = wait_for(lambda: [x for x in scripted.heard if x.kind == dhcp.RELEASE], "a release")
+    assert [x.options[dhcp.CLIENT_ID][1:].hex(":") for x in releases] == [other.port.mac]
+    assert HOST.addresses(taken.ifname) == [LEASED]
+
+
 @pytest.mark.parametrize("who", ["daemon", "hook"])
 def test_a_lease_that_ran_out_unwatched_is_asked_for_again(scene, dnsmasq, daemon, who):
     dnsmasq.start(dhcp.RANGE)
@@ -452,6 +486,17 @@ def test_an_advertised_router_is_no_default_route_on_a_link_with_only_dhcp(scene
     pod.ip("link", "set", "net1", "mtu", 1000)  # which takes its IPv6 sysctls away
     pod.start(scene.ids)
     assert len(scene.run(vf=1, dhcp=True, mtu=600).addresses("net1")) == 1
+
+
+def test_an_advertised_prefix_takes_no_reply_from_a_pod_with_only_ipv6(scene, dnsmasq):
+    dnsmasq.start(dhcp.RANGE, *dhcp.ADVERTISE)
+    scene.start()
+    scene.prepare(dhcp=True)
+    pod = scene.new_pod()
+    pod.ip("-4", "address", "flush", "dev", "eth0")
+    pod.start(scene.ids)
+    wait_for(lambda: len(pod.addresses("net1")) == 2, "an advertisement")
+    assert way(pod, dhcp.SERVER6, "from", "fd00::2") == PRIMARY6
 
 
 def test_the_daemon_follows_what_routers_advertise(scene, dnsmasq, gateway):

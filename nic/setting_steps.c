@@ -1,6 +1,7 @@
 #include "nic/setting_steps.h"
 
 #include "base/json.h"
+#include "nic/pod_lease.h"
 #include "nic/pod_tuning.h"
 
 #define IN_IP_CONFIG(step) .in_ip_config = (step)

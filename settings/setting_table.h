@@ -68,7 +68,7 @@
 	    ANYONE_BUT(SHARED_REPLACES("interface.addresses", "interface.pool")), \
 	    READ_IN("nic/attach_lease.c"), ENDS_WITH_POD) \
 	ROW(slaac, "slaac", FLAG, &schema_boolean, \
-	    ANYONE, READ_IN("nic/attach_slaac.c"), UNDO_BY_MODE) \
+	    ANYONE, ON_POD_LINK(pod_lease_set_token), UNDO_BY_MODE) \
 	ROW(inherit, "inherit", FLAG, &schema_boolean, \
 	    ANYONE_BUT(SHARED_REFUSES( \
 		{ .reason = "the host keeps the addresses of a shared NIC; use pool or addresses" })), \

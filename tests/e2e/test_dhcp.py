@@ -513,6 +513,7 @@ def test_the_daemon_follows_what_routers_advertise(scene, dnsmasq, gateway):
 
     gateway.ip("-6", "address", "flush", "dev", "lan")
     gateway.batch(["address add fe80::2/64 dev lan", "address add 2001:db8:2::1/64 dev lan"])
+    pod.ip("link", "set", "net1", "address", "02:00:00:00:00:77")  # as a bond's failover does
     pod.ip("neigh", "flush", "dev", "net1")
     dnsmasq.start("--enable-ra", "--dhcp-range=2001:db8:2::,ra-only,64,1h")
     new = old.replace("2001:db8:1:", "2001:db8:2:")

@@ -162,8 +162,9 @@ def test_a_bond_keeps_its_lease_and_gives_it_back_without_its_first_port(
         guest.qemu.set_link("pf0", False)
         guest.ip("link", "set", "pf0", "down")  # An emulated VF is not told of the cable alone.
         pod.sh(f"{ping(BEYOND, '-I', bare(four))}; {ping(BEYOND6, '-I', bare(six))}")
+        pod.start(ids)  # which asks for an advertisement
         server.wait_renewal(four)
-        assert pod.addresses("bond0")[0] == four
+        assert pod.addresses("bond0") == [four, six]
     wait_for(lambda: not server.leases(), "the release")
     guest.qemu.set_link("pf0", True)
     guest.ip("link", "set", "pf0", "up")

@@ -42,19 +42,18 @@ def test_an_unreadable_kubeconfig(daemon, tmp_path, content):
     assert str(path) in startup_error(daemon)
 
 
-def test_a_socket_path_that_is_too_long(daemon, plugin):
+def test_a_kubelet_folder_that_is_too_long_for_any_socket(daemon):
     def use_path_of(length):
-        padding = length - len(f"{daemon.folder}//plugins_registry/nic.dra-reg.sock")
+        padding = length - len(f"{daemon.folder}/")
         folder = daemon.flags["kubelet-dir"] = daemon.folder / ("k" * padding)
         (folder / "plugins_registry").mkdir(parents=True)
-        assert len(str(daemon.registration_socket)) == length
 
-    use_path_of(108)
+    use_path_of(77)
     line = startup_error(daemon)
     assert "107" in line
     assert "--kubelet-dir" in line
-    use_path_of(107)
-    daemon.start()
+    use_path_of(76)
+    daemon.start(wait=False).wait_log("is running")
 
 
 def refused(daemon, plugin, claim):

@@ -53,6 +53,7 @@ def test_a_kubelet_folder_that_is_too_long_for_any_socket(daemon):
     assert "107" in line
     assert "--kubelet-dir" in line
     use_path_of(76)
+    daemon.flags["log-level"] = "info"
     daemon.start(wait=False).wait_log("is running")
 
 

@@ -188,6 +188,7 @@ def test_a_scalable_function_is_published_and_attached(
     link(hardware.sys / "bus/auxiliary/devices" / function.name, function)
     hardware.add_class_device(function, "net", "sf88", {"type": 1, "mtu": 1500})
     HOST.ip("link", "add", "sf88", "type", "veth", "peer", "name", "sf88-peer")
+    HOST.ip("link", "set", "sf88-peer", "up")  # or the hook would wait for a carrier
     daemon.start()
 
     published = slices.wait_published(kube, ["mlx5-core-sf-2", other.name])["mlx5-core-sf-2"]

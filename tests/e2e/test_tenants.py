@@ -33,7 +33,11 @@ def install_class(kube, claims):
     """Installs what the chart makes for the class "team", until it refuses this namespace."""
     with contextlib.ExitStack() as stack:
 
+        def is_closed():
+            return CLOSED in refusal(lambda: claims.create(TEAM))
+
         def install(**values):
+            wait_for(lambda: not is_closed(), "an earlier test's policy to lapse")
             flags = ["--namespace=nicdra", f"--kube-version={kube.release}", "--values=-"]
             text = run(HELM, "template", "nicdra", CHART, *flags, input=json.dumps(values)).stdout
             for each in filter(None, yaml.safe_load_all(text)):
@@ -41,7 +45,7 @@ def install_class(kube, claims):
                 if name.startswith("team"):
                     kube.create(each)
                     stack.callback(kube.delete, each["kind"], name, namespace)
-            wait_for(lambda: CLOSED in refusal(lambda: claims.create(TEAM)), "the policy to hold")
+            wait_for(is_closed, "the policy to hold")
 
         yield install
 

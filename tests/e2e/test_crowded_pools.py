@@ -194,10 +194,10 @@ def test_daemons_that_prepare_together_share_a_pool_out_to_the_last_address(
         texts = [each["config"]["interface"]["addresses"][0] for each in record["devices"]]
         return [(text.removesuffix("/16"), (claim.name, "v4")) for text in texts]
 
-    for count, (daemon, _) in enumerate(calls, 1):
-        daemon.start()
-        if count % 8 == 0:  # Hundreds of TLS handshakes at once swamp a small API server.
-            daemon.wait_log("published ")
+    for daemon, _ in calls:
+        daemon.start(wait=False)
+    for daemon, _ in calls:
+        daemon.wait_log("is running")
     with ThreadPoolExecutor(len(calls)) as threads:
         held = [pair for pairs in threads.map(run, *zip(*calls, strict=True)) for pair in pairs]
     assert sorted(held) == sorted(reserved(kube).items())

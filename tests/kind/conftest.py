@@ -33,7 +33,9 @@ def cluster(request, engine):
     made = KindCluster(engine, request.module.WORKERS).start()
     made.load(image_archive())
     use_new_namespace(made)
-    return made
+    yield made
+    made.stop()
+    engine.docker("network", "rm", "kind")  # Its bridge would keep the subnet from the next file.
 
 
 @pytest.fixture(scope="module")

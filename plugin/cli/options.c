@@ -66,7 +66,7 @@ static const struct flag {
 	  .help = "claim records (default <kubelet-dir>/plugins/<driver>/state)" },
 	{ "hook-dir", "DIR", FIELD(hook_dir), RUN | RELEASE | CHECK,
 	  .help = "nicdra-hook goes here (default <kubelet-dir>/plugins/<driver>/bin)" },
-	{ "devinfo-dir", "DIR", FIELD(devinfo_dir), RUN | QUALIFY, "files for Multus",
+	{ "devinfo-dir", "DIR", FIELD(devinfo_dir), RUN, "files for Multus",
 	  .fallback = "/var/run/k8s.cni.cncf.io/devinfo" },
 	{ "output", "table|json|yaml", FIELD(output), SCANNING | CLAIMS, "the format; also -o",
 	  .fallback = "table", .letter = 'o' },

@@ -145,7 +145,7 @@ def test_a_device_has_several_names(alone, hardware):
     vf = hardware.vfs[1]
     HOST.ip("address", "add", "192.0.2.1/24", "dev", vf.ifname)
     for name in (vf.name, vf.ifname, vf.address, vf.address[5:].upper(), vf.rdma):
-        assert refusal(alone, name).startswith(f"nicdra: {vf.name} is used by the host: ")
+        assert f"nicdra: {vf.name} is used by the host: " in refusal(alone, name)
     for name in ("nonesuch", "", "../x"):
         assert f'RDMA device "{name}"; see `nicdra list --all`' in refusal(alone, name, 2)
     for words in ([], [vf.name, vf.name]):

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 from lab import guide, manifests
@@ -103,7 +104,15 @@ class Release:
         return seen and counts == {len(self._kube.items("Node"))}
 
     def wait_ready(self) -> None:
-        wait_for(self.is_ready, lambda: f"the daemons to be ready:\n{self.report()}")
+        def ready_or_reminded() -> bool:
+            """The controller has one timer for minReadySeconds, and two pods can need it."""
+            if self.is_ready():
+                return True
+            reminder = {"annotations": {"lab/reminded": str(int(time.monotonic()) // 10)}}
+            self._kube.patch("DaemonSet", self.name, {"metadata": reminder}, self.namespace)
+            return False
+
+        wait_for(ready_or_reminded, lambda: f"the daemons to be ready:\n{self.report()}")
 
     def daemon(self, node: str) -> Json:
         (pod,) = (each for each in self.daemons() if each["spec"]["nodeName"] == node)

@@ -10,7 +10,7 @@ from lab.kind.chart import NO_HELM, has_helm
 from lab.pods import Pods
 from lab.util import wait_for
 from lab.vm.hardware import Vf
-from lab.vm.traffic import no_answer, ping
+from lab.vm.traffic import ping
 
 FAR = Vf("pf1", 3)
 NAMES = {"pf0": "ens1f0", "pf1": "ens2f0"}
@@ -86,7 +86,9 @@ def test_the_guide(namespaces, control_plane, kube, node, daemon, guest, hardwar
         (address,) = shown_addresses(guide.step("neighbour.yaml"))
         assert address.startswith("10.90.0.")
         kube.namespace = "office"
-        pods["neighbour"].sh(f"{ping('10.90.0.1')}\n{no_answer('-I net1 192.0.2.10')}")
+        pods["neighbour"].sh(ping("10.90.0.1"))  # The router has that only on VLAN 900.
+        given = pods["neighbour"].env()["NICDRA_NET_NIC_0_PCI_ADDRESS"]
+        assert given in (Vf("pf0", 3).address, Vf("pf1", 2).address)
         refused = shell(control_plane, guide.take("--dry-run"), check=False)
         assert ".nic.dra is not open to namespace office" in refused.stderr
         assert guide.rest == []

@@ -368,6 +368,7 @@ void device_list_unref(struct device_list *list)
 	for (size_t i = 0; i < list->count; i++)
 		device_unref(list->devices[i]);
 	free(list->devices);
+	free(list->shortfalls);
 	free(list);
 }
 

@@ -93,11 +93,19 @@ json_t *device_attributes_json(const struct device *device);
 json_t *device_to_json(const struct device *device);
 struct device *device_from_json(const json_t *json); /* NULL if it is not such an object */
 
+/* A group that has fewer devices on this node than its expect.devices says. */
+struct shortfall {
+	char group[64];
+	int found, expected;
+};
+
 /* An immutable inventory, sorted by name with strcmp. */
 struct device_list {
 	atomic_int references;
 	struct device **devices;
 	size_t count;
+	struct shortfall *shortfalls; /* in the config's order; freed with the list */
+	size_t shortfall_count;
 };
 
 /* Takes over the array and its references, and sorts it. */

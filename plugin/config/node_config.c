@@ -36,6 +36,12 @@ static struct group group_from(const json_t *json)
 		.share_mode = json_text_at(json, "share.mode"),
 		.share_parent = json_text_at(json, "share.parent"),
 		.namespaces = json_at(json, "namespaces"),
+		.lldp = json_true_at(json, "lldp") || json_at(json, "expect.switch"),
+		.expect.devices = (int)json_int_at(json, "expect.devices", 0),
+		.expect.min_speed_mbps = (int)json_int_at(json, "expect.minSpeedMbps", 0),
+		.expect.full_pcie_width = json_true_at(json, "expect.fullPcieWidth"),
+		.expect.max_errors_per_minute = (int)json_int_at(json, "expect.maxErrorsPerMinute", -1),
+		.expect.switch_name = json_text_at(json, "expect.switch"),
 	};
 
 	node_schema_guid_range(json_text_at(json, "pf.guids"), group.pf_guids);

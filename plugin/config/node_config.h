@@ -23,6 +23,15 @@ struct selector_subject {
 	const char *const *pf_names;
 };
 
+/* What a group's devices must live up to. */
+struct expectations {
+	int devices;               /* on this node; 0: any number */
+	int min_speed_mbps;        /* 0: any */
+	bool full_pcie_width;      /* and speed */
+	int max_errors_per_minute; /* -1: any number */
+	const char *switch_name;   /* a pattern for fnmatch(), or NULL */
+};
+
 struct group {
 	const char *name;
 	bool take_from_host;
@@ -37,6 +46,8 @@ struct group {
 	const char *share_mode;    /* "macvlan", "ipvlan", "ipoib" or "none" */
 	const char *share_parent;  /* NULL: the device's own netdev */
 	const json_t *namespaces;  /* for group_admits() */
+	bool lldp;                 /* also where expect names a switch */
+	struct expectations expect;
 };
 
 /* A NULL path gives the defaults. Errors read "file:line: cause". */

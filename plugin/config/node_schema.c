@@ -84,6 +84,22 @@ static const struct field share_fields[] = {
 	{ 0 },
 };
 
+/* LLDP has room for 255 bytes of a system's name. */
+static json_t *parse_switch_pattern(const char *text)
+{
+	return *text && strlen(text) <= 255 && value_is_printable(text) ? json_string(text) : NULL;
+}
+
+static const struct field expect_fields[] = {
+	{ "devices", .type = INTEGER(0, UINT16_MAX) },
+	{ "minSpeedMbps", .type = INTEGER(0, INT32_MAX) },
+	{ "fullPcieWidth", .type = &schema_boolean },
+	{ "maxErrorsPerMinute", .type = INTEGER(0, INT32_MAX) },
+	{ "switch", .type = TEXT(parse_switch_pattern,
+				 "a switch's name or a pattern such as leaf0-*, of at most 255 bytes") },
+	{ 0 },
+};
+
 const struct type node_schema_namespaces = {
 	.read = schema_list, .item = &value_label, .min = 1, .max = 1024, .never_blank = true
 };
@@ -103,6 +119,8 @@ static const struct field group_fields[] = {
 	  .type = TEXT(parse_resource_name,
 		       "a domain and a name of at most 64 characters together, such as intel.com/sriov") },
 	{ "share", .type = OBJECT(share_fields, NULL) },
+	{ "expect", .type = OBJECT(expect_fields, NULL) },
+	{ "lldp", .type = &schema_boolean },
 	{ 0 },
 };
 
@@ -112,6 +130,8 @@ static int check_group(const struct config_node *at, json_t *group, struct error
 	json_t *selector;
 	size_t index;
 
+	if (json_is_false(json_at(group, "lldp")) && json_at(group, "expect.switch"))
+		return member_fail(at, "lldp", err, "expect.switch needs LLDP; leave one of them out");
 	json_array_foreach(json_at(group, "select"), index, selector) {
 		if (json_true_at(group, "takeFromHost") && selector_matches_everything(selector))
 			return member_fail(at, "takeFromHost", err,

@@ -390,6 +390,30 @@ static void attribute_names_are_counted_across_rules(void **state)
 	assert_refused(body, "attributes[28].set.last: past the limit of 28");
 }
 
+static void a_group_expects_only_what_its_file_says(void **state)
+{
+	AUTO_CONFIG config = load("groups:\n"
+				  "- {name: a, select: {}, expect: {devices: 8, minSpeedMbps: 400000,\n"
+				  "   fullPcieWidth: true, maxErrorsPerMinute: 0, switch: leaf0-*}}\n"
+				  "- {name: b, select: {}, lldp: true}\n"
+				  "- {name: c, select: {}}");
+	const struct group *a = node_config_group(config, "a"), *b = node_config_group(config, "b");
+
+	(void)state;
+	assert_true(a->expect.devices == 8 && a->expect.min_speed_mbps == 400000);
+	assert_true(a->expect.full_pcie_width && a->expect.max_errors_per_minute == 0);
+	assert_string_equal(a->expect.switch_name, "leaf0-*");
+	assert_true(a->lldp && b->lldp && !node_config_group(config, "c")->lldp);
+	assert_false(b->expect.devices || b->expect.min_speed_mbps || b->expect.full_pcie_width);
+	assert_true(b->expect.max_errors_per_minute == -1 && !b->expect.switch_name);
+
+	assert_refused(GROUP("expect: {minSpeed: 1}"), "groups[0].expect.minSpeed: unknown key");
+	assert_refused(GROUP("expect: {minSpeedMbps: 400G}"), "groups[0].expect.minSpeedMbps: ");
+	assert_refused(GROUP("expect: {maxErrorsPerMinute: -1}"), "groups[0].expect.maxErrorsPerMinute: ");
+	assert_refused(GROUP("expect: {switch: ''}"), "use a switch's name or a pattern");
+	assert_refused(GROUP("expect: {switch: a}, lldp: false"), "lldp: expect.switch needs LLDP");
+}
+
 static void a_range_of_guids_must_be_whole_and_large_enough(void **state)
 {
 	static const char *const cases[][2] = {
@@ -433,6 +457,7 @@ int main(void)
 		cmocka_unit_test(pools_know_their_usable_addresses),
 		cmocka_unit_test(equality_is_of_meaning),
 		cmocka_unit_test(mistakes_are_named),
+		cmocka_unit_test(a_group_expects_only_what_its_file_says),
 		cmocka_unit_test(a_range_of_guids_must_be_whole_and_large_enough),
 		cmocka_unit_test(a_file_must_say_what_it_is),
 		cmocka_unit_test(attribute_names_are_counted_across_rules),

@@ -13,6 +13,8 @@ int command_release(const struct options *options);
 int command_check(const struct options *options);
 int command_qualify(const struct options *options);
 int command_import(const struct options *options);
+int command_status(const struct options *options);
+int command_why(const struct options *options);
 
 /* Prints "nicdra: <the error>" on stderr, and returns status. */
 int command_fail(int status, const struct error *err);

@@ -28,6 +28,10 @@ static const struct command {
 	[COMMAND_IMPORT] = { "FILE... [--take-over-vfs]",
 			     "make a node config and classes from device plugins' configs", command_import,
 			     .takes_arguments = true },
+	[COMMAND_STATUS] = { "[NODE...] [-o FORMAT]", "the cluster's NICs, holders and pools, worst first",
+			     command_status, .takes_arguments = true },
+	[COMMAND_WHY] = { "[-n NAMESPACE] POD", "why a pod has not got, or has lost, its NICs", command_why,
+			  .takes_arguments = true },
 };
 
 static void print_help(FILE *out)
@@ -43,6 +47,8 @@ static void print_help(FILE *out)
 	      "  nicdra list --all                     what is here, and why it is or is not offered\n"
 	      "  nicdra qualify ens1f0v0               what works on this NIC, with no cluster\n"
 	      "  nicdra check --config node.yaml       before a rollout\n"
+	      "  nicdra status --problems              what is wrong, anywhere in the cluster\n"
+	      "  nicdra why -n team-a trainer-0        a verdict on one pod, and the evidence\n"
 	      "  nicdra run --node-name worker-1 --kubeconfig nicdra.kubeconfig\n\n"
 	      "Exit status: 0 success, 1 failure, 2 wrong usage or config.\n"
 	      "For qualify also: 3 the device is in use, 4 it is not as it was found.\n",

@@ -11,7 +11,8 @@
 const char *const command_names[COMMAND_COUNT] = {
 	[COMMAND_RUN] = "run",         [COMMAND_LIST] = "list",       [COMMAND_TOPOLOGY] = "topology",
 	[COMMAND_CLAIMS] = "claims",   [COMMAND_RELEASE] = "release", [COMMAND_CHECK] = "check",
-	[COMMAND_QUALIFY] = "qualify", [COMMAND_IMPORT] = "import",
+	[COMMAND_QUALIFY] = "qualify", [COMMAND_IMPORT] = "import",   [COMMAND_STATUS] = "status",
+	[COMMAND_WHY] = "why",
 };
 
 /* Sets of commands. */
@@ -24,6 +25,9 @@ enum {
 	CHECK = 1 << COMMAND_CHECK,
 	QUALIFY = 1 << COMMAND_QUALIFY,
 	IMPORT = 1 << COMMAND_IMPORT,
+	STATUS = 1 << COMMAND_STATUS,
+	WHY = 1 << COMMAND_WHY,
+	FLEET = STATUS | WHY,                         /* These read only the API server. */
 	SCANNING = LIST | TOPOLOGY | CHECK | QUALIFY, /* These find the devices as the daemon does. */
 	EVERY = (1 << COMMAND_COUNT) - 1,
 };
@@ -43,8 +47,16 @@ static const struct flag {
 } flags[] = {
 	{ "node-name", "NAME", FIELD(node_name), RUN | SCANNING | RELEASE,
 	  "this node's name (default $NODE_NAME)", .variable = "NODE_NAME" },
-	{ "kubeconfig", "FILE", FIELD(kubeconfig), RUN | SCANNING | RELEASE,
-	  "credentials (default $KUBECONFIG, else in-cluster)", .variable = "KUBECONFIG" },
+	{ "kubeconfig", "FILE", FIELD(kubeconfig), RUN | SCANNING | RELEASE | FLEET,
+	  "credentials (default $KUBECONFIG; then for status and why ~/.kube/config; else in-cluster)",
+	  .variable = "KUBECONFIG" },
+	{ "context", "NAME", FIELD(context), FLEET,
+	  .help = "the kubeconfig's context, if not its current one" },
+	{ "namespace", "NAME", FIELD(namespace), FLEET,
+	  "the pod's namespace, or the one whose claims to show; also -n", .letter = 'n' },
+	{ "selector", "LABELS", FIELD(selector), STATUS, "only the nodes with these labels; also -l",
+	  .letter = 'l' },
+	{ "group", "NAME", FIELD(group), STATUS, .help = "only this group's devices" },
 	{ "config", "FILE", FIELD(config), RUN | SCANNING, .help = "node config, reloaded when it changes" },
 	{ "driver-name", "NAME", FIELD(driver_name), EVERY, "the DRA driver's name", .fallback = "nic.dra" },
 	{ "pod-uid", "UID", FIELD(pod_uid), RUN | CHECK,
@@ -58,7 +70,7 @@ static const struct flag {
 	{ "sysfs-root", "DIR", FIELD(sysfs_root), RUN | SCANNING | RELEASE, "where sysfs is",
 	  .fallback = "/sys" },
 	{ "dev-root", "DIR", FIELD(dev_root), RUN | QUALIFY, "where device nodes are", .fallback = "/dev" },
-	{ "kubelet-dir", "DIR", FIELD(kubelet_dir), EVERY & ~IMPORT, "the kubelet's root",
+	{ "kubelet-dir", "DIR", FIELD(kubelet_dir), EVERY & ~(IMPORT | FLEET), "the kubelet's root",
 	  .fallback = "/var/lib/kubelet" },
 	{ "cdi-dir", "DIR", FIELD(cdi_dir), RUN | SCANNING | RELEASE, "where CDI specs go",
 	  .fallback = "/var/run/cdi" },
@@ -68,20 +80,21 @@ static const struct flag {
 	  .help = "nicdra-hook goes here (default <kubelet-dir>/plugins/<driver>/bin)" },
 	{ "devinfo-dir", "DIR", FIELD(devinfo_dir), RUN, "files for Multus",
 	  .fallback = "/var/run/k8s.cni.cncf.io/devinfo" },
-	{ "output", "table|json|yaml", FIELD(output), SCANNING | CLAIMS, "the format; also -o",
+	{ "output", "table|json|yaml", FIELD(output), SCANNING | CLAIMS | FLEET, "the format; also -o",
 	  .fallback = "table", .letter = 'o' },
 	{ "resource-prefix", "DOMAIN", FIELD(resource_prefix), IMPORT,
 	  .help = "the device plugin's flag of that name" },
 	{ "resource-api", "v1|v1beta2|v1beta1|v1alpha3|v1alpha2", FIELD(resource_api), IMPORT,
 	  "the classes' API version", .fallback = "v1" },
-	{ "all", NULL, FIELD(all), LIST | RELEASE, "every device, or every claim; also -a", .letter = 'a',
-	  .refused_by_others = true },
+	{ "all", NULL, FIELD(all), LIST | RELEASE | STATUS, "every device, claim or row; also -a",
+	  .letter = 'a', .refused_by_others = true },
 	{ "force", NULL, FIELD(force), RELEASE,
 	  .help = "give up a record that seems newer or is unreadable, or a PF that is in use" },
 	{ "purge", NULL, FIELD(purge), RELEASE,
 	  .help = "put the PFs back and remove nicdra's files, once no claim is left" },
 	{ "take-over-vfs", NULL, FIELD(take_over_vfs), IMPORT,
 	  .help = "nicdra creates the VFs, in place of the operator" },
+	{ "problems", NULL, FIELD(problems), STATUS, .help = "only the nodes and pools that have one" },
 	/* These two are commands in all but name. */
 	{ "help", NULL, FIELD(help), EVERY, .letter = 'h' },
 	{ "version", NULL, FIELD(version), .commands = EVERY },

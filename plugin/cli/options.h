@@ -15,6 +15,8 @@ enum command_id {
 	COMMAND_CHECK,
 	COMMAND_QUALIFY,
 	COMMAND_IMPORT,
+	COMMAND_STATUS,
+	COMMAND_WHY,
 	COMMAND_COUNT,
 };
 
@@ -28,7 +30,8 @@ struct options {
 	char *sysfs_root, *dev_root, *kubelet_dir, *cdi_dir, *state_dir, *hook_dir, *devinfo_dir;
 	char *output; /* "table", "json" or "yaml" */
 	char *resource_prefix, *resource_api;
-	bool all, force, purge, take_over_vfs, help, version;
+	char *context, *namespace, *selector, *group;
+	bool all, force, purge, take_over_vfs, problems, help, version;
 
 	unsigned long long given; /* the flags on the command line, as a set that only options.c can read */
 	const char *command;

@@ -17,6 +17,8 @@ SOURCES = {
     "check": ["command_check.c", "check_node.c", "survey.c"],
     "qualify": ["command_qualify.c", "survey.c"],
     "import": ["command_import.c"],
+    "status": ["command_status.c", "connect.c"],
+    "why": ["command_why.c", "connect.c"],
 }
 
 

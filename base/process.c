@@ -18,16 +18,21 @@ static int redirect(posix_spawn_file_actions_t *actions, int stream, int to)
 
 pid_t process_start(const char *const *argv, int output, int errors)
 {
+	return process_start_with(argv, environ, PROCESS_DISCARD, output, errors);
+}
+
+pid_t process_start_with(const char *const *argv, char *const *environment, int input, int output, int errors)
+{
 	posix_spawn_file_actions_t actions;
 	pid_t pid = 0;
 	int rc = -posix_spawn_file_actions_init(&actions);
 
 	if (rc < 0)
 		return rc;
-	rc = redirect(&actions, STDIN_FILENO, PROCESS_DISCARD);
+	rc = redirect(&actions, STDIN_FILENO, input);
 	rc = rc ?: redirect(&actions, STDOUT_FILENO, output);
 	rc = rc ?: redirect(&actions, STDERR_FILENO, errors);
-	rc = rc ?: -posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
+	rc = rc ?: -posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environment);
 	posix_spawn_file_actions_destroy(&actions);
 	return rc ?: pid;
 }

@@ -23,6 +23,9 @@
 /* How long the server may be silent before a request moves to a new connection. It doubles each time. */
 #define FIRST_PATIENCE_MS 3000
 #define LAST_PATIENCE_MS 15000
+/* A person's lists are long, and the person would rather hear of a failure than wait for it to pass. */
+#define PERSON_PATIENCE_MS 60000
+#define PERSON_ATTEMPTS 2
 
 /* The multi handle keeps the socket between requests, and lets api_cancel() interrupt a wait. */
 struct connection {
@@ -48,7 +51,8 @@ struct reply {
 	msec_t retry_after;
 };
 
-int api_open(const char *kubeconfig, struct api **ret, struct error *err)
+static int open_client(const char *kubeconfig, bool as_user, const char *context, struct api **ret,
+		       struct error *err)
 {
 	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
 		return error_set(err, -EIO, "libcurl does not start");
@@ -62,8 +66,11 @@ int api_open(const char *kubeconfig, struct api **ret, struct error *err)
 	if (api->cancel_fd < 0)
 		return error_sys(err, -errno, "create an eventfd");
 
-	int rc = kubeconfig && *kubeconfig ? credentials_from_kubeconfig(kubeconfig, credentials, err)
-					   : credentials_in_cluster(credentials, err);
+	credentials->context = context && *context ? context : NULL;
+
+	int rc = as_user                     ? credentials_of_person(kubeconfig, credentials, err)
+		 : kubeconfig && *kubeconfig ? credentials_from_kubeconfig(kubeconfig, credentials, err)
+					     : credentials_in_cluster(credentials, err);
 	if (rc < 0)
 		return rc;
 	if (credentials->insecure)
@@ -71,6 +78,21 @@ int api_open(const char *kubeconfig, struct api **ret, struct error *err)
 	endpoint_init(&api->endpoint);
 	*ret = TAKE(api);
 	return 0;
+}
+
+int api_open(const char *kubeconfig, struct api **ret, struct error *err)
+{
+	return open_client(kubeconfig, false, NULL, ret, err);
+}
+
+int api_open_as_user(const char *kubeconfig, const char *context, struct api **ret, struct error *err)
+{
+	return open_client(kubeconfig, true, context, ret, err);
+}
+
+const char *api_namespace(const struct api *api)
+{
+	return api->endpoint.credentials.namespace ?: "default";
 }
 
 void api_cancel(struct api *api)
@@ -257,11 +279,30 @@ static int fetch(struct api *api, const struct api_request *request, struct repl
 	}
 }
 
+static int fetch_for_person(struct api *api, struct api_request request, struct reply *reply,
+			    struct error *err)
+{
+	for (int failures = 0;;) {
+		msec_t start = clock_now();
+		int rc = endpoint_log_in(&api->endpoint, err);
+
+		/* The time that a person takes to log in is not the server's. */
+		if (request.deadline != NEVER)
+			request.deadline += clock_now() - start;
+		rc = rc ?: attempt(api, &request, PERSON_PATIENCE_MS, reply, err);
+		if (rc != -EAGAIN || reply->retry_after + 250 >= clock_until(request.deadline) ||
+		    (!reply->retry_after && ++failures == PERSON_ATTEMPTS))
+			return rc;
+		clock_sleep(reply->retry_after);
+	}
+}
+
 int api_call_raw(struct api *api, const struct api_request *request, char **ret, size_t *ret_size,
 		 struct error *err)
 {
 	struct reply reply = { 0 };
-	int rc = fetch(api, request, &reply, err);
+	int rc = api->endpoint.credentials.of_person ? fetch_for_person(api, *request, &reply, err)
+						     : fetch(api, request, &reply, err);
 
 	if (rc == 0) {
 		*ret = reply.text;

@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "plugin/apiserver/exec_plugin.h"
 
 #define SERVICE_ACCOUNT "/var/run/secrets/kubernetes.io/serviceaccount"
 #define TOKEN_LIMIT (64 * 1024)
@@ -43,10 +44,18 @@ int token_read(const char *path, char **ret, struct error *err)
 	return 0;
 }
 
+int pem_read(const struct pem *pem, char **ret, struct error *err)
+{
+	if (pem->path)
+		return file_read(pem->path, PEM_LIMIT, ret, NULL, err);
+	*ret = xstrdup(pem->data);
+	return 0;
+}
+
 static int pem_open(const struct pem *pem, BIO **ret, struct error *err)
 {
-	AUTO_FREE char *text = xstrdup(pem->data);
-	int rc = pem->path ? file_read(pem->path, PEM_LIMIT, &text, NULL, err) : 0;
+	AUTO_FREE char *text = NULL;
+	int rc = pem_read(pem, &text, err);
 
 	if (rc < 0)
 		return rc;
@@ -142,10 +151,15 @@ int credentials_complete(struct credentials *credentials, struct error *err)
 		if (rc < 0)
 			return rc;
 	}
+	return credentials_check(credentials, err);
+}
+
+int credentials_check(struct credentials *credentials, struct error *err)
+{
 	if (credentials->token && !is_token(text_trim(credentials->token)))
 		return error_set(err, -EINVAL, "token must be one word on one line");
 
-	rc = check_certificates(credentials, err);
+	int rc = check_certificates(credentials, err);
 	ERR_clear_error();
 	return rc;
 }
@@ -170,6 +184,74 @@ int credentials_in_cluster(struct credentials *credentials, struct error *err)
 	return 0;
 }
 
+static int from_pod(struct credentials *credentials, struct error *err)
+{
+	int rc = credentials_in_cluster(credentials, err);
+
+	if (rc == 0 && file_exists(SERVICE_ACCOUNT "/namespace"))
+		rc = token_read(SERVICE_ACCOUNT "/namespace", &credentials->namespace, err);
+	return rc;
+}
+
+static const char *variable(const char *name)
+{
+	const char *value = getenv(name);
+
+	return value && *value ? value : NULL;
+}
+
+static bool is_loopback(const char *server)
+{
+	const char *host = strstr(server, "://") + strlen("://");
+	AUTO_FREE char *name = xstrndup(host, strcspn(host, ":/"));
+
+	return text_equal(name, "localhost") || text_starts_with(host, "[::1]") ||
+	       (text_starts_with(name, "127.") && !name[strspn(name, "0123456789.")]);
+}
+
+/* As in Go's library, which kubectl uses. NO_PROXY is left to libcurl. */
+static void choose_proxy(struct credentials *credentials)
+{
+	bool tls = text_starts_with(credentials->server, "https://");
+
+	if (!credentials->proxy && !is_loopback(credentials->server)) {
+		credentials->proxy = xstrdup(variable(tls ? "HTTPS_PROXY" : "HTTP_PROXY")
+						     ?: variable(tls ? "https_proxy" : "http_proxy"));
+		credentials->proxy_from_environment = true;
+	}
+	/* The server's name may be known only behind the proxy. */
+	if (credentials->proxy && text_starts_with(credentials->proxy, "socks5://")) {
+		AUTO_FREE char *given = credentials->proxy;
+
+		credentials->proxy = xasprintf("socks5h%s", given + strlen("socks5"));
+	}
+}
+
+int credentials_of_person(const char *paths, struct credentials *credentials, struct error *err)
+{
+	AUTO_FREE char *usual = variable("HOME") ? xasprintf("%s/.kube/config", variable("HOME")) : NULL;
+	int rc;
+
+	credentials->of_person = true;
+	if (paths && *paths)
+		rc = credentials_from_kubeconfig(paths, credentials, err);
+	else if (usual && file_exists(usual))
+		rc = credentials_from_kubeconfig(usual, credentials, err);
+	else if (variable("KUBERNETES_SERVICE_HOST") && !credentials->context)
+		rc = from_pod(credentials, err);
+	else
+		rc = error_set(err, -ENOENT,
+			       "no cluster is known: there is no ~/.kube/config, so set KUBECONFIG or give "
+			       "--kubeconfig");
+	if (rc < 0)
+		return rc;
+	if (credentials->namespace && !text_is_dns_label(credentials->namespace))
+		return error_set(err, -EINVAL, "the context's namespace \"%.100s\" is not a namespace's name",
+				 credentials->namespace);
+	choose_proxy(credentials);
+	return credentials->plugin ? exec_plugin_run(credentials, err) : 0;
+}
+
 static void pem_clear(struct pem *pem)
 {
 	free(pem->path);
@@ -186,5 +268,7 @@ void credentials_clear(struct credentials *credentials)
 	pem_clear(&credentials->key);
 	free(credentials->token);
 	free(credentials->token_file);
+	free(credentials->namespace);
+	exec_plugin_free(credentials->plugin);
 	*credentials = (struct credentials){ 0 };
 }

@@ -1,11 +1,11 @@
-/* The part of the kubeconfig format that a daemon can use. */
+/* The kubeconfig format. */
 #include <openssl/evp.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/json.h"
 #include "base/text.h"
-#include "plugin/apiserver/credentials.h"
+#include "plugin/apiserver/exec_plugin.h"
 #include "plugin/config/yaml.h"
 
 /* Each is a list, named in the plural, of {"name": ..., "<kind>": {...}}. */
@@ -14,9 +14,9 @@ static const char *const kinds[] = { "context", "cluster", "user" };
 static const char *const path_fields[] = { "certificate-authority", "client-certificate", "client-key",
 					   "tokenFile" };
 
-/* Ignoring one of these would make the daemon act as somebody other than the file means. */
-static const char *const refused_fields[] = { "exec", "auth-provider", "username",  "password",
-					      "as",   "as-uid",        "as-groups", "as-user-extra" };
+/* Ignoring one of these would make nicdra act as somebody other than the file means. */
+static const char *const refused_fields[] = { "auth-provider", "username",  "password",     "as",
+					      "as-uid",        "as-groups", "as-user-extra" };
 
 /* NULL if the field is missing or empty. A name such as 2024 is a number to YAML. */
 static char *text_field(const json_t *object, const char *key)
@@ -28,20 +28,27 @@ static char *text_field(const json_t *object, const char *key)
 	return json_string_length(value) ? xstrdup(json_string_value(value)) : NULL;
 }
 
+static void start_at_folder(json_t *object, const char *key, const char *file)
+{
+	AUTO_FREE char *path = text_field(object, key);
+	const char *slash = strrchr(file, '/');
+
+	if (slash && path && *path != '/') {
+		AUTO_FREE char *full = xasprintf("%.*s/%s", (int)(slash - file), file, path);
+
+		json_object_set_new(object, key, json_string_nocheck(full));
+	}
+}
+
 static json_t *with_full_paths(const json_t *entry, const char *file)
 {
 	json_t *copy = json_is_object(entry) ? json_deep_copy(entry) : json_object();
-	const char *slash = strrchr(file, '/');
 
-	for (size_t i = 0; slash && i < ARRAY_SIZE(path_fields); i++) {
-		AUTO_FREE char *path = text_field(copy, path_fields[i]);
-
-		if (path && *path != '/') {
-			AUTO_FREE char *full = xasprintf("%.*s/%s", (int)(slash - file), file, path);
-
-			json_object_set_new(copy, path_fields[i], json_string_nocheck(full));
-		}
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(path_fields); i++)
+		start_at_folder(copy, path_fields[i], file);
+	/* A command without a slash is looked for in the PATH. */
+	if (strchr(json_text_at(copy, "exec.command") ?: "", '/'))
+		start_at_folder(json_at(copy, "exec"), "command", file);
 	return copy;
 }
 
@@ -145,9 +152,9 @@ static int read_user(const json_t *user, struct credentials *credentials, struct
 
 		if (json_string_length(value) || json_array_size(value) || json_object_size(value))
 			return error_set(err, -EINVAL,
-					 "the user's \"%s\" is not supported; use token, tokenFile or "
+					 "the user's \"%s\" is not supported; use %stoken, tokenFile or "
 					 "client-certificate",
-					 refused_fields[i]);
+					 refused_fields[i], credentials->of_person ? "exec, " : "");
 	}
 	credentials->token = text_field(user, "token");
 	credentials->token_file = text_field(user, "tokenFile");
@@ -156,17 +163,41 @@ static int read_user(const json_t *user, struct credentials *credentials, struct
 	return rc < 0 ? rc : read_pem(user, "client-key", &credentials->key, err);
 }
 
+static int read_plugin(const json_t *exec, const json_t *cluster, struct credentials *credentials,
+		       struct error *err)
+{
+	if (!json_object_size(exec) && !json_array_size(exec) && !json_string_length(exec))
+		return 0;
+	if (!credentials->of_person)
+		return error_set(
+			err, -EINVAL,
+			"the user's \"exec\" is not supported by the commands that run on a node; use "
+			"token, tokenFile or client-certificate");
+	/* As for kubectl, credentials that are written down come first. */
+	if (credentials->token || credentials->token_file || credentials->certificate.path ||
+	    credentials->certificate.data)
+		return 0;
+	return exec_plugin_read(exec, cluster, &credentials->plugin, err);
+}
+
 int kubeconfig_resolve(const json_t *merged, struct credentials *credentials, struct error *err)
 {
 	const json_t *context = NULL, *cluster = NULL, *user = NULL;
-	int rc = look_up(merged, "context", merged, "current-context", &context, err);
+	json_auto_t *chosen = json_object();
+
+	json_set_text(chosen, "current-context",
+		      credentials->context ?: json_text_at(merged, "current-context"));
+
+	int rc = look_up(merged, "context", chosen, "current-context", &context, err);
 	AUTO_FREE char *user_name = text_field(context, "user");
 
 	rc = rc ?: look_up(merged, "cluster", context, "cluster", &cluster, err);
 	if (rc == 0 && user_name)
 		rc = look_up(merged, "user", context, "user", &user, err);
 	rc = rc ?: read_cluster(cluster, credentials, err);
-	return rc < 0 ? rc : read_user(user, credentials, err);
+	rc = rc ?: read_user(user, credentials, err);
+	credentials->namespace = text_field(context, "namespace");
+	return rc ?: read_plugin(json_at(user, "exec"), cluster, credentials, err);
 }
 
 static int merge_file(json_t *merged, const char *path, struct error *err)

@@ -9,6 +9,7 @@
  *   -EINVAL      400 or 422
  *   -EPROTO      a certificate that cannot be trusted, or a reply that makes no sense
  *   -EFBIG       a reply past the limit
+ *   -EACCES      a person's credential plugin failed
  *   -ECANCELED   api_cancel() */
 #pragma once
 

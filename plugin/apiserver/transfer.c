@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "plugin/apiserver/exec_plugin.h"
 #include "plugin/apiserver/stream.h"
 
 /* Several times what the slices of 10,240 devices take. */
@@ -77,6 +78,17 @@ static void expire_token(struct endpoint *endpoint)
 {
 	WITH_MUTEX(&endpoint->token_mutex);
 	endpoint->token_expiry = 0;
+	endpoint->credentials.plugin_expiry = 0;
+}
+
+int endpoint_log_in(struct endpoint *endpoint, struct error *err)
+{
+	struct credentials *credentials = &endpoint->credentials;
+	WITH_MUTEX(&endpoint->token_mutex);
+
+	if (!credentials->plugin || time(NULL) < credentials->plugin_expiry)
+		return 0;
+	return exec_plugin_run(credentials, err);
 }
 
 static size_t on_data(char *data, size_t one, size_t size, void *context)
@@ -99,12 +111,11 @@ static size_t on_data(char *data, size_t one, size_t size, void *context)
 
 static void set_pem(CURL *curl, const struct pem *pem, CURLoption path_option, CURLoption blob_option)
 {
-	struct curl_blob blob = { pem->data, pem->data ? strlen(pem->data) : 0, CURL_BLOB_NOCOPY };
+	struct curl_blob blob = { pem->data, pem->data ? strlen(pem->data) : 0, CURL_BLOB_COPY };
 
 	if (pem->path || pem->data)
 		curl_easy_setopt(curl, path_option, pem->path);
-	if (pem->data)
-		curl_easy_setopt(curl, blob_option, &blob);
+	curl_easy_setopt(curl, blob_option, pem->data ? &blob : NULL);
 }
 
 static void set_tls(CURL *curl, const struct credentials *credentials)
@@ -117,8 +128,14 @@ static void set_tls(CURL *curl, const struct credentials *credentials)
 	if (credentials->authority.path || credentials->authority.data)
 		curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
 	set_pem(curl, &credentials->authority, CURLOPT_CAINFO, CURLOPT_CAINFO_BLOB);
-	set_pem(curl, &credentials->certificate, CURLOPT_SSLCERT, CURLOPT_SSLCERT_BLOB);
-	set_pem(curl, &credentials->key, CURLOPT_SSLKEY, CURLOPT_SSLKEY_BLOB);
+}
+
+/* A plugin may give another at any time. libcurl reuses no connection that was made with the last. */
+static void set_client_certificate(CURL *curl, struct endpoint *endpoint)
+{
+	WITH_MUTEX(&endpoint->token_mutex);
+	set_pem(curl, &endpoint->credentials.certificate, CURLOPT_SSLCERT, CURLOPT_SSLCERT_BLOB);
+	set_pem(curl, &endpoint->credentials.key, CURLOPT_SSLKEY, CURLOPT_SSLKEY_BLOB);
 }
 
 struct transfer *transfer_new(struct endpoint *endpoint)
@@ -137,7 +154,7 @@ struct transfer *transfer_new(struct endpoint *endpoint)
 	curl_easy_setopt(curl, CURLOPT_USERAGENT, "nicdra/" NICDRA_VERSION);
 	curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
 	curl_easy_setopt(curl, CURLOPT_PROXY, proxy ? proxy : "");
-	curl_easy_setopt(curl, CURLOPT_NOPROXY, "");
+	curl_easy_setopt(curl, CURLOPT_NOPROXY, endpoint->credentials.proxy_from_environment ? NULL : "");
 	curl_easy_setopt(curl, CURLOPT_CONNECT_TO, endpoint->connect_to);
 	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, 10L);
 	curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
@@ -184,6 +201,7 @@ void transfer_begin(struct transfer *transfer, const struct api_request *request
 
 	transfer_reset(transfer);
 	transfer->last_heard = clock_now();
+	set_client_certificate(curl, transfer->endpoint);
 	add_header(transfer, token);
 	if (request->protobuf)
 		add_header(transfer, "Accept: application/vnd.kubernetes.protobuf");
@@ -248,15 +266,21 @@ static int errno_for(long code, const json_t *status, const char *object)
 	}
 }
 
-int api_status_error(long code, const json_t *status, const char *object, struct error *err)
+static int refusal(long code, const json_t *status, const char *object, const char *advice, struct error *err)
 {
 	const char *message = json_text_at(status, "message");
+
+	return error_set(err, errno_for(code, status, object), "the API server answered %ld%s%.500s%s", code,
+			 message ? ": " : "", message ? message : "", advice);
+}
+
+int api_status_error(long code, const json_t *status, const char *object, struct error *err)
+{
 	const char *advice = code == 401   ? " (check the daemon's credentials)"
 			     : code == 403 ? " (check the daemon's ClusterRole)"
 					   : "";
 
-	return error_set(err, errno_for(code, status, object), "the API server answered %ld%s%.500s%s", code,
-			 message ? ": " : "", message ? message : "", advice);
+	return refusal(code, status, object, advice, err);
 }
 
 int transfer_result(struct transfer *transfer, CURLcode result, const char *object, struct error *err)
@@ -287,5 +311,8 @@ int transfer_result(struct transfer *transfer, CURLcode result, const char *obje
 	struct error unreadable; /* The code alone then says what is wrong. */
 
 	object_parse(transfer->reply, transfer->size, NULL, &status, &unreadable);
+	if (endpoint->credentials.of_person)
+		return refusal(code, status, object, code == 401 ? " (log in to the cluster again)" : "",
+			       err);
 	return api_status_error(code, status, object, err);
 }

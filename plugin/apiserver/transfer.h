@@ -15,13 +15,15 @@ struct endpoint {
 	struct curl_slist *connect_to; /* the real host, if that is another */
 	_Atomic msec_t quiet_until;    /* from Retry-After */
 
-	pthread_mutex_t token_mutex; /* guards credentials.token and token_expiry */
+	pthread_mutex_t token_mutex; /* guards token_expiry, and what a file or a plugin renews */
 	msec_t token_expiry;
 };
 
 /* Call once the credentials are filled in. */
 void endpoint_init(struct endpoint *endpoint);
 void endpoint_clear(struct endpoint *endpoint);
+/* Runs the credential plugin, if there is one and what it gave has expired or was refused. */
+int endpoint_log_in(struct endpoint *endpoint, struct error *err);
 
 struct transfer {
 	struct endpoint *endpoint;

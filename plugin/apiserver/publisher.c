@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "plugin/apiserver/node_report.h"
 #include "plugin/apiserver/slice_pool.h"
 #include "plugin/apiserver/watch.h"
 #include "plugin/model/offer.h"
@@ -31,12 +32,14 @@ struct publisher {
 
 	pthread_mutex_t mutex;
 	struct device_list *latest; /* not yet seen by the thread */
+	struct node_config *config; /* or NULL */
+	bool pools_stale;
 
 	/* The thread's own. */
 	struct device_list *devices;
 	struct slice_pool pool;
 	char *node_uid; /* NULL while there is no Node */
-	json_t *labels;
+	json_t *labels, *address_pools;
 	int lock_fd;
 	msec_t sync_at;  /* or NEVER */
 	msec_t first_at; /* until when a node that has no slices gets none; 0 once the driver is registered */
@@ -63,6 +66,9 @@ static void on_node(void *context, const json_t *node, bool deleted)
 	publisher->labels = json_deep_copy(labels);
 	if (publisher->options.labels_changed)
 		publisher->options.labels_changed(publisher->options.context, labels);
+
+	WITH_MUTEX(&publisher->mutex);
+	publisher->pools_stale = true;
 }
 
 /* Repairs slow down while they keep being needed, so that a fight with another writer stays cheap. */
@@ -79,6 +85,20 @@ static void on_slice(void *context, const json_t *slice, bool deleted)
 	publisher->sync_at = now + clock_backoff(&publisher->repair_backoff, 20, 3000);
 }
 
+/* With the mutex held. */
+static void update_pools(struct publisher *publisher)
+{
+	if (!publisher->pools_stale || !publisher->config)
+		return;
+
+	json_auto_t *old = publisher->address_pools;
+
+	publisher->pools_stale = false;
+	publisher->address_pools = node_report_pools(publisher->config, publisher->labels);
+	if (old != publisher->address_pools && !json_equal(old, publisher->address_pools))
+		publisher->sync_at = 0;
+}
+
 static void drain_events(struct publisher *publisher)
 {
 	eventfd_t count;
@@ -91,6 +111,7 @@ static void drain_events(struct publisher *publisher)
 	}
 
 	WITH_MUTEX(&publisher->mutex);
+	update_pools(publisher);
 	if (publisher->latest) {
 		/* Every prepare brings a new list, and rendering the slices costs more than a prepare. */
 		if (!publisher->devices || !offers_unchanged(publisher->devices, publisher->latest))
@@ -136,7 +157,8 @@ static int sync_pool(struct publisher *publisher, struct error *err)
 		return 0;
 	}
 
-	int writes = slice_pool_sync(pool, publisher->devices, publisher->node_uid, err);
+	int writes =
+		slice_pool_sync(pool, publisher->devices, publisher->address_pools, publisher->node_uid, err);
 	if (writes < 0)
 		return writes;
 	if (writes > 0 || !publisher->announced)
@@ -275,6 +297,8 @@ static void publisher_free(struct publisher *publisher)
 	device_list_unref(publisher->latest);
 	device_list_unref(publisher->devices);
 	slice_pool_clear(&publisher->pool);
+	node_config_unref(publisher->config);
+	json_decref(publisher->address_pools);
 	json_decref(publisher->labels);
 	free(publisher->node_uid);
 	free(publisher);
@@ -311,6 +335,17 @@ void publisher_set_devices(struct publisher *publisher, struct device_list *list
 	WITH_MUTEX(&publisher->mutex);
 	device_list_unref(publisher->latest);
 	publisher->latest = device_list_ref(list);
+	eventfd_write(publisher->wake_fd, 1);
+}
+
+void publisher_set_config(struct publisher *publisher, struct node_config *config)
+{
+	WITH_MUTEX(&publisher->mutex);
+	if (publisher->config == config)
+		return;
+	node_config_unref(publisher->config);
+	publisher->config = node_config_ref(config);
+	publisher->pools_stale = true;
 	eventfd_write(publisher->wake_fd, 1);
 }
 

@@ -6,6 +6,7 @@
 #include <jansson.h>
 
 #include "plugin/apiserver/client.h"
+#include "plugin/config/node_config.h"
 #include "plugin/model/device.h"
 
 struct publisher;
@@ -30,6 +31,9 @@ int publisher_start(struct api *api, const struct publisher_options *options, st
 
 /* Any thread: takes a reference. No slice is touched before the first list. */
 void publisher_set_devices(struct publisher *publisher, struct device_list *list);
+
+/* Any thread: takes a reference. Its address pools go into the node report. */
+void publisher_set_config(struct publisher *publisher, struct node_config *config);
 
 /* Any thread: the kubelet has registered the driver, and so can prepare what the scheduler allocates. */
 void publisher_set_registered(struct publisher *publisher);

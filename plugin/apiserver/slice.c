@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "plugin/apiserver/node_report.h"
 
 #define MEGA 2 /* steps of 1000 */
 
@@ -68,13 +69,12 @@ static json_t *with_least_request(json_t *capacity, const char *least)
 	return capacity;
 }
 
-static void add_capacity(json_t *json, const struct offer *offer)
+void slice_add_capacity(json_t *json, int share_claims, int64_t mbps)
 {
-	const struct device *device = offer->device;
-	json_t *link = device->bandwidth_mbps > 0 ? bandwidth(device->bandwidth_mbps) : NULL;
+	json_t *link = mbps > 0 ? bandwidth(mbps) : NULL;
 
-	if (device->share_claims) {
-		json_t *claims = json_pack("{so}", "value", quantity(offer->claims, 0));
+	if (share_claims) {
+		json_t *claims = json_pack("{so}", "value", quantity(share_claims, 0));
 
 		json_object_set_new(json, "allowMultipleAllocations", json_true());
 		json_object_set_new(json_ensure_object(json, "capacity"), "claims",
@@ -82,7 +82,7 @@ static void add_capacity(json_t *json, const struct offer *offer)
 	}
 	if (link)
 		json_object_set_new(json_ensure_object(json, "capacity"), "bandwidth",
-				    device->share_claims ? with_least_request(link, "0") : link);
+				    share_claims ? with_least_request(link, "0") : link);
 }
 
 static void add_taint(json_t *json, const char *key, const char *effect, const json_t *times)
@@ -101,7 +101,7 @@ static json_t *render_offer(const struct slice_form *form, const struct offer *o
 	json_t *json = json_pack("{ss so}", "name", offer->name, "attributes", attributes(device));
 
 	if (offer->slot < 0)
-		add_capacity(json, offer);
+		slice_add_capacity(json, device->share_claims ? offer->claims : 0, device->bandwidth_mbps);
 	if (uplink && (form->features & SLICE_COUNTERS))
 		json_array_append_new(json_ensure_array(json, "consumesCounters"),
 				      counters("counterSet", uplink, device->bandwidth_mbps));
@@ -192,11 +192,16 @@ static char *copy_text(const json_t *object, const char *path)
 	return xstrdup(text ? text : "");
 }
 
+const char *slice_report(const json_t *object)
+{
+	return json_string_value(json_object_get(json_at(object, "metadata.annotations"), NODE_REPORT_KEY));
+}
+
 void slice_read(const json_t *object, struct slice *ret)
 {
 	json_t *spec = json_at(object, "spec"), *item;
 	json_t *devices = json_at(spec, "devices"), *sets = json_at(spec, "sharedCounters");
-	const char *key;
+	const char *report = slice_report(object), *key;
 	size_t i;
 
 	*ret = (struct slice){
@@ -207,6 +212,7 @@ void slice_read(const json_t *object, struct slice *ret)
 		.pool = copy_text(spec, "pool.name"),
 		.generation = json_int_at(spec, "pool.generation", 0),
 		.slice_count = json_int_at(spec, "pool.resourceSliceCount", 0),
+		.report_digest = report ? text_hash(report) : 0,
 		.devices = json_array(),
 		.taint_times = json_object(),
 	};

@@ -39,6 +39,9 @@ struct slice_form {
 /* The uplink whose counter a device consumes where the cluster has counters, or NULL. */
 const char *slice_uplink(const struct device *device);
 
+/* Gives a device in the form of v1 the capacity for so many claims, or 0, and that bandwidth, or 0. */
+void slice_add_capacity(json_t *json, int share_claims, int64_t mbps);
+
 /* A ResourceSlice with empty metadata, of a pool with that generation and number of slices. */
 json_t *slice_render(const struct slice_form *form, const struct slice_content *content, int64_t generation,
 		     size_t slice_count);
@@ -49,14 +52,18 @@ struct slice {
 	int64_t generation, slice_count;
 	uint64_t digest;    /* of the spec but its pool; blind to order, empty values and the taints' times */
 	uint64_t set_names; /* a digest of the counter sets' names; 0 if there are none */
-	unsigned features;  /* those that it uses */
-	json_t *devices;    /* their names */
-	json_t *taint_times; /* {"<device>/<key>:<effect>": timeAdded} */
+	uint64_t report_digest; /* the hash of its node report, or 0 */
+	unsigned features;      /* those that it uses */
+	json_t *devices;        /* their names */
+	json_t *taint_times;    /* {"<device>/<key>:<effect>": timeAdded} */
 
 	/* If it is what the server made of something else that we sent: the digest of that. */
 	uint64_t sent_digest;
 	bool awaiting_echo; /* The watch has yet to report that write, so what it reports is older. */
 };
+
+/* The text of its node report, borrowed, or NULL. */
+const char *slice_report(const json_t *object);
 
 void slice_read(const json_t *object, struct slice *ret);
 void slice_clear(struct slice *slice);

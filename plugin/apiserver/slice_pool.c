@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "plugin/apiserver/layout.h"
 #include "plugin/apiserver/node.h"
+#include "plugin/apiserver/node_report.h"
 
 #define WRITE_TIMEOUT_MS 35000 /* just past the server's own limit */
 #define NODE_IN_NAME 128
@@ -210,17 +211,19 @@ static int write_slice(struct slice_pool *pool, json_t *body, const struct slice
 	return 0;
 }
 
-static bool is_right(const struct planned_slice *planned, const struct layout *layout, const char *node_uid)
+static bool is_right(const struct planned_slice *planned, const struct layout *layout, const char *node_uid,
+		     const char *report)
 {
 	const struct slice *current = planned->current;
 
 	return current && !planned->differs && current->generation == layout->generation &&
+	       current->report_digest == (report ? text_hash(report) : 0) &&
 	       current->slice_count == (int64_t)layout->count && text_equal(current->owner_uid, node_uid);
 }
 
 /* Stops early if the server drops a feature, which makes the layout void. Returns the number of writes. */
 static int write_layout(struct slice_pool *pool, const struct layout *layout, const char *node_uid,
-			struct error *err)
+			const char *report, struct error *err)
 {
 	/* Writing moves the pool's slices in memory, so the layout's pointers are turned into UIDs first. */
 	AUTO(string_set_clear) struct string_set kept = { 0 };
@@ -232,7 +235,7 @@ static int write_layout(struct slice_pool *pool, const struct layout *layout, co
 	for (size_t i = 0; i < layout->count; i++) {
 		const struct slice *current = layout->slices[i].current;
 
-		right[i] = is_right(&layout->slices[i], layout, node_uid);
+		right[i] = is_right(&layout->slices[i], layout, node_uid, i == 0 ? report : NULL);
 		uids[i] = current && current->uid ? string_set_add(&kept, current->uid)->text : NULL;
 	}
 	for (size_t i = 0; rc == 0 && i < layout->count; i++) {
@@ -241,6 +244,10 @@ static int write_layout(struct slice_pool *pool, const struct layout *layout, co
 
 		json_auto_t *body = slice_render(&pool->form, &layout->slices[i].content, layout->generation,
 						 layout->count);
+
+		if (i == 0 && report)
+			json_object_set_new(json_at(body, "metadata"), "annotations",
+					    json_pack("{ss}", NODE_REPORT_KEY, report));
 		rc = write_slice(pool, body, find(pool, uids[i]), node_uid, err);
 		writes++;
 		if (rc == 0 && pool->features.present != pool->form.features)
@@ -256,8 +263,8 @@ static int write_layout(struct slice_pool *pool, const struct layout *layout, co
 	return rc < 0 ? rc : writes;
 }
 
-static int publish(struct slice_pool *pool, const struct device_list *devices, const char *node_uid,
-		   struct error *err)
+static int publish(struct slice_pool *pool, const struct device_list *devices, json_t *address_pools,
+		   const char *node_uid, struct error *err)
 {
 	unsigned present = pool->features.present;
 	struct cluster_features features = { present & SLICE_TAINTS, present & SLICE_CAPACITY,
@@ -272,15 +279,16 @@ static int publish(struct slice_pool *pool, const struct device_list *devices, c
 	pool->offered = offers_make(devices, features, &offers);
 
 	struct layout layout = layout_make(&pool->form, offers, pool->offered, pool->slices, pool->count);
-	int rc = write_layout(pool, &layout, node_uid, err);
+	AUTO_FREE char *report = node_report_write(devices, offers, pool->offered, address_pools);
+	int rc = write_layout(pool, &layout, node_uid, report, err);
 
 	free(layout.slices);
 	pool->form.taint_times = NULL;
 	return rc;
 }
 
-int slice_pool_sync(struct slice_pool *pool, const struct device_list *devices, const char *node_uid,
-		    struct error *err)
+int slice_pool_sync(struct slice_pool *pool, const struct device_list *devices, json_t *address_pools,
+		    const char *node_uid, struct error *err)
 {
 	unsigned in_slices = 0;
 	int writes = 0, rc = 0;
@@ -300,7 +308,7 @@ int slice_pool_sync(struct slice_pool *pool, const struct device_list *devices, 
 
 	/* Each further round has one feature less. */
 	while (rc >= 0) {
-		rc = publish(pool, devices, node_uid, err);
+		rc = publish(pool, devices, address_pools, node_uid, err);
 		writes += rc;
 		if (rc >= 0 && pool->features.present == pool->form.features)
 			return writes;

@@ -34,6 +34,7 @@ char *slice_pool_restart(struct slice_pool *pool, const struct resource_version 
 /* Takes note of what a list or a watch reports. Returns false if that is no news. */
 bool slice_pool_observe(struct slice_pool *pool, const json_t *object, bool deleted);
 
-/* Returns the number of writes that it took. After a failure it is unknown what the server has: restart. */
-int slice_pool_sync(struct slice_pool *pool, const struct device_list *devices, const char *node_uid,
-		    struct error *err);
+/* Returns the number of writes that it took. After a failure it is unknown what the server has: restart.
+ * address_pools is from node_report_pools(). */
+int slice_pool_sync(struct slice_pool *pool, const struct device_list *devices, json_t *address_pools,
+		    const char *node_uid, struct error *err);

@@ -218,6 +218,7 @@ static void hand_over(struct loop *loop)
 
 	if (loop->have_labels || clock_until(loop->labels_due) == 0)
 		loop->labels_due = NEVER;
+	publisher_set_config(loop->daemon->publisher, loop->daemon->config);
 	if (loop->have_labels && replace(&loop->published, list)) {
 		publisher_set_devices(loop->daemon->publisher, list);
 		kubelet_plugin_set_resources(loop->daemon->kubelet, list);

@@ -22,7 +22,8 @@ struct offer {
 /* Returns the number of offers, in the list's order. The caller frees *ret. */
 size_t offers_make(const struct device_list *list, struct cluster_features features, struct offer **ret);
 
-/* True only if the two lists give the same offers on every cluster, as when a claim has come or gone. */
+/* True only if the two lists give the same offers and report on every cluster, as when a claim has come or
+ * gone. */
 bool offers_unchanged(const struct device_list *old, const struct device_list *now);
 
 /* The device behind an offer's name, borrowed, or NULL. */

@@ -15,9 +15,9 @@ int connect_fleet(const struct options *options, struct fleet *fleet, char **ret
 					      options->namespace),
 				    &err);
 
-	int rc = api_open(options->kubeconfig, &api, &err);
+	int rc = api_open_as_user(options->kubeconfig, options->context, &api, &err);
 	rc = rc ?: fleet_start(fleet, api, options->driver_name, &err);
 	if (rc == 0 && ret_namespace)
-		*ret_namespace = xstrdup(options->namespace ?: "default");
+		*ret_namespace = xstrdup(options->namespace ?: api_namespace(api));
 	return rc < 0 ? command_fail(EXIT_FAILURE, &err) : EXIT_SUCCESS;
 }

@@ -150,12 +150,40 @@ static void check_selection(struct findings *findings, const char *subject, cons
 			     "select with `nicdra list --all`");
 }
 
+/* In a group that expects something, any device that is missing or unhealthy is a problem. Returns whether
+ * there is one. */
+static bool check_expectations(struct findings *findings, const char *subject, const struct node_view *node,
+			       const struct group *group, struct census *census)
+{
+	const struct expectations *expect = &group->expect;
+	size_t before = findings->count;
+
+	for (size_t i = 0; i < node->devices->shortfall_count; i++) {
+		const struct shortfall *shortfall = &node->devices->shortfalls[i];
+
+		if (text_equal(shortfall->group, group->name))
+			check_report(findings, VERDICT_PROBLEM, subject,
+				     "it has %d of the %d devices that it expects; see `nicdra list --all`",
+				     shortfall->found, shortfall->expected);
+	}
+	if (census->unhealthy.count &&
+	    (expect->devices || expect->min_speed_mbps || expect->full_pcie_width ||
+	     expect->max_errors_per_minute >= 0 || expect->switch_name)) {
+		check_report(findings, VERDICT_PROBLEM, subject, "%zu of %zu unhealthy (%s)",
+			     census->unhealthy.count, census->published, census->unhealthy.first);
+		census->unhealthy.count = 0;
+	}
+	return findings->count > before;
+}
+
 static void check_group(struct findings *findings, const struct node_view *node, const struct group *group)
 {
 	AUTO_FREE char *subject = xasprintf("group %s", group->name);
 	AUTO(census_clear) struct census census = take_census(node->root, node->devices, group);
-	AUTO_FREE char *warnings = warnings_of(&census);
 	bool selective = group_needs_labels(node->config, group);
+	bool failed =
+		(!selective || node->labels) && check_expectations(findings, subject, node, group, &census);
+	AUTO_FREE char *warnings = warnings_of(&census);
 
 	/* A group of nothing else is meant for them. */
 	if (census.managers.count < census.published)
@@ -169,7 +197,7 @@ static void check_group(struct findings *findings, const struct node_view *node,
 	else if (warnings)
 		check_report(findings, VERDICT_WARNING, subject, "%zu to publish; %s", census.published,
 			     warnings);
-	else
+	else if (!failed)
 		check_selection(findings, subject, group, &census);
 	if (config_warning_of(group))
 		check_report(findings, VERDICT_WARNING, subject, "%s", config_warning_of(group));

@@ -9,6 +9,8 @@
 #include "plugin/cli/output.h"
 #include "plugin/cli/survey.h"
 
+#define ERROR_WATCH_MS 2500
+
 static const char *const verdict_names[] = {
 	[VERDICT_OK] = "ok",
 	[VERDICT_UNKNOWN] = "unknown",
@@ -37,6 +39,18 @@ void check_report(struct findings *findings, enum verdict verdict, const char *s
 	*APPEND(findings->items, findings->count) = (struct finding){ verdict, xstrdup(subject), text };
 }
 
+/* A rate takes more than one look. */
+static msec_t watch_time(const struct node_config *config)
+{
+	const struct group *group;
+
+	for (size_t i = 0; (group = node_config_group_at(config, i)); i++) {
+		if (group->expect.max_errors_per_minute >= 0)
+			return ERROR_WATCH_MS;
+	}
+	return 0;
+}
+
 static void check_devices(struct findings *findings, const struct options *options,
 			  struct node_config *config)
 {
@@ -46,7 +60,7 @@ static void check_devices(struct findings *findings, const struct options *optio
 	json_auto_t *labels = survey_labels(options, &unlabelled);
 	bool exclusive = false;
 
-	if (survey_devices(options, config, labels, &devices, &err) < 0) {
+	if (survey_devices(options, config, labels, watch_time(config), &devices, &err) < 0) {
 		check_report(findings, VERDICT_PROBLEM, "devices", "%s; check --sysfs-root", err.text);
 		return;
 	}

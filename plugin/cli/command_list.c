@@ -18,7 +18,7 @@ static int scan(const struct options *options, struct device_list **ret)
 
 	json_auto_t *labels = survey_labels_or_warn(options, config);
 
-	if (survey_devices(options, config, labels, ret, &err) < 0)
+	if (survey_devices(options, config, labels, 0, ret, &err) < 0)
 		return command_fail(EXIT_FAILURE, &err);
 	return EXIT_SUCCESS;
 }

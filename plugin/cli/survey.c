@@ -40,7 +40,7 @@ static ssize_t get_holds(void *holds, const struct hold **ret)
 }
 
 /* The records and the kubelet are for root only. They add to the picture where they can be had. */
-int survey_devices(const struct options *options, struct node_config *config, json_t *labels,
+int survey_devices(const struct options *options, struct node_config *config, json_t *labels, msec_t watch,
 		   struct device_list **ret, struct error *err)
 {
 	AUTO(drop_record_watch) struct record_watch *holds = NULL;
@@ -59,7 +59,12 @@ int survey_devices(const struct options *options, struct node_config *config, js
 						    .foreign = foreign, .lacks_labels = !labels };
 
 	rc = inventory_open(&settings, config, labels ?: no_labels, &inventory, err);
-	if (rc == 0)
-		*ret = inventory_list(inventory, NULL);
-	return rc;
+	if (rc < 0)
+		return rc;
+	for (msec_t end = clock_now() + watch; watch && inventory_next_run(inventory) <= end;) {
+		clock_sleep(clock_until(inventory_next_run(inventory)));
+		inventory_run(inventory);
+	}
+	*ret = inventory_list(inventory, NULL);
+	return 0;
 }

@@ -210,6 +210,22 @@ static bool group_evicts(const struct host *host, const struct device *device)
 	return group && group->evicts;
 }
 
+/* A link that flaps may come up at another speed each time. Until it is healthy, its lowest stays listed. */
+static void keep_lowest_speed(const struct device *listed, struct device *device)
+{
+	const struct attribute *old = device_known(listed, "speedMbps");
+	const struct attribute *now = device_attribute(device, "speedMbps");
+
+	if (!old || !now || old->type != ATTRIBUTE_INT || now->type != ATTRIBUTE_INT ||
+	    old->number >= now->number)
+		return;
+	device_set_int(device, "speedMbps", old->number);
+	if (device->share_claims && listed->share_claims)
+		device->bandwidth_mbps = listed->bandwidth_mbps;
+	if (device->uplink && listed->uplink)
+		device->uplink_mbps = listed->uplink_mbps;
+}
+
 static bool compose(struct host *host, struct host_device *nic, msec_t now)
 {
 	AUTO(drop_device) struct device *present = present_device(host, nic);
@@ -228,6 +244,8 @@ static bool compose(struct host *host, struct host_device *nic, msec_t now)
 			  (int)((nic->health.recover_at - now) / 1000));
 	free(device->unhealthy);
 	device->unhealthy = nic->health.fault ? text_sanitize(xstrdup(nic->health.fault)) : NULL;
+	if (device->unhealthy && nic->health.flaps && nic->listed && nic->listed->unhealthy)
+		keep_lowest_speed(nic->listed, device);
 	device->evicts = device->unhealthy && group_evicts(host, device);
 	if (device->withheld)
 		text_sanitize(device->withheld);
@@ -309,6 +327,8 @@ struct device_list *compose_list(const struct host *host)
 
 	struct device_list *list = device_list_new(devices, count);
 
+	for (size_t i = 0; i < host->shortfall_count; i++)
+		*APPEND(list->shortfalls, list->shortfall_count) = host->shortfalls[i];
 	/* Names all but never collide. If two did, the API server would refuse their whole slice. */
 	list->count = 0;
 	for (size_t i = 0; i < count; i++) {

@@ -2,14 +2,17 @@
 
 #include <net/if_arp.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/text.h"
 #include "plugin/inventory/claim_work.h"
+#include "plugin/inventory/expect.h"
 #include "plugin/inventory/policy.h"
 #include "plugin/inventory/working_port.h"
 
 #define HOLD_DOWN_MS 3000
 #define DOUBLINGS_MAX 5
+#define PROMPT_REWORDINGS 2        /* enough for a slow link whose cable is pulled and put back */
 #define FORGIVE_MS (5 * 60 * 1000) /* After this long in good health, the hold-down starts over. */
 #define RDMA_LOST_MS 400 /* Handing a device to a pod or taking it back hides its RDMA device briefly. */
 #define LINK_UP_MS 15000 /* what a port may need to come up again in a pod */
@@ -278,6 +281,15 @@ static char *own_port_fault(struct host *host, struct host_device *nic, msec_t n
 	return TAKE(fault);
 }
 
+/* The host's sysfs cannot show a virtual device that is inside a pod. */
+static bool has_vanished(struct host *host, const struct host_device *nic, bool shared)
+{
+	if (nic->sysfs || nic->failure)
+		return false;
+	return shared || text_starts_with(nic->id, "bus/") ||
+	       (text_starts_with(nic->id, SYSFS_RDMA) && host_rdma_is_exclusive(host) == 0);
+}
+
 static char *find_fault(struct host *host, struct host_device *nic, bool shared, msec_t now)
 {
 	const struct sysfs_device *sysfs = nic->sysfs;
@@ -285,13 +297,8 @@ static char *find_fault(struct host *host, struct host_device *nic, bool shared,
 
 	if (!sysfs && nic->failure)
 		return nic->health.recover_at ? NULL : xstrdup(nic->health.fault);
-	if (!sysfs) {
-		/* The host's sysfs cannot show a virtual device that is inside a pod. */
-		bool visible = shared || text_starts_with(nic->id, "bus/") ||
-			       (text_starts_with(nic->id, SYSFS_RDMA) && host_rdma_is_exclusive(host) == 0);
-
-		return visible ? xstrdup("the device has vanished") : NULL;
-	}
+	if (!sysfs)
+		return nic->health.vanished ? xstrdup("the device has vanished") : NULL;
 	if (nic->health.rdma_lost_since && now >= nic->health.rdma_lost_since + RDMA_LOST_MS &&
 	    (text_equal(nic->health.fault, RDMA_LOST) || !claim_work_excuses(host, nic, now)))
 		return xstrdup(RDMA_LOST);
@@ -369,6 +376,7 @@ void health_judge(struct host *host, struct host_device *nic, bool shared, msec_
 	struct health *health = &nic->health;
 	bool away = nic->held && !shared && nic->sysfs && lacks_links(nic->sysfs, nic->ports);
 
+	health->vanished = has_vanished(host, nic, shared);
 	health->away_since = away ? health->away_since ?: now : 0;
 	health->was_switched = away && (health->was_switched || !down_representor(host, nic));
 	health->rdma_lost_since = has_lost_rdma(host, nic) ? health->rdma_lost_since ?: now : 0;
@@ -387,7 +395,9 @@ void health_judge(struct host *host, struct host_device *nic, bool shared, msec_
 					?: port_fault(host, nic, ~0U, now);
 	}
 
-	nic->wake = health_damp(health, find_fault(host, nic, shared, now), now);
+	AUTO_FREE char *falls_short = expect_fault(host, nic, now);
+
+	nic->wake = health_damp(health, find_fault(host, nic, shared, now) ?: TAKE(falls_short), now);
 	if (away && (nic->polled || !health->was_switched))
 		wake_at(nic, health->away_since + LINK_UP_MS, now);
 	if (health->rdma_lost_since)
@@ -396,8 +406,29 @@ void health_judge(struct host *host, struct host_device *nic, bool shared, msec_
 	wake_at(nic, claim_work_end_round(nic, now), now);
 }
 
+/* Owns the fault. Returns when to ask again, or 0. */
+static msec_t reword(struct health *health, char *fault, msec_t now)
+{
+	int doublings = MIN(health->rewordings - PROMPT_REWORDINGS, DOUBLINGS_MAX);
+
+	if (!text_equal(fault, health->next_fault))
+		health->reword_at = now + (doublings < 0 ? 0 : (msec_t)HOLD_DOWN_MS << doublings);
+	free(health->next_fault);
+	health->next_fault = fault;
+	if (now < health->reword_at)
+		return health->reword_at;
+	free(health->fault);
+	health->fault = TAKE(health->next_fault);
+	health->rewordings += doublings < DOUBLINGS_MAX;
+	return 0;
+}
+
 msec_t health_damp(struct health *health, char *fault, msec_t now)
 {
+	bool differs = fault && health->fault && !text_equal(fault, health->fault);
+
+	if (!differs)
+		free(TAKE(health->next_fault));
 	if (fault) {
 		bool relapse = health->fault ? health->recover_at != 0
 					     : health->recovered && now - health->recovered < FORGIVE_MS;
@@ -406,9 +437,12 @@ msec_t health_damp(struct health *health, char *fault, msec_t now)
 			health->flaps += health->flaps < DOUBLINGS_MAX;
 		else if (!health->fault)
 			health->flaps = 0;
+		health->recover_at = 0;
+		if (differs)
+			return reword(health, fault, now);
+		health->rewordings = health->fault ? health->rewordings : 0;
 		free(health->fault);
 		health->fault = fault;
-		health->recover_at = 0;
 	} else if (health->fault && !health->recover_at) {
 		health->recover_at = now + ((msec_t)HOLD_DOWN_MS << health->flaps);
 	} else if (health->fault && now >= health->recover_at) {

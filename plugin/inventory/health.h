@@ -10,5 +10,5 @@ void health_follow(struct host *host, struct host_device *nic);
 void health_judge(struct host *host, struct host_device *nic, bool shared, msec_t now);
 
 /* Takes in the present fault, or NULL, and owns it. Bad news counts at once, and recovery after a hold-down.
- * Returns when to ask again, or 0. */
+ * A reason that keeps changing is held down too. Returns when to ask again, or 0. */
 msec_t health_damp(struct health *health, char *fault, msec_t now);

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "netlink/rdma_device.h"
+#include "plugin/inventory/expect.h"
 #include "plugin/inventory/lower_links.h"
 #include "plugin/inventory/policy.h"
 #include "plugin/inventory/probe.h"
@@ -39,6 +40,7 @@ void host_close(struct host *host)
 	string_set_free_values(&host->claimed_links);
 	string_set_free_values(&host->shared_links);
 	string_set_free_values(&host->lower_links);
+	free(host->shortfalls);
 	json_decref(host->labels);
 	json_decref(host->foreign);
 	node_config_unref(host->config);
@@ -104,6 +106,8 @@ void host_remove(struct host *host, struct host_device *nic)
 	free(nic->firmware);
 	free(nic->slots);
 	free(nic->health.fault);
+	free(nic->health.next_fault);
+	expect_forget(nic);
 	free(nic->vf_fault);
 	free(nic->setup_complaint);
 	json_decref(nic->unaddressed);

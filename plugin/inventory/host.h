@@ -29,6 +29,12 @@ struct health {
 	msec_t away_since;      /* when a pod took the netdev out of sight, or 0 */
 	msec_t rdma_lost_since; /* when its holder lost the RDMA device, or 0 */
 	int flaps;
+	bool vanished; /* It is listed only for its holders. */
+
+	/* Another reason than the published one, which takes its place if it still stands at reword_at. */
+	char *next_fault;
+	msec_t reword_at;
+	int rewordings; /* since it was last healthy */
 
 	msec_t port_due;  /* until when its InfiniBand port may be waiting for the subnet manager */
 	bool port_failed; /* Its port has been reported, and has not been active since. */
@@ -47,6 +53,7 @@ struct host_device {
 	msec_t wake;      /* when it becomes dirty, or 0 */
 	bool dirty;       /* What is listed must be made again. */
 	bool polled;
+	bool measured; /* See expect.h. */
 	bool has_vfs, has_sfs;
 	bool vfs_unlisted; /* Listing them failed. */
 	bool had_hardware_rdma;
@@ -88,7 +95,8 @@ struct host_device {
 	const struct group *group; /* or NULL; out of date while it is dirty */
 	struct via_link via;
 	struct health health;
-	char *vf_fault; /* what is wrong for its VFs */
+	char *vf_fault;            /* what is wrong for its VFs */
+	struct measures *measures; /* or NULL */
 
 	struct device *listed;
 	UT_hash_handle hh;
@@ -137,6 +145,9 @@ struct host {
 	bool guests_listed;
 	struct guest_link *guests;
 	size_t guest_count;
+
+	struct shortfall *shortfalls;
+	size_t shortfall_count;
 
 	struct string_set touched; /* class paths that events have named */
 	struct string_set stale;   /* ids to read */

@@ -11,8 +11,10 @@
 #include "base/thread.h"
 #include "netlink/monitor.h"
 #include "plugin/inventory/compose.h"
+#include "plugin/inventory/expect.h"
 #include "plugin/inventory/holds.h"
 #include "plugin/inventory/pf_setup.h"
+#include "plugin/inventory/shortfalls.h"
 
 #define QUIET_MS 30  /* A burst of events is over after this much silence, */
 #define BURST_MS 300 /* or is acted on after this long. */
@@ -145,7 +147,7 @@ static void read_and_compose(struct inventory *inventory)
 	inventory->polls_rdma_mode = false;
 	for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {
 		inventory->polls_rdma_mode |= host_minds_rdma_mode(host, nic);
-		polled |= nic->polled || inventory->polls_rdma_mode;
+		polled |= nic->polled || nic->measured || inventory->polls_rdma_mode;
 		inventory->wake_at = earlier(inventory->wake_at, nic->wake ?: NEVER);
 	}
 	inventory->poll_at = polled ? earlier(inventory->poll_at, clock_now() + POLL_MS) : NEVER;
@@ -164,10 +166,14 @@ static void refresh(struct inventory *inventory)
 
 static void publish(struct inventory *inventory)
 {
-	bool changed = inventory->list_stale || !inventory->list;
+	bool waiting;
+	bool changed =
+		shortfalls_update(&inventory->host, &waiting) || inventory->list_stale || !inventory->list;
 	AUTO(drop_device_list) struct device_list *list = changed ? compose_list(&inventory->host) : NULL;
 
 	inventory->list_stale = false;
+	if (waiting)
+		work_within(inventory, RETRY_MS);
 
 	WITH_MUTEX(&inventory->mutex);
 	if (inventory->list_config != inventory->host.config) {
@@ -243,6 +249,8 @@ static void mark_due(struct inventory *inventory, msec_t now)
 			host_make_dirty(host, nic);
 		if (poll && nic->polled && nic->sysfs && sysfs_device_poll(host->root, nic->sysfs))
 			host_mark(host, nic->id);
+		if (poll && nic->measured)
+			expect_poll(host, nic, now);
 	}
 	if (poll && inventory->polls_rdma_mode)
 		host_check_rdma_mode(host);

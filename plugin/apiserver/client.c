@@ -243,7 +243,7 @@ static int attempt(struct api *api, const struct api_request *request, msec_t pa
 	if (rc == 0) {
 		reply->text = TAKE(transfer->reply);
 		reply->size = transfer->size;
-	} else if (rc == -EINVAL && request->ret_invalid) {
+	} else if ((rc == -EINVAL || rc == -ESTALE) && request->ret_invalid) {
 		struct error unreadable; /* There is then no Status to give. */
 
 		object_parse(transfer->reply, transfer->size, NULL, request->ret_invalid, &unreadable);
@@ -322,12 +322,12 @@ int api_call(struct api *api, const struct api_request *request, json_t **ret, s
 	return object_parse(text, size, request->keys, ret, err);
 }
 
-/* Replaces *page with the one that follows it. */
+/* Replaces *page with the one that follows it, unless the request fails. */
 static int list_next_page(struct api *api, struct api_request request, api_item_fn *on_item, void *context,
 			  struct list_page *page, struct error *err)
 {
-	AUTO_FREE char *path =
-		xasprintf("%s%climit=%d", request.path, strchr(request.path, '?') ? '&' : '?', PAGE_ITEMS);
+	AUTO_FREE char *path = xasprintf("%s%climit=%d", request.path, strchr(request.path, '?') ? '&' : '?',
+					 request.page_items);
 	AUTO_FREE char *text = NULL;
 	size_t size = 0;
 
@@ -337,22 +337,46 @@ static int list_next_page(struct api *api, struct api_request request, api_item_
 		text_append(&path, "&", "continue=%s", token);
 		curl_free(token);
 	}
-	list_page_clear(page);
 	request.path = path;
 
 	int rc = api_call_raw(api, &request, &text, &size, err);
-	return rc ?: list_parse(text, size, request.keys, on_item, context, page, err);
+	if (rc < 0)
+		return rc;
+	list_page_clear(page);
+	return list_parse(text, size, request.keys, on_item, context, page, err);
+}
+
+/* The refusal of an expired token comes with one that goes on from the same object, at the present moment. */
+static bool renew_token(struct list_page *page, const json_t *refusal)
+{
+	const char *token = json_text_at(refusal, "metadata.continue");
+
+	if (!page->next || !token || !*token || text_equal(token, page->next))
+		return false;
+	free(page->next);
+	page->next = xstrdup(token);
+	return true;
 }
 
 int api_list(struct api *api, const struct api_request *request, api_item_fn *on_item, void *context,
 	     char **ret_version, struct error *err)
 {
 	AUTO(list_page_clear) struct list_page page = { 0 };
-	int rc;
+	struct api_request each = *request;
+	int page_time = clock_until(request->deadline), rc;
 
-	do
-		rc = list_next_page(api, *request, on_item, context, &page, err);
-	while (rc == 0 && page.next);
+	each.page_items = request->page_items ?: PAGE_ITEMS;
+	do {
+		json_auto_t *refusal = NULL;
+
+		if (request->piecemeal) {
+			each.deadline = clock_now() + page_time;
+			each.ret_invalid = &refusal;
+		}
+		rc = list_next_page(api, each, on_item, context, &page, err);
+		if (rc == -ESTALE && renew_token(&page, refusal))
+			rc = 0;
+	} while (rc == 0 && page.next);
 	if (rc == 0 && ret_version)
 		*ret_version = TAKE(page.version);
 	return rc;

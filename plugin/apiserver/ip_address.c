@@ -7,17 +7,12 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "plugin/apiserver/claim.h"
+#include "plugin/apiserver/ip_labels.h"
 #include "plugin/apiserver/node.h"
 #include "plugin/apiserver/stream.h"
 #include "plugin/apiserver/versions.h"
 
 #define COLLECTION "/apis/networking.k8s.io/v1/ipaddresses"
-/* The Service allocator repairs, and so deletes, only the objects that have its own name in this label. */
-#define DRIVER_LABEL "ipaddress.kubernetes.io/managed-by"
-#define NODE_LABEL "nic.dra/node"
-#define CLAIM_LABEL "nic.dra/claim-uid"
-#define POOL_LABEL "nic.dra/pool"
-#define RENEWAL_ANNOTATION "nic.dra/renewal"
 #define UID_SIZE 64
 
 struct ip_client {

@@ -7,15 +7,10 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "plugin/apiserver/ip_labels.h"
 #include "plugin/apiserver/node.h"
 
 #define COLLECTION "/apis/networking.k8s.io/v1/ipaddresses"
-#define DRIVER_LABEL "ipaddress.kubernetes.io/managed-by"
-#define NODE_LABEL "nic.dra/node"
-#define ASKED_LABEL "nic.dra/piece-asked-of"
-#define CONFIRMED_LABEL "nic.dra/piece-of"
-#define PIECE_ANNOTATION "nic.dra/piece"
-#define GATEWAY_ANNOTATION "nic.dra/gateway"
 #define LASTING_NAMESPACE "kube-system" /* The API server refuses to delete it. */
 
 /* Releases must agree on this. Two pieces with one hash would only keep each other out. */

@@ -31,9 +31,15 @@ struct api_request {
 	/* If set, only members with these keys are parsed, at any depth of the object or of each item.
 	 * Nothing that a tenant put elsewhere can then make the reply unreadable. It ends with NULL. */
 	const char *const *keys;
-	/* If set, it gets the server's Status when the result is -EINVAL. The caller releases that. */
+	/* If set, it gets the server's Status when the result is -EINVAL or -ESTALE. The caller releases
+	 * that. */
 	json_t **ret_invalid;
 	time_t *ret_date; /* If not NULL, it gets the time of the answer by the server's clock. */
+
+	int page_items; /* of a list; 0 for the usual number */
+	/* A list need not be of one moment: it goes on where the server has forgotten that moment, and each
+	 * page has as much time as the first. */
+	bool piecemeal;
 };
 
 /* ret may be NULL. */

@@ -7,9 +7,12 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "plugin/apiserver/slice.h"
 
 #define SLOT_MARK "-share-"
-#define PAGE_SLICES 100 /* A slice of 64 devices has about 80 kB. */
+/* A slice of 64 devices has about 80 kB. One of 1.30 has all of a node's, and a reply may have 64 MiB. */
+#define PAGE_SLICES 100
+#define PAGE_WHOLE_NODES 20
 
 struct slice_walk {
 	const struct fleet *fleet;
@@ -71,7 +74,8 @@ static json_t *devices_of(const json_t *object, const struct resource_version *v
 /* Compares a slice's generation with the newest that its pool has shown: -1, 0 or 1. */
 static int note_generation(struct slice_walk *walk, const struct published_slice *slice)
 {
-	struct string_member *pool = string_set_add(&walk->generations, slice->pool);
+	AUTO_FREE char *key = xasprintf("%s/%s", slice->driver, slice->pool);
+	struct string_member *pool = string_set_add(&walk->generations, key);
 	int64_t *newest = pool->value;
 	int order = newest ? (slice->generation > *newest) - (slice->generation < *newest) : 0;
 
@@ -88,25 +92,25 @@ static void hand_over(void *context, const json_t *object)
 	const char *node = json_text_at(object, "spec.nodeName") ?: json_text_at(object, "nodeName");
 	const char *driver = json_text_at(object, "spec.driver") ?: json_text_at(object, "driverName");
 	AUTO(node_report_clear) struct node_report report = { 0 };
-	struct published_slice slice = { .node = node,
+	struct published_slice slice = { .driver = driver,
+					 .node = node,
 					 .pool = json_text_at(object, "spec.pool.name") ?: node,
 					 .generation = json_int_at(object, "spec.pool.generation", 0),
 					 .slice_count =
 						 json_int_at(object, "spec.pool.resourceSliceCount", 0),
 					 .report = &report,
 					 .object = object };
-	int order = node && text_equal(driver, walk->fleet->driver) ? note_generation(walk, &slice) : -1;
+	bool ours = node && text_equal(driver, walk->fleet->driver);
+	bool wanted = ours || (walk->visitor->every_driver && driver && slice.pool &&
+			       !text_equal(driver, walk->fleet->driver));
+	int order = wanted ? note_generation(walk, &slice) : -1;
 	struct error err;
 
 	if (order < 0)
 		return;
 
-	const json_t *annotation = json_object_get(json_at(object, "metadata.annotations"), NODE_REPORT_KEY);
-	if (node_report_read(json_string_value(annotation), &report, &err) < 0) {
+	if (ours && node_report_read(slice_report(object), &report, &err) < 0)
 		log_warn("the report of node %s is left out: %s", node, err.text);
-		node_report_clear(&report);
-		report = (struct node_report){ 0 };
-	}
 
 	json_auto_t *devices = devices_of(object, walk->fleet->version);
 	slice.devices = devices;
@@ -116,14 +120,17 @@ static void hand_over(void *context, const json_t *object)
 int fleet_slices(struct fleet *fleet, const struct slice_visitor *visitor, struct error *err)
 {
 	bool named = fleet->version->kubelet_publishes;
-	AUTO_FREE char *fields = xasprintf("%s=%s", named ? "driverName" : "spec.driver", fleet->driver);
+	AUTO_FREE char *fields = NULL;
 	struct slice_walk walk = { fleet, visitor, { 0 } };
 
+	if (!visitor->every_driver)
+		text_append(&fields, ",", "%s=%s", named ? "driverName" : "spec.driver", fleet->driver);
 	if (visitor->node)
 		text_append(&fields, ",", "%s=%s", named ? "nodeName" : "spec.nodeName", visitor->node);
 
 	const struct fleet_query query = { RESOURCE_GROUP, "resourceslices", .fields = fields,
-					   .keys = visitor->keys, .page_items = PAGE_SLICES };
+					   .keys = visitor->keys,
+					   .page_items = named ? PAGE_WHOLE_NODES : PAGE_SLICES };
 	int rc = fleet_list(fleet, &query, hand_over, &walk, err);
 
 	string_set_free_values(&walk.generations);

@@ -6,7 +6,8 @@
 
 /* All of it is borrowed, and any node may have written anything into it. */
 struct published_slice {
-	const char *node, *pool;
+	const char *driver, *pool;
+	const char *node;                /* NULL only for another driver's */
 	int64_t generation, slice_count; /* 0 on 1.30, which has neither */
 	/* In the form of v1, but that a capacity may be a bare quantity. On 1.30, names such as "speed-mbps"
 	 * are turned back into "speedMbps", without the domain that they may have had. NULL if there are
@@ -23,6 +24,7 @@ struct slice_visitor {
 	void *context;
 	const char *node;        /* only this node's, or NULL */
 	const char *const *keys; /* NULL to parse all. Otherwise they include PUBLISHED_SLICE_KEYS. */
+	bool every_driver;       /* not only the fleet's */
 };
 
 #define PUBLISHED_SLICE_KEYS                                                                                 \

@@ -10,7 +10,7 @@
 
 int fleet_start(struct fleet *fleet, struct api *api, const char *driver, struct error *err)
 {
-	const struct api_request like = { .once = true, .deadline = clock_now() + REQUEST_LIMIT_MS };
+	const struct api_request like = { .deadline = clock_now() + REQUEST_LIMIT_MS };
 
 	*fleet = (struct fleet){ .api = api, .driver = driver };
 	return api_resource_version(api, &like, &fleet->version, err);
@@ -38,7 +38,8 @@ static void add_escaped(char **path, const char *prefix, const char *text)
 static char *path_of(const struct fleet *fleet, const struct fleet_query *query)
 {
 	const char *version = text_equal(query->group, RESOURCE_GROUP) ? fleet->version->name : "v1";
-	char *path = query->group ? xasprintf("/apis/%s/%s", query->group, version) : xstrdup("/api/v1");
+	char *path = query->group ? xasprintf("/apis/%s/%s", query->group, query->version ?: version)
+				  : xstrdup("/api/v1");
 
 	add_escaped(&path, "/namespaces/", query->namespace);
 	add_escaped(&path, "/", query->resource);
@@ -69,7 +70,9 @@ static struct api_request request_for(const struct fleet_query *query, const cha
 				     .object = query->name,
 				     .metadata_only = query->metadata_only,
 				     .deadline = clock_now() + REQUEST_LIMIT_MS,
-				     .keys = query->keys };
+				     .keys = query->keys,
+				     .page_items = query->page_items,
+				     .piecemeal = true };
 }
 
 int fleet_list(struct fleet *fleet, const struct fleet_query *query, api_item_fn *on_item, void *context,

@@ -26,7 +26,8 @@ struct fleet_query {
 	const char *labels, *fields; /* selectors, or NULL */
 	const char *const *keys;     /* as in struct api_request */
 	bool metadata_only;
-	int page_items; /* 0 for the usual number */
+	int page_items;      /* 0 for the usual number */
+	const char *version; /* in place of the group's usual one, or NULL */
 };
 
 /* The codes are those of request.h. -EPERM adds to lacked_rights, and err names the right. -EOPNOTSUPP: the

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/quantity.h"
 
 struct cel_program;
 
@@ -34,6 +35,3 @@ const char *cel_text(const struct cel_program *program);
 /* The attributes that the program names literally, in a new array of strings: "domain/name" where it names
  * the domain literally too. */
 json_t *cel_attribute_names(const struct cel_program *program);
-
-/* A Kubernetes quantity such as "25G" or "1.5Gi". Returns false if it is none. */
-bool quantity_parse(const char *text, long double *ret);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "base/quantity.h"
 #include "base/text.h"
 #include "plugin/config/values.h"
 
@@ -19,26 +20,12 @@ static char *spelling(const struct config_node *at)
 	return !text && json_is_integer(at->value) ? json_dumps(at->value, JSON_ENCODE_ANY) : xstrdup(text);
 }
 
-/* 0 for a text that is no quantity. */
+/* 0 for a text that is no quantity. Whoever writes 4096m does not mean 4 bytes. */
 static double bytes_of(const char *text)
 {
-	static const struct {
-		const char *suffix;
-		double factor;
-	} units[] = {
-		{ "", 1 },        { "k", 1e3 },     { "M", 1e6 },     { "G", 1e9 },
-		{ "T", 1e12 },    { "P", 1e15 },    { "Ki", 0x1p10 }, { "Mi", 0x1p20 },
-		{ "Gi", 0x1p30 }, { "Ti", 0x1p40 }, { "Pi", 0x1p50 },
-	};
-	char *suffix;
-	double number = strtod(text, &suffix);
+	long double bytes;
 
-	if (!isdigit((unsigned char)*text) || text + strspn(text, DIGITS ".eE+") < suffix)
-		return 0;
-	for (size_t i = 0; i < ARRAY_SIZE(units); i++)
-		if (text_equal(suffix, units[i].suffix))
-			return number * units[i].factor;
-	return 0;
+	return quantity_parse(text, &bytes) && !strpbrk(text, "mun") ? (double)bytes : 0;
 }
 
 static int read_memlock(const struct type *type, const struct config_node *at, json_t **ret,

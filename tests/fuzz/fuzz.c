@@ -24,6 +24,8 @@ fuzz_fn *fuzz_find(const char *name)
 		{ "netlink", fuzz_netlink },
 		{ "runtime", fuzz_runtime },
 		{ "dhcp", fuzz_dhcp },
+		{ "selector", fuzz_selector },
+		{ "node-report", fuzz_node_report },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(targets); i++) {

@@ -48,9 +48,11 @@ static void replay_folder(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		seeds_of("parameters"), seeds_of("node-config"), seeds_of("kubeconfig"), seeds_of("import"),
-		seeds_of("record"),     seeds_of("hook-state"),  seeds_of("watch"),      seeds_of("sysfs"),
-		seeds_of("netlink"),    seeds_of("runtime"),     seeds_of("dhcp"),
+		seeds_of("parameters"),  seeds_of("node-config"), seeds_of("kubeconfig"),
+		seeds_of("import"),      seeds_of("record"),      seeds_of("hook-state"),
+		seeds_of("watch"),       seeds_of("sysfs"),       seeds_of("netlink"),
+		seeds_of("runtime"),     seeds_of("dhcp"),        seeds_of("selector"),
+		seeds_of("node-report"),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,7 +4,7 @@ ARCHES ?= $(NATIVE_ARCH)
 IMAGE_PROGRAMS := nicdra nicdra-hook nicdra-guard
 FOREIGN_ARCHES := $(filter-out $(NATIVE_ARCH),$(sort $(ARCHES)))
 
-.PHONY: image dist manifests install-manual uninstall-manual guard packaging-tools test-arm64 test-kind test-kind-vm
+.PHONY: image dist manifests install-manual install-kubectl-plugin uninstall-manual guard packaging-tools test-arm64 test-kind test-kind-vm
 
 $(BUILD)/nicdra-guard: $(call objects,packaging/guard.c) $(BUILD)/libplugin.a $(BUILD)/libshared.a
 	$(CC) -pie $(SANITIZE) $(ALL_LDFLAGS) $^ $(DAEMON_LIBS) -o $@
@@ -47,8 +47,14 @@ $(BUILD)/manual/%: packaging/%.in packaging/from-help.awk $(BUILD)/nicdra
 MAN_PAGE = $(DEST)share/man/man1/nicdra.1
 BASH_COMPLETION = $(DEST)share/bash-completion/completions/nicdra
 ZSH_COMPLETION = $(DEST)share/zsh/site-functions/_nicdra
+# kubectl runs a program of this name for `kubectl nicdra`.
+KUBECTL_PLUGIN = $(DEST)bin/kubectl-nicdra
 
-install: install-manual
+install: install-manual install-kubectl-plugin
+install-kubectl-plugin:
+	mkdir -p $(DEST)bin
+	ln -sfn nicdra $(KUBECTL_PLUGIN)
+
 install-manual: $(addprefix $(BUILD)/manual/nicdra.,1 bash zsh)
 	install -D -m 644 $(BUILD)/manual/nicdra.1 $(MAN_PAGE)
 	install -D -m 644 $(BUILD)/manual/nicdra.bash $(BASH_COMPLETION)
@@ -56,7 +62,7 @@ install-manual: $(addprefix $(BUILD)/manual/nicdra.,1 bash zsh)
 
 uninstall: uninstall-manual
 uninstall-manual:
-	rm -f $(MAN_PAGE) $(BASH_COMPLETION) $(ZSH_COMPLETION)
+	rm -f $(MAN_PAGE) $(BASH_COMPLETION) $(ZSH_COMPLETION) $(KUBECTL_PLUGIN)
 
 # A lab has no network, so what its tests of the packages use is fetched before.
 test: packaging-tools guard

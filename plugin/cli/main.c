@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "plugin/cli/commands.h"
 
@@ -37,7 +38,7 @@ static const struct command {
 static void print_help(FILE *out)
 {
 	fputs("nicdra gives Kubernetes pods SR-IOV and RDMA NICs through Dynamic Resource Allocation.\n\n"
-	      "Usage: nicdra COMMAND [FLAGS]\n\nCommands:\n",
+	      "Usage: nicdra COMMAND [FLAGS]\n       kubectl nicdra status|why [FLAGS]\n\nCommands:\n",
 	      out);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		fprintf(out, "  %-8s %-25s %s\n", command_names[i], commands[i].usage, commands[i].help);
@@ -55,12 +56,27 @@ static void print_help(FILE *out)
 	      out);
 }
 
+/* kubectl runs the program under this name. Its commands for a node would act on the person's own machine. */
+static bool is_kubectl_plugin(void)
+{
+	return text_equal(path_last(program_invocation_name), "kubectl-nicdra");
+}
+
+static bool reads_cluster(enum command_id id)
+{
+	return id == COMMAND_STATUS || id == COMMAND_WHY;
+}
+
 static int find_command(const struct options *options, const struct command **ret, struct error *err)
 {
 	for (enum command_id id = 0; id < COMMAND_COUNT; id++) {
 		if (!text_equal(command_names[id], options->command))
 			continue;
 
+		if (is_kubectl_plugin() && !reads_cluster(id))
+			return error_set(err, -EINVAL,
+					 "kubectl nicdra has only status and why; run `nicdra %s` itself",
+					 options->command);
 		if (options->argument_count > 0 && !commands[id].takes_arguments)
 			return error_set(err, -EINVAL, "%s does not take \"%s\"", options->command,
 					 options->arguments[0]);
@@ -98,6 +114,9 @@ static int dispatch(int argc, char **argv)
 	}
 	if (find_command(&options, &command, &err) < 0)
 		return usage_error(&err);
+	/* A person's credential plugin must keep its files as private as the person does. */
+	if (!reads_cluster(command - commands))
+		umask(022);
 	log_setup(options.log_level, text_equal(options.log_format, "json"));
 	return command->run(&options);
 }
@@ -105,7 +124,6 @@ static int dispatch(int argc, char **argv)
 int main(int argc, char **argv)
 {
 	memory_init();
-	umask(022);
 
 	int status = dispatch(argc, argv);
 	if (fflush(stdout) != 0 || ferror(stdout)) {

@@ -144,6 +144,7 @@ static bool is_vf_model(const struct sysfs_device *device)
 
 void pci_read_sriov(struct sysfs_dir function, const struct sysfs_device *last, struct sysfs_device *device)
 {
+	enum { WIDEST_LINK = 32 };
 	AUTO_FREE char *pf_address = reader_link_name(function, "physfn");
 
 	if (pci_routing_id(pf_address) >= 0) {
@@ -158,6 +159,11 @@ void pci_read_sriov(struct sysfs_dir function, const struct sysfs_device *last, 
 	device->vf_count = reader_number(function, "sriov_numvfs", 10);
 	device->vf_limit = last ? last->vf_limit : -1;
 	reader_detail_number(function, "sriov_totalvfs", 10, &device->vf_limit);
+	device->pcie_width = last ? last->pcie_width : 0;
+	if (!device->brief)
+		reader_detail_number(function, "current_link_width", 10, &device->pcie_width);
+	if (device->pcie_width > WIDEST_LINK) /* A function that does not answer has all bits set. */
+		device->pcie_width = 0;
 	if (device->vf_count < 0 && vf_routing_id(function, 0) >= 0) {
 		for (device->vf_count = 1; vf_routing_id(function, device->vf_count) >= 0;)
 			device->vf_count++;

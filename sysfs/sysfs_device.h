@@ -90,6 +90,7 @@ struct sysfs_device {
 	int iommu_group;
 
 	int numa_node;
+	int pcie_width; /* the lanes of a PF's link as it was read; 0 or less if it does not say */
 	const char *pcie_root;
 	char *pci_path; /* from the root down: "pci0000:3a/0000:3a:00.0/0000:3b:00.2" */
 

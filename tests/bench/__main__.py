@@ -8,7 +8,7 @@ from pathlib import Path
 
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # its handlers can stall subprocess; before import
 
-from bench import attach, burst, calls, footprint, settings, table
+from bench import attach, burst, calls, footprint, overview, settings, table
 from bench.programs import NICDRA, at_commit, read_peers
 from bench.stage import Stage, disk_folder
 from lab import isolation
@@ -27,15 +27,16 @@ ROWS = {
     "pod": attach.pod_start,
     "fleet": footprint.fleet,
     "idle": footprint.idle,
+    "status": overview.status,
 }
-SLOW_ROWS = ("settings", "idle")
+SLOW_ROWS = ("settings", "idle", "status")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("--baseline", help="a commit whose programs are measured beside today's")
     parser.add_argument("--peers", type=Path, help="a TOML file that describes other plugins")
-    choices = f"any of {', '.join(ROWS)}; default: all but {' and '.join(SLOW_ROWS)}"
+    choices = f"any of {', '.join(ROWS)}; default: all but {', '.join(SLOW_ROWS)}"
     parser.add_argument("rows", nargs="*", help=choices)
     options = parser.parse_args()
     if unknown := [name for name in options.rows if name not in ROWS]:

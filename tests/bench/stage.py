@@ -41,6 +41,7 @@ class Sizes:
     large_attaches: int = 20
     pods: int = 10
     fleet: int = 100
+    status_nodes: int = 5000
     idle_seconds: float = 600
     pause: float = 1  # scales the pauses that let background work end
 

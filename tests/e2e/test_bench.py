@@ -6,7 +6,7 @@ from dataclasses import fields
 
 import pytest
 
-from bench import attach, burst, calls, footprint, table
+from bench import attach, burst, calls, footprint, overview, table
 from bench.client import PREPARE
 from bench.programs import NICDRA, nicdra, read_peers
 from bench.stage import Sizes, Stage, disk_folder
@@ -43,6 +43,7 @@ def stage(control_plane, tmp_path):
         (footprint.fleet, {"nicdra"}),
         (footprint.idle, {"nicdra", "other"}),
         (attach.hook, {"Floor", "nicdra"}),
+        (overview.status, {"Floor", "nicdra"}),
     ],
 )
 def test_a_row_has_a_figure_for_each_contender(stage, row, columns):

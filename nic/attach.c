@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "nic/apply.h"
 #include "nic/attach_lease.h"
+#include "nic/attach_verify.h"
 #include "nic/find_link.h"
 #include "nic/link_retry.h"
 #include "nic/pod_announce.h"
@@ -71,6 +72,7 @@ void attach_pass_close(struct attach_pass *pass)
 		return;
 	for (size_t i = 0; i < pass->count; i++)
 		item_clear(&pass->items[i]);
+	attach_verdict_free(pass->verdict);
 	rdma_mover_close(&pass->mover);
 	netns_close(pass->pod);
 	netns_close(pass->host);
@@ -440,6 +442,8 @@ int attach_pass_finish(struct attach_pass *pass, struct error *err)
 	if (rc == 0 && pass->waited)
 		rc = for_all(pass, find_again, err);
 	rc = rc ?: for_all(pass, attach_lease_keep, err);
+	rc = rc ?: for_all(pass, attach_verify_require, err);
+	rc = rc ?: for_all(pass, attach_verify_release, err);
 	rc = rc ?: for_all(pass, attach_lease_use, err);
 	if (rc == 0 && attach_pass_must_wait_again(pass)) {
 		rc = for_all(pass, save, err);

@@ -1,7 +1,8 @@
 /* Giving one container all its devices, of any number of claims, in one pass.
  *
  *   attach_pass_run()      checks all, moves all, configures all
- *   attach_pass_wait()     waits for all their carriers, ports and GIDs together; only this one needs no lock
+ *   attach_pass_wait()     waits for all their carriers, ports and GIDs together, and verifies their paths;
+ *                          only this one needs no lock
  *   attach_pass_finish()   announces their addresses, and notes what the container is to be told
  *
  * It runs at every start of every container. A device that the pod has already is compared with its claim,
@@ -32,10 +33,12 @@ DEFINE_DROP(attach_pass, struct attach_pass, attach_pass_close)
 
 int attach_pass_run(struct attach_pass *pass, bool *ret_must_wait, struct error *err);
 
-/* What does not come in time is done without, and attach_warning() tells of it. */
+/* What does not come in time is done without, and attach_warning() tells of it. With interface.verify,
+ * attach_pass_finish() fails instead. */
 void attach_pass_wait(struct attach_pass *pass);
 
-/* May return this once, when an address that came in the wait has no GID yet: wait, and call it again. */
+/* May return this once, when an address that came after the wait has no GID yet, or a gateway to verify:
+ * wait, and call it again. */
 #define ATTACH_WAIT_AGAIN 1
 int attach_pass_finish(struct attach_pass *pass, struct error *err);
 

@@ -60,7 +60,10 @@ struct attach_pass {
 	size_t count;
 	const struct record_device *culprit;
 	bool waited;      /* The locks have been let go in between. */
-	bool waits_again; /* for GIDs only */
+	bool waits_again; /* for GIDs and gateways only */
+	bool lacking;     /* Something is still to come. */
+
+	struct attach_verdict *verdict; /* of interface.verify, after the first wait; or NULL */
 };
 
 /* resume.c: chooses the task by what earlier runs have left, and takes back what cannot be built on. */
@@ -72,11 +75,14 @@ int attach_plan_link(struct attach_pass *pass, struct attach_item *item, struct 
 int attach_raise_link(struct attach_pass *pass, struct attach_item *item, struct error *err);
 int attach_configure(struct attach_pass *pass, struct attach_item *item, struct error *err);
 
+/* The part of that last phase which interface.verify puts off: addresses, routes, rules and neighbours. */
+int attach_address(const struct attach_pass *pass, struct attach_item *item, struct error *err);
+
 /* attach_upper.c: the phases for bonds and VLANs. The first also sets item->bond. */
 int attach_check_uppers(struct attach_pass *pass, struct attach_item *item, struct error *err);
 int attach_make_bond(struct attach_pass *pass, struct attach_item *item, struct error *err);
 int attach_raise_uppers(struct attach_pass *pass, struct attach_item *item, struct error *err);
-int attach_address_uppers(const struct attach_item *item, struct error *err);
+int attach_address_uppers(const struct attach_item *item, const struct link *except, struct error *err);
 
 /* Adds the rules of all the item's links to its attach state, which must come before they are added. */
 int attach_note_rules(struct attach_item *item, struct error *err);
@@ -87,7 +93,7 @@ int attach_read_links(const struct attach_pass *pass, struct attach_item *item, 
 /* The bond or VLAN above the device that has been raised and passes no traffic yet, or NULL. */
 const struct link *attach_lagging_upper(const struct attach_item *item);
 
-/* attach_wait.c: whether a carrier, an active RDMA port or a GID is still to come. */
+/* attach_wait.c: whether a carrier, an active RDMA port or a GID is still to come, or a path to verify. */
 bool attach_pass_must_wait(struct attach_pass *pass);
 
 /* What the container starts without, in words, or NULL. The caller frees it. */
@@ -95,6 +101,9 @@ char *attach_unmet(const struct attach_pass *pass, struct attach_item *item);
 
 /* Whether it lacks its carrier or an active port, even if the pass does not wait for that. */
 bool attach_is_down(const struct attach_item *item);
+
+/* Fails in words if it does, or if its bond does. */
+int attach_require_up(const struct attach_item *item, struct error *err);
 
 /* Whether the link's neighbours must be told of its addresses. */
 bool attach_must_announce(const struct attach_item *item);

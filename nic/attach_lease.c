@@ -59,6 +59,18 @@ bool attach_lease_lacks(struct attach_item *item)
 	return attach_slaac_lacks(item) || (own->asks && !own->answered);
 }
 
+void attach_lease_decline(struct attach_item *item, const struct ip *taken)
+{
+	struct attach_lease *own = item->lease;
+	struct error ignored;
+
+	if (!own || !own->answered ||
+	    dhcp_address(own->lease.dhcp.address) != dhcp_address(ip_text(taken).text))
+		return;
+	dhcp_decline(&item->nic, item->addressed, &own->lease.dhcp, &ignored);
+	dhcp_lease_clear(&own->lease.dhcp);
+}
+
 int attach_lease_keep(struct attach_pass *pass, struct attach_item *item, struct error *err)
 {
 	struct attach_lease *own = item->lease;

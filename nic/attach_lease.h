@@ -1,7 +1,7 @@
 /* interface.dhcp and interface.slaac in a pass. Each of these does nothing for a device that has neither.
  *
- *   attach_lease_plan()    before the link is configured: its settings become those with the lease that it
- * has attach_lease_lacks()   in the wait, with no lock: asks for what is missing, and changes nothing
+ *   attach_lease_plan()    before the link is configured: its settings become those with its present lease
+ *   attach_lease_lacks()   in the wait, with no lock: asks for what is missing, and changes nothing
  *   attach_lease_keep()    after it: saves what came, so that undoing the pass gives that back
  *   attach_lease_use()     puts it on the link, and fails if anything is missing */
 #pragma once
@@ -34,7 +34,11 @@ int attach_lease_use(struct attach_pass *pass, struct attach_item *item, struct 
 bool attach_lease_is_new(const struct attach_item *item);
 void attach_lease_free(struct attach_lease *lease);
 
-/* attach_wait.c: whether an address that came in the wait has yet to get its GID. True once at most. */
+/* In the wait: gives the address up if it is that of a lease which has just come, as another host has it. */
+void attach_lease_decline(struct attach_item *item, const struct ip *taken);
+
+/* attach_wait.c: whether an address that came after the wait has yet to get its GID, or has a gateway to
+ * verify. True once at most. */
 bool attach_pass_must_wait_again(struct attach_pass *pass);
 
 /* attach_slaac.c: the parts of the above for interface.slaac. */

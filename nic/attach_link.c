@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "nic/attach_item.h"
+#include "nic/attach_verify.h"
 #include "nic/pod_link.h"
 #include "nic/pod_mend.h"
 #include "nic/pod_routes.h"
@@ -139,6 +139,7 @@ static int note_addresses(const struct attach_pass *pass, struct attach_item *it
 		rc = ip_list(pass->pod->route, IP_ADDRESSES, item->addressed->index, &addresses, err);
 	else if (pass->identity.host_network)
 		addresses = json_incref(json_at(item->nic.original->snapshot, ip_kind_key(IP_ADDRESSES)));
+	json_decref(item->nic.state.seen.addresses);
 	item->nic.state.seen.addresses = ip_config_global_addresses(addresses);
 	return rc;
 }
@@ -150,16 +151,28 @@ static bool starts_anew(const struct attach_item *item)
 	       (item->link.up && (!item->before.up || !text_equal(item->before.mac, item->link.mac)));
 }
 
+int attach_address(const struct attach_pass *pass, struct attach_item *item, struct error *err)
+{
+	const struct ip_config *config = item->bond == item ? &item->uppers->config : &item->config;
+	/* An earlier start may have ended while it held them back. */
+	bool are_new =
+		item->task == TASK_ATTACH || (attach_verifies(item) && !item->nic.state.seen.addresses &&
+					      json_array_size(config->entries[IP_ADDRESSES]));
+	/* The lease may have changed since the link was planned, and attach_lease_use() comes next. */
+	const struct link *leased = attach_verifies(item) && item->lease ? item->addressed : NULL;
+	int rc = item->setup.nic && &item->link != leased ? pod_setup_addressing(&item->setup, err) : 0;
+
+	rc = rc ?: attach_address_uppers(item, leased, err);
+	return rc < 0 || leased || !are_new ? rc : note_addresses(pass, item, err);
+}
+
 int attach_configure(struct attach_pass *pass, struct attach_item *item, struct error *err)
 {
 	struct claimed_nic *nic = &item->nic;
 	struct attach_state *state = &nic->state;
-	int rc = item->setup.nic ? pod_setup_addressing(&item->setup, err) : 0;
+	int rc = attach_verifies(item) ? 0 : attach_address(pass, item, err);
 
-	rc = rc ?: attach_address_uppers(item, err);
 	rc = rc ?: attach_read_links(pass, item, err);
-	if (rc == 0 && item->task == TASK_ATTACH)
-		rc = note_addresses(pass, item, err);
 	if (rc < 0 || item->task == TASK_JOIN)
 		return rc;
 	if (nic->mode->owns)

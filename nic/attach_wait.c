@@ -1,12 +1,13 @@
 /* What comes some time after a link is configured: its carrier, its RDMA port's becoming active, and its
  * address's entry in the GID table. A container starts without what does not come. A lease is waited for
- * along with them: see nic/attach_lease.h. */
+ * along with them, and the paths are verified: see nic/attach_lease.h and nic/attach_verify.h. */
 #include <sys/param.h>
 
 #include "base/json.h"
 #include "base/text.h"
 #include "nic/attach_gid.h"
 #include "nic/attach_lease.h"
+#include "nic/attach_verify.h"
 #include "nic/find_link.h"
 #include "sysfs/nodes.h"
 
@@ -19,13 +20,14 @@ bool attach_must_announce(const struct attach_item *item)
 	       item->nic.state.seen.addresses;
 }
 
-/* An announcement needs the link's queues too, which the kernel starts a moment after the carrier. */
+/* An announcement or a probe needs the link's queues too, which the kernel starts a moment after the carrier.
+ */
 static bool lacks_carrier(const struct attach_item *item)
 {
 	const struct link *link = &item->link;
+	bool sends = attach_must_announce(item) || attach_verifies(item);
 
-	return item->nic.state.waiting && link->up &&
-	       !(link->carrier && (link->running || !attach_must_announce(item)));
+	return item->nic.state.waiting && link->up && !(link->carrier && (link->running || !sends));
 }
 
 static bool is_infiniband(const struct claimed_nic *nic)
@@ -132,11 +134,39 @@ static const char *obstacle(const struct claimed_nic *nic)
 	return obstacle_on_pf(nic, function, pf);
 }
 
+static const char *what_to_check(const struct claimed_nic *nic)
+{
+	return is_infiniband(nic) ? "the cable and the subnet manager" : "the cable and the switch's port";
+}
+
+int attach_require_up(const struct attach_item *item, struct error *err)
+{
+	const struct found_rdma *inactive = item->bond ? NULL : find_inactive(item);
+	const char *advice = what_to_check(&item->nic);
+
+	if (!item->addressed->carrier) {
+		const char *cause = item->bond ? NULL : obstacle(&item->nic);
+
+		return error_set(err, -ENETDOWN, "%s has no carrier%s%s", item->addressed->name,
+				 cause ? ": " : "; check ", cause ?: advice);
+	}
+	if (inactive)
+		return error_set(err, -ENETDOWN, "port %d of %s is not active; check %s",
+				 inactive->entry.port, inactive->entry.name, advice);
+	return 0;
+}
+
 static bool lacks_gid(const struct attach_pass *pass, struct attach_item *item)
 {
 	struct error ignored;
 
 	return attach_find_gid(pass, item, &ignored) > 0;
+}
+
+/* A link that is verified has no addresses in the first wait. */
+static bool awaits_gid(const struct attach_pass *pass, struct attach_item *item)
+{
+	return (pass->waits_again || !attach_verifies(item)) && lacks_gid(pass, item);
 }
 
 /* A bond needs only one of its ports. */
@@ -148,22 +178,27 @@ static bool awaits_carrier(const struct attach_item *item)
 
 bool attach_pass_must_wait(struct attach_pass *pass)
 {
-	bool must = false;
+	bool verifies = false;
 
 	for (struct attach_item *item = pass->items; item < pass->items + pass->count; item++) {
 		if (lacks_carrier(item) || inactive_rdma(item))
 			item->no_carrier = item->link.carrier ? NULL : obstacle(&item->nic);
-		must = attach_lease_lacks(item) || must || awaits_carrier(item) || lacks_gid(pass, item);
+		pass->lacking = attach_lease_lacks(item) || pass->lacking || awaits_carrier(item) ||
+				awaits_gid(pass, item);
+		verifies |= attach_verifies(item);
 	}
-	return must;
+	return pass->lacking || verifies;
 }
 
 bool attach_pass_must_wait_again(struct attach_pass *pass)
 {
-	for (size_t i = 0; !pass->waits_again && i < pass->count; i++)
-		if (attach_lease_is_new(&pass->items[i]) && lacks_gid(pass, &pass->items[i]))
-			return pass->waits_again = true;
-	return false;
+	if (pass->waits_again)
+		return false;
+	pass->lacking = false;
+	for (struct attach_item *item = pass->items; item < pass->items + pass->count; item++)
+		pass->lacking |=
+			(attach_lease_is_new(item) || attach_verifies(item)) && lacks_gid(pass, item);
+	return pass->waits_again = pass->lacking || attach_verify_goes_on(pass);
 }
 
 /* A reset registers an RDMA device anew, and udev then renames it. */
@@ -190,17 +225,16 @@ static int look_again(const struct attach_pass *pass, struct attach_item *item, 
 		return rc;
 	if (!pass->waits_again && (attach_lease_lacks(item) || awaits_carrier(item)))
 		return 1;
-	return waited < GID_PATIENCE && lacks_gid(pass, item);
+	return waited < GID_PATIENCE && awaits_gid(pass, item);
 }
 
-void attach_pass_wait(struct attach_pass *pass)
+static void wait_for_lacking(struct attach_pass *pass)
 {
 	msec_t start = clock_now(), waited = 0;
 	struct patience patience = { .deadline = start + ATTACH_PATIENCE };
 	struct error ignored;
-	bool lacking = true;
+	bool lacking = pass->lacking;
 
-	pass->waited = true;
 	while (lacking && patience_pause(&patience, MIN(POLL_INTERVAL + waited / 10, LONGEST_PAUSE))) {
 		waited = clock_now() - start;
 		lacking = false;
@@ -212,6 +246,13 @@ void attach_pass_wait(struct attach_pass *pass)
 			lacking |= rc != 0;
 		}
 	}
+}
+
+void attach_pass_wait(struct attach_pass *pass)
+{
+	pass->waited = true;
+	wait_for_lacking(pass);
+	(pass->waits_again ? attach_verify_after : attach_verify_before)(pass);
 }
 
 char *attach_unmet(const struct attach_pass *pass, struct attach_item *item)
@@ -235,7 +276,6 @@ char *attach_unmet(const struct attach_pass *pass, struct attach_item *item)
 					     : NULL;
 	if (item->no_carrier)
 		return xasprintf("when the container started, %s: %s", lacks, item->no_carrier);
-	return xasprintf("when the container started, after a wait of %d s, %s; check the cable and %s",
-			 ATTACH_PATIENCE / 1000, lacks,
-			 is_infiniband(&item->nic) ? "the subnet manager" : "the switch's port");
+	return xasprintf("when the container started, after a wait of %d s, %s; check %s",
+			 ATTACH_PATIENCE / 1000, lacks, what_to_check(&item->nic));
 }

@@ -296,18 +296,31 @@ msec_t dhcp_client_step(struct dhcp_client *client, const struct claimed_nic *ni
 	return client->socket.index ? MIN(client->send_at, client->listen_until) : client->send_at;
 }
 
-int dhcp_release(const struct claimed_nic *nic, const struct netns *pod, const struct link *link,
-		 const struct dhcp_lease *lease, struct error *err)
+/* type is DHCP_RELEASE, or DHCP_DECLINE, which may not come from the address. */
+static int give_back(enum dhcp_type type, const struct claimed_nic *nic, const struct netns *pod,
+		     const struct link *link, const struct dhcp_lease *lease, struct error *err)
 {
 	AUTO(dhcp_socket_close) struct dhcp_socket socket = { 0 };
 	AUTO_FREE char *id = client_id(nic);
-	struct dhcp_query query = { DHCP_RELEASE, arc4random(), .client_id = id,
-				    .own = dhcp_address(lease->address),
+	struct dhcp_query query = { type, arc4random(), .client_id = id,
 				    .server = dhcp_address(lease->server) };
 	int rc = dhcp_socket_open(pod, link->index, &socket, err);
 
-	rc = rc ?: dhcp_socket_send(&socket, link, &query, lease, true, err);
+	*(type == DHCP_RELEASE ? &query.own : &query.wanted) = dhcp_address(lease->address);
+	rc = rc ?: dhcp_socket_send(&socket, link, &query, lease, type == DHCP_RELEASE, err);
 	if (rc == 0)
 		dhcp_socket_flush(&socket);
 	return rc;
+}
+
+int dhcp_release(const struct claimed_nic *nic, const struct netns *pod, const struct link *link,
+		 const struct dhcp_lease *lease, struct error *err)
+{
+	return give_back(DHCP_RELEASE, nic, pod, link, lease, err);
+}
+
+int dhcp_decline(const struct claimed_nic *nic, const struct link *link, const struct dhcp_lease *lease,
+		 struct error *err)
+{
+	return give_back(DHCP_DECLINE, nic, nic->pod, link, lease, err);
 }

@@ -40,3 +40,7 @@ msec_t dhcp_client_step(struct dhcp_client *client, const struct claimed_nic *ni
 /* Gives the address back. No server answers that, so one that misses it waits for the lease's end. */
 int dhcp_release(const struct claimed_nic *nic, const struct netns *pod, const struct link *link,
 		 const struct dhcp_lease *lease, struct error *err);
+
+/* Tells the server that another host has the address, so that it offers a different one. */
+int dhcp_decline(const struct claimed_nic *nic, const struct link *link, const struct dhcp_lease *lease,
+		 struct error *err);

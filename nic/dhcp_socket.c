@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/address.h"
+#include "base/checksum.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "netlink/sysctl.h"
@@ -110,18 +111,6 @@ void dhcp_socket_close(struct dhcp_socket *socket)
 	*socket = (struct dhcp_socket){ 0 };
 }
 
-static uint16_t checksum(const void *data, size_t size)
-{
-	const uint8_t *bytes = data;
-	uint32_t sum = 0;
-
-	for (size_t i = 0; i < size; i++)
-		sum += i % 2 ? bytes[i] : bytes[i] << 8;
-	while (sum > UINT16_MAX)
-		sum = (sum & UINT16_MAX) + (sum >> 16);
-	return htons(~sum);
-}
-
 static ssize_t send_packet(const struct dhcp_socket *socket, const struct dhcp_query *query, in_addr_t to,
 			   const char *to_mac)
 {
@@ -137,12 +126,12 @@ static ssize_t send_packet(const struct dhcp_socket *socket, const struct dhcp_q
 
 	/* With only these members set, the IP header sums as UDP's pseudo-header does. */
 	packet.ip.tot_len = packet.udp.len = htons(udp_size);
-	packet.udp.check = checksum(&packet, size) ?: UINT16_MAX;
+	packet.udp.check = internet_checksum(&packet, size) ?: UINT16_MAX;
 	packet.ip.version = IPVERSION;
 	packet.ip.ihl = sizeof(packet.ip) / 4;
 	packet.ip.ttl = IPDEFTTL;
 	packet.ip.tot_len = htons(size);
-	packet.ip.check = checksum(&packet.ip, sizeof(packet.ip));
+	packet.ip.check = internet_checksum(&packet.ip, sizeof(packet.ip));
 	if (!to_mac || hwaddr_parse(to_mac, next.sll_addr, ETH_ALEN) < 0)
 		memset(next.sll_addr, 0xff, ETH_ALEN);
 	return sendto(socket->fd, &packet, size, 0, (struct sockaddr *)&next, sizeof(next));

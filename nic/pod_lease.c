@@ -192,6 +192,16 @@ static void leased_link_make(const struct claimed_nic *nic, const struct link *l
 			json_array_remove(addresses, i);
 }
 
+void pod_lease_preview(const struct claimed_nic *nic, const struct link *link, const struct lease *lease,
+		       json_t **ret_addresses, json_t **ret_routes)
+{
+	AUTO(leased_link_clear) struct leased_link leased = { 0 };
+
+	leased_link_make(nic, link, lease, &leased);
+	*ret_addresses = TAKE(leased.described);
+	*ret_routes = json_incref(leased.config.entries[IP_ROUTES]);
+}
+
 /* Where entry stands in the list, or -1. */
 static int position_in(const json_t *list, const json_t *entry)
 {

@@ -29,6 +29,10 @@ int pod_lease_find_link(const struct claimed_nic *nic, const struct netns *pod, 
 int pod_lease_read_slaac(const struct claimed_nic *nic, const struct link *link, struct lease *lease,
 			 struct error *err);
 
+/* The addresses, as texts, and the routes that the link is to have with a lease. The caller owns both. */
+void pod_lease_preview(const struct claimed_nic *nic, const struct link *link, const struct lease *lease,
+		       json_t **ret_addresses, json_t **ret_routes);
+
 /* Saves lease, with a note of how it differs from the one that was saved before. */
 int pod_lease_note(const struct claimed_nic *nic, const struct link *link, const struct lease *before,
 		   struct lease *lease, struct error *err);

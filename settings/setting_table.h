@@ -88,6 +88,8 @@
 	ROW(vlans, "vlans", JSON, &vlan_links, \
 	    WITH_ALLOW("vlans", ALLOW_VLAN_LINKS, .items_follow = "interface"), \
 	    READ_IN("nic/attach_upper.c"), ENDS_WITH_POD) \
+	ROW(verify, "verify", FLAG, &schema_boolean, \
+	    ANYONE, READ_IN("nic/attach_verify.c"), ENDS_WITH_POD) \
 	ROW(pkey, "pkey", NUMBER, &partition_key, \
 	    WITH_ALLOW("pkeys", ALLOW_PKEYS), READ_IN("nic/pod_link.c"), UNDO_BY_MODE)
 

@@ -95,11 +95,6 @@ void nic_settings_make_passive(struct nic_settings *settings)
 	nic_settings_set_attach(settings, ATTACH_NONE);
 }
 
-bool nic_settings_have_interface(const struct nic_settings *settings)
-{
-	return json_object_size(json_at(settings->json, "interface")) > 0;
-}
-
 const json_t *nic_settings_for_pf(const struct nic_settings *settings)
 {
 	const json_t *vf = json_at(settings->json, "vf");

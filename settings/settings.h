@@ -71,9 +71,6 @@ void nic_settings_set_vf_address(struct nic_settings *settings, const char *key,
 /* Drops all that would change a device, for admin access. */
 void nic_settings_make_passive(struct nic_settings *settings);
 
-/* Whether any of INTERFACE_SETTINGS is given. */
-bool nic_settings_have_interface(const struct nic_settings *settings);
-
 /* Those of VF_SETTINGS that are given, for netlink/vf_settings.h. Borrowed; NULL if there are none. */
 const json_t *nic_settings_for_pf(const struct nic_settings *settings);
 

@@ -71,7 +71,7 @@ static enum attach default_attach(const struct record_device *device)
 	bool whole_infiniband = facts->type == SYSFS_PF && facts->link_type == SYSFS_LINK_INFINIBAND;
 
 	/* Settings for an interface say that one is wanted; without a netdev that then fails in words. */
-	if (nic_settings_have_interface(&device->settings))
+	if (nic_config_wants_link(device->settings.json))
 		return ATTACH_POD;
 	if (device->share_claims)
 		return text_equal(device->share_mode, "none") ? ATTACH_NONE : ATTACH_POD;

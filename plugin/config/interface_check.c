@@ -29,6 +29,11 @@ bool interface_has_pool(const json_t *interface)
 	return setting_count(json_at(interface, "pool"));
 }
 
+bool interface_value_cancels(const json_t *value)
+{
+	return json_is_false(value) || (json_is_array(value) && !json_array_size(value));
+}
+
 bool interface_suits_attach(const char *key, const char *attach)
 {
 	return !attach || text_equal(attach, "pod") ||

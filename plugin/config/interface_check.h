@@ -16,5 +16,8 @@ bool interface_chooses_addresses(const json_t *interface);
 /* Whether it or one of its VLANs names a pool. */
 bool interface_has_pool(const json_t *interface);
 
+/* Whether it is false or an empty list, with which one layer cancels what an earlier one set. */
+bool interface_value_cancels(const json_t *value);
+
 /* Whether the setting has an effect in that attach mode, which is NULL if it is still open. */
 bool interface_suits_attach(const char *key, const char *attach);

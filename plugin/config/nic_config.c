@@ -91,15 +91,27 @@ static int merge_claim(const struct nic_config_sources *sources, struct merged *
 	}
 	merged->pool_for_vfio |= json_at(asked, "interface.pool") != NULL;
 	merged->claim_by_ordinal = json_true_at(asked, "interface.byOrdinal");
+	if (json_true_at(asked, "interface.verify") && !json_at(config, "attach"))
+		json_set_text(config, "attach", "pod"); /* A claim that asks for it must not go without. */
 	return nic_schema_check_attach(&at, asked, json_text_at(config, "attach"), err);
 }
 
 /* A link keeps these two flags when it moves, so false asks for something. */
 static bool asks_nothing(const char *key, const json_t *value)
 {
-	if (json_is_false(value))
-		return !text_equal(key, "promiscuous") && !text_equal(key, "allMulticast");
-	return json_is_array(value) && !json_array_size(value);
+	return interface_value_cancels(value) && !text_equal(key, "promiscuous") &&
+	       !text_equal(key, "allMulticast");
+}
+
+bool nic_config_wants_link(const json_t *config)
+{
+	const char *key;
+	json_t *value;
+
+	json_object_foreach(json_at(config, "interface"), key, value)
+		if (!asks_nothing(key, value) && !text_equal(key, "verify"))
+			return true;
+	return false;
 }
 
 /* Removes what only served to cancel an earlier layer. */

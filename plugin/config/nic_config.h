@@ -25,3 +25,7 @@ struct nic_config_sources {
  * set, and checks the whole. Errors give the field's path and the accepted values. The caller owns *ret,
  * which shares nothing with the sources. */
 int nic_config_resolve(const struct nic_config_sources *sources, json_t **ret, struct error *err);
+
+/* Whether its interface settings make pod the default of attach. All do but verify, which an administrator
+ * sets for whichever devices give their pods a link. */
+bool nic_config_wants_link(const json_t *config);

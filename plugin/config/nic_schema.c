@@ -359,9 +359,7 @@ int nic_schema_check_attach(const struct config_node *at, const json_t *config, 
 	if (!attach || text_equal(attach, "pod"))
 		return 0;
 	json_object_foreach(json_at(config, "interface"), key, value) {
-		bool asks_nothing = json_is_false(value) || (json_is_array(value) && !json_array_size(value));
-
-		if (!asks_nothing && !interface_suits_attach(key, attach))
+		if (!interface_value_cancels(value) && !interface_suits_attach(key, attach))
 			return member_fail(&interface, key, err,
 					   "has no effect with attach: %s; remove it, or use attach: pod",
 					   attach);

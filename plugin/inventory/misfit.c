@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "plugin/config/nic_config.h"
 #include "plugin/inventory/policy.h"
 
 #define SHARING "cannot be shared"
@@ -12,13 +13,10 @@
 /* As prepare would settle it, or NULL where that depends on the device. */
 static const char *attach_of(const struct group *group)
 {
-	const char *attach = json_text_at(group->defaults, "attach"), *key;
-	json_t *value;
+	const char *attach = json_text_at(group->defaults, "attach");
 
-	json_object_foreach(attach ? NULL : json_at(group->defaults, "interface"), key, value) {
-		if (!json_is_false(value) && !(json_is_array(value) && !json_array_size(value)))
-			attach = "pod";
-	}
+	if (!attach && nic_config_wants_link(group->defaults))
+		return "pod";
 	if (attach || !group->share_claims)
 		return attach;
 	return text_equal(group->share_mode, "none") ? "none" : "pod";

@@ -39,7 +39,8 @@ class Gateway(NewNetns):
 
     def __init__(self, switch: Netns, address: str = SERVER, address6: str = SERVER6) -> None:
         super().__init__()
-        self.address, port = address, f"gateway{next(_ports)}"
+        port = f"gateway{next(_ports)}"
+        self.address, self.port = address, port
         self.run("sh", "-c", "echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad")
         self.run("sh", "-c", "echo 1 >/proc/sys/net/ipv6/conf/all/forwarding")
         self.ip(

@@ -183,7 +183,7 @@ static int newest_first(const void *a, const void *b)
 }
 
 struct layout layout_make(const struct slice_form *form, const struct offer *offers, size_t offer_count,
-			  const struct slice *current, size_t current_count)
+			  const struct slice *current, size_t current_count, bool has_report)
 {
 	AUTO_FREE const struct slice **sorted =
 		xcalloc(current_count + 1, sizeof(*sorted)); /* ends in NULL */
@@ -209,6 +209,8 @@ struct layout layout_make(const struct slice_form *form, const struct offer *off
 		add_counter_slices(&planner, sorted);
 	else
 		add_counters_beside_devices(&planner);
+	if (has_report && !layout->count)
+		add_slice(&planner, sorted[0]);
 
 	for (size_t i = 0; i < layout->count; i++) {
 		if (layout->slices[i].current)

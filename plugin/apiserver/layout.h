@@ -21,6 +21,7 @@ struct layout {
 	int64_t generation;
 };
 
-/* Borrows from offers and current. The caller frees the result's slices. */
+/* Borrows from offers and current. The caller frees the result's slices. With no offers there are none,
+ * unless the node needs one for its report. */
 struct layout layout_make(const struct slice_form *form, const struct offer *offers, size_t offer_count,
-			  const struct slice *current, size_t current_count);
+			  const struct slice *current, size_t current_count, bool has_report);

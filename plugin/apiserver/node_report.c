@@ -144,7 +144,8 @@ char *node_report_write(const struct device_list *list, const struct offer *offe
 				      json_pack("{ss si si}", "group", each->group, "found", each->found,
 						"expected", each->expected));
 	}
-	if (pools)
+	/* The pools alone are no reason for a node with no NICs to have a slice. */
+	if (pools && (offer_count || json_object_size(report)))
 		json_object_set(report, "pools", pools);
 	return json_object_size(report) ? json_dumps(report, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
 }

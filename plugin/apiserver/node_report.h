@@ -1,6 +1,6 @@
 /* What a node knows and its slices' devices cannot say, as an annotation of its first slice. It travels in
- * the write that withdraws or taints a device, takes no further right, and is absent while there is nothing to
- * tell. docs/status.md has the format. */
+ * the write that withdraws or taints a device, takes no further right, and is absent while there is nothing
+ * to tell. A node with no device left keeps an empty slice for it. docs/status.md has the format. */
 #pragma once
 
 #include "plugin/config/node_config.h"

@@ -278,8 +278,9 @@ static int publish(struct slice_pool *pool, const struct device_list *devices, j
 	pool->form.taint_times = taint_times;
 	pool->offered = offers_make(devices, features, &offers);
 
-	struct layout layout = layout_make(&pool->form, offers, pool->offered, pool->slices, pool->count);
 	AUTO_FREE char *report = node_report_write(devices, offers, pool->offered, address_pools);
+	struct layout layout =
+		layout_make(&pool->form, offers, pool->offered, pool->slices, pool->count, report);
 	int rc = write_layout(pool, &layout, node_uid, report, err);
 
 	free(layout.slices);

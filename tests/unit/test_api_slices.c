@@ -85,7 +85,8 @@ static int publish_some(struct cluster *cluster, const struct device_list *list,
 					     bits & SLICE_COUNTERS };
 	AUTO_FREE struct offer *offers = NULL;
 	size_t count = offers_make(list, features, &offers);
-	struct layout layout = layout_make(&cluster->form, offers, count, cluster->slices, cluster->count);
+	struct layout layout =
+		layout_make(&cluster->form, offers, count, cluster->slices, cluster->count, false);
 	bool kept[MOST] = { false };
 	int writes = 0;
 

@@ -50,7 +50,7 @@ static const struct sysfs_rdma *rdma_with(const struct sysfs_device *device, int
 }
 
 /* The only link of a function may have any port's number. */
-static const struct sysfs_netdev *netdev_of(const struct sysfs_device *device, int port)
+const struct sysfs_netdev *gauge_netdev(const struct sysfs_device *device, int port)
 {
 	bool only = port == 0 && device->netdev_count == 1 && !rdma_with(device, 1);
 
@@ -61,7 +61,7 @@ int gauge_port_count(const struct sysfs_device *device)
 {
 	int count = 1;
 
-	while (rdma_with(device, count) || (device->netdev_count > 1 && netdev_of(device, count)))
+	while (rdma_with(device, count) || (device->netdev_count > 1 && gauge_netdev(device, count)))
 		count++;
 	return count;
 }
@@ -71,7 +71,7 @@ static struct sysfs_dir open_port(struct sysfs_reader *reader, const char *root,
 				  const struct sysfs_device *device, int port, bool of_rdma)
 {
 	const struct sysfs_rdma *rdma = rdma_with(device, port);
-	const struct sysfs_netdev *netdev = netdev_of(device, port);
+	const struct sysfs_netdev *netdev = gauge_netdev(device, port);
 
 	if (of_rdma && rdma)
 		return reader_start(reader, "%s/%s/infiniband/%s/ports/%d", root,
@@ -94,15 +94,6 @@ int64_t gauge_counter(const char *root, const struct sysfs_device *device, int p
 	if (reader.rc < 0)
 		return COUNTER_UNREAD;
 	return text && text_to_int(text, 10, 0, LLONG_MAX, &value) == 0 ? value : COUNTER_ABSENT;
-}
-
-const char *gauge_counter_owner(const struct sysfs_device *device, int port,
-				const struct port_counter *counter)
-{
-	const struct sysfs_rdma *rdma = rdma_with(device, port);
-	const struct sysfs_netdev *netdev = netdev_of(device, port);
-
-	return counter->of_rdma ? (rdma ? rdma->name : NULL) : (netdev ? netdev->name : NULL);
 }
 
 /* Of "2.5 Gb/sec (1X SDR)" and "16.0 GT/s PCIe"; 0 for "Unknown". */
@@ -128,7 +119,7 @@ int gauge_link_speed(const char *root, const char *name, int last)
 int gauge_port_speed(const char *root, const struct sysfs_device *device, int port, int last)
 {
 	const struct sysfs_rdma *rdma = rdma_with(device, port);
-	const struct sysfs_netdev *netdev = netdev_of(device, port);
+	const struct sysfs_netdev *netdev = gauge_netdev(device, port);
 	bool infiniband = rdma && rdma->ports[port].link_type == SYSFS_LINK_INFINIBAND;
 
 	if (netdev && !infiniband)

@@ -26,12 +26,9 @@ extern const struct port_counter port_counters[];
 #define COUNTER_UNREAD (-2) /* It is there, but could not be read. */
 
 int gauge_port_count(const struct sysfs_device *device);
+const struct sysfs_netdev *gauge_netdev(const struct sysfs_device *device, int port); /* or NULL */
 int64_t gauge_counter(const char *root, const struct sysfs_device *device, int port,
 		      const struct port_counter *counter);
-
-/* The name of the netdev or RDMA device that has such a counter, or NULL. */
-const char *gauge_counter_owner(const struct sysfs_device *device, int port,
-				const struct port_counter *counter);
 
 /* In Mb/s, or -1: of the port, and of any link of the host. */
 int gauge_port_speed(const char *root, const struct sysfs_device *device, int port, int last);

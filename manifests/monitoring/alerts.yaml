@@ -25,7 +25,56 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} NICs on {{ $labels.instance }} are unhealthy; see `nicdra list`."
+          summary: "{{ $value }} NICs on {{ $labels.instance }} are unhealthy; see `nicdra status`."
+      - alert: NicdraDevicesMissing
+        expr: nicdra_group_devices_missing > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Group {{ $labels.group }} on {{ $labels.instance }} lacks {{ $value }} of its NICs.
+      - alert: NicdraPortErrors
+        expr: 60 * sum without (counter) (rate(nicdra_port_errors_total[5m])) > 10
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.device }} on {{ $labels.instance }} keeps counting errors; check its cable."
+      - alert: NicdraPortCounterStuck
+        expr: >-
+          nicdra_port_errors_total{counter=~"symbol_error|port_rcv_errors"} == 65535
+          or nicdra_port_errors_total{counter="link_error_recovery"} == 255
+          or nicdra_port_errors_total{counter=~"local_link_integrity_errors|excessive_buffer_overrun_errors"} == 15
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.counter }} of {{ $labels.device }} on {{ $labels.instance }} is full; clear it."
+      - alert: NicdraPortFlapping
+        expr: max without (counter) (increase(nicdra_port_link_losses_total[15m])) > 3.5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.device }} on {{ $labels.instance }} keeps losing its link."
+      # A busy fabric marks packets and waits by design, so this counts only the packets that were lost.
+      - alert: NicdraPortCongested
+        expr: >-
+          sum without (counter)
+          (rate(nicdra_port_congestion_total{counter=~"port_xmit_discards|rx_missed_errors|out_of_buffer"}[5m])) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.device }} on {{ $labels.instance }} keeps dropping packets for want of room."
+      - alert: NicdraPoolNearlyFull
+        expr: >-
+          sum by (pool) (nicdra_pool_addresses_used{scope="cluster"})
+          / max by (pool) (nicdra_pool_addresses{scope="cluster"}) > 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The address pool {{ $labels.pool }} is {{ $value | humanizePercentage }} full.
+      - alert: NicdraNodeLacksPiece
+        expr: nicdra_pool_piece_held == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has no piece of the pool {{ $labels.pool }}; the log says why."
       - alert: NicdraRecordUnreadable
         expr: nicdra_claims{state="unreadable"} > 0
         for: 5m

@@ -327,6 +327,17 @@ static int settled_piece(struct pieces *pieces, const struct address_pool *pool,
 	return outcome->rc;
 }
 
+int pieces_last_known(struct pieces *pieces, const struct address_pool *pool, struct address_pool *ret)
+{
+	struct error ignored;
+	struct ip piece;
+	int rc = settled_piece(pieces, pool, NULL, &piece, &ignored);
+
+	if (rc == 0)
+		*ret = address_pool_piece(pool, &piece);
+	return rc;
+}
+
 int pieces_pool_here(struct pieces *pieces, const struct address_pool *pool, msec_t deadline,
 		     struct address_pool *ret, struct error *err)
 {

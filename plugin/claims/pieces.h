@@ -19,6 +19,10 @@ void pieces_notice_config(struct pieces *pieces, struct node_config *config);
 int pieces_pool_here(struct pieces *pieces, const struct address_pool *pool, msec_t deadline,
 		     struct address_pool *ret, struct error *err);
 
+/* The same for a perNode pool, as the last round left it, without asking or waiting. -EAGAIN: no round has
+ * dealt with this config's pool. */
+int pieces_last_known(struct pieces *pieces, const struct address_pool *pool, struct address_pool *ret);
+
 /* Call this once the record's addresses are reserved. It fails unless the node still has the pieces that they
  * lie in. A node that takes a piece looks for reserved addresses afterwards, so one of the two sees the
  * other. */

@@ -7,6 +7,8 @@
 #include "cdi/spec.h"
 #include "nic/counters.h"
 #include "nic/nic.h"
+#include "plugin/claims/pool_use.h"
+#include "plugin/inventory/port_metrics.h"
 #include "plugin/kubelet/pod_resources.h"
 
 #define KUBELET_WAIT 2000
@@ -22,6 +24,24 @@ static const struct metric config_ok = {
 static const struct metric devices = { "nicdra_devices", "gauge", "Devices by state.", { "state" } };
 static const struct metric claims = {
 	"nicdra_claims", "gauge", "Claims with a record, by state.", { "state" }
+};
+static const struct metric missing = { "nicdra_group_devices_missing",
+				       "gauge",
+				       "How many devices a group lacks of its expect.devices.",
+				       { "group" } };
+static const struct metric pool_size = { "nicdra_pool_addresses",
+					 "gauge",
+					 "The addresses of a pool, or of this node's piece of it.",
+					 { "pool", "scope" } };
+static const struct metric pool_used = { "nicdra_pool_addresses_used",
+					 "gauge",
+					 "A pool's addresses that this node's claims have.",
+					 { "pool", "scope" } };
+static const struct metric pool_pieces = {
+	"nicdra_pool_pieces", "gauge", "The pieces that a perNode pool is cut into.", { "pool" }
+};
+static const struct metric pool_piece_held = {
+	"nicdra_pool_piece_held", "gauge", "Whether this node has a piece of a perNode pool.", { "pool" }
 };
 static const struct metric healthy = {
 	"nicdra_device_healthy", "gauge", "Whether a claimed device is healthy.", { USER_LABELS }
@@ -96,6 +116,46 @@ static void print_devices(FILE *out, const struct device_list *list)
 	print_states(out, &devices, counts);
 }
 
+static void print_missing(FILE *out, const struct node_config *config, const struct device_list *list)
+{
+	const struct group *group;
+
+	metrics_print_heading(out, &missing);
+	for (size_t i = 0; list && (group = node_config_group_at(config, i)); i++) {
+		int count = 0;
+
+		for (size_t s = 0; s < list->shortfall_count; s++) {
+			if (text_equal(list->shortfalls[s].group, group->name))
+				count = list->shortfalls[s].expected - list->shortfalls[s].found;
+		}
+		if (group->expect.devices)
+			metrics_print_sample(out, &missing, LABELS(group->name), count);
+	}
+}
+
+static void print_pools(FILE *out, const struct pool_uses *uses)
+{
+	const struct metric *families[] = { &pool_size, &pool_used, &pool_pieces, &pool_piece_held };
+
+	for (size_t f = 0; f < ARRAY_SIZE(families); f++) {
+		bool of_pieces = families[f] == &pool_pieces || families[f] == &pool_piece_held;
+
+		metrics_print_heading(out, families[f]);
+		for (size_t i = 0; i < uses->count; i++) {
+			const struct pool_use *use = &uses->items[i];
+			bool per_node = use->pool->piece_prefix;
+			const uint64_t values[] = { use->size, string_set_count(&use->addresses),
+						    per_node ? address_pool_piece_count(use->pool) : 0,
+						    use->has_piece };
+
+			if (of_pieces ? per_node : use->size > 0)
+				metrics_print_sample(out, families[f],
+						     LABELS(use->pool->name, per_node ? "node" : "cluster"),
+						     (double)values[f]);
+		}
+	}
+}
+
 /* Adds a row for each device to rows, and returns the claim's state. */
 static const char *add_rows(const struct record *record, const json_t *users, const struct device_list *list,
 			    json_t *rows)
@@ -124,8 +184,11 @@ static const char *add_rows(const struct record *record, const json_t *users, co
 }
 
 /* A family's samples must stand together, so the claims are first gathered as rows. */
-static json_t *gather(FILE *out, const struct daemon_options *options, const struct device_list *list)
+static json_t *gather(FILE *out, const struct daemon *daemon, const struct node_config *config,
+		      const struct device_list *list)
 {
+	const struct daemon_options *options = daemon->options;
+	AUTO(pool_uses_clear) struct pool_uses pools = pool_uses_new(daemon->claims, config);
 	json_auto_t *counts = json_pack("{si si si}", "prepared", 0, "attached", 0, "unreadable", 0);
 	AUTO(drop_names) char **uids = NULL;
 	json_auto_t *users = NULL;
@@ -145,8 +208,11 @@ static json_t *gather(FILE *out, const struct daemon_options *options, const str
 
 		if (rc != -ENOENT)
 			tally(counts, rc < 0 ? "unreadable" : add_rows(record, users, list, rows));
+		if (rc == 0)
+			pool_uses_add(&pools, config, record);
 	}
 	print_states(out, &claims, counts);
+	print_pools(out, &pools);
 	return rows;
 }
 
@@ -188,15 +254,18 @@ static void print_rdma(FILE *out, const json_t *row)
 
 void scrape_print(FILE *out, const struct daemon *daemon)
 {
-	AUTO(drop_device_list) struct device_list *list = inventory_list(daemon->inventory, NULL);
+	AUTO(drop_node_config) struct node_config *config = NULL;
+	AUTO(drop_device_list) struct device_list *list = inventory_list(daemon->inventory, &config);
 
 	print_one(out, &build_info, NICDRA_VERSION, 1);
 	print_one(out, &ready, NULL, !daemon_why_unready(daemon));
 	print_one(out, &config_ok, NULL, !daemon->config_refused);
 	metrics_print_kept(out);
 	print_devices(out, list);
+	print_missing(out, config, list);
+	port_metrics_print(out, daemon->options->sysfs_root, list);
 
-	json_auto_t *rows = gather(out, daemon->options, list);
+	json_auto_t *rows = gather(out, daemon, config, list);
 
 	print_family(out, &healthy, rows, "healthy");
 	for (size_t i = 0; i < ARRAY_SIZE(link_families); i++)

@@ -11,6 +11,7 @@ import yaml
 from lab import manifests, tools
 from lab.claims import Request
 from lab.pods import container
+from lab.pools import pools
 from lab.tree import write
 from lab.util import PATIENCE, ROOT, Service, free_ports, run, scratch, wait_for
 
@@ -55,6 +56,19 @@ def query(address):
 def test_prometheus_sees_what_a_pods_nic_is_doing(daemon, address, query, claims, pods, hardware):
     vf = hardware.vfs[0]
     write(vf.path / f"infiniband/{vf.rdma}/ports/1/counters", {"port_xmit_data": 1234})
+    pf = vf.pf
+    counters = {"symbol_error": 7, "port_xmit_wait": 8, "link_downed": 9, "port_rcv_errors": "N/A"}
+    write(pf.path / f"infiniband/{pf.rdma}/ports/1/counters", counters)
+    write(pf.path / f"infiniband/{pf.rdma}/ports/1/hw_counters", {"np_cnp_sent": 10})
+    write(pf.path / f"net/{pf.ifname}/statistics", {"rx_errors": 11})
+    groups = [
+        {"name": "rail0", "select": {"pfNames": [pf.ifname]}, "expect": {"devices": 2}},
+        {"name": "gone", "select": {"pfNames": ["gone0"]}, "expect": {"devices": 3}},
+    ]
+    per_node = {"subnet": "198.51.100.0/24", "perNode": {"prefix": 29, "gatewayIndex": 1}}
+    elsewhere = per_node | {"subnet": "203.0.113.0/24", "nodeSelector": {"rack": "z"}}
+    all_pools = pools(shared={"subnet": "192.0.2.0/24"}, cut=per_node, elsewhere=elsewhere)
+    daemon.configure({"groups": groups, **all_pools})
     daemon.start()
     config = {"interface": {"name": "net1", "addresses": ["192.0.2.1/24"]}}
     claim = claims.create(Request(select={"pciAddress": vf.address}), config=config)
@@ -81,6 +95,20 @@ def test_prometheus_sees_what_a_pods_nic_is_doing(daemon, address, query, claims
     assert states == {"free": 7, "claimed": 1, "withheld": 4}
     assert query('nicdra_call_duration_seconds_count{call="prepare"}')[0][1] >= 1
     assert query('nicdra_api_requests_total{method="POST",code="201"}')
+
+    def by(label, metric):
+        return {labels[label]: value for labels, value in query(metric)}
+
+    port = f'{{device="{pf.name}",port="1",ifname="{pf.ifname}",group="rail0"}}'
+    assert by("counter", "nicdra_port_errors_total" + port) == {"symbol_error": 7, "rx_errors": 11}
+    congestion = by("counter", "nicdra_port_congestion_total" + port)
+    assert congestion == {"port_xmit_wait": 8, "np_cnp_sent": 10}
+    assert by("device", "nicdra_port_link_losses_total") == {pf.name: 9}
+    assert by("group", "nicdra_group_devices_missing") == {"rail0": 0, "gone": 3}
+    wait_for(lambda: by("pool", "nicdra_pool_piece_held") == {"cut": 1}, "the node's piece")
+    assert by("pool", "nicdra_pool_pieces") == {"cut": 32}
+    assert by("scope", "nicdra_pool_addresses") == {"cluster": 254, "node": 5}
+    assert by("pool", "nicdra_pool_addresses_used") == {"shared": 1, "cut": 0}
 
     text = get(address, "/metrics").text
     run(tools.prometheus("promtool"), "check", "metrics", input=text)

@@ -4,27 +4,35 @@ nodeConfig:
   groups:
     - name: rail0
       select: {ifNames: [ens1f0]}
+      expect: &rail {devices: 1, minSpeedMbps: 100000, fullPcieWidth: true, maxErrorsPerMinute: 10}
       defaults: {interface: {name: rail0, pool: rail0, mtu: 9000}}
     - name: rail1
       select: {ifNames: [ens2f0]}
+      expect: *rail
       defaults: {interface: {name: rail1, pool: rail1, mtu: 9000}}
     - name: rail2
       select: {ifNames: [ens3f0]}
+      expect: *rail
       defaults: {interface: {name: rail2, pool: rail2, mtu: 9000}}
     - name: rail3
       select: {ifNames: [ens4f0]}
+      expect: *rail
       defaults: {interface: {name: rail3, pool: rail3, mtu: 9000}}
     - name: rail4
       select: {ifNames: [ens5f0]}
+      expect: *rail
       defaults: {interface: {name: rail4, pool: rail4, mtu: 9000}}
     - name: rail5
       select: {ifNames: [ens6f0]}
+      expect: *rail
       defaults: {interface: {name: rail5, pool: rail5, mtu: 9000}}
     - name: rail6
       select: {ifNames: [ens7f0]}
+      expect: *rail
       defaults: {interface: {name: rail6, pool: rail6, mtu: 9000}}
     - name: rail7
       select: {ifNames: [ens8f0]}
+      expect: *rail
       defaults: {interface: {name: rail7, pool: rail7, mtu: 9000}}
   # Each node gets a /31 of each rail: the switch has the first address, and the pod the second.
   # A rail's own addresses are reached through that rail, and those of other rails through any.

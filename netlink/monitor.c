@@ -15,6 +15,7 @@
 #define QUEUE_BYTES (8 * 1024 * 1024) /* a limit, not an allocation: room for a thousand new VFs */
 #define DATAGRAM_BYTES 32768
 #define DATAGRAMS_PER_READ 20000 /* so that a flood cannot keep the caller from its other work */
+#define DATAGRAMS_PER_DRAIN 16
 #define GROUP(number) (1u << ((number)-1))
 
 struct monitor {
@@ -146,4 +147,22 @@ bool monitor_read(struct monitor *monitor, const struct monitor_handlers *handle
 	bool complete = drain(monitor->route, parse_route, handlers);
 
 	return drain(monitor->uevent, parse_uevent, handlers) && complete;
+}
+
+int monitor_links_open(struct error *err)
+{
+	AUTO_FD int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);
+	const struct sockaddr_nl address = { .nl_family = AF_NETLINK, .nl_groups = RTMGRP_LINK };
+	const int least = 0; /* One message is enough, and the kernel drops what has no room. */
+
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &least, sizeof(least)) < 0 ||
+	    bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0)
+		return error_sys(err, -errno, "subscribe to the kernel's news of links");
+	return TAKE_FD(fd);
+}
+
+void monitor_links_drain(int fd)
+{
+	for (int i = 0; i < DATAGRAMS_PER_DRAIN && (recv(fd, NULL, 0, 0) >= 0 || errno == ENOBUFS); i++)
+		;
 }

@@ -24,3 +24,8 @@ void monitor_close(struct monitor *monitor);
 /* Hands over what is waiting, without blocking. Returns false if events were lost, after which everything
  * must be read anew. */
 bool monitor_read(struct monitor *monitor, const struct monitor_handlers *handlers);
+
+/* Returns a descriptor that can be read once a link has changed in the calling thread's namespace, which it
+ * keeps alive. It is only a bell: the second throws away what it has heard. */
+int monitor_links_open(struct error *err);
+void monitor_links_drain(int fd);

@@ -17,6 +17,8 @@ static const struct {
 	[STATE_DEVICE_PLUGINS] = { .name = "device-plugins.json" },
 	[STATE_WAITING_ROUTES] = { .name = "waiting-routes.json" },
 	[STATE_PF_ORIGINALS] = { .name = "pf-originals.json" },
+	[STATE_TOLD_HEALTH] = { .name = "told-health.json" },
+	[STATE_UNSENT_EVENTS] = { .name = "unsent-events" },
 	[STATE_LOCKS] = { .name = "lock" },
 };
 
@@ -28,6 +30,13 @@ char *state_path(const char *state_dir, enum state_part part, const char *name)
 char *state_stamp_path(const char *state_dir, const char *uid)
 {
 	AUTO_FREE char *name = xasprintf("%s/container", uid);
+
+	return state_path(state_dir, STATE_RUN, name);
+}
+
+char *state_told_path(const char *state_dir, const char *uid)
+{
+	AUTO_FREE char *name = xasprintf("%s/told-health.json", uid);
 
 	return state_path(state_dir, STATE_RUN, name);
 }

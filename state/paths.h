@@ -18,14 +18,17 @@ enum state_part {
 	STATE_DEVICE_PLUGINS, /* a file: see plugin/daemon/device_plugins.h */
 	STATE_WAITING_ROUTES, /* a file: see nic/waiting_routes.h */
 	STATE_PF_ORIGINALS,   /* a file: see plugin/inventory/pf_originals.h */
+	STATE_TOLD_HEALTH,    /* a file: see plugin/claims/health_events.h */
+	STATE_UNSENT_EVENTS,  /* <name>: see plugin/apiserver/status.h */
 	STATE_LOCKS,          /* a file: see state/locks.h. It stays the last of these. */
 };
 
 /* The path of the part, or of name inside it unless that is NULL. The caller frees it. */
 char *state_path(const char *state_dir, enum state_part part, const char *name);
 
-/* In a claim's part of STATE_RUN: see cdi/hook/hook.c. */
+/* In a claim's part of STATE_RUN: see cdi/hook/hook.c, and plugin/claims/health_events.h. */
 char *state_stamp_path(const char *state_dir, const char *uid);
+char *state_told_path(const char *state_dir, const char *uid);
 
 /* Whether all the folders are there, and creating those that are not. */
 bool state_is_whole(const char *state_dir);

@@ -47,7 +47,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch]
-  # Tell a pod's owner why its NICs could not be attached, and count the repeats.
+  # Tell of a failed attach and of changes of health, on the pod and on the Node, and count the repeats.
   - apiGroups: [""]
     resources: [events]
     verbs: [get, create, patch]
@@ -295,9 +295,13 @@ spec:
         event.?source.?host.orValue("") == variables.node &&
         event.?reportingComponent.orValue("") == "nic.dra" &&
         event.?reportingInstance.orValue("") == variables.node &&
-        event.?involvedObject.?kind.orValue("") == "Pod" &&
-        event.?type.orValue("") == "Warning")
-      messageExpression: '"nicdra on " + variables.node + " may write only its own warnings about pods"'
+        (event.?involvedObject.?kind.orValue("") == "Pod" ||
+        event.?involvedObject.?kind.orValue("") == "Node" &&
+        event.involvedObject.?name.orValue("") == variables.node &&
+        event.involvedObject.?uid.orValue("") == variables.node &&
+        event.?reason.orValue("") in ["DeviceUnhealthy", "DeviceHealthy", "DevicesMissing", "AttachFailed"]) &&
+        event.?type.orValue("") == (event.?reason.orValue("") == "DeviceHealthy" ? "Normal" : "Warning"))
+      messageExpression: '"nicdra on " + variables.node + " may write only its own Events, about pods and its Node"'
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

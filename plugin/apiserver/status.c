@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <uthash.h>
 
@@ -22,6 +23,7 @@
 /* A refusal may last a moment, as from an API server that is starting, or until an administrator acts. */
 #define REFUSED_FIRST 200
 #define REFUSED_LIMIT 60000
+#define EVENT_SIZE_MAX (1 << 20)
 
 /* Of a claim's status, or else of an Event, whose name stands for the UID. */
 struct status_write {
@@ -37,6 +39,7 @@ struct status_write {
 struct status_writer {
 	struct api *api;
 	const char *driver, *node;
+	char *unsent;
 	pthread_t thread;
 
 	pthread_mutex_t mutex;
@@ -79,6 +82,40 @@ static void ensure_time(json_t *condition)
 {
 	if (!json_at(condition, "lastTransitionTime"))
 		json_object_set_new(condition, "lastTransitionTime", api_time_now());
+}
+
+static bool same_at(const json_t *a, const json_t *b, const char *key)
+{
+	return text_equal(json_text_at(a, key), json_text_at(b, key));
+}
+
+static void keep_entry_times(json_t *entry, const json_t *earlier)
+{
+	json_t *condition, *old;
+	size_t i, k;
+
+	json_array_foreach(json_at(entry, "conditions"), i, condition) {
+		json_array_foreach(json_at(earlier, "conditions"), k, old) {
+			if (same_at(condition, old, "type") && same_at(condition, old, "status"))
+				json_set_text(condition, "lastTransitionTime",
+					      json_text_at(old, "lastTransitionTime"));
+		}
+	}
+}
+
+/* A condition's time is that of the last change of its status, whatever else has changed since. */
+static void keep_times(json_t *devices, const json_t *earlier)
+{
+	json_t *entry, *old;
+	size_t i, k;
+
+	json_array_foreach(devices, i, entry) {
+		json_array_foreach(earlier, k, old) {
+			if (same_at(entry, old, "device") && same_at(entry, old, "shareID") &&
+			    same_at(entry, old, "pool") && same_at(entry, old, "driver"))
+				keep_entry_times(entry, old);
+		}
+	}
 }
 
 /* The server adds and omits empty values as it likes. */
@@ -159,8 +196,6 @@ static int apply(struct status_writer *writer, const struct claim_ref *claim, js
 	json_auto_t *invalid = NULL;
 	unsigned epoch = api_discovery(writer->api)->epoch;
 
-	for (size_t i = 0; i < json_array_size(devices); i++)
-		for_each_condition(json_array_get(devices, i), ensure_time);
 	request.method = "PATCH";
 	request.path = path;
 	request.object = claim->name;
@@ -220,7 +255,7 @@ static int write_status(struct status_writer *writer, const struct status_write 
 	const struct resource_version *version;
 
 	if (job->event)
-		return event_write(writer->api, &request, job->event, err);
+		return event_write(writer->api, &request, job->event, job->only_if_different, err);
 
 	int rc = api_resource_version(writer->api, &request, &version, err);
 	if (rc < 0)
@@ -237,6 +272,7 @@ static int write_status(struct status_writer *writer, const struct status_write 
 		if (json_array_size(devices) ? !is_allocated(current, devices)
 					     : !api_claim_is_on_node(current, writer->driver, writer->node))
 			return 0;
+		keep_times(devices, json_at(current, "status.devices"));
 	}
 	return apply(writer, &claim, devices, request, err);
 }
@@ -251,26 +287,33 @@ static void report(struct status_writer *writer, const struct status_write *job,
 		   const struct error *err)
 {
 	int *reported = job->event ? &writer->reported_event : &writer->reported;
+	const char *what = !job->event      ? "the status of claim"
+			   : job->namespace ? "an Event on pod"
+					    : "an Event on node";
 	bool harmless = is_harmless(rc);
 
 	if (rc < 0)
 		log_write(harmless || rc == *reported ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN,
-			  "cannot write %s %s/%s: %s", job->event ? "an Event on pod" : "the status of claim",
-			  job->namespace, job->name, err->text);
+			  "cannot write %s %s%s%s: %s", what, job->namespace ?: "", job->namespace ? "/" : "",
+			  job->name, err->text);
 	if (!harmless)
 		*reported = rc;
 }
 
-/* The first job that is due, or else NULL and the time at which one will be. */
+/* The first status that is due, else the first Event, else NULL and the time at which a job will be due. */
 static struct status_write *first_due(struct status_write *queue, msec_t *ret_wake)
 {
+	struct status_write *event = NULL;
+
 	*ret_wake = NEVER;
 	for (struct status_write *job = queue; job; job = job->hh.next) {
-		if (clock_until(job->due) == 0)
+		if (job->event)
+			event = event ?: job;
+		else if (clock_until(job->due) == 0)
 			return job;
 		*ret_wake = MIN(*ret_wake, job->due);
 	}
-	return NULL;
+	return event;
 }
 
 /* Returns NULL when it is time to stop. */
@@ -308,10 +351,14 @@ static void requeue(struct status_writer *writer, struct status_write *job)
 	struct status_write *newer;
 
 	HASH_FIND_STR(writer->queue, job->uid, newer);
-	if (newer)
-		status_write_free(job);
-	else
+	if (!newer) {
 		HASH_ADD_KEYPTR(hh, writer->queue, job->uid, strlen(job->uid), job);
+		return;
+	}
+	keep_times(newer->devices, job->devices);
+	if (newer->event)
+		event_count_in(newer->event, job->event);
+	status_write_free(job);
 }
 
 static void *run(void *argument)
@@ -343,49 +390,6 @@ static void *run(void *argument)
 	return NULL;
 }
 
-static void writer_free(struct status_writer *writer)
-{
-	struct status_write *job = writer->queue;
-
-	HASH_CLEAR(hh, writer->queue);
-	for (struct status_write *next; job; job = next) {
-		next = job->hh.next;
-		status_write_free(job);
-	}
-	free(writer);
-}
-
-int status_writer_start(struct api *api, const char *driver, const char *node, struct status_writer **ret,
-			struct error *err)
-{
-	struct status_writer *writer = xcalloc(1, sizeof(*writer));
-
-	writer->api = api;
-	writer->driver = driver;
-	writer->node = node;
-	pthread_mutex_init(&writer->mutex, NULL);
-	pthread_cond_init(&writer->changed, NULL);
-
-	int rc = thread_start("status", run, writer, &writer->thread, err);
-	if (rc < 0)
-		writer_free(writer);
-	else
-		*ret = writer;
-	return rc;
-}
-
-void status_writer_stop(struct status_writer *writer)
-{
-	if (!writer)
-		return;
-	pthread_mutex_lock(&writer->mutex);
-	writer->stopping = true;
-	pthread_cond_signal(&writer->changed);
-	pthread_mutex_unlock(&writer->mutex);
-	pthread_join(writer->thread, NULL);
-	writer_free(writer);
-}
-
 /* Takes over what the job holds, and replaces what is queued under its UID. */
 static void submit(struct status_writer *writer, const struct claim_ref *about, struct status_write content)
 {
@@ -400,6 +404,9 @@ static void submit(struct status_writer *writer, const struct claim_ref *about, 
 		job->uid = xstrdup(about->uid);
 		HASH_ADD_KEYPTR(hh, writer->queue, job->uid, strlen(job->uid), job);
 	}
+	keep_times(content.devices, job->devices);
+	if (content.event)
+		event_count_in(content.event, job->event);
 	json_decref(job->devices);
 	json_decref(job->event);
 	free(job->note);
@@ -419,6 +426,8 @@ void status_writer_submit(struct status_writer *writer, const struct claim_ref *
 	json_t *copy = json_deep_copy(devices);
 
 	json_decref(devices);
+	for (size_t i = 0; i < json_array_size(copy); i++)
+		for_each_condition(json_array_get(copy, i), ensure_time);
 	submit(writer, claim,
 	       (struct status_write){ .devices = copy, .only_if_different = only_if_different, .due = due });
 }
@@ -433,16 +442,51 @@ void status_writer_clear(struct status_writer *writer, const struct claim_ref *c
 				      .due = due });
 }
 
-void status_writer_warn(struct status_writer *writer, struct event_pod pod, const char *reason,
-			const char *message)
+/* Takes over the event and the path of its file. */
+static void submit_event(struct status_writer *writer, json_t *event, char *path, bool maybe_written)
 {
-	json_t *event =
-		event_warning((struct event_source){ writer->driver, writer->node }, pod, reason, message);
+	const struct claim_ref about = { json_text_at(event, "involvedObject.namespace"),
+					 json_text_at(event, "involvedObject.name") ?: "",
+					 json_text_at(event, "metadata.name") };
 
-	if (event)
-		submit(writer,
-		       &(struct claim_ref){ pod.namespace, pod.name, json_text_at(event, "metadata.name") },
-		       (struct status_write){ .event = event });
+	submit(writer, &about,
+	       (struct status_write){ .event = event, .note = path, .only_if_different = maybe_written });
+}
+
+static void submit_unsent(struct status_writer *writer)
+{
+	AUTO(drop_names) char **names = NULL;
+	struct error err;
+
+	if (dir_list(writer->unsent, &names, &err) < 0)
+		log_warn("%s", err.text);
+	for (char **name = names; name && *name; name++) {
+		AUTO_FREE char *path = xasprintf("%s/%s", writer->unsent, *name);
+		json_auto_t *event = NULL;
+
+		if (json_read_file(path, EVENT_SIZE_MAX, 0, &event, &err) == 0 &&
+		    text_equal(json_text_at(event, "metadata.name"), *name) && text_is_dns_subdomain(*name) &&
+		    text_is_dns_label(json_text_at(event, "metadata.namespace") ?: "") &&
+		    text_equal(json_text_at(event, "reportingComponent"), writer->driver))
+			submit_event(writer, TAKE(event), TAKE(path), true);
+		else
+			unlink(path);
+	}
+}
+
+void status_writer_tell(struct status_writer *writer, const struct event *event)
+{
+	json_t *json = event_to_json((struct event_source){ writer->driver, writer->node }, event);
+	struct error ignored; /* Without its file it is still sent, unless the daemon ends first. */
+
+	if (!json)
+		return;
+
+	char *path = xasprintf("%s/%s", writer->unsent, json_text_at(json, "metadata.name"));
+
+	if (mkdir(writer->unsent, 0700) == 0 || errno == EEXIST)
+		json_write_file(path, json, 0600, FILE_VOLATILE, &ignored);
+	submit_event(writer, json, path, false);
 }
 
 void status_writer_retry(struct status_writer *writer)
@@ -453,4 +497,50 @@ void status_writer_retry(struct status_writer *writer)
 			job->due = job->backoff = 0;
 	}
 	pthread_cond_signal(&writer->changed);
+}
+
+static void writer_free(struct status_writer *writer)
+{
+	struct status_write *job = writer->queue;
+
+	HASH_CLEAR(hh, writer->queue);
+	for (struct status_write *next; job; job = next) {
+		next = job->hh.next;
+		status_write_free(job);
+	}
+	free(writer->unsent);
+	free(writer);
+}
+
+int status_writer_start(struct api *api, const char *driver, const char *node, const char *unsent,
+			struct status_writer **ret, struct error *err)
+{
+	struct status_writer *writer = xcalloc(1, sizeof(*writer));
+
+	writer->api = api;
+	writer->driver = driver;
+	writer->node = node;
+	pthread_mutex_init(&writer->mutex, NULL);
+	pthread_cond_init(&writer->changed, NULL);
+	writer->unsent = xstrdup(unsent);
+	submit_unsent(writer);
+
+	int rc = thread_start("status", run, writer, &writer->thread, err);
+	if (rc < 0)
+		writer_free(writer);
+	else
+		*ret = writer;
+	return rc;
+}
+
+void status_writer_stop(struct status_writer *writer)
+{
+	if (!writer)
+		return;
+	pthread_mutex_lock(&writer->mutex);
+	writer->stopping = true;
+	pthread_cond_signal(&writer->changed);
+	pthread_mutex_unlock(&writer->mutex);
+	pthread_join(writer->thread, NULL);
+	writer_free(writer);
 }

@@ -99,6 +99,16 @@ void claims_hook_ran(struct claims *claims)
 	reports_notice_markers(claims->reports);
 }
 
+int claims_links_fd(const struct claims *claims)
+{
+	return reports_links_fd(claims->reports);
+}
+
+void claims_links_changed(struct claims *claims)
+{
+	reports_notice_links(claims->reports);
+}
+
 void claims_sweep_soon(struct claims *claims)
 {
 	background_task_request(claims->orphans, 0);

@@ -17,6 +17,10 @@ struct claims_options {
 	struct record_host host;
 	struct api *api;
 	struct inventory *inventory;
+
+	/* Called on another thread, with a borrowed object for inventory_set_pod_faults(). */
+	void *context;
+	void (*pod_faults_changed)(void *context, const json_t *faults);
 };
 
 /* Creates the state folders, and repairs what a crash or a power cut left in them. Call this first. */
@@ -37,6 +41,10 @@ int claims_unprepare(struct claims *claims, const struct claim_ref *claim, msec_
 
 /* The hook has left a status marker. */
 void claims_hook_ran(struct claims *claims);
+
+/* The descriptor can be read when links may have changed inside pods. Call the second then. */
+int claims_links_fd(const struct claims *claims);
+void claims_links_changed(struct claims *claims);
 
 /* Looks for orphans, unused addresses and outdated statuses now, rather than when they are next due. */
 void claims_sweep_soon(struct claims *claims);

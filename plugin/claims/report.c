@@ -14,13 +14,19 @@
 #include "nic/lease_upkeep.h"
 #include "plugin/apiserver/status.h"
 #include "plugin/claims/group_claims.h"
+#include "plugin/claims/health_events.h"
 #include "plugin/claims/lease_keeper.h"
+#include "plugin/claims/pod_health.h"
+#include "plugin/claims/pod_watch.h"
 #include "plugin/claims/pool_routes.h"
 #include "state/hook_news.h"
 
 #define ATTACH_FAILED "AttachFailed"
 #define ADDRESS_LOST "AddressLost"
-#define LOCK_WAIT 5000
+#define LOCK_POLL 20 /* Waiting for one claim's lock would hold up the news of all others. */
+/* Before a look at a pod whose links have changed. It bounds the work that a container can cause, and lets
+ * the inventory name a cause on the host first. */
+#define LINK_WAIT 150
 /* "Prepared" waits this long. The hook's news mostly replaces it by then, which saves the API server a write,
  * and the prepares of a burst do not compete with their own statuses. */
 #define HOOK_WAIT 1000
@@ -28,16 +34,21 @@
 #define RDMA_POLL 1000 /* No event need tell that a missing RDMA device is back. */
 
 struct reports {
+	const struct claims_options *options;
 	const char *state_dir;
 	struct status_writer *writer;
+	struct pod_watch *watch;
+	struct pod_health *health;
 	struct lease_keeper *leases;
 	struct background_task *task;
-	struct device_list *devices; /* the last that were noticed */
-	_Atomic msec_t all_due_at;   /* when to look at every claim */
+	_Atomic msec_t all_due_at; /* when to look at every claim */
 
 	pthread_mutex_t mutex;
-	struct string_set told; /* by UID; a value is the digest of what the writer was last given */
-	struct string_set due;  /* the UIDs to look at in the next run */
+	struct device_list *devices; /* the last that were noticed, or NULL */
+	struct string_set told;      /* by UID; a value is the digest of what the writer was last given */
+	struct string_set due;       /* the UIDs to look at in the next run */
+
+	json_t *pod_faults; /* the task's own: those that it has passed on last */
 };
 
 void report_to_log(const struct record *record, const char *event)
@@ -54,14 +65,11 @@ void report_to_log(const struct record *record, const char *event)
 	}
 }
 
-/* An entry with only its condition, to which the writer adds the time. */
-static json_t *new_entry(const struct record *record, const struct record_device *device, bool ready,
-			 const char *reason, const char *message)
+/* The writer adds the time. */
+static json_t *condition(const char *type, bool status, const char *reason, const char *message)
 {
-	return json_pack("{ss ss ss ss* s[{ss ss ss so}]}", "driver", record->host.driver, "pool",
-			 record->host.node, "device", device->offer, "shareID", device->share_id,
-			 "conditions", "type", "Ready", "status", ready ? "True" : "False", "reason", reason,
-			 "message", json_text(message));
+	return json_pack("{ss ss ss so}", "type", type, "status", status ? "True" : "False", "reason", reason,
+			 "message", json_text(message ?: ""));
 }
 
 /* Moves what the API has fields for out of the description. NULL if there is no link or address. */
@@ -89,33 +97,46 @@ static char *warning_of(const struct record *record, const struct record_device 
 	return warning;
 }
 
-/* failure is the cause of the last attach if that failed, and otherwise NULL. */
-static json_t *entry_of(const struct record *record, const struct record_device *device,
-			struct nic_description *description, const char *failure,
-			const struct lease_trouble *trouble)
+/* failure is the cause of the last attach if that failed, and otherwise NULL. lost is the verdict's. */
+static json_t *ready_of(const struct record *record, const struct record_device *device,
+			enum nic_readiness readiness, const char *failure,
+			const struct lease_trouble *trouble, const char *lost)
 {
-	static const char *const reasons[] = { [NIC_PREPARED] = "Prepared",
-					       [NIC_ATTACHED] = "Attached",
-					       [NIC_LACKS_RDMA] = "RdmaDeviceMissing" };
-
 	if (!record_is_of_this_boot(record))
-		return new_entry(record, device, false, "NodeRebooted",
+		return condition("Ready", false, "NodeRebooted",
 				 "waiting to be prepared again after the node's reboot");
+	if (failure)
+		return condition("Ready", false, ATTACH_FAILED, failure);
+	if (readiness == NIC_PREPARED)
+		return condition("Ready", false, "Prepared", "waiting for a container that names the claim");
+	if (lost)
+		return condition("Ready", false, "LinkLost", lost);
+	if (readiness == NIC_LACKS_RDMA)
+		return condition("Ready", false, "RdmaDeviceMissing", "its RDMA device is missing");
+	if (trouble->loss)
+		return condition("Ready", false, ADDRESS_LOST, trouble->loss);
 
-	enum nic_readiness readiness = description->readiness;
 	AUTO_FREE char *warning = warning_of(record, device);
 
 	if (trouble->warning)
 		text_append(&warning, "; ", "%s", trouble->warning);
+	return condition("Ready", true, "Attached", warning);
+}
 
-	bool is_lost = !failure && trouble->loss && readiness == NIC_ATTACHED;
-	const char *const messages[] = { [NIC_PREPARED] = "waiting for a container that names the claim",
-					 [NIC_ATTACHED] = warning ?: "",
-					 [NIC_LACKS_RDMA] = "its RDMA device is missing" };
-	json_t *entry = failure   ? new_entry(record, device, false, ATTACH_FAILED, failure)
-			: is_lost ? new_entry(record, device, false, ADDRESS_LOST, trouble->loss)
-				  : new_entry(record, device, readiness == NIC_ATTACHED, reasons[readiness],
-					      messages[readiness]);
+static json_t *entry_of(const struct record *record, const struct record_device *device,
+			struct nic_description *description, const char *failure,
+			const struct lease_trouble *trouble, const struct device_verdict *verdict)
+{
+	const char *unhealthy = verdict->unhealthy;
+	json_t *entry =
+		json_pack("{ss ss ss ss* s[oo]}", "driver", record->host.driver, "pool", record->host.node,
+			  "device", device->offer, "shareID", device->share_id, "conditions",
+			  ready_of(record, device, description->readiness, failure, trouble, verdict->lost),
+			  condition("Healthy", !unhealthy, unhealthy ? "Unhealthy" : "Healthy", unhealthy));
+
+	if (!record_is_of_this_boot(record))
+		return entry;
+
 	json_t *network = take_network_data(description);
 	json_t *data = nic_description_to_json(description);
 
@@ -144,8 +165,22 @@ static bool note_told(struct reports *reports, const char *uid, const json_t *en
 	return differs;
 }
 
+static bool was_told(struct reports *reports, const char *uid)
+{
+	WITH_MUTEX(&reports->mutex);
+	return string_set_has(&reports->told, uid);
+}
+
+static struct device_list *noticed_devices(struct reports *reports)
+{
+	WITH_MUTEX(&reports->mutex);
+	return reports->devices ? device_list_ref(reports->devices) : NULL;
+}
+
 static void forget(struct reports *reports, const char *uid)
 {
+	pod_health_forget(reports->health, uid);
+
 	WITH_MUTEX(&reports->mutex);
 	string_set_remove(&reports->told, uid);
 }
@@ -158,24 +193,27 @@ static void report(struct reports *reports, const struct record *record, json_t 
 		   enum report_cause cause)
 {
 	const struct claim_ref claim = record_claim(record);
+	bool is_first = cause == AFTER_PREPARE && !was_told(reports, record->uid);
 
 	if (note_told(reports, record->uid, entries) || cause != AFTER_ANYTHING)
-		status_writer_submit(reports->writer, &claim, entries, cause != AFTER_PREPARE,
+		status_writer_submit(reports->writer, &claim, entries, !is_first,
 				     cause == AFTER_PREPARE ? clock_now() + HOOK_WAIT : 0);
 	else
 		json_decref(entries);
 }
 
-static int describe_and_report(struct reports *reports, const struct record *record, enum report_cause cause,
-			       struct error *err)
+static int describe_and_report(struct reports *reports, const struct record *record,
+			       const struct device_list *devices, enum report_cause cause, struct error *err)
 {
-	json_auto_t *entries = json_array();
+	json_auto_t *entries = json_array(), *reasons = json_object();
 
 	for (size_t i = 0; i < record->device_count; i++) {
 		const struct record_device *device = &record->devices[i];
 		AUTO(nic_description_clear) struct nic_description description = { 0 };
 		AUTO_FREE char *failure = NULL;
 		AUTO(lease_trouble_clear) struct lease_trouble trouble = { 0 };
+		AUTO(device_verdict_clear)
+		struct device_verdict verdict = pod_health_verdict(reports->health, record, i, devices);
 		int rc = hook_news_get_failure(record, device, &failure, err);
 
 		rc = rc ?: lease_trouble_read(record, device, &trouble, err);
@@ -183,14 +221,54 @@ static int describe_and_report(struct reports *reports, const struct record *rec
 			rc = nic_describe_surely(record, device, &description, err);
 		if (rc < 0 && !failure) /* What failed the hook may fail this too, and must still be told. */
 			return rc;
-		json_array_append_new(entries, entry_of(record, device, &description, failure, &trouble));
+		json_array_append_new(entries,
+				      entry_of(record, device, &description, failure, &trouble, &verdict));
+		json_set_text(reasons, device->offer, verdict.unhealthy);
 		if (description.readiness == NIC_LACKS_RDMA) {
 			look_again(reports, record->uid);
 			background_task_request(reports->task, RDMA_POLL);
 		}
 	}
 	report(reports, record, TAKE(entries), cause);
-	return 0;
+	return record_is_of_this_boot(record) ? health_events_for_claim(reports->writer, record, reasons, err)
+					      : 0;
+}
+
+static int look_into_pod(struct reports *reports, const struct record *record,
+			 const struct device_list *devices, enum report_cause cause, struct error *err)
+{
+	msec_t again = NEVER;
+	int followed = pod_watch_follow(reports->watch, record, err);
+	int looked = pod_health_update(reports->health, record, devices, cause == AFTER_HOOK, &again, err);
+
+	if (again != NEVER) {
+		look_again(reports, record->uid);
+		background_task_request(reports->task, clock_until(again));
+	}
+	return looked ?: followed;
+}
+
+/* A pod that cannot be looked into holds up nothing else that there is to tell. Without the inventory's first
+ * list, an unhealthy device would be called healthy; every claim is looked at when that comes. */
+static int look_and_report(struct reports *reports, const struct record *record, enum report_cause cause,
+			   struct error *err)
+{
+	AUTO(drop_device_list) struct device_list *devices = noticed_devices(reports);
+	struct error later;
+
+	if (!devices)
+		return 0;
+
+	int rc = record_is_of_this_boot(record) ? look_into_pod(reports, record, devices, cause, err) : 0;
+	int reported = describe_and_report(reports, record, devices, cause, rc < 0 ? &later : err);
+
+	return rc ?: reported;
+}
+
+static void warn_pod(const struct reports *reports, struct event_pod pod, const char *reason,
+		     const char *message)
+{
+	status_writer_tell(reports->writer, &(struct event){ &pod, .reason = reason, .message = message });
 }
 
 static void warn_of_routes(const struct reports *reports, const struct record *record,
@@ -204,24 +282,28 @@ static void warn_of_routes(const struct reports *reports, const struct record *r
 	AUTO_FREE char *message = xasprintf("claim %s, device %s: %s", record->alias, device->offer, warning);
 	log_warn("%s", message);
 	for (const struct record_pod *pod = record->pods; pod < record->pods + record->pod_count; pod++)
-		status_writer_warn(reports->writer,
-				   (struct event_pod){ record->namespace, pod->name, pod->uid },
-				   "RouteWithoutGateway", message);
+		warn_pod(reports, (struct event_pod){ record->namespace, pod->name, pod->uid },
+			 "RouteWithoutGateway", message);
 }
 
 void report_claim(struct claims *claims, const struct record *record, struct claim_description *description)
 {
+	AUTO(drop_device_list) struct device_list *devices = noticed_devices(claims->reports);
 	json_t *entries = json_array();
 
+	pod_health_forget(claims->reports->health, record->uid);
 	for (size_t i = 0; i < record->device_count; i++) {
 		const struct record_device *device = &record->devices[i];
 		AUTO(lease_trouble_clear) struct lease_trouble trouble = { 0 };
+		AUTO(device_verdict_clear)
+		struct device_verdict verdict =
+			pod_health_verdict(claims->reports->health, record, i, devices);
 		struct error ignored;
 
 		if (lease_trouble_read(record, device, &trouble, &ignored) < 0)
 			look_again(claims->reports, record->uid);
-		json_array_append_new(entries,
-				      entry_of(record, device, &description->devices[i], NULL, &trouble));
+		json_array_append_new(entries, entry_of(record, device, &description->devices[i], NULL,
+							&trouble, &verdict));
 		warn_of_routes(claims->reports, record, device);
 	}
 	free(group_claims_note(record));
@@ -259,7 +341,14 @@ static int report_failed_start(struct reports *reports, const char *uid, const s
 
 	log_warn("a container did not start: %s", failure.cause);
 	if (!record || text_equal(pod.namespace, record->namespace))
-		status_writer_warn(reports->writer, pod, ATTACH_FAILED, failure.cause);
+		warn_pod(reports, pod, ATTACH_FAILED, failure.cause);
+
+	AUTO_FREE char *message = pod.namespace && pod.name
+					  ? xasprintf("pod %s/%s: %s", pod.namespace, pod.name, failure.cause)
+					  : xstrdup(failure.cause);
+
+	status_writer_tell(reports->writer,
+			   &(struct event){ .reason = ATTACH_FAILED, .message = text_sanitize(message) });
 	hook_news_mark(reports->state_dir, uid, &(struct failed_start){ 0 }); /* so that it counts once */
 	return 0;
 }
@@ -282,7 +371,14 @@ static int report_one(struct reports *reports, const char *uid, bool marked, str
 {
 	AUTO_FREE char *marker = state_path(reports->state_dir, STATE_STATUS_MARKERS, uid);
 	AUTO(drop_record) struct record *record = NULL;
-	AUTO_FD int lock = state_lock(reports->state_dir, LOCK_CLAIM, uid, clock_now() + LOCK_WAIT, err);
+	AUTO_FD int lock = state_lock(reports->state_dir, LOCK_CLAIM, uid, 0, err);
+
+	if (lock == -ETIMEDOUT) {
+		look_again(reports, uid);
+		background_task_request(reports->task, LOCK_POLL);
+		return 0;
+	}
+
 	int rc = lock < 0 ? lock : record_load(reports->state_dir, uid, &record, err);
 
 	/* No later read would go better, and record_watch.c reports the last two. */
@@ -295,7 +391,7 @@ static int report_one(struct reports *reports, const char *uid, bool marked, str
 	if (rc == 0 && marked)
 		rc = report_failed_start(reports, uid, record, err);
 	if (rc == 0 && record)
-		rc = describe_and_report(reports, record, marked ? AFTER_HOOK : AFTER_ANYTHING, err);
+		rc = look_and_report(reports, record, marked ? AFTER_HOOK : AFTER_ANYTHING, err);
 	if (rc == 0 && marked && record)
 		log_warnings(record);
 	if (rc == 0 && marked)
@@ -312,6 +408,27 @@ static struct string_set take_due(struct reports *reports, bool all)
 			string_set_add(&reports->due, told->text);
 	}
 	return string_set_take(&reports->due);
+}
+
+static void pass_on_pod_faults(struct reports *reports)
+{
+	json_auto_t *faults = pod_health_faults(reports->health);
+
+	if (json_equal(faults, reports->pod_faults))
+		return;
+	reports->options->pod_faults_changed(reports->options->context, faults);
+	json_decref(reports->pod_faults);
+	reports->pod_faults = TAKE(faults);
+}
+
+static int report_node(struct reports *reports, struct error *err)
+{
+	AUTO(drop_device_list) struct device_list *devices = noticed_devices(reports);
+	int rc = devices ? health_events_for_node(reports->writer, reports->state_dir, devices, err) : 0;
+
+	if (rc < 0)
+		reports->all_due_at = 0;
+	return rc;
 }
 
 static int report_news(void *context, struct error *err)
@@ -339,6 +456,7 @@ static int report_news(void *context, struct error *err)
 	struct error cause;
 	int failure;
 
+	rc = all ? report_node(reports, err) : 0;
 	for (char **uid = markers; *uid; uid++)
 		string_set_add(&uids, *uid)->value = *uid;
 	for (char **uid = records; uid && *uid; uid++)
@@ -350,6 +468,7 @@ static int report_news(void *context, struct error *err)
 			rc = error_set(err, failure, "update a claim's status: %s", cause.text);
 		}
 	}
+	pass_on_pod_faults(reports);
 	failure = all ? group_claims_clear_released(reports->state_dir, reports->writer, &cause) : 0;
 	if (failure < 0) {
 		reports->all_due_at = 0;
@@ -375,6 +494,18 @@ void reports_check_all(struct reports *reports)
 	status_writer_retry(reports->writer);
 }
 
+static bool same_shortfalls(const struct device_list *a, const struct device_list *b)
+{
+	for (size_t i = 0; a->shortfall_count == b->shortfall_count && i < a->shortfall_count; i++) {
+		const struct shortfall *one = &a->shortfalls[i], *other = &b->shortfalls[i];
+
+		if (!text_equal(one->group, other->group) || one->found != other->found ||
+		    one->expected != other->expected)
+			return false;
+	}
+	return a->shortfall_count == b->shortfall_count;
+}
+
 /* Each prepare and unprepare brings a new list, and must not cost a look at every claim. */
 static bool same_hardware(const struct device_list *a, const struct device_list *b)
 {
@@ -382,20 +513,43 @@ static bool same_hardware(const struct device_list *a, const struct device_list 
 		const struct device *one = a->devices[i], *other = b->devices[i];
 
 		if (one != other && !(device_facts_equal(&one->facts, &other->facts) &&
-				      text_equal(one->unhealthy, other->unhealthy)))
+				      text_equal(one->unhealthy, other->unhealthy) &&
+				      (!one->unhealthy || !one->withheld == !other->withheld)))
 			return false;
 	}
-	return a->count == b->count;
+	return a->count == b->count && same_shortfalls(a, b);
 }
 
 void reports_notice_devices(struct reports *reports, struct device_list *devices)
 {
 	if (!devices || devices == reports->devices)
 		return;
-	if (!reports->devices || !same_hardware(reports->devices, devices))
-		look_at_all(reports);
-	device_list_unref(reports->devices);
+
+	AUTO(drop_device_list) struct device_list *old = reports->devices;
+
+	pthread_mutex_lock(&reports->mutex);
 	reports->devices = device_list_ref(devices);
+	pthread_mutex_unlock(&reports->mutex);
+	if (!old || !same_hardware(old, devices))
+		look_at_all(reports);
+}
+
+int reports_links_fd(const struct reports *reports)
+{
+	return pod_watch_fd(reports->watch);
+}
+
+void reports_notice_links(struct reports *reports)
+{
+	pod_watch_run(reports->watch);
+}
+
+static void report_links(void *context, const char *uid)
+{
+	struct reports *reports = context;
+
+	look_again(reports, uid);
+	background_task_request(reports->task, LINK_WAIT);
 }
 
 static void report_lease(void *context, const char *uid)
@@ -408,21 +562,25 @@ static void report_lease(void *context, const char *uid)
 
 static void report_loss(void *context, struct event_pod pod, const char *message)
 {
-	status_writer_warn(((struct reports *)context)->writer, pod, ADDRESS_LOST, message);
+	warn_pod(context, pod, ADDRESS_LOST, message);
 }
 
 int reports_start(const struct claims_options *options, struct reports **ret, struct error *err)
 {
 	struct reports *reports = xcalloc(1, sizeof(*reports));
+	AUTO_FREE char *unsent = state_path(options->state_dir, STATE_UNSENT_EVENTS, NULL);
 
+	reports->options = options;
 	reports->state_dir = options->state_dir;
+	reports->health = pod_health_new();
 	reports->leases = lease_keeper_new(options->state_dir,
 					   (struct lease_listener){ reports, report_lease, report_loss });
 	pthread_mutex_init(&reports->mutex, NULL);
 
-	int rc = status_writer_start(options->api, options->host.driver, options->host.node, &reports->writer,
-				     err);
+	int rc = status_writer_start(options->api, options->host.driver, options->host.node, unsent,
+				     &reports->writer, err);
 
+	rc = rc ?: pod_watch_open(report_links, reports, &reports->watch, err);
 	rc = rc ?: background_task_start("reports", report_news, reports, SWEEP_PERIOD, &reports->task, err);
 	if (rc < 0)
 		reports_stop(reports);
@@ -439,6 +597,9 @@ void reports_stop(struct reports *reports)
 	background_task_stop(reports->task);
 	lease_keeper_free(reports->leases);
 	status_writer_stop(reports->writer);
+	pod_watch_close(reports->watch);
+	pod_health_free(reports->health);
+	json_decref(reports->pod_faults);
 	device_list_unref(reports->devices);
 	string_set_clear(&reports->told);
 	string_set_clear(&reports->due);

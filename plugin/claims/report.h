@@ -1,5 +1,5 @@
 /* Telling of a claim: in its status.devices and in Events, which never hold up or fail a pod, and in the log.
- */
+ * The Node's Events come from here too. */
 #pragma once
 
 #include "nic/describe.h"
@@ -14,6 +14,9 @@ void reports_stop(struct reports *reports); /* Accepts NULL. */
 void reports_notice_markers(struct reports *reports);
 /* The inventory's list, or NULL. For one thread. */
 void reports_notice_devices(struct reports *reports, struct device_list *devices);
+/* The descriptor can be read when links may have changed inside pods. Call the second then. */
+int reports_links_fd(const struct reports *reports);
+void reports_notice_links(struct reports *reports);
 /* Looks at every claim, and repeats the writes that were refused. */
 void reports_check_all(struct reports *reports);
 

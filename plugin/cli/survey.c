@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "plugin/apiserver/node_labels.h"
+#include "plugin/claims/pod_health.h"
 #include "plugin/claims/record_watch.h"
 #include "plugin/kubelet/pod_resources.h"
 
@@ -55,8 +56,10 @@ int survey_devices(const struct options *options, struct node_config *config, js
 	/* Without a kubelet to ask, no device is a device plugin's. */
 	pod_resources_plugin_devices(options->kubelet_dir, clock_now() + KUBELET_WAIT, &foreign, err);
 
-	const struct inventory_options settings = { options->sysfs_root, .context = holds, .holds = get_holds,
-						    .foreign = foreign, .lacks_labels = !labels };
+	json_auto_t *pod_faults = pod_health_read_faults(options->state_dir);
+	const struct inventory_options settings = { options->sysfs_root,      .context = holds,
+						    .holds = get_holds,       .foreign = foreign,
+						    .pod_faults = pod_faults, .lacks_labels = !labels };
 
 	rc = inventory_open(&settings, config, labels ?: no_labels, &inventory, err);
 	if (rc < 0)

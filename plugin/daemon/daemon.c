@@ -14,6 +14,7 @@
 #include "plugin/apiserver/guid_reservation.h"
 #include "plugin/apiserver/publisher.h"
 #include "plugin/claims/lost_specs.h"
+#include "plugin/claims/pod_health.h"
 #include "plugin/claims/record_watch.h"
 #include "plugin/claims/release.h"
 #include "plugin/claims/trials.h"
@@ -81,6 +82,13 @@ static void on_labels(void *context, const json_t *labels)
 	struct daemon *daemon = context;
 
 	daemon_post(daemon, &daemon->new_labels, labels);
+}
+
+static void on_pod_faults(void *context, const json_t *faults)
+{
+	struct daemon *daemon = context;
+
+	daemon_post(daemon, &daemon->new_pod_faults, faults);
 }
 
 /* The daemon that had the lock has ended, and may have been the last to install its hook. */
@@ -248,6 +256,7 @@ static int start_inventory(struct daemon *daemon, struct error *err)
 	/* Once before anything is published; from then on in the background, which reports failures. */
 	ask_for_device_plugins(daemon, &ignored);
 
+	json_auto_t *pod_faults = pod_health_read_faults(daemon->options->state_dir);
 	const struct inventory_options options = {
 		.sysfs_root = daemon->options->sysfs_root,
 		.live = true,
@@ -256,6 +265,7 @@ static int start_inventory(struct daemon *daemon, struct error *err)
 		.holds = get_holds,
 		.exclude_prepares = exclude_prepares,
 		.foreign = daemon->foreign.devices,
+		.pod_faults = pod_faults,
 		.node_name = daemon->options->node_name,
 		.reserve_guids = reserve_guids,
 	};
@@ -285,6 +295,8 @@ static int start_services(struct daemon *daemon, struct error *err)
 			  options->cdi_dir, options->devinfo_dir, daemon->hook },
 		.api = daemon->api,
 		.inventory = daemon->inventory,
+		.context = daemon,
+		.pod_faults_changed = on_pod_faults,
 	};
 	const struct publisher_options publisher = {
 		.driver = options->driver_name,
@@ -345,6 +357,7 @@ void daemon_close(struct daemon *daemon)
 	node_config_unref(daemon->config);
 	json_decref(daemon->new_labels);
 	json_decref(daemon->new_foreign);
+	json_decref(daemon->new_pod_faults);
 	drop_fd(&daemon->signals);
 	drop_fd(&daemon->files);
 	drop_fd(&daemon->wake);

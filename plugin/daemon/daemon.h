@@ -43,7 +43,7 @@ struct daemon {
 
 	/* What other threads leave for the loop, before they write to wake. */
 	pthread_mutex_t mutex;
-	json_t *new_labels, *new_foreign;
+	json_t *new_labels, *new_foreign, *new_pod_faults;
 };
 
 /* Checks the options and reads the files that they name, and touches nothing. It borrows the options. */
@@ -53,7 +53,7 @@ int daemon_run(struct daemon *daemon, struct error *err);
 void daemon_close(struct daemon *daemon);
 DEFINE_DROP(daemon, struct daemon, daemon_close)
 
-/* Any thread: leaves a copy of value in one of those two places. */
+/* Any thread: leaves a copy of value in one of those places. */
 void daemon_post(struct daemon *daemon, json_t **place, const json_t *value);
 
 /* Any thread: what is wrong, or NULL. */

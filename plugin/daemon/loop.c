@@ -92,12 +92,15 @@ static void take_posts(struct loop *loop)
 	WITH_MUTEX(&daemon->mutex);
 	json_auto_t *labels = TAKE(daemon->new_labels);
 	json_auto_t *foreign = TAKE(daemon->new_foreign);
+	json_auto_t *pod_faults = TAKE(daemon->new_pod_faults);
 
 	eventfd_read(daemon->wake, &count);
 	if (labels)
 		inventory_set_labels(daemon->inventory, labels);
 	if (foreign)
 		inventory_set_foreign(daemon->inventory, foreign);
+	if (pod_faults)
+		inventory_set_pod_faults(daemon->inventory, pod_faults);
 	loop->have_labels |= labels != NULL;
 	doubt_state(loop);
 }
@@ -231,12 +234,13 @@ static void hand_over(struct loop *loop)
 static int turn(struct loop *loop, struct error *err)
 {
 	struct daemon *daemon = loop->daemon;
-	enum { SIGNALS, POSTS, FILES, HOLDS, INVENTORY };
+	enum { SIGNALS, POSTS, FILES, HOLDS, POD_LINKS, INVENTORY };
 	struct pollfd fds[] = {
 		[SIGNALS] = { daemon->signals, POLLIN, 0 },
 		[POSTS] = { daemon->wake, POLLIN, 0 },
 		[FILES] = { daemon->files, POLLIN, 0 },
 		[HOLDS] = { record_watch_fd(daemon->records), POLLIN, 0 },
+		[POD_LINKS] = { claims_links_fd(daemon->claims), POLLIN, 0 },
 		[INVENTORY] = { inventory_fd(daemon->inventory), POLLIN, 0 },
 	};
 	msec_t records_at = record_watch_next_run(daemon->records);
@@ -257,6 +261,8 @@ static int turn(struct loop *loop, struct error *err)
 		file_watch_drain(daemon->files, on_file, loop);
 	if ((fds[HOLDS].revents || clock_until(records_at) == 0) && record_watch_notice(daemon->records))
 		inventory_holds_changed(daemon->inventory);
+	if (fds[POD_LINKS].revents)
+		claims_links_changed(daemon->claims);
 	if (clock_until(loop->recheck_at) == 0)
 		recheck(loop);
 	if (clock_until(loop->reload_at) == 0)

@@ -294,11 +294,12 @@ static char *find_fault(struct host *host, struct host_device *nic, bool shared,
 {
 	const struct sysfs_device *sysfs = nic->sysfs;
 	const struct host_device *pf = host_pf_of(host, nic);
+	const char *in_pod = nic->held ? json_string_value(json_object_get(host->pod_faults, nic->id)) : NULL;
 
 	if (!sysfs && nic->failure)
 		return nic->health.recover_at ? NULL : xstrdup(nic->health.fault);
 	if (!sysfs)
-		return nic->health.vanished ? xstrdup("the device has vanished") : NULL;
+		return xstrdup(nic->health.vanished ? "the device has vanished" : in_pod);
 	if (nic->health.rdma_lost_since && now >= nic->health.rdma_lost_since + RDMA_LOST_MS &&
 	    (text_equal(nic->health.fault, RDMA_LOST) || !claim_work_excuses(host, nic, now)))
 		return xstrdup(RDMA_LOST);
@@ -315,7 +316,7 @@ static char *find_fault(struct host *host, struct host_device *nic, bool shared,
 				    : link_fault(host, sysfs, nic->ports, *nic->via.name ? &nic->via : NULL,
 						 shared);
 
-	return fault ?: own_port_fault(host, nic, now);
+	return fault ?: xstrdup(in_pod) ?: own_port_fault(host, nic, now);
 }
 
 /* The kernel tells of a port only through its netdev, and never of VFs that have no functions. */

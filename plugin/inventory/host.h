@@ -120,7 +120,7 @@ struct host {
 	bool live;
 	bool names_links; /* The config goes by links' names, so their alternative names matter. */
 	struct node_config *config;
-	json_t *labels, *foreign;
+	json_t *labels, *foreign, *pod_faults;
 
 	struct netlink *route;
 	struct link_table *links;

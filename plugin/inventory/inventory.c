@@ -340,7 +340,8 @@ int inventory_open(const struct inventory_options *options, struct node_config *
 			  .state_dir = options->state_dir,
 			  .live = options->live,
 			  .labels = json_deep_copy(labels),
-			  .foreign = json_deep_copy(options->foreign) },
+			  .foreign = json_deep_copy(options->foreign),
+			  .pod_faults = json_deep_copy(options->pod_faults) },
 		.next_config = node_config_ref(config),
 		.poll_at = NEVER,
 		.wake_at = NEVER,
@@ -424,6 +425,11 @@ void inventory_set_foreign(struct inventory *inventory, const json_t *devices)
 {
 	if (json_object_size(devices) || json_object_size(inventory->host.foreign))
 		replace(inventory, &inventory->host.foreign, devices);
+}
+
+void inventory_set_pod_faults(struct inventory *inventory, const json_t *faults)
+{
+	replace(inventory, &inventory->host.pod_faults, faults);
 }
 
 void inventory_rescan(struct inventory *inventory)

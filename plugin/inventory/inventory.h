@@ -41,8 +41,8 @@ struct inventory_options {
 	/* A descriptor that keeps prepares out, in this daemon and any other, until it and its duplicates are
 	 * closed. Negative if that could not be arranged soon. */
 	int (*exclude_prepares)(void *context);
-	/* For the first list, what inventory_set_foreign() is for later ones. Copied. */
-	const json_t *foreign;
+	/* For the first list, what the functions that set these are for later ones. Copied. */
+	const json_t *foreign, *pod_faults;
 
 	/* With these two, new VFs get addresses that no other node's have: see pf_addresses.h. */
 	const char *node_name;
@@ -68,6 +68,9 @@ void inventory_set_config(struct inventory *inventory, struct node_config *confi
 void inventory_set_labels(struct inventory *inventory, const json_t *labels);
 /* The devices that the kubelet lists for device plugins: {"<device ID>": "<resource name>"}. */
 void inventory_set_foreign(struct inventory *inventory, const json_t *devices);
+
+/* By device id, the faults that only show inside the pod which has the device's link. */
+void inventory_set_pod_faults(struct inventory *inventory, const json_t *faults);
 void inventory_rescan(struct inventory *inventory);
 
 /* Any thread: the holds may have changed. */

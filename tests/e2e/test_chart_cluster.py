@@ -296,8 +296,20 @@ def check_events(own, other):
         {"reportingInstance": "node-c"},
         {"involvedObject": {"kind": "Secret", "namespace": own.namespace, "name": "pod"}},
         {"type": "Normal"},
+        {"reason": "DeviceHealthy"},
     ):
         assert ONLY in refusal(own.create, event(own.namespace, "new", "node-b", **wrong)), wrong
+    own.create(event(own.namespace, "well", "node-b", type="Normal", reason="DeviceHealthy"))
+
+    def on_node(reason="DeviceUnhealthy", name="node-b", uid="node-b"):
+        about = {"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid}
+        metadata = {"namespace": "default", "generateName": "node-b."}
+        return event("", "", "node-b", metadata=metadata, involvedObject=about, reason=reason)
+
+    for reason in ("DeviceUnhealthy", "DevicesMissing", "AttachFailed"):
+        own.create(on_node(reason))
+    for wrong in ({"reason": "NodeNotReady"}, {"name": "node-c"}, {"uid": "node-c"}):
+        assert ONLY in refusal(own.create, on_node(**wrong)), wrong
 
 
 def check_status(own, other, claims):

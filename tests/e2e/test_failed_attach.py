@@ -1,6 +1,7 @@
 """A failed attach shows in the claim's status and in an Event, whatever the runtime passes on."""
 
 import contextlib
+import re
 
 import pytest
 
@@ -154,7 +155,7 @@ def test_a_damaged_record_still_gives_an_event(daemon, plugin, claims, hardware,
 
 
 @pytest.mark.parametrize("pod", [{"namespace": "default"}, {"name": "a/../b"}, {"uid": "?x=1"}])
-def test_no_event_goes_astray(daemon, plugin, claims, hardware, sandbox, control_plane, pod):
+def test_no_event_goes_astray(daemon, plugin, claims, hardware, sandbox, control_plane, kube, pod):
     daemon.start()
     claim = claims.allocated(hardware.vfs[0].name, config=NAMED)
     odd = sandbox(**pod)
@@ -162,7 +163,10 @@ def test_no_event_goes_astray(daemon, plugin, claims, hardware, sandbox, control
     assert odd.try_start(plugin.prepare(claim).cdi_ids).error
     wait_reasons(claims, claim, "AttachFailed")
     mark_the_end(claims, plugin, hardware.vfs[1])
-    assert control_plane.plugin_requests(resource="events") == []
+    (event,) = kube.items("Event", "default", fieldSelector="reason=AttachFailed")
+    assert event["involvedObject"]["kind"] == "Node"
+    requests = control_plane.plugin_requests(resource="events")
+    assert {each["objectRef"]["name"] for each in requests} == {event["metadata"]["name"]}
 
 
 def test_under_cri_o_a_pod_cannot_pose_as_another(daemon, plugin, claims, hardware, sandbox, kube):
@@ -181,7 +185,7 @@ def test_an_event_outlasts_an_outage_but_not_a_refusal(
 ):
     with contextlib.closing(Proxy(control_plane)) as proxy:
         daemon.flags["kubeconfig"] = proxy.kubeconfig
-        proxy.fail(status(code), "PATCH .*/events/", times=1)
+        proxy.fail(status(code), f"PATCH .*/{kube.namespace}/events/", times=1)
         daemon.start()
         claim, pod = claims.allocated(hardware.vfs[0].name, config=NAMED), sandbox()
         take_name(pod)
@@ -199,3 +203,5 @@ def test_kubectl_shows_it_on_a_real_pod(daemon, claims, pods, control_plane):
     pod = pods.create(claims.create(config=NAMED), hostNetwork=True)
     assert "a hostNetwork pod has no network namespace" in pod.wait_event("AttachFailed: ")
     assert "AttachFailed" in control_plane.kubectl("describe", "pod", pod.name).stdout
+    line = rf"Warning +AttachFailed .* pod \S+/{pod.name}: claim .* a hostNetwork pod has no"
+    wait_for(lambda: re.search(line, control_plane.kubectl("describe", "node").stdout), line)

@@ -4,7 +4,7 @@ from lab.control_plane import STAND_IN, ControlPlane, not_default
 from lab.kube import ApiError, ignoring
 from lab.node import Node
 from lab.pods import use_new_namespace
-from lab.util import NODE, Json, wait_for
+from lab.util import DRIVER, NODE, Json, wait_for
 
 Gates = tuple[str, ...]
 
@@ -83,6 +83,7 @@ class Cluster:
             for item in _left(plane, kind):
                 _remove(plane, item)
         kube.delete("ResourceSlice")
+        kube.delete("Event", namespace="default", fieldSelector=f"reportingComponent={DRIVER}")
         if plane.release >= "1.33":
             others = "ipaddress.kubernetes.io/managed-by!=ipallocator.k8s.io"
             kube.delete("IPAddress", labelSelector=others)

@@ -71,9 +71,13 @@ spec:
         event.?source.?host.orValue("") == variables.node &&
         event.?reportingComponent.orValue("") == {{ $driver }} &&
         event.?reportingInstance.orValue("") == variables.node &&
-        event.?involvedObject.?kind.orValue("") == "Pod" &&
-        event.?type.orValue("") == "Warning")
-      messageExpression: '"nicdra on " + variables.node + " may write only its own warnings about pods"'
+        (event.?involvedObject.?kind.orValue("") == "Pod" ||
+        event.?involvedObject.?kind.orValue("") == "Node" &&
+        event.involvedObject.?name.orValue("") == variables.node &&
+        event.involvedObject.?uid.orValue("") == variables.node &&
+        event.?reason.orValue("") in ["DeviceUnhealthy", "DeviceHealthy", "DevicesMissing", "AttachFailed"]) &&
+        event.?type.orValue("") == (event.?reason.orValue("") == "DeviceHealthy" ? "Normal" : "Warning"))
+      messageExpression: '"nicdra on " + variables.node + " may write only its own Events, about pods and its Node"'
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -29,7 +29,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch]
-  # Tell a pod's owner why its NICs could not be attached, and count the repeats.
+  # Tell of a failed attach and of changes of health, on the pod and on the Node, and count the repeats.
   - apiGroups: [""]
     resources: [events]
     verbs: [get, create, patch]

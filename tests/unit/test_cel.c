@@ -98,8 +98,7 @@ static void it_does_not_guess(void **state)
 		"$A.pfName.matches('[[:alpha:]]')",
 		"$A.pfName.matches('(e{60}){60}')",
 		"$A['switch'].matches('^l.f')",
-		"cel.bind(l, [0, 1, 2, 3, 4, 5, 6, 7], l.all(a, l.all(b, l.all(c, l.all(d, l.all(e, "
-		"true))))))",
+		"cel.bind(l,[0,1,2,3,4,5,6,7],l.all(a,l.all(b,l.all(c,l.all(d,l.all(e,true))))))",
 	};
 	json_auto_t *device = sample_device();
 

@@ -188,7 +188,8 @@ void gauge_pcie(const char *root, const struct sysfs_device *device, struct pcie
 			text_copy(found.address, sizeof(found.address), path_last(path));
 			break;
 		}
-		if (!path_cut(path) || !path_cut(path))
+		path_cut(path);
+		if (!path_cut(path))
 			break;
 	}
 	if (reader.rc == 0)

@@ -15,7 +15,8 @@ from lab import manifests, pieces, slices, tools
 from lab.daemon import NICDRA
 from lab.fleet import document, publish, slice_of, status, vf
 from lab.hardware import Hardware
-from lab.pools import for_pods
+from lab.pods import use_new_namespace
+from lab.pools import MANAGER, for_pods
 from lab.proxy import Proxy, forward
 from lab.proxy import status as refusal
 from lab.tree import write
@@ -164,6 +165,29 @@ def test_pools_a_shortfall_and_a_daemon_that_has_gone(
     kube.delete("ResourceSlice")  # as the kubelet does
     assert problems(control_plane) == [("noDaemon", NODE, None)]
     assert {"name": "small", "used": 2} in document(control_plane)["pools"]
+
+
+def test_the_manuals_example(cluster, kube, claims):
+    use_new_namespace(cluster, "team-a")
+    pool = {"name": "storage", "subnet": "192.0.2.0/24", "first": "192.0.2.1", "last": "192.0.2.254"}
+    report = {"pools": [pool | {"size": 254}]}
+    dead = [{"name": vf(2, each)["name"], "unhealthy": "its PF has no carrier"} for each in (0, 1)]
+    slow = [vf(3, each, speedMbps=100000) for each in (0, 1)]
+    publish(cluster, "gpu-1", rails(4), report)
+    publish(cluster, "gpu-2", rails(4), report | {"devices": dead})
+    publish(cluster, "gpu-3", rails(3), report)
+    publish(cluster, "gpu-4", rails(3) + slow, report)
+    for number in (0, 1):
+        names = [vf(rail)["name"] for rail in range(4)]
+        claim = claims.allocated(*names, pool=f"gpu-{number + 1}", name=f"rails-{number}")
+        for_pods(kube, claim, f"trainer-{number}")
+        # An earlier release did not label an address with its pool.
+        metadata = {"name": f"192.0.2.{number + 1}", "labels": {MANAGER: "nic.dra"}}
+        parent = {"group": "resource.k8s.io", "resource": "resourceclaims", "name": claim.name}
+        kube.create({"kind": "IPAddress", "metadata": metadata, "spec": {"parentRef": parent}})
+
+    command = "$ kubectl nicdra status\n"
+    assert command + status(cluster).stdout == manifests.code_block("docs/status.md", command)
 
 
 def test_kinds_of_node_are_not_faults(cluster):

@@ -143,21 +143,12 @@ static void find_hurt_claims(struct fleet_problems *problems, const struct censu
 	}
 }
 
-static bool has_piece(const struct census_node *node)
-{
-	CENSUS_EACH(piece, node->pieces, node->piece_count) {
-		if (piece->subnet)
-			return true;
-	}
-	return false;
-}
-
-/* The kubelet removes the slices of a daemon that has gone, so what else it left must give it away. */
+/* The kubelet removes the slices of a daemon that has gone, and then only its pod or the claims give it away.
+ */
 static void find_silence(struct fleet_problems *problems, const struct census *census,
 			 const struct census_node *node)
 {
-	bool wiped =
-		!node->slices_seen && !census->unread[CENSUS_SLICES] && (node->use_count || has_piece(node));
+	bool wiped = !node->slices_seen && !census->unread[CENSUS_SLICES] && node->use_count;
 	struct fleet_problem problem = { PROBLEM_NO_DAEMON, node, .claim = NULL };
 
 	count_claims(&problem, NULL);
@@ -168,9 +159,8 @@ static void find_silence(struct fleet_problems *problems, const struct census *c
 		problem_add(problems, problem, "the daemon's pod %s is not ready%s%s", node->daemon_pod,
 			    node->daemon_trouble ? ": " : "", node->daemon_trouble ?: "");
 	} else if (wiped && node->daemon == CENSUS_NO_POD) {
-		problem_add(problems, problem, "no daemon publishes its devices, though %s",
-			    node->use_count ? "some are allocated" : "it has a piece of a pool");
-	} else if (wiped && node->use_count) {
+		problem_add(problems, problem, "no daemon publishes its devices, though some are allocated");
+	} else if (wiped) {
 		problem.kind = PROBLEM_VANISHED;
 		problem_add(problems, problem, "devices are allocated, but the daemon publishes none");
 	}

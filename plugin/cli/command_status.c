@@ -8,7 +8,7 @@
 
 enum { EXIT_PROBLEMS = 3, EXIT_PARTLY_READ = 4 };
 
-static void name_unread(const struct census *census)
+static void name_unread(const struct fleet_census *census)
 {
 	static const char *const losses[CENSUS_PARTS] = {
 		[CENSUS_NODES] = "the nodes' readiness and kinds are",
@@ -25,7 +25,7 @@ static void name_unread(const struct census *census)
 	}
 }
 
-static int show(const struct options *options, const struct census *census)
+static int show(const struct options *options, const struct fleet_census *census)
 {
 	const struct overview_filter filter = { .nodes = options->arguments,
 						.node_count = options->argument_count,
@@ -39,8 +39,8 @@ static int show(const struct options *options, const struct census *census)
 
 	if (rc == 0 && text_equal(options->output, "table"))
 		overview_print(&overview, options->all);
-	else if (rc == 0)
-		rc = overview_write(&overview, text_equal(options->output, "yaml"), stdout, &err);
+	else
+		rc = rc ?: overview_write(&overview, text_equal(options->output, "yaml"), stdout, &err);
 	name_unread(census);
 	if (rc < 0)
 		return command_fail(EXIT_FAILURE, &err);
@@ -52,7 +52,7 @@ static int show(const struct options *options, const struct census *census)
 int command_status(const struct options *options)
 {
 	AUTO(fleet_clear) struct fleet fleet = { 0 };
-	AUTO(census_clear) struct census census = { .fleet = &fleet };
+	AUTO(census_clear) struct fleet_census census = { .fleet = &fleet };
 	int status = connect_fleet(options, &fleet, NULL);
 	struct error err;
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "plugin/cli/options.h"
-#include "plugin/fleet/reader.h"
+#include "plugin/fleet/fleet.h"
 
 /* Returns the exit status, and has said why if that is not 0. Clear *fleet either way. Unless ret_namespace
  * is NULL it gets -n, else the context's namespace, else "default"; the caller frees it. */

@@ -22,7 +22,7 @@ const char *census_text(const char *text)
 	return string_intern(terminal_clean(copy));
 }
 
-struct census_node *census_node(struct census *census, const char *name)
+struct census_node *census_node(struct fleet_census *census, const char *name)
 {
 	struct string_member *member = string_set_add(&census->nodes, name);
 
@@ -40,13 +40,13 @@ bool census_node_is_whole(const struct census_node *node)
 	return node->slices_seen > 0 && node->slices_seen >= node->slices_due && !node->omitted;
 }
 
-static void note(struct census *census, enum census_part part, int rc, const struct error *err)
+static void note(struct fleet_census *census, enum census_part part, int rc, const struct error *err)
 {
 	if (rc < 0)
 		census->unread[part] = census_text(err->text);
 }
 
-int census_take(struct census *census, const char *namespace, struct error *err)
+int census_take(struct fleet_census *census, const char *namespace, struct error *err)
 {
 	note(census, CENSUS_NODES, census_read_nodes(census, err), err);
 
@@ -64,7 +64,7 @@ int census_take(struct census *census, const char *namespace, struct error *err)
 	return 0;
 }
 
-bool census_is_whole(const struct census *census)
+bool census_is_whole(const struct fleet_census *census)
 {
 	for (enum census_part part = 0; part < CENSUS_PARTS; part++) {
 		if (census->unread[part])
@@ -73,7 +73,7 @@ bool census_is_whole(const struct census *census)
 	return true;
 }
 
-void census_clear(struct census *census)
+void census_clear(struct fleet_census *census)
 {
 	STRING_SET_FOREACH(member, &census->nodes) {
 		struct census_node *node = member->value;

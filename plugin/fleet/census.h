@@ -78,7 +78,7 @@ enum census_part { CENSUS_NODES, CENSUS_SLICES, CENSUS_CLAIMS, CENSUS_PODS, CENS
 extern const char *const census_part_names[CENSUS_PARTS]; /* the resources */
 
 /* Start with only fleet set, and clear it after. */
-struct census {
+struct fleet_census {
 	struct fleet *fleet;
 	struct string_set nodes, pools; /* The values are the structs. */
 	struct census_claim *claims;
@@ -88,15 +88,15 @@ struct census {
 /* Reads the whole cluster, since peers are compared. A part that cannot be read is left out, and only the
  * loss of the slices is an error, unless that is for want of a right. If all the claims cannot be read, those
  * of the namespace are, which may be NULL. */
-int census_take(struct census *census, const char *namespace, struct error *err);
-void census_clear(struct census *census);
-bool census_is_whole(const struct census *census); /* Nothing is unread. */
+int census_take(struct fleet_census *census, const char *namespace, struct error *err);
+void census_clear(struct fleet_census *census);
+bool census_is_whole(const struct fleet_census *census); /* Nothing is unread. */
 
 /* Sets matches_selector. -EINVAL: the server refuses the selector. */
-int census_select(struct census *census, const char *labels, struct error *err);
+int census_select(struct fleet_census *census, const char *labels, struct error *err);
 
 /* Adds the node if it is new. */
-struct census_node *census_node(struct census *census, const char *name);
+struct census_node *census_node(struct fleet_census *census, const char *name);
 struct census_device *census_device(const struct census_node *node, const char *name); /* or NULL */
 
 /* Whether devices is all that the node publishes. */
@@ -106,9 +106,10 @@ bool census_node_is_whole(const struct census_node *node);
 	for (__auto_type(item) = (array); (item) && (item) < (array) + (count); (item)++)
 
 /* The steps of census_take(), in its order. */
-int census_read_nodes(struct census *census, struct error *err);
-int census_read_slices(struct census *census, struct error *err);
-int census_read_claims(struct census *census, const char *namespace, struct error *err);
-int census_read_daemons(struct census *census, struct error *err);
-int census_read_addresses(struct census *census, struct error *err);
-void census_add_pools(struct census *census, struct census_node *node, const struct node_report *report);
+int census_read_nodes(struct fleet_census *census, struct error *err);
+int census_read_slices(struct fleet_census *census, struct error *err);
+int census_read_claims(struct fleet_census *census, const char *namespace, struct error *err);
+int census_read_daemons(struct fleet_census *census, struct error *err);
+int census_read_addresses(struct fleet_census *census, struct error *err);
+void census_add_pools(struct fleet_census *census, struct census_node *node,
+		      const struct node_report *report);

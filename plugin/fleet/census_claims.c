@@ -6,12 +6,12 @@
 #include "plugin/fleet/census.h"
 
 struct claim_reading {
-	struct census *census;
+	struct fleet_census *census;
 	const json_t *object;
 	const struct census_claim *claim; /* once it is known to have a device of the driver */
 };
 
-static const struct census_claim *keep_claim(struct census *census, const json_t *object)
+static const struct census_claim *keep_claim(struct fleet_census *census, const json_t *object)
 {
 	struct census_claim *claim = xcalloc(1, sizeof(*claim));
 	const json_t *user;
@@ -104,7 +104,7 @@ static void add_claim(void *context, const json_t *object)
 	}
 }
 
-int census_read_claims(struct census *census, const char *namespace, struct error *err)
+int census_read_claims(struct fleet_census *census, const char *namespace, struct error *err)
 {
 	/* No tenant's parameters are among these. */
 	static const char *const keys[] = { "metadata",   "name",           "namespace",   "spec",

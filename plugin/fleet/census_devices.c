@@ -156,7 +156,7 @@ static void sort_devices(struct census_node *node)
 	node->device_count = kept + 1 - node->devices;
 }
 
-int census_read_slices(struct census *census, struct error *err)
+int census_read_slices(struct fleet_census *census, struct error *err)
 {
 	static const char *const keys[] = { PUBLISHED_SLICE_KEYS,
 					    "group",

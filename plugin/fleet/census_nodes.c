@@ -46,7 +46,7 @@ static void add_node(void *context, const json_t *object)
 	node->not_ready = !text_equal(readiness(object) ?: "True", "True");
 }
 
-int census_read_nodes(struct census *census, struct error *err)
+int census_read_nodes(struct fleet_census *census, struct error *err)
 {
 	static const char *const keys[] = { "metadata", "name",       "labels", "status",    "capacity",
 					    "cpu",      "conditions", "type",   KIND_LABELS, NULL };
@@ -60,7 +60,7 @@ static void mark_node(void *context, const json_t *object)
 	census_node(context, json_text_at(object, "metadata.name") ?: "")->matches_selector = true;
 }
 
-int census_select(struct census *census, const char *labels, struct error *err)
+int census_select(struct fleet_census *census, const char *labels, struct error *err)
 {
 	static const char *const keys[] = { "metadata", "name", NULL };
 	const struct fleet_query query = {
@@ -82,7 +82,7 @@ static bool is_daemon(const json_t *pod, const char *driver)
 
 static void add_daemon(void *context, const json_t *pod)
 {
-	struct census *census = context;
+	struct fleet_census *census = context;
 	struct census_node *node = string_set_value(&census->nodes, json_text_at(pod, "spec.nodeName") ?: "");
 
 	/* During an update there may be two, and one that is ready will do. */
@@ -101,7 +101,7 @@ static void add_daemon(void *context, const json_t *pod)
 						   ?: json_text_at(pod, "status.reason"));
 }
 
-int census_read_daemons(struct census *census, struct error *err)
+int census_read_daemons(struct fleet_census *census, struct error *err)
 {
 	static const char *const keys[] = {
 		"metadata", "name",       "namespace", "spec",       "nodeName", "containers",        "args",

@@ -8,11 +8,11 @@
 #include "plugin/fleet/census.h"
 
 struct address_reading {
-	struct census *census;
+	struct fleet_census *census;
 	struct string_set nodes; /* by the value of their label */
 };
 
-static struct census_pool *pool_named(struct census *census, const char *name)
+static struct census_pool *pool_named(struct fleet_census *census, const char *name)
 {
 	struct string_member *member = string_set_add(&census->pools, name);
 
@@ -53,7 +53,7 @@ static void vote(struct census_pool *pool, const struct reported_pool *reported)
 		pool->lead--;
 }
 
-void census_add_pools(struct census *census, struct census_node *node, const struct node_report *report)
+void census_add_pools(struct fleet_census *census, struct census_node *node, const struct node_report *report)
 {
 	CENSUS_EACH(reported, report->pools, report->pool_count) {
 		struct census_pool *pool = pool_named(census, reported->name);
@@ -65,7 +65,7 @@ void census_add_pools(struct census *census, struct census_node *node, const str
 }
 
 /* For an object of a release that did not label them. */
-static struct census_pool *pool_around(struct census *census, const char *address)
+static struct census_pool *pool_around(struct fleet_census *census, const char *address)
 {
 	struct ip ip;
 
@@ -109,7 +109,7 @@ static void add_address(void *context, const json_t *object)
 		pool->pieces_full++;
 }
 
-int census_read_addresses(struct census *census, struct error *err)
+int census_read_addresses(struct fleet_census *census, struct error *err)
 {
 	static const char *const keys[] = { "metadata",      "name",           "labels",
 					    "annotations",   POOL_LABEL,       NODE_LABEL,

@@ -80,7 +80,7 @@ static bool shows_problem(const struct overview *overview, const struct fleet_pr
 
 static int check_filter(const struct overview *overview, struct error *err)
 {
-	const struct census *census = overview->census;
+	const struct fleet_census *census = overview->census;
 	const struct overview_filter *filter = &overview->filter;
 	bool known = !filter->rail || census->unread[CENSUS_SLICES];
 
@@ -219,8 +219,8 @@ static void list_pools(struct overview *overview)
 		qsort(overview->pools, overview->pool_count, sizeof(struct census_pool *), fullest_first);
 }
 
-int overview_make(const struct census *census, const struct overview_filter *filter, struct overview *ret,
-		  struct error *err)
+int overview_make(const struct fleet_census *census, const struct overview_filter *filter,
+		  struct overview *ret, struct error *err)
 {
 	*ret = (struct overview){ census, *filter, .problems = problems_find(census) };
 

@@ -33,7 +33,7 @@ struct overview_rail {
 };
 
 struct overview {
-	const struct census *census;
+	const struct fleet_census *census;
 	struct overview_filter filter;
 	struct fleet_problems problems;
 	struct overview_row *rows; /* the worst first */
@@ -45,8 +45,8 @@ struct overview {
 };
 
 /* -ENOENT: the filter names a node or a rail that there is not. Clear *ret either way. */
-int overview_make(const struct census *census, const struct overview_filter *filter, struct overview *ret,
-		  struct error *err);
+int overview_make(const struct fleet_census *census, const struct overview_filter *filter,
+		  struct overview *ret, struct error *err);
 void overview_clear(struct overview *overview);
 
 bool overview_shows_device(const struct overview *overview, const struct census_device *device);

@@ -235,7 +235,7 @@ static struct machine_count *machines_like(struct string_set *counts, const stru
 }
 
 /* A node with no device has no shape, so only its labels and CPUs say what it is. */
-static void find_empty_nodes(struct comparison *comparison, const struct census *census)
+static void find_empty_nodes(struct comparison *comparison, const struct fleet_census *census)
 {
 	AUTO(string_set_free_values) struct string_set counts = { 0 };
 
@@ -264,7 +264,7 @@ static void find_empty_nodes(struct comparison *comparison, const struct census 
 	}
 }
 
-void peers_compare(const struct census *census, struct fleet_problems *problems)
+void peers_compare(const struct fleet_census *census, struct fleet_problems *problems)
 {
 	AUTO(string_set_free_values) struct string_set keys = { 0 };
 	struct comparison comparison = { .problems = problems };

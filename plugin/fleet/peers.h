@@ -8,4 +8,4 @@
 #include "plugin/fleet/problems.h"
 
 /* Adds what it finds to the problems, and is silent where those already have the cause. */
-void peers_compare(const struct census *census, struct fleet_problems *problems);
+void peers_compare(const struct fleet_census *census, struct fleet_problems *problems);

@@ -145,7 +145,7 @@ static void find_hurt_claims(struct fleet_problems *problems, const struct censu
 
 /* The kubelet removes the slices of a daemon that has gone, and then only its pod or the claims give it away.
  */
-static void find_silence(struct fleet_problems *problems, const struct census *census,
+static void find_silence(struct fleet_problems *problems, const struct fleet_census *census,
 			 const struct census_node *node)
 {
 	bool wiped = !node->slices_seen && !census->unread[CENSUS_SLICES] && node->use_count;
@@ -166,7 +166,7 @@ static void find_silence(struct fleet_problems *problems, const struct census *c
 	}
 }
 
-static void find_in_report(struct fleet_problems *problems, const struct census *census,
+static void find_in_report(struct fleet_problems *problems, const struct fleet_census *census,
 			   const struct census_node *node)
 {
 	const struct fleet_problem incomplete = { PROBLEM_INCOMPLETE, node, .rail = NULL };
@@ -220,7 +220,7 @@ static int worst_first(const void *left, const void *right)
 		       ?: strverscmp(a->rail ?: "", b->rail ?: "") ?: strcmp(a->text, b->text);
 }
 
-struct fleet_problems problems_find(const struct census *census)
+struct fleet_problems problems_find(const struct fleet_census *census)
 {
 	struct fleet_problems problems = { 0 };
 

@@ -45,7 +45,7 @@ struct fleet_problems {
 };
 
 /* All of the cluster's, those that hurt a claim first, and then by kind and node. Clear the result. */
-struct fleet_problems problems_find(const struct census *census);
+struct fleet_problems problems_find(const struct fleet_census *census);
 void problems_clear(struct fleet_problems *problems);
 
 /* Orders two problems by how bad they are. */

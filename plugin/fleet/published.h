@@ -2,7 +2,7 @@
 #pragma once
 
 #include "plugin/apiserver/node_report.h"
-#include "plugin/fleet/reader.h"
+#include "plugin/fleet/fleet.h"
 
 /* All of it is borrowed, and any node may have written anything into it. */
 struct published_slice {

@@ -171,7 +171,7 @@ def test_the_manuals_example(cluster, kube, claims):
     use_new_namespace(cluster, "team-a")
     pool = {"name": "storage", "subnet": "192.0.2.0/24", "first": "192.0.2.1", "last": "192.0.2.254"}
     report = {"pools": [pool | {"size": 254}]}
-    dead = [{"name": vf(2, each)["name"], "unhealthy": "its PF has no carrier"} for each in (0, 1)]
+    dead = [{"name": vf(2, each)["name"], "unhealthy": "its PF's link ens2f0 has no carrier"} for each in (0, 1)]
     slow = [vf(3, each, speedMbps=100000) for each in (0, 1)]
     publish(cluster, "gpu-1", rails(4), report)
     publish(cluster, "gpu-2", rails(4), report | {"devices": dead})

@@ -1,4 +1,4 @@
-#include "plugin/fleet/reader.h"
+#include "plugin/fleet/fleet.h"
 
 #include <ctype.h>
 #include <stdlib.h>

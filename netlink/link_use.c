@@ -58,14 +58,14 @@ int link_find_upper(struct netlink *route, const struct link *link, char ret[IFN
 	return rc < 0 ? error_wrap(err, rc, "list the host's links") : 0;
 }
 
-struct inquiry {
+struct link_inquiry {
 	struct link link;
 	unsigned signs;
 };
 
 static void note_sign(const struct link_sign *sign, void *context)
 {
-	struct inquiry *inquiry = context;
+	struct link_inquiry *inquiry = context;
 
 	if (sign->index == inquiry->link.index)
 		inquiry->signs |= SIGN_BIT(sign->kind);
@@ -73,7 +73,7 @@ static void note_sign(const struct link_sign *sign, void *context)
 
 int link_use_get(struct netlink *route, const char *ifname, struct link_use *ret, struct error *err)
 {
-	struct inquiry inquiry = { 0 };
+	struct link_inquiry inquiry = { 0 };
 	struct link master = { 0 };
 	char upper[IFNAMSIZ] = "";
 	int rc = link_get_named(route, ifname, &inquiry.link, err);

@@ -1,10 +1,8 @@
 #include "plugin/config/schema.h"
 
-#include <ctype.h>
-#include <stdint.h>
 #include <string.h>
-#include <sys/param.h>
 
+#include "base/spelling.h"
 #include "base/text.h"
 #include "plugin/config/yaml.h"
 
@@ -135,38 +133,6 @@ int schema_map(const struct type *type, const struct config_node *at, json_t **r
 	}
 	*ret = TAKE(map);
 	return 0;
-}
-
-#define SUGGEST_MAX 40
-
-static bool same_letter(char a, char b)
-{
-	return tolower((unsigned char)a) == tolower((unsigned char)b);
-}
-
-/* How many letters must be added, dropped, changed or swapped to make one name the other. */
-static size_t edit_distance(const char *a, const char *b)
-{
-	size_t rows = strlen(a), columns = strlen(b);
-	/* Between the first i letters of a and the first j of b. */
-	size_t edits[SUGGEST_MAX][SUGGEST_MAX] = { 0 };
-
-	if (rows >= SUGGEST_MAX || columns >= SUGGEST_MAX)
-		return SIZE_MAX;
-	for (size_t i = 0; i < SUGGEST_MAX; i++)
-		edits[i][0] = edits[0][i] = i;
-	for (size_t i = 1; i <= rows; i++) {
-		for (size_t j = 1; j <= columns; j++) {
-			size_t change = edits[i - 1][j - 1] + !same_letter(a[i - 1], b[j - 1]);
-			size_t add_or_drop = MIN(edits[i - 1][j], edits[i][j - 1]) + 1;
-
-			edits[i][j] = MIN(change, add_or_drop);
-			if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) &&
-			    same_letter(a[i - 2], b[j - 1]))
-				edits[i][j] = MIN(edits[i][j], edits[i - 2][j - 2] + 1);
-		}
-	}
-	return edits[rows][columns];
 }
 
 static char *field_names(const struct field *fields)

@@ -1,6 +1,7 @@
 #include "plugin/fleet/fit.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #define NODE_STEPS 200000
@@ -215,17 +216,77 @@ static bool meet_from(struct fit_search *search, size_t want)
 	return false;
 }
 
-/* Spares the search every way of meeting the requests before one that cannot be met even alone. */
-static bool each_has_enough(const struct fit_search *search)
+/* A matching of requests to devices that knows nothing of constraints between them, or of allowances. */
+struct matching {
+	want_set *open;  /* for each candidate, the requests that may have it, each by its first want */
+	want_set *owner; /* for each candidate, the one that has it, or 0 */
+	bool *visited;
+	size_t count;
+};
+
+/* Finds the request one more device, if need be by moving others to another. */
+static bool augment(struct matching *matching, want_set request)
 {
-	const struct demand *demand = search->demand;
+	for (size_t i = 0; i < matching->count; i++) {
+		if ((matching->open[i] & request) && !matching->owner[i]) {
+			matching->owner[i] = request;
+			return true;
+		}
+	}
+	for (size_t i = 0; i < matching->count; i++) {
+		if (!(matching->open[i] & request) || matching->visited[i] || matching->owner[i] == request)
+			continue;
+		matching->visited[i] = true;
+		if (augment(matching, matching->owner[i])) {
+			matching->owner[i] = request;
+			return true;
+		}
+	}
+	return false;
+}
 
-	for (size_t want = 0; want < demand->want_count; want = next_request(demand, want)) {
-		bool enough = is_set_aside(search, want);
+/* How many devices the request must have to itself, at the least; -1 if it cannot be met even alone. */
+static int64_t least_need(const struct fit_search *search, size_t request, want_set *open)
+{
+	int64_t least = -1;
 
-		for (size_t i = want; !enough && i < next_request(demand, want); i++)
-			enough = has_enough(search, i, 0, demand->wants[i].count);
-		if (!enough)
+	for (size_t w = request; w < next_request(search->demand, request); w++) {
+		const struct want *want = &search->demand->wants[w];
+		int64_t need = want->admin ? 0 : want->count, found = 0;
+
+		for (size_t i = 0; i < search->node->candidate_count; i++) {
+			if (!is_open(search, w, i))
+				continue;
+			found++;
+			if (search->node->candidates[i].shared)
+				need -= need > 0;
+			else
+				open[i] |= WANT_BIT(request);
+		}
+		if (found >= want->count && (least < 0 || need < least))
+			least = need;
+	}
+	return least;
+}
+
+/* Where there are simply too few devices, the search would try every way of sharing them out. */
+static bool may_suffice(const struct fit_search *search)
+{
+	size_t count = search->node->candidate_count;
+	AUTO_FREE want_set *open = xcalloc(count + 1, sizeof(*open));
+	AUTO_FREE want_set *owner = xcalloc(count + 1, sizeof(*owner));
+	AUTO_FREE bool *visited = xcalloc(count + 1, sizeof(*visited));
+	struct matching matching = { open, owner, visited, count };
+
+	for (size_t request = 0; request < search->demand->want_count;
+	     request = next_request(search->demand, request)) {
+		int64_t need = is_set_aside(search, request) ? 0 : least_need(search, request, open);
+
+		while (need > 0 && augment(&matching, WANT_BIT(request))) {
+			memset(visited, 0, count * sizeof(*visited));
+			need--;
+		}
+		if (need)
 			return false;
 	}
 	return true;
@@ -235,7 +296,7 @@ static bool each_has_enough(const struct fit_search *search)
 static bool fits_without(struct fit_search *search, unsigned obstacles, struct fit *best)
 {
 	search->ignored = obstacles;
-	if (!each_has_enough(search) || !meet_from(search, 0))
+	if (!may_suffice(search) || !meet_from(search, 0))
 		return false;
 	best->obstacles = obstacles;
 	best->pick_count = 0;

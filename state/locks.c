@@ -15,6 +15,7 @@ static const char *const keys[] = {
 	[LOCK_DEVICE] = "device ",        [LOCK_RDMA_MOVE] = "rdma moves",
 	[LOCK_PUBLISHER] = "publisher",   [LOCK_HOOK_FILE] = "the hook's file",
 	[LOCK_ROUTES] = "waiting routes", [LOCK_TRIAL] = "trial ",
+	[LOCK_SWITCHES] = "switches",
 };
 
 static int take(__typeof__(lock_take) how, const char *state_dir, enum state_lock kind, const char *name,

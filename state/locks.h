@@ -12,6 +12,7 @@ enum state_lock {
 	LOCK_DEVICE,    /* named by the device */
 	LOCK_RDMA_MOVE, /* keeps two RDMA devices from trading their uverbs numbers */
 	LOCK_ROUTES,    /* guards STATE_WAITING_ROUTES */
+	LOCK_SWITCHES,  /* guards STATE_SWITCHES */
 	LOCK_PUBLISHER, /* held by the daemon that writes the slices, which takes no other on that thread */
 	LOCK_HOOK_FILE, /* held while the hook is installed */
 };

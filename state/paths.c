@@ -19,6 +19,7 @@ static const struct {
 	[STATE_PF_ORIGINALS] = { .name = "pf-originals.json" },
 	[STATE_TOLD_HEALTH] = { .name = "told-health.json" },
 	[STATE_UNSENT_EVENTS] = { .name = "unsent-events" },
+	[STATE_SWITCHES] = { .name = "switches.json" },
 	[STATE_LOCKS] = { .name = "lock" },
 };
 

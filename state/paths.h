@@ -20,6 +20,7 @@ enum state_part {
 	STATE_PF_ORIGINALS,   /* a file: see plugin/inventory/pf_originals.h */
 	STATE_TOLD_HEALTH,    /* a file: see plugin/claims/health_events.h */
 	STATE_UNSENT_EVENTS,  /* <name>: see plugin/apiserver/status.h */
+	STATE_SWITCHES,       /* a file: see plugin/inventory/switches.c */
 	STATE_LOCKS,          /* a file: see state/locks.h. It stays the last of these. */
 };
 

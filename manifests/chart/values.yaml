@@ -41,6 +41,10 @@ paths:
 
 # The daemon has three capabilities. Only the attribute `odp` takes a privileged container.
 privileged: false
+# Where the switches' names come from. These add capabilities only while a group has `lldp` or `expect.switch`.
+lldp:
+  lldpd: true # ask the node's lldpd, if it has one: SYS_CHROOT and DAC_OVERRIDE
+  listen: true # otherwise listen for the frames: NET_RAW
 # Lets the pods use the security context constraints that they need. See values/openshift.yaml.
 openshift: false
 # Confines each daemon to its own node's slices, addresses and claims.

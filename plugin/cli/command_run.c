@@ -15,6 +15,7 @@ int command_run(const struct options *options)
 		.http_address = options->http_address,
 		.registration_wait = options->registration_wait,
 		.sysfs_root = options->sysfs_root,
+		.lldpd_root = options->lldpd_root,
 		.dev_root = options->dev_root,
 		.kubelet_dir = options->kubelet_dir,
 		.cdi_dir = options->cdi_dir,

@@ -70,6 +70,8 @@ static const struct flag {
 	{ "sysfs-root", "DIR", FIELD(sysfs_root), RUN | SCANNING | RELEASE, "where sysfs is",
 	  .fallback = "/sys" },
 	{ "dev-root", "DIR", FIELD(dev_root), RUN | QUALIFY, "where device nodes are", .fallback = "/dev" },
+	{ "lldpd-root", "DIR", FIELD(lldpd_root), RUN, "the root folder that has lldpcli and lldpd's socket",
+	  .fallback = "/" },
 	{ "kubelet-dir", "DIR", FIELD(kubelet_dir), EVERY & ~(IMPORT | FLEET), "the kubelet's root",
 	  .fallback = "/var/lib/kubelet" },
 	{ "cdi-dir", "DIR", FIELD(cdi_dir), RUN | SCANNING | RELEASE, "where CDI specs go",

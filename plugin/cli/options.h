@@ -28,6 +28,7 @@ struct options {
 	char *registration_wait;
 	char *log_level, *log_format;
 	char *sysfs_root, *dev_root, *kubelet_dir, *cdi_dir, *state_dir, *hook_dir, *devinfo_dir;
+	char *lldpd_root;
 	char *output; /* "table", "json" or "yaml" */
 	char *resource_prefix, *resource_api;
 	char *context, *namespace, *selector, *group;

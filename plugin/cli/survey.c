@@ -57,9 +57,13 @@ int survey_devices(const struct options *options, struct node_config *config, js
 	pod_resources_plugin_devices(options->kubelet_dir, clock_now() + KUBELET_WAIT, &foreign, err);
 
 	json_auto_t *pod_faults = pod_health_read_faults(options->state_dir);
-	const struct inventory_options settings = { options->sysfs_root,      .context = holds,
-						    .holds = get_holds,       .foreign = foreign,
-						    .pod_faults = pod_faults, .lacks_labels = !labels };
+	const struct inventory_options settings = { options->sysfs_root,
+						    .context = holds,
+						    .holds = get_holds,
+						    .foreign = foreign,
+						    .state_dir = options->state_dir,
+						    .pod_faults = pod_faults,
+						    .lacks_labels = !labels };
 
 	rc = inventory_open(&settings, config, labels ?: no_labels, &inventory, err);
 	if (rc < 0)

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/string_set.h"
 #include "base/text.h"
+#include "plugin/config/node_config.h"
 #include "plugin/config/node_schema.h"
 #include "plugin/config/selector.h"
 #include "plugin/config/values.h"
@@ -68,6 +69,21 @@ static char *outline(const char *name)
 	}
 	*end = '\0';
 	return text;
+}
+
+bool node_config_sets_attribute(const json_t *attributes, const char *name)
+{
+	AUTO_FREE char *wanted = outline(name);
+	const char *key;
+	json_t *value;
+
+	json_object_foreach((json_t *)attributes, key, value) {
+		AUTO_FREE char *found = outline(key);
+
+		if (text_equal(found, wanted))
+			return true;
+	}
+	return false;
 }
 
 static int check_correction(const struct config_node *at, const json_t *value,

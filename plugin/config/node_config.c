@@ -313,3 +313,12 @@ bool group_admits(const struct group *group, const char *namespace)
 {
 	return !group || !group->namespaces || json_array_has_text(group->namespaces, namespace);
 }
+
+bool node_config_needs_lldp(const struct node_config *config)
+{
+	for (size_t i = 0; i < config->group_count; i++) {
+		if (config->groups[i].lldp)
+			return true;
+	}
+	return false;
+}

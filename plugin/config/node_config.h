@@ -67,6 +67,10 @@ bool node_config_publishes_all(const struct node_config *config);
 bool node_config_wants_metadata_files(const struct node_config *config);
 /* Whether any rule or pool has a nodeSelector, so that nothing can be decided without the node's labels. */
 bool node_config_needs_labels(const struct node_config *config);
+/* Whether any group has lldp. */
+bool node_config_needs_lldp(const struct node_config *config);
+/* Whether one of these attributes has that name, as any Kubernetes release spells them. */
+bool node_config_sets_attribute(const json_t *attributes, const char *name);
 /* Whether any rule goes by the name of a link. */
 bool node_config_names_links(const struct node_config *config);
 

@@ -259,6 +259,7 @@ static int start_inventory(struct daemon *daemon, struct error *err)
 	json_auto_t *pod_faults = pod_health_read_faults(daemon->options->state_dir);
 	const struct inventory_options options = {
 		.sysfs_root = daemon->options->sysfs_root,
+		.lldpd_root = daemon->options->lldpd_root,
 		.live = true,
 		.state_dir = daemon->options->state_dir,
 		.context = daemon,

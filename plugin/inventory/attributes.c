@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "plugin/inventory/nearest_gpu.h"
 #include "plugin/inventory/probe.h"
+#include "plugin/inventory/switches.h"
 #include "plugin/model/attribute_table.h"
 #include "sysfs/scan.h"
 
@@ -99,6 +100,18 @@ static const char *firmware_of(const struct host_device *nic)
 		       ?: nic->firmware;
 }
 
+static void set_switch(struct device *device, const struct attribute_sources *from, const json_t *own)
+{
+	const struct lldp_neighbour *found = switches_find(from->host, from->nic);
+	AUTO_FREE char *name = found ? lldp_text_shorten(found->name) : NULL;
+	AUTO_FREE char *port = found ? lldp_text_shorten(found->port) : NULL;
+
+	if (name && !node_config_sets_attribute(own, "switch"))
+		device_set_string(device, "switch", name);
+	if (port && !node_config_sets_attribute(own, "switchPort"))
+		device_set_string(device, "switchPort", port);
+}
+
 #define VALUE_STRING(value) .text = (value)
 #define VALUE_INT(value) .number = (value)
 #define VALUE_BOOL(value) .number = (value)
@@ -116,6 +129,8 @@ static void set_attributes(struct device *device, const struct attribute_sources
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
 		if (i == ATTRIBUTES_BEFORE_OWN)
 			device_set_all(device, own);
+		if (i == ATTRIBUTES_BEFORE_SWITCH)
+			set_switch(device, from, own);
 		if (json_object_get(own, rows[i].name) || rows[i].number < 0)
 			continue;
 		if (rows[i].type == ATTRIBUTE_STRING)

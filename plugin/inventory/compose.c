@@ -11,6 +11,7 @@
 #include "plugin/inventory/misfit.h"
 #include "plugin/inventory/nearest_gpu.h"
 #include "plugin/inventory/probe.h"
+#include "plugin/inventory/switches.h"
 #include "plugin/inventory/working_port.h"
 
 #define CORDON_LABEL "nic.dra/cordon"
@@ -302,6 +303,7 @@ bool compose_devices(struct host *host)
 			find_group(host, nic);
 	}
 	lower_links_update(host);
+	switches_follow(host);
 	/* PFs first, since their VFs draw on them. */
 	for (int children = 0; children <= 1; children++) {
 		for (struct host_device *nic = host->devices; nic; nic = nic->hh.next) {

@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "plugin/inventory/error_rate.h"
+#include "plugin/inventory/switches.h"
 
 struct measures {
 	/* Of its own port. A figure is read once at any moment, however many VFs ask. */
@@ -229,7 +230,7 @@ char *expect_fault(struct host *host, struct host_device *nic, msec_t now)
 		free(nic->measures->fault);
 		nic->measures->fault = xstrdup(fault);
 	}
-	return fault;
+	return fault ?: switches_fault(host, nic, expect->switch_name);
 }
 
 void expect_poll(struct host *host, struct host_device *nic, msec_t now)

@@ -126,7 +126,9 @@ struct host {
 	struct link_table *links;
 	struct pci_gpus gpus;
 	struct verbs *verbs;
-	int rdma_exclusive; /* -1 until it has been read */
+	struct switches *switches; /* NULL unless a group has lldp */
+	int events;                /* the inventory's epoll */
+	int rdma_exclusive;        /* -1 until it has been read */
 	bool rdma_mode_stale;
 
 	struct host_device *devices; /* by id */

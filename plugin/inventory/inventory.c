@@ -15,6 +15,7 @@
 #include "plugin/inventory/holds.h"
 #include "plugin/inventory/pf_setup.h"
 #include "plugin/inventory/shortfalls.h"
+#include "plugin/inventory/switches.h"
 
 #define QUIET_MS 30  /* A burst of events is over after this much silence, */
 #define BURST_MS 300 /* or is acted on after this long. */
@@ -102,6 +103,8 @@ static void drain_events(struct inventory *inventory)
 		inventory->holds_stale = true;
 		note_event(inventory);
 	}
+	if (switches_drain(&inventory->host))
+		note_event(inventory);
 	if (inventory->monitor && !monitor_read(inventory->monitor, &handlers)) {
 		log_debug("some of the kernel's events were lost; reading everything again");
 		inventory->events_lost = true;
@@ -320,7 +323,7 @@ static int open_events(struct inventory *inventory, struct error *err)
 {
 	struct epoll_event event = { .events = EPOLLIN };
 
-	inventory->epoll = epoll_create1(EPOLL_CLOEXEC);
+	inventory->epoll = inventory->host.events = epoll_create1(EPOLL_CLOEXEC);
 	inventory->wake = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 	if (inventory->epoll < 0 || inventory->wake < 0 ||
 	    epoll_ctl(inventory->epoll, EPOLL_CTL_ADD, inventory->wake, &event) < 0)
@@ -366,6 +369,7 @@ void inventory_close(struct inventory *inventory)
 	if (!inventory)
 		return;
 	pf_setup_finish(&inventory->host, inventory->setup);
+	switches_close(&inventory->host);
 	host_close(&inventory->host);
 	monitor_close(inventory->monitor);
 	drop_fd(&inventory->epoll);

@@ -34,7 +34,8 @@ struct inventory_options {
 	bool lacks_labels; /* The node's labels are not to be had, and those given stand in for them. */
 
 	/* Each of these may be NULL. */
-	const char *state_dir; /* for noting how a PF was before it is set up */
+	const char *state_dir;  /* for notes on how a PF was before it is set up, and on the switches */
+	const char *lldpd_root; /* see plugin/lldp/lldpd.h */
 	void *context;
 	/* The present holds, borrowed until the next call. A failure (negative) keeps the last ones. */
 	ssize_t (*holds)(void *context, const struct hold **ret);

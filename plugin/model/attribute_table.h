@@ -1,7 +1,8 @@
 /* The attributes that nicdra gives a device: ROW(name, type, correctable, value). A new one is a row here,
  * and a line in docs/devices.md.
  *
- * A reserved group's devices also have "reserved". It is no row, since a rule may use that name too.
+ * A reserved group's devices also have "reserved", and a group with lldp gives "switch" and "switchPort".
+ * They are no rows, since a rule may use those names too, with any type.
  *
  * The most useful come first, because those past the API's limit are left out from the end.
  *
@@ -14,6 +15,8 @@
 
 /* The administrator's own attributes come after this many rows, which every device therefore has. */
 #define ATTRIBUTES_BEFORE_OWN 2
+/* Those of LLDP come after this many. */
+#define ATTRIBUTES_BEFORE_SWITCH 9
 
 /* clang-format off */
 #define BUILT_IN_ATTRIBUTES(ROW) \

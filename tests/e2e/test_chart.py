@@ -85,6 +85,19 @@ def test_every_variable_is_a_flag_of_the_daemon():
     assert [flag for flag in flags if f"{flag} " not in usage] == []
 
 
+def test_lldp_adds_capabilities_only_while_a_group_uses_it():
+    def extras(fields, **values):
+        spec = daemon_set(nodeConfig={"groups": [{"name": "a"}, {"name": "b", **fields}]}, **values)
+        added = spec["template"]["spec"]["containers"][0]["securityContext"]["capabilities"]["add"]
+        return added[3:], variables(spec).get("NICDRA_LLDPD_ROOT")
+
+    for_lldpd = ["SYS_CHROOT", "DAC_OVERRIDE"]
+    assert extras({"lldp": False, "expect": {"devices": 8}}) == ([], None)
+    assert extras({"lldp": True}, lldp=None) == (["NET_RAW", *for_lldpd], "/proc/1/root")
+    assert extras({"lldp": True}, lldp={"listen": False}) == (for_lldpd, "/proc/1/root")
+    assert extras({"expect": {"switch": "leaf*"}}, lldp={"lldpd": False}) == (["NET_RAW"], None)
+
+
 def test_node_folders_have_the_same_path_in_the_pod():
     paths = {"kubelet": "/data/k: 8s", "hook": "/opt/hook"}
     pod = daemon_set(paths=paths, driverName="other.dra")["template"]["spec"]

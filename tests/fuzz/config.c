@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "nic/ip_config.h"
-#include "plugin/apiserver/credentials.h"
+#include "plugin/apiserver/exec_plugin.h"
 #include "plugin/config/nic_config.h"
 #include "plugin/config/node_config.h"
 #include "plugin/config/yaml.h"
@@ -131,7 +131,7 @@ int fuzz_node_config(struct bytes input, struct error *err)
 /* It stops short of credentials_complete(), which opens the files that the input names. */
 int fuzz_kubeconfig(struct bytes input, struct error *err)
 {
-	AUTO(credentials_clear) struct credentials credentials = { 0 };
+	AUTO(credentials_clear) struct credentials credentials = { .of_person = true };
 	json_auto_t *merged = json_object();
 
 	while (input.size) {
@@ -144,6 +144,19 @@ int fuzz_kubeconfig(struct bytes input, struct error *err)
 			return rc;
 	}
 	return kubeconfig_resolve(merged, &credentials, err);
+}
+
+/* What a credential plugin prints. None is run. */
+int fuzz_credential(struct bytes input, struct error *err)
+{
+	AUTO(credentials_clear) struct credentials credentials = { 0 };
+	json_auto_t *exec = json_pack("{ss ss ss}", "apiVersion", "client.authentication.k8s.io/v1",
+				      "command", "login", "interactiveMode", "Never");
+	int rc = exec_plugin_read(exec, NULL, &credentials.plugin, err);
+
+	rc = rc ?: exec_plugin_take_output(input.data, input.size, &credentials, err);
+	PROMISE(!credentials.token || fuzz_is_line(credentials.token));
+	return rc;
 }
 
 int fuzz_import(struct bytes input, struct error *err)

@@ -24,6 +24,9 @@ fuzz_fn *fuzz_find(const char *name)
 		{ "netlink", fuzz_netlink },
 		{ "runtime", fuzz_runtime },
 		{ "dhcp", fuzz_dhcp },
+		{ "lldp", fuzz_lldp },
+		{ "lldpcli", fuzz_lldpcli },
+		{ "credential", fuzz_credential },
 		{ "selector", fuzz_selector },
 		{ "node-report", fuzz_node_report },
 	};

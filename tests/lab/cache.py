@@ -67,8 +67,11 @@ def debian_mirror() -> str:
     raise LabError("apt's sources name no Debian archive; the lab needs Debian 12 or 13")
 
 
-def unpack_debs(folder: Path, suite: str, packages: Iterable[str]) -> None:
-    """Unpack a suite's packages into `folder`, leaving the machine's apt state alone."""
+def unpack_debs(folder: Path, suite: str, packages: Iterable[str], needs: bool = False) -> None:
+    """Unpack a suite's packages into `folder`, leaving the machine's apt state alone.
+
+    With `needs`, all the libraries that they depend on come too, but for the C library.
+    """
     apt = folder / "apt"
     for part in ("lists/partial", "archives/partial", "debs", "empty"):
         (apt / part).mkdir(parents=True)
@@ -86,6 +89,10 @@ def unpack_debs(folder: Path, suite: str, packages: Iterable[str]) -> None:
     }
     apt_get = ["apt-get", "-qq", *(f"-o{key}={value}" for key, value in settings.items())]
     run(*apt_get, "update", "--error-on=any", timeout=3600)
+    if needs:
+        plan = run(*apt_get, "install", "--print-uris", "--no-install-recommends", *packages).stdout
+        names = [line.split()[1].partition("_")[0] for line in plan.splitlines()]
+        packages = {*packages, *(each for each in names if each.startswith("lib"))} - {"libc6"}
     run(*apt_get, "download", *packages, cwd=apt / "debs", timeout=3600)
     for deb in (apt / "debs").iterdir():
         run("dpkg-deb", "--extract", deb, folder)

@@ -89,6 +89,7 @@ def fetch_cli() -> NoReturn:
         tools.fetch(releases)
         if sys.argv[1:] == ["all"]:
             tools.prometheus("")
+            tools.lldpd()
             metadata.fetch()  # after Kubernetes, whose compiled packages it shares
         print(",".join(releases))
         return 0

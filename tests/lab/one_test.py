@@ -48,6 +48,7 @@ class Needs:
     debian: bool = False  # A release brings these programs along.
     containerd_2: bool = False
     prometheus: bool = False
+    lldpd: bool = False
     metadata_reader: bool = False
     example: bool = False
 
@@ -66,6 +67,7 @@ class Needs:
             self.debian |= "tools.debian(" in source
             self.containerd_2 |= "tools.containerd(" in source
             self.prometheus |= "tools.prometheus(" in source
+            self.lldpd |= "lab.lldp import" in source
             self.metadata_reader |= "metadata.reader(" in source
             self.example |= 'BUILD / "minimal-driver"' in source
 
@@ -102,6 +104,8 @@ def main(test: str, *options: str) -> int:
             tools.containerd(tools.FIRST_ON_CONTAINERD_2)
         if needs.prometheus:
             tools.prometheus("")
+        if needs.lldpd:
+            tools.lldpd()
         if needs.metadata_reader:
             metadata.fetch()
         enter(needs.releases, PYTHON, "-m", "pytest", test, *options)

@@ -182,6 +182,12 @@ def prometheus(program: str) -> Path:
     return cached("prometheus", lambda to: unpack_debs(to, suite, packages)) / "usr/bin" / program
 
 
+def lldpd() -> Path:
+    """Return a root that holds lldpd and its libraries, unpacked for the same reason."""
+    suite = platform.freedesktop_os_release()["VERSION_CODENAME"]
+    return cached("lldpd", lambda to: unpack_debs(to, suite, ["lldpd"], needs=True))
+
+
 def containerd(release: str) -> Path:
     """Return the folder of the containerd, its shim and ctr that run under a release."""
     if release < FIRST_ON_CONTAINERD_2:

@@ -51,7 +51,8 @@ int main(void)
 		seeds_of("parameters"),  seeds_of("node-config"), seeds_of("kubeconfig"),
 		seeds_of("import"),      seeds_of("record"),      seeds_of("hook-state"),
 		seeds_of("watch"),       seeds_of("sysfs"),       seeds_of("netlink"),
-		seeds_of("runtime"),     seeds_of("dhcp"),        seeds_of("selector"),
+		seeds_of("runtime"),     seeds_of("dhcp"),        seeds_of("lldp"),
+		seeds_of("lldpcli"),     seeds_of("credential"),  seeds_of("selector"),
 		seeds_of("node-report"),
 	};
 

@@ -48,6 +48,16 @@ imagePullSecrets:
 {{- end }}
 {{- end }}
 
+{{/* "true" if a group uses LLDP, and that source of it is on: (list . "listen") */}}
+{{- define "nicdra.lldp" -}}
+{{- $values := (first .).Values }}
+{{- $used := false }}
+{{- range ($values.nodeConfig).groups }}
+{{- $used = or $used .lldp (.expect).switch }}
+{{- end }}
+{{- if and $used (not $values.purge) (dig (last .) true ($values.lldp | default dict)) }}true{{ end }}
+{{- end }}
+
 {{/* These two are the same for the daemon and for the pod that purges its node. */}}
 {{- define "nicdra.podMetadata" -}}
 metadata:
@@ -73,6 +83,13 @@ securityContext:
       - NET_ADMIN # change links and VFs
       - SYS_ADMIN # enter and unpin pods' network namespaces; mount a private sysfs and procfs
       - SYS_PTRACE # read /proc/PID/ns
+      {{- if include "nicdra.lldp" (list . "listen") }}
+      - NET_RAW # hear LLDP
+      {{- end }}
+      {{- if include "nicdra.lldp" (list . "lldpd") }}
+      - SYS_CHROOT # run the node's lldpcli
+      - DAC_OVERRIDE # which, like its socket, belongs to lldpd's user
+      {{- end }}
       {{- if lt (int .Values.httpPort) 1024 }}
       - NET_BIND_SERVICE
       {{- end }}

@@ -57,6 +57,9 @@ spec:
             {{- with $paths.hook }}
             - {name: NICDRA_HOOK_DIR, value: {{ quote . }}}
             {{- end }}
+            {{- if include "nicdra.lldp" (list . "lldpd") }}
+            - {name: NICDRA_LLDPD_ROOT, value: /proc/1/root}
+            {{- end }}
             {{- with include "nicdra.env" . }}{{ trim . | nindent 12 }}{{ end }}
           startupProbe:
             httpGet: {path: /healthz, port: {{ .Values.httpPort }}}

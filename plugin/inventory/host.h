@@ -68,6 +68,9 @@ struct host_device {
 	char *firmware; /* where there is no RDMA device to tell */
 	int last_port;  /* the one that was chosen last */
 
+	msec_t first_port_dead; /* when it was last seen so, or 0 */
+	bool first_port_flaps;
+
 	unsigned ports;  /* a bit for each that a claim could be given: see working_port.h */
 	const char *gpu; /* an address, never freed, or NULL: see nearest_gpu.h */
 	enum vpd_verdict vpd;

@@ -6,6 +6,7 @@
 #include "plugin/inventory/policy.h"
 
 #define PORTS_MAX 32
+#define STEADY_MS (5 * 60 * 1000)
 
 enum port_state { PORT_DEAD, PORT_IDLE, PORT_WORKS };
 
@@ -95,18 +96,35 @@ static unsigned eligible_ports(const struct host *host, struct host_device *nic,
 	return ports ?: ~0U;
 }
 
-/* While none works, the choice stays as it was. */
-static int best_port(const struct host *host, const struct host_device *nic, int count)
+/* Whether the first port has died again soon after it was taken back, and has not been steady since. */
+static bool follow_first_port(struct host_device *nic, int first, bool dead)
+{
+	msec_t now = clock_now();
+	bool recent = nic->first_port_dead && now - nic->first_port_dead < STEADY_MS;
+
+	nic->first_port_flaps = recent && (nic->first_port_flaps || (dead && nic->last_port == first));
+	if (dead)
+		nic->first_port_dead = now;
+	return nic->first_port_flaps;
+}
+
+/* While none works, the choice stays as it was. So it does while the first flaps, or each flap would rewrite
+ * the attributes. */
+static int best_port(const struct host *host, struct host_device *nic, int count)
 {
 	int first = __builtin_ctz(nic->ports);
+	int last = nic->last_port < count && ports_have(nic->ports, nic->last_port) ? nic->last_port : first;
+	bool dead = state_of(host, nic, first) == PORT_DEAD;
 
-	if (state_of(host, nic, first) != PORT_DEAD)
+	if (follow_first_port(nic, first, dead) && state_of(host, nic, last) == PORT_WORKS)
+		return last;
+	if (!dead)
 		return first;
 	for (int port = first + 1; port < count; port++) {
 		if (ports_have(nic->ports, port) && state_of(host, nic, port) == PORT_WORKS)
 			return port;
 	}
-	return nic->last_port < count && ports_have(nic->ports, nic->last_port) ? nic->last_port : first;
+	return last;
 }
 
 /* Once the holder's link has left, those that remain say nothing of it. */

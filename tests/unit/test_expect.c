@@ -315,6 +315,33 @@ static void a_reason_that_keeps_changing_is_held_down(void **state)
 	free(health.fault);
 }
 
+static void a_first_port_that_flaps_is_not_taken_back(void **state)
+{
+	static const struct {
+		const char *first, *second;
+		int chosen;
+	} steps[] = { { "carrier=0", "", 1 },          { "carrier=1", "", 0 },
+		      { "carrier=0", "", 1 },          { "carrier=1", "", 1 },
+		      { "carrier=1", "carrier=0", 0 }, { "carrier=0", "carrier=1", 1 },
+		      { "carrier=1", "", 1 } };
+	struct rig *rig = *state;
+
+	tree_netdev(rig->root, PF_PATH, "madeup-second", "dev_port=1");
+	configure(rig, "");
+
+	struct host_device *nic = host_find(&rig->host, PF_ID);
+
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
+		tree_files(rig->root, LINK, steps[i].first);
+		tree_files(rig->root, PF_PATH "/net/madeup-second", steps[i].second);
+		scan(rig);
+		assert_int_equal(nic->listed->facts.port, steps[i].chosen);
+	}
+	nic->first_port_dead -= 5 * 60 * 1000LL;
+	scan(rig);
+	assert_int_equal(nic->listed->facts.port, 0);
+}
+
 static int found(struct rig *rig)
 {
 	bool waiting;
@@ -369,6 +396,7 @@ int main(void)
 		rig_test(the_errors_of_a_pulled_cable_do_not_count),
 		rig_test(a_poll_causes_work_only_if_the_answer_changes),
 		cmocka_unit_test(a_reason_that_keeps_changing_is_held_down),
+		rig_test(a_first_port_that_flaps_is_not_taken_back),
 		rig_test(unhealthy_and_claimed_devices_count_but_vanished_ones_do_not),
 		rig_test(vfs_that_are_about_to_be_made_are_not_missing),
 	};

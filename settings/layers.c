@@ -94,6 +94,11 @@ struct nic_settings layers_vlan(const struct nic_settings *settings, size_t inde
 			json_copy(json_array_get(settings->interface.vlans, index)) ?: json_object());
 }
 
+json_t *layers_addressed(const json_t *interface, size_t index)
+{
+	return index ? json_array_get(json_at(interface, "vlans"), index - 1) : (json_t *)interface;
+}
+
 struct layer_name layers_name(const struct nic_settings *settings, size_t index)
 {
 	if (index-- == 0)

@@ -23,6 +23,10 @@ struct nic_settings layers_port(const struct nic_settings *settings);
 struct nic_settings layers_bond(const struct nic_settings *settings);
 struct nic_settings layers_vlan(const struct nic_settings *settings, size_t index);
 
+/* Counts through the parts of an interface that may have addresses, a pool and routes: 0 is the interface,
+ * and its VLANs follow. NULL past the last. */
+json_t *layers_addressed(const json_t *interface, size_t index);
+
 struct layer_name {
 	const char *name;
 	const char *field; /* the one that would give it another */

@@ -10,13 +10,13 @@
 #include "base/text.h"
 #include "netlink/ip.h"
 #include "nic/modes.h"
+#include "settings/layers.h"
 
 #define HOLDER_SIZE 320 /* a namespace, a slash and a name */
 
 json_t *addressed_link(const struct record_device *device, size_t index)
 {
-	return index ? json_array_get(device->settings.interface.vlans, index - 1)
-		     : json_at(device->settings.json, "interface");
+	return layers_addressed(json_at(device->settings.json, "interface"), index);
 }
 
 struct address_text addressed_link_field(size_t index)

@@ -12,6 +12,7 @@
 #include "plugin/claims/pool_routes.h"
 #include "plugin/config/interface_check.h"
 #include "plugin/config/values.h"
+#include "settings/layers.h"
 
 /* One of a device's addressed links, while it gets its pools' addresses. */
 struct link_draw {
@@ -190,10 +191,10 @@ static int draw_for_link(struct address_search *search, struct record_device *de
 /* Whether a group's or a class's NicConfig writes the address, or names the pool. */
 static bool layer_offers(const json_t *layer, const struct address_pool *pool, const struct ip *ip)
 {
-	const json_t *link = json_at(layer, "interface"), *vlans = json_at(link, "vlans"), *text;
+	const json_t *link, *text;
 	size_t i;
 
-	for (size_t next = 0; link; link = json_array_get(vlans, next++)) {
+	for (size_t n = 0; (link = layers_addressed(json_at(layer, "interface"), n)); n++) {
 		for (i = 0; i < setting_count(json_at(link, "pool")); i++)
 			if (text_equal(setting_text(json_at(link, "pool"), i), pool->name))
 				return true;

@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "plugin/config/values.h"
-#include "settings/settings.h"
+#include "settings/layers.h"
 
 static int address_sources(const json_t *interface)
 {
@@ -20,13 +20,12 @@ bool interface_chooses_addresses(const json_t *interface)
 
 bool interface_has_pool(const json_t *interface)
 {
-	const json_t *vlan;
-	size_t i;
+	const json_t *link;
 
-	json_array_foreach(json_at(interface, "vlans"), i, vlan)
-		if (setting_count(json_at(vlan, "pool")))
+	for (size_t i = 0; (link = layers_addressed(interface, i)); i++)
+		if (setting_count(json_at(link, "pool")))
 			return true;
-	return setting_count(json_at(interface, "pool"));
+	return false;
 }
 
 bool interface_value_cancels(const json_t *value)

@@ -1,5 +1,6 @@
 """A kill or an error at each step of prepare, attach and unprepare. See docs/reliability.md."""
 
+import contextlib
 import errno
 import itertools
 import json
@@ -7,10 +8,11 @@ import json
 import grpc
 import pytest
 
-from lab import faults, rich
+from lab import dhcp, faults, rich
 from lab.configfs import default_class
 from lab.netns import HOST
-from lab.util import mounts_below, run
+from lab.sandbox_sweep import SandboxSweep
+from lab.util import run
 
 pytestmark = pytest.mark.hardware(cards=1)
 # If the sweep saw none of one of these, it would have gone blind to a kind of step.
@@ -31,15 +33,11 @@ TUNING = {
 }
 
 
-class VethSweep(faults.Sweep):
+class VethSweep(SandboxSweep):
     def __init__(self, pod, hardware, kube, *common):
-        super().__init__(faults.Injector(HOST, faults.build_tool()), *common)
-        self.pod, self.hardware, self.kube = pod, hardware, kube
-        self.daemon.wrapper = self.injector.wrapper
-        self.daemon.wrap_hook(self.injector.hook_wrapper)
-        self.container = None
+        super().__init__(pod, hardware.vfs, *common)
+        self.kube = kube
         self.traffic_class = default_class(hardware, hardware.vfs[1], 32)
-        pod.run("sh", "-c", "echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad")
         pod.run("sh", "-c", PRIMARY_LINK)
 
     def renew(self):
@@ -47,16 +45,6 @@ class VethSweep(faults.Sweep):
         for folder in self.traffic_class.parents[3].iterdir():
             if not any(folder.iterdir()):
                 folder.rmdir()
-
-    def start_daemon(self):
-        self.daemon.start()
-
-    def start_container(self, cdi_ids):
-        self.container = self.pod.try_start(cdi_ids)
-        return self.container.error
-
-    def has_record(self):
-        return (self.daemon.state_dir / f"claims/{self.claim.uid}.json").exists()
 
     def check_pod(self):
         rich.check_pod(self.pod)
@@ -67,14 +55,10 @@ class VethSweep(faults.Sweep):
         rich.wait_link_local(self.pod, "net1", "net2", "net3")
 
     def host_state(self):
-        daemon, ours = self.daemon, "ipaddress.kubernetes.io/managed-by=nic.dra"
-        files = [*daemon.traces(self.claim.uid), *daemon.devinfo_dir.glob("*/*")]
-        files += mounts_below(daemon.state_dir)
+        ours = "ipaddress.kubernetes.io/managed-by=nic.dra"
         addresses = self.kube.items("IPAddress", labelSelector=ours)
         return {
-            *rich.picture(HOST, *(vf.ifname for vf in self.hardware.vfs)),
-            *(f"in the pod: {line}" for line in rich.picture(self.pod)),
-            *map(str, files),
+            *super().host_state(),
             f"traffic class {self.traffic_class.read_text()}",
             *(each["metadata"]["name"] for each in addresses),
         }
@@ -101,6 +85,33 @@ def test_a_fault_at_any_step_leaves_the_claim_whole_or_undone(
         steps = VethSweep(sandbox(), hardware, kube, daemon, plugin, claim, rival).run(phase)
     for call in EXPECTED_CALLS[phase]:
         assert any(step.startswith(call) for step in steps), call
+
+
+class VerifiedSweep(SandboxSweep):
+    def takes(self, step):
+        """Those that save the attach state, and that add an address (RTM_NEWADDR)."""
+        return faults.WHOLE or step.endswith((".attached", "protocol 0 type 20"))
+
+    def check_pod(self):
+        [description] = self.container.descriptions().values()
+        assert description["addresses"] == self.pod.addresses("net1") == ["192.0.2.7/24"]
+        rich.wait_link_local(self.pod, "net1")
+
+
+def test_a_fault_at_any_step_of_a_verified_attach_leaves_the_link_whole_or_undone(
+    daemon, plugin, claims, hardware, sandbox
+):
+    vf, route = hardware.vfs[0], {"destination": "203.0.113.0/24", "gateway": dhcp.SERVER}
+    interface = {"name": "net1", "addresses": ["192.0.2.7/24"], "routes": [route], "verify": True}
+    claim, rival = (
+        claims.allocated(vf.name, config={"interface": interface}),
+        claims.allocated(vf.name),
+    )
+    for pf in hardware.pfs:  # or their own addresses would come in the middle of it
+        HOST.ip("link", "set", pf.ifname, "down")
+    with contextlib.closing(dhcp.Gateway(hardware.switch)):
+        steps = VerifiedSweep(sandbox(), [vf], daemon, plugin, claim, rival).run("attach")
+    assert any(step.endswith(".attached") for step in steps)
 
 
 def test_a_container_restarts_on_a_full_disk(daemon, plugin, claims, hardware, sandbox):

@@ -5,14 +5,14 @@
 
 import contextlib
 import itertools
-import json
 
 import pytest
 
-from lab import dhcp, faults, rich
+from lab import dhcp, faults
 from lab.dhcp import BEYOND, SERVER, classless, seconds, way
 from lab.netns import HOST
-from lab.util import mounts_below, wait_for
+from lab.sandbox_sweep import SandboxSweep
+from lab.util import wait_for
 
 pytestmark = pytest.mark.hardware(cards=1, rdma=None)
 OWN = "192.0.2.100"
@@ -24,39 +24,14 @@ def gateway(hardware):
         yield made
 
 
-class LeaseSweep(faults.Sweep):
-    def __init__(self, pod, vf, *common):
-        super().__init__(faults.Injector(HOST, faults.build_tool()), *common)
-        self.pod, self.vf = pod, vf
-        self.daemon.wrapper = self.injector.wrapper
-        self.daemon.wrap_hook(self.injector.hook_wrapper)
-        pod.run("sh", "-c", "echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad")
-
+class LeaseSweep(SandboxSweep):
     def takes(self, step):
         return faults.WHOLE or (".lease" in step and step.startswith(("rename", "unlink")))
-
-    def start_daemon(self):
-        self.daemon.start()
-
-    def start_container(self, cdi_ids):
-        self.container = self.pod.try_start(cdi_ids)
-        return self.container.error
-
-    def has_record(self):
-        return (self.daemon.state_dir / f"claims/{self.claim.uid}.json").exists()
 
     def check_pod(self):
         four, six = self.pod.addresses("net1")
         assert four == f"{OWN}/24" and six.startswith("2001:db8:1:")
         assert way(self.pod, BEYOND, "from", OWN) == ("net1", SERVER)
-
-    def host_state(self):
-        files = [*self.daemon.traces(self.claim.uid), *mounts_below(self.daemon.state_dir)]
-        in_pod = (f"in the pod: {line}" for line in rich.picture(self.pod))
-        return {*rich.picture(HOST, self.vf.ifname), *in_pod, *map(str, files)}
-
-    def pod_state(self):
-        return {*rich.picture(self.pod, "net1"), json.dumps(self.container.descriptions())}
 
 
 @pytest.mark.parametrize("phase", ["attach", "unprepare"])
@@ -70,7 +45,7 @@ def test_a_fault_at_any_step_leaves_the_link_whole_or_undone(
     claim, rival = claims.allocated(vf.name, config=config), claims.allocated(vf.name)
     try:
         dnsmasq.start(f"--dhcp-range={OWN},{OWN},255.255.255.0,1h", *dhcp.ADVERTISE)
-        steps = LeaseSweep(sandbox(), vf, daemon, plugin, claim, rival).run(phase)
+        steps = LeaseSweep(sandbox(), [vf], daemon, plugin, claim, rival).run(phase)
     finally:
         dnsmasq.kill()
     assert any(".lease" in step for step in steps)

@@ -24,6 +24,7 @@ ROWS = {
     "scale": footprint.scale,
     "change": footprint.change,
     "hook": attach.hook,
+    "verify": attach.verify,
     "pod": attach.pod_start,
     "fleet": footprint.fleet,
     "idle": footprint.idle,

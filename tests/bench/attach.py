@@ -1,6 +1,7 @@
 """The rows about putting a NIC into a pod."""
 
 import contextlib
+import dataclasses
 import json
 import random
 import re
@@ -16,10 +17,12 @@ import requests
 from bench.calls import Figures
 from bench.client import PREPARE, UNPREPARE, now
 from bench.contender import Contender, timed
+from bench.programs import NICDRA
 from bench.stage import Stage
 from bench.table import FLOOR, OURS, Line, against, number, requests_line
 from lab.claims import Claim, Claims
 from lab.daemon import Daemon
+from lab.dhcp import SERVER, SERVER6, Gateway
 from lab.netns import Netns, NewNetns
 from lab.node import Node
 from lab.pods import IDLE, Pods, container
@@ -39,7 +42,9 @@ def _check_attached(pod: Netns, count: int, who: str) -> None:
             raise LabError(f"{who} did not attach the link: {link}")
 
 
-def _attach(stage: Stage, daemon: Contender, count: int, *wrapper: Arg) -> float:
+def _attach(
+    stage: Stage, daemon: Contender, count: int, *wrapper: Arg, config: Json = CONFIG
+) -> float:
     """Return how long all the hooks of a container with so many devices take."""
     times = []
 
@@ -49,7 +54,7 @@ def _attach(stage: Stage, daemon: Contender, count: int, *wrapper: Arg) -> float
         times.append(now() - start)
         return done
 
-    claim = daemon.claim(0, CONFIG, count)
+    claim = daemon.claim(0, config, count)
     daemon.client.call(PREPARE, claim)
     [spec] = (json.loads(path.read_text()) for path in daemon.cdi_dir.glob("*.json"))
     with contextlib.closing(Sandbox(daemon.cdi_dir)) as pod:
@@ -102,6 +107,45 @@ def hook(stage: Stage) -> list[Line]:
     for count in sizes.claim_sizes:
         growth = f"{number(calls[count][OURS][0] / calls[1][OURS][0])} x those of one"
         lines.append(Line(f"The hooks' system calls, {count} devices", calls[count], growth))
+    return lines
+
+
+def verify(stage: Stage) -> list[Line]:
+    """The floor is the same claim without interface.verify."""
+    sizes = stage.sizes
+    count = min(sizes.claim_sizes)
+    hardware = stage.hardware(vfs=count)
+    gateway = stage.enter_context(contextlib.closing(Gateway(hardware.switch)))
+    gateway.ip("link", "set", "lan", "mtu", 9000)
+    hardware.switch.ip("link", "set", gateway.port, "mtu", 9000)
+    pools = [
+        {"name": "four", "subnet": "192.0.2.0/24", "gateway": SERVER},
+        {"name": "six", "subnet": "2001:db8:1::/64", "gateway": SERVER6},
+    ]
+    file = scratch("config") / "config.yaml"
+    file.write_text(
+        json.dumps({"apiVersion": "nic.dra/v1", "kind": "NodeConfig", "addressPools": pools})
+    )
+    command = f"{NICDRA.command} --config={file}"
+    daemon = stage.contender(hardware, dataclasses.replace(NICDRA, command=command))
+    daemon.start()
+    lines = []
+    for devices in (1, count):
+        times: Figures = defaultdict(list)
+        for _ in range(sizes.large_attaches):
+            for column in random.sample([FLOOR, OURS], 2):
+                interface = CONFIG["interface"] | {
+                    "pool": ["four", "six"],
+                    "verify": column == OURS,
+                }
+                times[column].append(
+                    _attach(stage, daemon, devices, config={"interface": interface})
+                )
+        more = f"{number(median(times[OURS]) - median(times[FLOOR]))} ms more"
+        what = "1 device" if devices == 1 else f"{devices} devices"
+        lines.append(
+            Line(f"The hook with `verify`, and without as the floor, {what}, ms", times, more)
+        )
     return lines
 
 

@@ -43,6 +43,7 @@ def stage(control_plane, tmp_path):
         (footprint.fleet, {"nicdra"}),
         (footprint.idle, {"nicdra", "other"}),
         (attach.hook, {"Floor", "nicdra"}),
+        (attach.verify, {"Floor", "nicdra"}),
         (overview.status, {"Floor", "nicdra"}),
     ],
 )

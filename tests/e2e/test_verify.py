@@ -104,6 +104,26 @@ def test_good_paths_pass_and_are_described_as_without_it(
         pod.run("sh", "-c", "echo 0 >/proc/sys/net/ipv4/conf/all/rp_filter")
 
 
+def test_an_inherited_point_to_point_link_has_its_gateway_pinged(
+    daemon, prepare, hardware, sandbox, gateway
+):
+    vf = hardware.vfs[0]
+    gateway.ip("address", "add", "172.16.0.10/31", "dev", "lan")
+    gateway.run("sh", "-c", "echo 1 >/proc/sys/net/ipv4/conf/all/rp_filter")
+    HOST.batch(
+        [
+            f"link set {vf.ifname} mtu 9000 up",
+            f"address add 172.16.0.11/31 dev {vf.ifname}",
+            f"route add 172.16.0.0/12 via 172.16.0.10 dev {vf.ifname}",
+        ]
+    )
+    group = {"name": "rail", "select": {"ifNames": [vf.ifname]}, "takeFromHost": True}
+    daemon.configure({"groups": [group]})
+    daemon.start()
+    sandbox().start(prepare(vf, inherit=True))
+    assert echoes(gateway)[0] > 0
+
+
 def test_each_fault_of_a_gateway_is_named_and_a_mended_path_passes(
     daemon, prepare, hardware, sandbox, gateway
 ):

@@ -72,4 +72,6 @@ nodeConfig:
 classes:
   rail:
     rdma: true
-    config: {env: [nccl]}
+    config:
+      env: [nccl]
+      interface: {verify: true}  # No container starts on a rail that does not work.

@@ -23,13 +23,19 @@ void why_show_dead(struct answer *answer, const struct stock_node *node, const s
 /* why_placed.c: a pod that has a node. */
 bool why_placed(struct inquiry *inquiry, const struct demand *demand);
 
-/* why_prepare.c: the kubelet's Event about a prepare that failed. only_ours: the pod has no other driver's
- * devices. */
-bool why_prepare_failed(struct inquiry *inquiry, const json_t *event, bool only_ours);
+/* why_prepare.c: the kubelet's Event about a prepare that failed. */
+struct prepare_failure {
+	const json_t *event;
+	bool only_ours;           /* The pod has no other driver's devices. */
+	const char *slices_since; /* when the oldest of the node's slices was made, or NULL */
+};
+
+bool why_prepare_failed(struct inquiry *inquiry, const struct prepare_failure *failure);
 
 /* why_daemon.c */
-enum daemon_pods { DAEMON_UNSEEN, DAEMON_DOWN, DAEMON_RUNS };
+enum daemon_pods { DAEMON_UNSEEN, DAEMON_DOWN, DAEMON_RUNS, DAEMON_RUNS_ANEW };
 
-/* Looks for the daemon's pods on a node, and shows those that do not run. */
-enum daemon_pods why_daemon_pods(struct inquiry *inquiry, const char *node);
+/* Looks for the daemon's pods on a node, and shows those that do not run. The last answer is for one that
+ * has started after that time, which may be NULL. */
+enum daemon_pods why_daemon_pods(struct inquiry *inquiry, const char *node, const char *time);
 void why_advise_daemon(struct inquiry *inquiry, const char *node);

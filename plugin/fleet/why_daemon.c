@@ -1,12 +1,14 @@
 /* What the daemon's own pods say about a node that seems to have no daemon. */
 #include "plugin/fleet/why.h"
 
+#include <string.h>
+
 #include "base/json.h"
 #include "base/text.h"
 
 #define DAEMON_LABEL "app.kubernetes.io/name=nicdra"
 
-enum daemon_pods why_daemon_pods(struct inquiry *inquiry, const char *node)
+enum daemon_pods why_daemon_pods(struct inquiry *inquiry, const char *node, const char *time)
 {
 	AUTO_FREE char *on_node = xasprintf("spec.nodeName=%s", node);
 	const struct fleet_query query = { .resource = "pods", .labels = DAEMON_LABEL, .fields = on_node };
@@ -22,7 +24,9 @@ enum daemon_pods why_daemon_pods(struct inquiry *inquiry, const char *node)
 		if (!item_with(json_at(pod, "metadata.ownerReferences"), "kind", "DaemonSet"))
 			continue;
 		if (json_at(state, "running"))
-			return DAEMON_RUNS;
+			return time && strcmp(text_at(state, "running.startedAt"), time) > 0
+				       ? DAEMON_RUNS_ANEW
+				       : DAEMON_RUNS;
 		found = DAEMON_DOWN;
 		text_append(&down, ", ", "%s/%s is not running (%s)", text_at(pod, "metadata.namespace"),
 			    text_at(pod, "metadata.name"),

@@ -30,7 +30,8 @@ struct placed {
 	size_t nic_count;
 	bool has_others;    /* another driver's devices */
 	bool unread_claims; /* so there may be more of either */
-	bool has_slices, publishes;
+	bool has_slices;
+	const char *slices_since; /* interned; NULL if the node has none */
 };
 
 #define FOR_EACH_NIC(nic, placed)                                                                            \
@@ -93,8 +94,10 @@ static void collect_containers(struct placed *placed, const char *spec, const ch
 static void take_slice(void *context, const struct published_slice *slice, bool supersedes)
 {
 	struct placed *placed = context;
+	const char *made = text_at(slice->object, "metadata.creationTimestamp");
 
-	placed->publishes = true;
+	if (!placed->slices_since || strcmp(made, placed->slices_since) < 0)
+		placed->slices_since = string_intern(made);
 	FOR_EACH_NIC(nic, placed) {
 		const json_t *device = item_with(slice->devices, "name", nic->device);
 		AUTO_FREE char *own_name = xstrndup(nic->device, published_nic_length(nic->device));
@@ -311,12 +314,13 @@ static bool node_is_silent(const struct placed *placed)
 static bool daemon_has_gone(const struct placed *placed)
 {
 	struct inquiry *inquiry = placed->inquiry;
-	enum daemon_pods pods = placed->has_slices ? why_daemon_pods(inquiry, inquiry->node) : DAEMON_UNSEEN;
+	enum daemon_pods pods =
+		placed->has_slices ? why_daemon_pods(inquiry, inquiry->node, NULL) : DAEMON_UNSEEN;
 	bool attached = true;
 
-	if (pods != DAEMON_DOWN && (pods == DAEMON_RUNS || !placed->has_slices || placed->publishes))
+	if (pods != DAEMON_DOWN && (pods == DAEMON_RUNS || !placed->has_slices || placed->slices_since))
 		return false;
-	if (!placed->publishes)
+	if (!placed->slices_since)
 		answer_show(placed->answer, "%s has no ResourceSlice of %s.", inquiry->node,
 			    inquiry->fleet->driver);
 	FOR_EACH_NIC(nic, placed)
@@ -489,7 +493,6 @@ static bool judge(struct placed *placed, const struct demand *demand)
 	const struct slice_visitor visitor = { .visit = take_slice,
 					       .context = placed,
 					       .node = inquiry->node };
-	const json_t *failure = standing_prepare_failure(placed);
 	struct error err;
 
 	if (has_ended(placed) || bypassed_scheduler(placed, demand))
@@ -498,8 +501,11 @@ static bool judge(struct placed *placed, const struct demand *demand)
 		return answer_give(placed->answer, VERDICT_NO_NIC_CLAIMS, "the pod claims no device of %s",
 				   inquiry->fleet->driver);
 	placed->has_slices = inquiry_note(inquiry, fleet_slices(inquiry->fleet, &visitor, &err), &err) == 0;
-	if (node_is_silent(placed) ||
-	    (failure && why_prepare_failed(inquiry, failure, !placed->has_others && !placed->unread_claims)))
+
+	const struct prepare_failure failure = { standing_prepare_failure(placed),
+						 !placed->has_others && !placed->unread_claims,
+						 placed->slices_since };
+	if (node_is_silent(placed) || (failure.event && why_prepare_failed(inquiry, &failure)))
 		return true;
 	if (attach_failed(placed) || claim_unused(placed) || (placed->nic_count && daemon_has_gone(placed)) ||
 	    link_lost(placed) || unhealthy(placed))

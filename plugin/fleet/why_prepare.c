@@ -110,21 +110,29 @@ static void show_pool(struct inquiry *inquiry, const char *cause)
 			    few_text(&holders));
 }
 
-static bool daemon_unreached(struct inquiry *inquiry, const char *message, bool only_ours)
+static bool daemon_unreached(struct inquiry *inquiry, const struct prepare_failure *failure)
 {
+	const char *message = text_at(failure->event, "message"), *time = event_time(failure->event);
 	const char *driver = inquiry->fleet->driver;
 	AUTO_FREE char *unlisted = xasprintf(" %s not found in the list of registered", driver);
 	AUTO_FREE char *unregistered = xasprintf(" %s is not registered", driver);
 	AUTO_FREE char *socket = xasprintf("/%s/", driver);
 
 	if (!strstr(message, unlisted) && !strstr(message, unregistered) &&
-	    !(strstr(message, "code = Unavailable") && (only_ours || strstr(message, socket))))
+	    !(strstr(message, "code = Unavailable") && (failure->only_ours || strstr(message, socket))))
 		return false;
-	if (why_daemon_pods(inquiry, inquiry->node) == DAEMON_RUNS)
-		answer_advise(
-			&inquiry->answer,
-			"The daemon's pod runs now. If it has just started, wait for the kubelet's next try; "
-			"otherwise read its log, and check its --kubelet-dir.");
+
+	enum daemon_pods pods = why_daemon_pods(inquiry, inquiry->node, time);
+	if (pods == DAEMON_RUNS_ANEW ||
+	    (pods != DAEMON_DOWN && strcmp(failure->slices_since ?: "", time) > 0))
+		return answer_give(
+			&inquiry->answer, VERDICT_STARTING,
+			"the daemon on %s has started since the kubelet's last try, which is repeated about "
+			"once a minute",
+			inquiry->node);
+	if (pods == DAEMON_RUNS)
+		answer_advise(&inquiry->answer,
+			      "The daemon's pod runs. Read its log, and check its --kubelet-dir.");
 	else
 		why_advise_daemon(inquiry, inquiry->node);
 	return answer_give(&inquiry->answer, VERDICT_NO_DAEMON, "the kubelet of %s cannot reach the daemon",
@@ -149,8 +157,9 @@ static const char *remedy_for(enum why_verdict verdict)
 	}
 }
 
-bool why_prepare_failed(struct inquiry *inquiry, const json_t *event, bool only_ours)
+bool why_prepare_failed(struct inquiry *inquiry, const struct prepare_failure *failure)
 {
+	const json_t *event = failure->event;
 	struct answer *answer = &inquiry->answer;
 	const char *message = text_at(event, "message");
 	const struct pod_claim *claim = NULL;
@@ -159,12 +168,12 @@ bool why_prepare_failed(struct inquiry *inquiry, const json_t *event, bool only_
 	enum why_verdict verdict = verdict_of(cause ?: message);
 
 	answer_show(answer, "At %s the kubelet of %s said: %s", event_time(event), inquiry->node, message);
-	if (verdict == VERDICT_PREPARE_FAILED && daemon_unreached(inquiry, message, only_ours))
+	if (verdict == VERDICT_PREPARE_FAILED && daemon_unreached(inquiry, failure))
 		return true;
 	if (claim && claim->object && !item_with(results, "driver", inquiry->fleet->driver))
 		return answer_give(answer, VERDICT_OTHER_CAUSE,
 				   "another driver cannot prepare the claim \"%s\"", claim->name);
-	if (verdict == VERDICT_PREPARE_FAILED && !only_ours)
+	if (verdict == VERDICT_PREPARE_FAILED && !failure->only_ours)
 		return answer_give(answer, VERDICT_CANNOT_TELL,
 				   "prepare fails, and the kubelet's message may be about another driver: %s",
 				   cause ?: message);

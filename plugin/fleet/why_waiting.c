@@ -241,7 +241,7 @@ static bool no_daemon(struct waiting *waiting)
 
 	if (waiting->publishing || (node && waiting->fit.obstacles != OBSTACLE_TOO_FEW))
 		return false;
-	if (node && why_daemon_pods(waiting->inquiry, node) == DAEMON_RUNS) {
+	if (node && why_daemon_pods(waiting->inquiry, node, NULL) == DAEMON_RUNS) {
 		answer_advise(waiting->answer,
 			      "Read the daemon's log. `nicdra list --all` in its pod says why each "
 			      "NIC is withheld.");

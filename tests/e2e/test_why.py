@@ -19,8 +19,16 @@ GPU = "gpu.example.com"
 
 
 @pytest.fixture
-def why(control_plane):
-    return Why(control_plane)
+def why(control_plane, kube):
+    """Asks as a user who has only the shipped role."""
+    role = {"kind": "ClusterRole", "name": "nicdra-reader"}
+    name = f"reader-{kube.namespace}"
+    kube.create({"kind": "ServiceAccount", "metadata": {"name": name}})
+    subject = {"kind": "ServiceAccount", "name": name, "namespace": kube.namespace}
+    binding = {"metadata": {"name": name}, "roleRef": role, "subjects": [subject]}
+    kube.create(binding | {"kind": "ClusterRoleBinding"})
+    yield Why(control_plane, name)
+    kube.delete("ClusterRoleBinding", name)
 
 
 def rail(number, **more):
@@ -117,6 +125,7 @@ def test_taken_devices_and_what_a_tenant_learns(
     for pod in (waiting, everything):
         answer = why.refused(pod, "AllTaken")
         assert f"pod {other}/first (claim both)" in answer.evidence
+        assert answer.document["unread"] == []
     assert why(waiting, "AllTaken").summary.startswith('request "rail0" of claim')
 
     resources = ["pods", "events", "resourceclaims", "resourceclaimtemplates"]
@@ -126,9 +135,7 @@ def test_taken_devices_and_what_a_tenant_learns(
     subjects = [{"kind": "ServiceAccount", "name": "default", "namespace": home}]
     role = {"kind": "Role", "name": "tenant"}
     kube.create(rbac | {"kind": "RoleBinding", "roleRef": role, "subjects": subjects})
-    token = control_plane.kubectl("create", "token", "default").stdout.strip()
-    tenant = Why(control_plane, control_plane.write_kubeconfig("tenant", {"token": token}))
-    wait_for(lambda: tenant.run(waiting).stdout, "the role to take effect")
+    tenant = Why(control_plane, "default")
 
     answer = tenant(waiting, "CannotTell")
     assert "list deviceclasses in the group resource.k8s.io" in answer.document["lackedRights"]
@@ -363,7 +370,7 @@ def test_a_selector_that_it_cannot_follow(daemon, kube, hardware, claims, pods, 
     assert "family()" in why.refused(pods.create(claims.create(odd)), "CannotTell").summary
 
 
-def test_a_daemon_whose_pod_does_not_run(control_plane, kube, claims, why):
+def test_what_the_daemons_pod_tells(control_plane, kube, claims, why):
     pod = Pods(control_plane).create(claims.create())
     owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "nicdra", "uid": "1"}
     labels = {"app.kubernetes.io/name": "nicdra"}
@@ -371,6 +378,25 @@ def test_a_daemon_whose_pod_does_not_run(control_plane, kube, claims, why):
     spec = {"nodeName": NODE, "containers": [container("nicdra")]}
     kube.create({"kind": "Pod", "metadata": metadata, "spec": spec})
     assert "nicdra-x is not running (Pending)" in why(pod, "NoDaemon").evidence
+
+    # The lab's kubelet tries again at once, so this is what a real one leaves for a minute.
+    placed = Pods(control_plane).create(claims.allocated("x"), nodeName=NODE)
+    about = {"kind": "Pod", "namespace": kube.namespace, "name": placed.name, "uid": placed.uid}
+    event = {
+        "kind": "Event",
+        "metadata": {"name": "failure"},
+        "involvedObject": about,
+        "reason": "FailedPrepareDynamicResources",
+        "message": f"DRA driver {DRIVER} is not registered",
+        "lastTimestamp": "2020-01-01T00:00:05Z",
+    }
+    kube.create(event)
+    for second, verdict in ((4, "NoDaemon"), (6, "Starting")):
+        state = {"running": {"startedAt": f"2020-01-01T00:00:0{second}Z"}}
+        status = {"containerStatuses": [{"name": "nicdra", "state": state}]}
+        kube.patch("Pod", "nicdra-x/status", {"status": status})
+        why(placed, verdict)
+    assert why(pod, "NoMatch").summary == f"the daemon runs on {NODE}, but publishes no device"
 
 
 @pytest.mark.k8s(since="1.37")

@@ -4,7 +4,6 @@ import json
 import re
 import subprocess
 from dataclasses import dataclass
-from pathlib import Path
 
 from lab.control_plane import ControlPlane
 from lab.daemon import NICDRA
@@ -37,10 +36,15 @@ class Answer:
 
 
 class Why:
-    """Asks as the administrator, or as the user of `kubeconfig`."""
+    """Asks as a service account of the present namespace, once that may read its pods."""
 
-    def __init__(self, plane: ControlPlane, kubeconfig: Path | None = None) -> None:
-        self._kubeconfig = kubeconfig or plane.admin_kubeconfig
+    def __init__(self, plane: ControlPlane, account: str) -> None:
+        kube = plane.kube
+        path = kube.path("ServiceAccount", f"{account}/token")
+        token = kube.request("POST", path, {"spec": {}})["status"]["token"]
+        self._kubeconfig = plane.write_kubeconfig(f"why-{account}", {"token": token})
+        nobody = Pod(plane, "nobody")
+        wait_for(lambda: "has no pod" in self.run(nobody).stderr, "the role to take effect")
 
     def run(self, pod: Pod, *flags: str) -> subprocess.CompletedProcess[str]:
         where = ["--kubeconfig", str(self._kubeconfig), "-n", pod.namespace]

@@ -45,14 +45,14 @@ static bool is_rare(size_t count, size_t usual)
 	       (count < usual || count == 1);
 }
 
-static struct string_member *explanation(struct comparison *comparison, const struct census_node *node,
-					 const char *rail, bool add)
+/* Marks a node's rail, or with NULL the node, as having a problem. Returns whether it had one before. */
+static bool mark_explained(struct comparison *comparison, const struct census_node *node, const char *rail)
 {
 	AUTO_FREE char *key = xasprintf("%s/%s", node->name, rail ?: "");
+	bool known = string_set_has(&comparison->explained, key);
 
-	return add || string_set_has(&comparison->explained, key)
-		       ? string_set_add(&comparison->explained, key)
-		       : NULL;
+	string_set_add(&comparison->explained, key);
+	return known;
 }
 
 static int by_rail_and_model(const void *left, const void *right)
@@ -186,9 +186,8 @@ static void compare_counts(struct comparison *comparison, const struct census_no
 
 		/* With no group a rail goes by its link's name, which may simply be another on this node. */
 		if (found >= expected || (!part->grouped && own->total >= usual->total) ||
-		    explanation(comparison, node, part->rail, false))
+		    mark_explained(comparison, node, part->rail))
 			continue;
-		explanation(comparison, node, part->rail, true);
 
 		const struct census_device *withheld = find_withheld_like(node, part);
 		AUTO_FREE char *cause =
@@ -251,8 +250,7 @@ static void find_empty_nodes(struct comparison *comparison, const struct fleet_c
 		bool runs = node->slices_seen || node->daemon == CENSUS_POD_READY;
 
 		if (node->device_count || node->shortfall_count || !count->with_devices ||
-		    !is_rare(count->without, count->with_devices) ||
-		    explanation(comparison, node, NULL, false))
+		    !is_rare(count->without, count->with_devices) || mark_explained(comparison, node, NULL))
 			continue;
 		problem_add(comparison->problems,
 			    (struct fleet_problem){ PROBLEM_FEWER_DEVICES, node, .rail = NULL },
@@ -272,7 +270,7 @@ void peers_compare(const struct fleet_census *census, struct fleet_problems *pro
 	CENSUS_EACH(problem, problems->items, problems->count) {
 		if (problem->node && (!problem->rail || problem->kind == PROBLEM_SHORTFALL ||
 				      problem->kind == PROBLEM_WITHHELD))
-			explanation(&comparison, problem->node, problem->rail, true);
+			mark_explained(&comparison, problem->node, problem->rail);
 	}
 	STRING_SET_FOREACH(member, &census->nodes) {
 		if (census_node_is_whole(member->value))
@@ -281,12 +279,12 @@ void peers_compare(const struct fleet_census *census, struct fleet_problems *pro
 	if (comparison.shapes)
 		qsort(comparison.shapes, comparison.shape_count, sizeof(struct node_shape *),
 		      most_usual_first);
-	for (size_t i = 0; i < comparison.shape_count; i++)
-		join_usual_shapes(&comparison, i);
+	CENSUS_EACH(shape, comparison.shapes, comparison.shape_count)
+		join_usual_shapes(&comparison, shape - comparison.shapes);
 	find_empty_nodes(&comparison, census);
 
-	for (size_t i = 0; i < comparison.shape_count; i++) {
-		struct node_shape *shape = comparison.shapes[i];
+	CENSUS_EACH(each, comparison.shapes, comparison.shape_count) {
+		struct node_shape *shape = *each;
 
 		traits_compare(shape->nodes, shape->node_count, problems);
 		free(shape->parts);

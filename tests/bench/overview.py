@@ -25,7 +25,8 @@ METER = """
 import os, sys, time
 with open("/proc/self/oom_score_adj", "w") as file: file.write("1000")
 start, quiet = time.monotonic(), [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
+child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
+_, status, usage = os.wait4(child, 0)
 print(time.monotonic() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
@@ -50,7 +51,7 @@ def _measure(argv: Sequence[Arg]) -> list[float]:
 
 def status(stage: Stage) -> list[Line]:
     nodes = stage.sizes.status_nodes
-    # The lab lets the server's heap grow to five times its data, which kubectl needs here.
+    # The lab lets a server's heap grow to five times its data, but kubectl needs that memory.
     with mock.patch.dict(os.environ, GOMEMLIMIT="5GiB"):
         plane = stage.enter_context(ControlPlane(stage.plane.release))
     with ThreadPoolExecutor(2) as pool:
@@ -62,7 +63,7 @@ def status(stage: Stage) -> list[Line]:
         raise LabError(f"status says {summary}, and not {expected}")
 
     credentials = f"--kubeconfig={plane.admin_kubeconfig}"
-    kubectl = [tools.kubernetes(plane.release, "kubectl"), f"--cache-dir={plane.folder}/kubectl"]
+    kubectl, cache = tools.kubernetes(plane.release, "kubectl"), f"--cache-dir={plane.folder}/cache"
     commands: dict[str, list[Arg]] = {
         "status": [NICDRA, "status"],
         "status -o json": [NICDRA, "status", "-o", "json"],
@@ -71,13 +72,13 @@ def status(stage: Stage) -> list[Line]:
     for _ in range(stage.sizes.rounds):
         for name, argv in commands.items():
             ours[name].append(_measure([*argv, credentials]))
-    theirs = _measure([*kubectl, "get", "resourceslices", "-o", "json", credentials])
+    theirs = _measure([kubectl, cache, "get", "resourceslices", "-o", "json", credentials])
 
     lines = []
     for name, runs in ours.items():
         for index, unit in enumerate(MEASURES):
             samples = [each[index] for each in runs]
-            remark = f"{number(median(samples) / theirs[index])} x kubectl, whose figure is under {FLOOR}"
+            remark = f"{number(median(samples) / theirs[index])} x kubectl, which is under {FLOOR}"
             cells = {OURS: samples, FLOOR: [theirs[index]]}
             lines.append(Line(f"`{name}`, {nodes:,} nodes, {unit}", cells, remark))
     return lines

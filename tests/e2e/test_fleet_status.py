@@ -74,9 +74,7 @@ def test_devices_holders_and_a_dead_rail_on_every_release(
         model = {"driverName": "nic.dra", "namedResources": {"instances": instances}}
         kube.create({"kind": "ResourceSlice", "metadata": {"name": "a"}, "nodeName": NODE} | model)
     slices.wait_published(kube, names)
-    held = for_pods(kube, claims.allocated(dead.vfs[0].name, name="held"), "trainer") if (
-        release != "1.30"
-    ) else claims.allocated(dead.vfs[0].name, name="held")
+    held = for_pods(kube, claims.allocated(dead.vfs[0].name, name="held"), "trainer")
     claims.allocated(offers[-1], name="sharer")
 
     found = document(control_plane)
@@ -100,10 +98,8 @@ def test_devices_holders_and_a_dead_rail_on_every_release(
     wait_problems(control_plane, [("unhealthy", NODE, "rail0")])
     done = status(control_plane, "--problems", check=False)
     assert done.returncode == 3
-    assert re.search(
-        rf"2 devices of {dead.ifname} are unhealthy: .*carrier.*; held by pod {kube.namespace}/trainer\n",
-        done.stdout,
-    )
+    reason = f"2 devices of {dead.ifname} are unhealthy: its PF's link {dead.ifname} has no carrier"
+    assert f"{reason}; held by pod {kube.namespace}/trainer\n" in done.stdout
     assert [NODE, "unhealthy", "0/2!", "1/1"] in rows(done.stdout)
     assert [kube.namespace, "held", "trainer", NODE, dead.vfs[0].name] in rows(done.stdout)
 
@@ -169,9 +165,17 @@ def test_pools_a_shortfall_and_a_daemon_that_has_gone(
 
 def test_the_manuals_example(cluster, kube, claims):
     use_new_namespace(cluster, "team-a")
-    pool = {"name": "storage", "subnet": "192.0.2.0/24", "first": "192.0.2.1", "last": "192.0.2.254"}
+    pool = {
+        "name": "storage",
+        "subnet": "192.0.2.0/24",
+        "first": "192.0.2.1",
+        "last": "192.0.2.254",
+    }
     report = {"pools": [pool | {"size": 254}]}
-    dead = [{"name": vf(2, each)["name"], "unhealthy": "its PF's link ens2f0 has no carrier"} for each in (0, 1)]
+    dead = [
+        {"name": vf(2, each)["name"], "unhealthy": "its PF's link ens2f0 has no carrier"}
+        for each in (0, 1)
+    ]
     slow = [vf(3, each, speedMbps=100000) for each in (0, 1)]
     publish(cluster, "gpu-1", rails(4), report)
     publish(cluster, "gpu-2", rails(4), report | {"devices": dead})

@@ -52,7 +52,8 @@ static void print_help(FILE *out)
 	      "  nicdra why -n team-a trainer-0        a verdict on one pod, and the evidence\n"
 	      "  nicdra run --node-name worker-1 --kubeconfig nicdra.kubeconfig\n\n"
 	      "Exit status: 0 success, 1 failure, 2 wrong usage or config.\n"
-	      "For qualify also: 3 the device is in use, 4 it is not as it was found.\n",
+	      "For qualify also: 3 the device is in use, 4 it is not as it was found.\n"
+	      "For status also: 3 --problems found some, 4 a part could not be read.\n",
 	      out);
 }
 

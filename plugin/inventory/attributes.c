@@ -112,6 +112,14 @@ static void set_switch(struct device *device, const struct attribute_sources *fr
 		device_set_string(device, "switchPort", port);
 }
 
+static void set_pcie_width(struct device *device, const struct attribute_sources *from, const json_t *own)
+{
+	int width = (from->pf ?: from->nic)->sysfs->pcie_width;
+
+	if (width > 0 && !node_config_sets_attribute(own, "pcieWidth"))
+		device_set_int(device, "pcieWidth", width);
+}
+
 #define VALUE_STRING(value) .text = (value)
 #define VALUE_INT(value) .number = (value)
 #define VALUE_BOOL(value) .number = (value)
@@ -140,6 +148,7 @@ static void set_attributes(struct device *device, const struct attribute_sources
 		else
 			device_set_bool(device, rows[i].name, rows[i].number);
 	}
+	set_pcie_width(device, from, own);
 }
 
 static void set_facts(struct device_facts *facts, const struct attribute_sources *from, const json_t *own)

@@ -2,7 +2,7 @@
  * and a line in docs/devices.md.
  *
  * A reserved group's devices also have "reserved", and a group with lldp gives "switch" and "switchPort".
- * They are no rows, since a rule may use those names too, with any type.
+ * Those and "pcieWidth", which comes last, are no rows, since a rule may use those names too, with any type.
  *
  * The most useful come first, because those past the API's limit are left out from the end.
  *

@@ -82,7 +82,7 @@ int attach_address(const struct attach_pass *pass, struct attach_item *item, str
 int attach_check_uppers(struct attach_pass *pass, struct attach_item *item, struct error *err);
 int attach_make_bond(struct attach_pass *pass, struct attach_item *item, struct error *err);
 int attach_raise_uppers(struct attach_pass *pass, struct attach_item *item, struct error *err);
-int attach_address_uppers(const struct attach_item *item, const struct link *except, struct error *err);
+int attach_address_uppers(const struct attach_item *item, bool vlans_only, struct error *err);
 
 /* Adds the rules of all the item's links to its attach state, which must come before they are added. */
 int attach_note_rules(struct attach_item *item, struct error *err);

@@ -159,8 +159,8 @@ int attach_address(const struct attach_pass *pass, struct attach_item *item, str
 		item->task == TASK_ATTACH || (attach_verifies(item) && !item->nic.state.seen.addresses &&
 					      json_array_size(config->entries[IP_ADDRESSES]));
 	/* The lease may have changed since the link was planned, and attach_lease_use() comes next. */
-	const struct link *leased = attach_verifies(item) && item->lease ? item->addressed : NULL;
-	int rc = item->setup.nic && &item->link != leased ? pod_setup_addressing(&item->setup, err) : 0;
+	bool leased = attach_verifies(item) && item->lease;
+	int rc = item->setup.nic && (item->bond || !leased) ? pod_setup_addressing(&item->setup, err) : 0;
 
 	rc = rc ?: attach_address_uppers(item, leased, err);
 	return rc < 0 || leased || !are_new ? rc : note_addresses(pass, item, err);

@@ -179,12 +179,12 @@ int attach_raise_uppers(struct attach_pass *pass, struct attach_item *item, stru
 	return rc ?: attach_note_rules(item, err);
 }
 
-int attach_address_uppers(const struct attach_item *item, const struct link *except, struct error *err)
+int attach_address_uppers(const struct attach_item *item, bool vlans_only, struct error *err)
 {
 	int rc = 0;
 
 	for (struct upper_link *upper = item->uppers; upper < item->uppers + item->upper_count; upper++)
-		if (rc == 0 && &upper->link != except)
+		if (rc == 0 && (upper->vlan_id || !vlans_only))
 			rc = blame(upper, pod_setup_addressing(&upper->setup, err), err);
 	return rc;
 }

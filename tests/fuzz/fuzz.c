@@ -24,6 +24,7 @@ fuzz_fn *fuzz_find(const char *name)
 		{ "netlink", fuzz_netlink },
 		{ "runtime", fuzz_runtime },
 		{ "dhcp", fuzz_dhcp },
+		{ "path", fuzz_path },
 		{ "lldp", fuzz_lldp },
 		{ "lldpcli", fuzz_lldpcli },
 		{ "credential", fuzz_credential },

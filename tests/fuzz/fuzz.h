@@ -16,7 +16,7 @@ typedef int fuzz_fn(struct bytes input, struct error *err);
 
 fuzz_fn fuzz_parameters, fuzz_node_config, fuzz_kubeconfig, fuzz_import, fuzz_record, fuzz_hook_state,
 	fuzz_watch, fuzz_sysfs, fuzz_netlink, fuzz_runtime, fuzz_dhcp, fuzz_lldp, fuzz_lldpcli,
-	fuzz_credential, fuzz_selector, fuzz_node_report;
+	fuzz_credential, fuzz_selector, fuzz_node_report, fuzz_path;
 
 /* The target whose seeds are in tests/fuzz/seeds/<name>, or NULL. */
 fuzz_fn *fuzz_find(const char *name);

@@ -53,7 +53,7 @@ int main(void)
 		seeds_of("watch"),       seeds_of("sysfs"),       seeds_of("netlink"),
 		seeds_of("runtime"),     seeds_of("dhcp"),        seeds_of("lldp"),
 		seeds_of("lldpcli"),     seeds_of("credential"),  seeds_of("selector"),
-		seeds_of("node-report"),
+		seeds_of("node-report"), seeds_of("path"),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,6 @@
 #include "plugin/apiserver/watch.h"
 
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -125,6 +126,18 @@ bool watcher_has_caught_up(const struct watcher *watcher)
 static bool is_live(const struct watch *watch)
 {
 	return transfer_status(watch->transfer) == 200;
+}
+
+int watcher_await_news(struct watcher *watcher, bool *news, const atomic_bool *stopping, int wake_fd,
+		       msec_t deadline, struct error *err)
+{
+	struct pollfd wake = { .fd = wake_fd, .events = POLLIN };
+	int rc = 0;
+
+	*news = false;
+	while (rc == 0 && !*news && !*stopping && poll(&wake, 1, 0) <= 0 && clock_until(deadline) > 0)
+		rc = watcher_wait(watcher, wake_fd, deadline, err);
+	return rc;
 }
 
 bool watcher_is_live(const struct watcher *watcher)

@@ -1,6 +1,8 @@
 /* Follows collections of objects, each by a list and then a watch, all on the caller's thread. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "plugin/apiserver/request.h"
 
 struct watcher;
@@ -32,6 +34,11 @@ bool watcher_has_caught_up(const struct watcher *watcher);
 /* Returns after events, when wake_fd is readable, or at the deadline; sometimes sooner. A watch that reaches
  * its time limit is resumed. After any failure, events may be missing: start over with a new watcher. */
 int watcher_wait(struct watcher *watcher, int wake_fd, msec_t deadline, struct error *err);
+
+/* watcher_wait() again and again, until a handler has set *news, which this clears first. It also returns once
+ * *stopping is set, when wake_fd is readable, and at the deadline. */
+int watcher_await_news(struct watcher *watcher, bool *news, const atomic_bool *stopping, int wake_fd,
+		       msec_t deadline, struct error *err);
 
 /* The server has accepted every watch. */
 bool watcher_is_live(const struct watcher *watcher);

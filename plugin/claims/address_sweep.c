@@ -1,6 +1,5 @@
 #include "plugin/claims/address_sweep.h"
 
-#include <poll.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
@@ -472,14 +471,9 @@ static bool start_watching(struct address_sweep *sweep)
 
 static void await_change(struct address_sweep *sweep, msec_t deadline)
 {
-	struct pollfd wake = { .fd = sweep->wake_fd, .events = POLLIN };
 	struct error err;
-	int rc = 0;
+	int rc = watcher_await_news(sweep->watcher, &sweep->disturbed, &sweep->stopping, sweep->wake_fd, deadline, &err);
 
-	sweep->disturbed = false;
-	while (rc == 0 && !sweep->disturbed && !sweep->stopping && poll(&wake, 1, 0) <= 0 &&
-	       clock_until(deadline) > 0)
-		rc = watcher_wait(sweep->watcher, sweep->wake_fd, deadline, &err);
 	if (rc < 0) {
 		log_debug("cannot watch the reserved addresses: %s", err.text);
 		stop_watching(sweep,

@@ -1,6 +1,5 @@
 #include "plugin/claims/pieces.h"
 
-#include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
 
@@ -216,14 +215,9 @@ static int start_watching(struct pieces *pieces, struct error *err)
 /* Returns how long to wait further before the next round. */
 static msec_t await_change(struct pieces *pieces, msec_t deadline)
 {
-	struct pollfd wake = { .fd = pieces->wake_fd, .events = POLLIN };
 	struct error err;
-	int rc = 0;
+	int rc = watcher_await_news(pieces->watcher, &pieces->disturbed, &pieces->stopping, pieces->wake_fd, deadline, &err);
 
-	pieces->disturbed = false;
-	while (rc == 0 && !pieces->disturbed && !pieces->stopping && poll(&wake, 1, 0) <= 0 &&
-	       clock_until(deadline) > 0)
-		rc = watcher_wait(pieces->watcher, pieces->wake_fd, deadline, &err);
 	if (rc < 0) {
 		log_debug("cannot watch the node's pieces: %s", err.text);
 		watcher_free(TAKE(pieces->watcher));

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shlex
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -17,11 +18,14 @@ from lab.isolation import exit_with
 from lab.netns import HOST
 from lab.node import Node
 from lab.pods import Pod, Pods, use_new_namespace
-from lab.util import ROOT, WORK, LabError, wait_for
+from lab.util import NODE, ROOT, WORK, LabError, run, wait_for
 
 EXAMPLE = "examples/rdma-vf.yaml"
 COLUMNS = ("type", "ifName", "rdmaDevice", "numaNode", "resource.kubernetes.io/pcieRoot")
 ADDRESSES = ("192.0.2.1", "192.0.2.2")
+CONDITIONS = (
+    r'jsonpath={range .status.devices[*].conditions[*]}{.type}={.status} {.reason} {.message}{"\n"}{end}'
+)
 
 
 def show(text: str) -> None:
@@ -122,11 +126,58 @@ class Tour:
             raise LabError(f"the daemon has left {', '.join(map(str, left))}")
         show("no claim, record or CDI spec is left")
 
+    def start_trainer(self, name: str, select: dict[str, str]) -> Pod:
+        request = Request(device_class=RDMA_VF, select=select)
+        template = self.claims.create(request, name=name, template=True)
+        return self.pods.create(name=name, templates={"net": template})
+
+    def show_kubectl(self, *argv: str, once: str, only: str = "") -> None:
+        """Show the output as soon as it has `once`; with `only`, just the lines that have that."""
+
+        def output() -> str | None:
+            text = self.plane.kubectl(*argv).stdout
+            return text if once in text else None
+
+        lines = wait_for(output, f"kubectl to show {once}").splitlines()
+        command = shlex.join(["kubectl", *argv]) + (f" | grep {only}" if only else "")
+        show("\n".join([f"$ {command}", *(line for line in lines if only in line)]))
+
+    def ask(self, *argv: str) -> None:
+        done = run(NICDRA, *argv, f"--kubeconfig={self.plane.admin_kubeconfig}", check=False)
+        if not done.stdout:
+            raise LabError(f"nicdra {argv[0]} has failed: {done.stderr}")
+        show(f"$ nicdra {' '.join(argv)}\n{done.stdout}")
+
+    def pull_cable(self) -> None:
+        pf = self.hardware.pfs[0]
+        self.step(f"Starting a pod on a VF of {pf.ifname}, and pulling that port's cable")
+        rail = {"pfName": pf.ifname}
+        pod = self.start_trainer("trainer-0", rail).wait_running()
+        [claim] = pod.claim_names()
+        show(f"pod {pod.name} runs; out comes the cable")
+        self.hardware.set_carrier(pf, False)
+        if self.plane.release >= "1.33":
+            self.show_kubectl("get", "resourceclaim", claim, "-o", CONDITIONS, once="Unhealthy")
+        else:
+            show("(a claim's devices have conditions from Kubernetes 1.33 on)")
+        for kind, name in (("pod", pod.name), ("node", NODE)):
+            self.show_kubectl("describe", kind, name, once="DeviceUnhealthy", only="DeviceUnhealthy")
+
+        self.step("Starting a second pod that needs that rail, and asking what is wrong")
+        free = {vf.name for vf in pf.vfs} - {*self.claims.devices(claim)}
+        wait_for(lambda: not free & slices.offered(self.kube), "the rail to be closed")
+        waiting = self.start_trainer("trainer-1", rail)
+        waiting.wait_event("FailedScheduling")
+        self.ask("status")
+        self.ask("why", pod.name)
+        self.ask("why", waiting.name)
+
 
 def demo(release: str) -> int:
-    tour = Tour(release, steps=8)
+    tour = Tour(release, steps=10)
     try:
         tour.release([tour.run_example(), *tour.run_ping()])
+        tour.pull_cable()
     except LabError as error:
         raise LabError(f"{error}\nThe daemon's log ends:\n{tour.daemon.tail()}") from None
     print("\nDone. Nothing is left running; `make lab` opens a shell in such a cluster.")

@@ -11,8 +11,8 @@
 #include "nic/pod_bond.h"
 #include "nic/pod_liveness.h"
 
-#define PORT_UP_SECONDS                                                                                      \
-	15 /* The hook waits for only one port of a bond, and the others may need this long. */
+/* The hook waits for only one port of a bond, and the others may need this long. */
+#define PORT_UP_SECONDS 15
 
 void pod_trouble_clear(struct pod_trouble *trouble)
 {

@@ -247,6 +247,34 @@ def test_a_container_starts_on_one_port_and_is_told_of_the_bond(
     plugin.unprepare(claim)
 
 
+@pytest.mark.imitate("mlx5")
+def test_the_claim_tells_what_becomes_of_a_bond(nics, daemon, claims, plugin, sandbox):
+    def wait_told(ready, *faults):
+        def told():
+            entries = {x["device"]: x for x in claims.status(claim.name).get("devices", [])}
+            found = (entries[port]["conditions"] for port in PORTS if port in entries)
+            return [(first["reason"], second["message"]) for first, second in found]
+
+        expected = [(ready, fault) for fault in faults]
+        wait_for(lambda: told() == expected, lambda: f"{expected}, not {told()}")
+
+    start(daemon)
+    claim, pod = claims.allocated(*PORTS, config=interface(bond={}, vlans=VLANS[1:])), sandbox()
+    ids = plugin.prepare(claim).cdi_ids
+    pod.start(ids)
+    wait_told("Attached", "", "")
+    pod.sh("ip link set net2 nomaster")
+    wait_told("Attached", "", "link net2 has left its bond")
+    for link in ("media", "bond0"):
+        pod.sh(f"ip link delete {link}")
+        wait_told("LinkLost", *[f"link {link} has gone from the pod"] * 2)
+    pod.start(ids)
+    wait_told("Attached", "", "")
+    nics.set_cable("pf0", False)
+    wait_told("Attached", "its PF's link pf0 has no carrier", "")
+    plugin.unprepare(claim)
+
+
 @pytest.mark.imitate("ice")
 def test_a_port_that_is_slow_or_busy_does_not_keep_the_bond_down(
     nics, daemon, hardware, prepared, sandbox, far

@@ -35,8 +35,8 @@ bool watcher_has_caught_up(const struct watcher *watcher);
  * its time limit is resumed. After any failure, events may be missing: start over with a new watcher. */
 int watcher_wait(struct watcher *watcher, int wake_fd, msec_t deadline, struct error *err);
 
-/* watcher_wait() again and again, until a handler has set *news, which this clears first. It also returns once
- * *stopping is set, when wake_fd is readable, and at the deadline. */
+/* watcher_wait() again and again, until a handler has set *news, which this clears first. It also returns
+ * once *stopping is set, when wake_fd is readable, and at the deadline. */
 int watcher_await_news(struct watcher *watcher, bool *news, const atomic_bool *stopping, int wake_fd,
 		       msec_t deadline, struct error *err);
 

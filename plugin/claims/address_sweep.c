@@ -472,7 +472,8 @@ static bool start_watching(struct address_sweep *sweep)
 static void await_change(struct address_sweep *sweep, msec_t deadline)
 {
 	struct error err;
-	int rc = watcher_await_news(sweep->watcher, &sweep->disturbed, &sweep->stopping, sweep->wake_fd, deadline, &err);
+	int rc = watcher_await_news(sweep->watcher, &sweep->disturbed, &sweep->stopping, sweep->wake_fd,
+				    deadline, &err);
 
 	if (rc < 0) {
 		log_debug("cannot watch the reserved addresses: %s", err.text);

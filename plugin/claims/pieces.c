@@ -216,7 +216,8 @@ static int start_watching(struct pieces *pieces, struct error *err)
 static msec_t await_change(struct pieces *pieces, msec_t deadline)
 {
 	struct error err;
-	int rc = watcher_await_news(pieces->watcher, &pieces->disturbed, &pieces->stopping, pieces->wake_fd, deadline, &err);
+	int rc = watcher_await_news(pieces->watcher, &pieces->disturbed, &pieces->stopping, pieces->wake_fd,
+				    deadline, &err);
 
 	if (rc < 0) {
 		log_debug("cannot watch the node's pieces: %s", err.text);

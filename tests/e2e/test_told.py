@@ -85,7 +85,9 @@ def test_kubectl_shows_a_cable_pulled_under_a_real_pod(
     daemon, claims, pods, hardware, control_plane, release
 ):
     def wait_described(kind, name, line):
-        wait_for(lambda: re.search(line, control_plane.kubectl("describe", kind, name).stdout), line)
+        wait_for(
+            lambda: re.search(line, control_plane.kubectl("describe", kind, name).stdout), line
+        )
 
     daemon.start()
     claim = claims.create(config=NAMED)
@@ -195,7 +197,9 @@ def test_a_virtual_link_loses_its_carrier_inside_the_pod(daemon, plugin, claims,
 def test_a_shared_link(daemon, claims, hardware, kube, control_plane, attach):
     pf = hardware.pfs[0]
     share = {"claims": 2, "mode": "macvlan"}
-    daemon.configure({"groups": [{"name": "s", "select": {"ifNames": [pf.ifname]}, "share": share}]})
+    daemon.configure(
+        {"groups": [{"name": "s", "select": {"ifNames": [pf.ifname]}, "share": share}]}
+    )
     daemon.start()
     offers = shares(control_plane, pf.name, 2)
     shared = control_plane.has("DRAConsumableCapacity")
@@ -302,7 +306,9 @@ def test_the_daemon_does_not_keep_a_dead_pods_namespace(daemon, plugin, hardware
 
     def open_files():
         with contextlib.suppress(FileNotFoundError):
-            return [each.readlink().name for each in Path(f"/proc/{daemon.process.pid}/fd").iterdir()]
+            return [
+                each.readlink().name for each in Path(f"/proc/{daemon.process.pid}/fd").iterdir()
+            ]
 
     wait_for(lambda: "mountinfo" not in (open_files() or ["mountinfo"]), "the last watch to end")
 

@@ -24,7 +24,8 @@ EXAMPLE = "examples/rdma-vf.yaml"
 COLUMNS = ("type", "ifName", "rdmaDevice", "numaNode", "resource.kubernetes.io/pcieRoot")
 ADDRESSES = ("192.0.2.1", "192.0.2.2")
 CONDITIONS = (
-    r'jsonpath={range .status.devices[*].conditions[*]}{.type}={.status} {.reason} {.message}{"\n"}{end}'
+    "jsonpath={range .status.devices[*].conditions[*]}"
+    r'{.type}={.status} {.reason} {.message}{"\n"}{end}'
 )
 
 
@@ -161,7 +162,9 @@ class Tour:
         else:
             show("(a claim's devices have conditions from Kubernetes 1.33 on)")
         for kind, name in (("pod", pod.name), ("node", NODE)):
-            self.show_kubectl("describe", kind, name, once="DeviceUnhealthy", only="DeviceUnhealthy")
+            self.show_kubectl(
+                "describe", kind, name, once="DeviceUnhealthy", only="DeviceUnhealthy"
+            )
 
         self.step("Starting a second pod that needs that rail, and asking what is wrong")
         free = {vf.name for vf in pf.vfs} - {*self.claims.devices(claim)}

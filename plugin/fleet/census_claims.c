@@ -50,7 +50,17 @@ static bool same_text(const json_t *a, const json_t *b, const char *key)
 	return text_equal(json_text_at(a, key), json_text_at(b, key));
 }
 
-/* The message of the first condition that is False. */
+/* A device is also not ready while its pod is starting, which is no fault. */
+static bool is_fault(const json_t *condition)
+{
+	const char *type = json_text_at(condition, "type"), *reason = json_text_at(condition, "reason");
+
+	return (text_equal(type, "Ready") || text_equal(type, "Healthy")) &&
+	       text_equal(json_text_at(condition, "status"), "False") && !text_equal(reason, "Prepared") &&
+	       !text_equal(reason, "NodeRebooted");
+}
+
+/* The message of the first condition that tells of a fault. */
 static const char *complaint_about(const json_t *claim, const json_t *result)
 {
 	const json_t *entry, *condition;
@@ -60,10 +70,7 @@ static const char *complaint_about(const json_t *claim, const json_t *result)
 		if (!same_text(entry, result, "device") || !same_text(entry, result, "driver"))
 			continue;
 		json_array_foreach(json_at(entry, "conditions"), j, condition) {
-			const char *type = json_text_at(condition, "type");
-
-			if ((text_equal(type, "Ready") || text_equal(type, "Healthy")) &&
-			    text_equal(json_text_at(condition, "status"), "False"))
+			if (is_fault(condition))
 				return json_text_at(condition, "message") ?: "";
 		}
 	}
@@ -107,13 +114,13 @@ static void add_claim(void *context, const json_t *object)
 int census_read_claims(struct fleet_census *census, const char *namespace, struct error *err)
 {
 	/* No tenant's parameters are among these. */
-	static const char *const keys[] = { "metadata",   "name",           "namespace",   "spec",
-					    "requests",   "status",         "allocation",  "devices",
-					    "results",    "driver",         "pool",        "device",
-					    "request",    "adminAccess",    "reservedFor", "resource",
-					    "conditions", "type",           "message",     "resourceHandles",
-					    "driverName", "structuredData", "nodeName",    "namedResources",
-					    NULL };
+	static const char *const keys[] = { "metadata",        "name",        "namespace",      "spec",
+					    "requests",        "status",      "allocation",     "devices",
+					    "results",         "driver",      "pool",           "device",
+					    "request",         "adminAccess", "reservedFor",    "resource",
+					    "conditions",      "type",        "reason",         "message",
+					    "resourceHandles", "driverName",  "structuredData", "nodeName",
+					    "namedResources",  NULL };
 	const struct fleet_query query = { RESOURCE_GROUP, "resourceclaims", namespace, .keys = keys };
 
 	return fleet_list(census->fleet, &query, add_claim, census, err);

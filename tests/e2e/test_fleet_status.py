@@ -20,7 +20,7 @@ from lab.pools import MANAGER, for_pods
 from lab.proxy import Proxy, forward
 from lab.proxy import status as refusal
 from lab.tree import write
-from lab.util import NODE, wait_for
+from lab.util import NODE, mounts_below, run, wait_for
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
@@ -104,6 +104,23 @@ def test_devices_holders_and_a_dead_rail_on_every_release(
     assert [kube.namespace, "held", "trainer", NODE, dead.vfs[0].name] in rows(done.stdout)
 
 
+def test_a_running_pod_and_its_link_going_down(control_plane, daemon, claims, pods):
+    daemon.start()
+    claim = claims.create(config={"interface": {"name": "net1"}})
+    pod = pods.run(claim)
+    wait_for(lambda: "Attached" in json.dumps(claims.status(claim.name)), "the claim to be ready")
+    found = document(control_plane)
+    [held] = found["nodes"][0]["claims"]
+    assert (held["pods"], held["devices"]) == ([pod.name], claims.devices(claim.name))
+    assert found["problems"] == []
+
+    [pin] = mounts_below(daemon.state_dir)
+    run("nsenter", f"--net={pin}", "ip", "link", "set", "net1", "down")
+    [problem] = wait_for(lambda: document(control_plane)["problems"], "a problem")
+    assert (problem["kind"], problem["claims"]) == ("claimFault", 1)
+    assert "net1 is down" in problem["message"]
+
+
 def test_real_nodes_are_held_to_their_peers(control_plane, make_daemon, kube):
     """Nothing is expected of them, and they have no groups."""
     with contextlib.ExitStack() as stack:
@@ -144,7 +161,11 @@ def test_pools_a_shortfall_and_a_daemon_that_has_gone(
     daemon.start()
     piece = pieces.wait_piece(kube, NODE, "own")
     for each, pool in zip(hardware.vfs, ("small", "small", "own"), strict=False):
-        plugin.prepare(claims.allocated(each.name, config={"interface": {"pool": pool}}))
+        claim = claims.allocated(each.name, config={"interface": {"pool": pool}})
+        plugin.prepare(claim)
+    # Until its container starts a claim is not ready, which is no problem.
+    [entry] = wait_for(lambda: claims.status(claim.name).get("devices"), "the claim's status")
+    assert entry["conditions"][0]["status"] == "False"
 
     wait_problems(control_plane, [("shortfall", NODE, "all"), ("poolFull", None, None)])
     found = document(control_plane)

@@ -17,7 +17,7 @@ from lab.fleet import document, publish, slice_of, status, vf
 from lab.hardware import Hardware
 from lab.pods import use_new_namespace
 from lab.pools import MANAGER, for_pods
-from lab.proxy import Proxy, forward
+from lab.proxy import Proxy
 from lab.proxy import status as refusal
 from lab.tree import write
 from lab.util import NODE, mounts_below, run, wait_for
@@ -388,7 +388,7 @@ def test_a_large_fleet_fits_a_page_and_outlasts_a_busy_server(cluster, kube, cla
     assert [kube.namespace, "25", "25", "25"] in rows(text)
     assert len(status(cluster, "--all").stdout.splitlines()) > 46 + 230 + 25
 
-    def after_compaction(exchange):
+    def compact():
         """Have the real server forget the moment of the list."""
         publish(cluster, "zz-late", [vf(0, firmware="1.0"), vf(1)])
         revision = kube.get("Node", "zz-late")["metadata"]["resourceVersion"]
@@ -397,17 +397,26 @@ def test_a_large_fleet_fits_a_page_and_outlasts_a_busy_server(cluster, kube, cla
             url = f"http://127.0.0.1:{cluster._etcd_port}/v3/kv/compaction"
             session.post(url, json={"revision": revision}, timeout=60).raise_for_status()
         cluster.restart_apiserver()  # Its cache would remember.
-        forward(exchange)
+
+    answers = []
+
+    def after_compaction(exchange):
+        if not kube.find("Node", "zz-late"):
+            compact()
+        with exchange.ask_server() as reply:
+            answers.append(reply.status)
+            exchange.answer(reply.status, reply.read(), {"Retry-After": 1})
 
     with contextlib.closing(Proxy(cluster)) as proxy:
         proxy.token_file.write_text(cluster.admin_token)
-        proxy.fail(after_compaction, "resourceslices.*continue=", times=1)
+        proxy.fail(after_compaction, "resourceslices.*continue=")
         proxy.fail(refusal(429, {"Retry-After": 1}), "resourceclaims", times=2)
         found = json.loads(status(cluster, "-o", "json", kubeconfig=proxy.kubeconfig).stdout)
         assert [found["summary"][key] for key in ("nodes", "devices", "held")] == [231, 462, 25]
-        assert len(proxy.requests("resourceslices.*continue=")) == 3  # Two pages, and a refusal.
+        assert [each for each in answers if each != 429] == [410, 200, 200]
         assert proxy.requests("^GET ") == proxy.requests()
 
+        proxy.heal()
         proxy.fail(refusal(500), "resourceslices.*continue=")
         done = status(cluster, kubeconfig=proxy.kubeconfig, check=False)
         assert (done.returncode, done.stdout) == (1, "")

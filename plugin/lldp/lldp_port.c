@@ -141,8 +141,15 @@ void lldp_port_take_answer(struct lldp_port *port, const struct lldpd_answer *an
 	AUTO(batch_clear)
 	struct lldp_batch batch = { .how = { now, port->expected, port->shared, answer->run } };
 	char plugging[sizeof(port->plugging)];
+	bool moved = answer->run && port->index && may_have_moved(port, plugging);
 
 	port->lldpd_answers = answer->run != 0;
+	/* lldpd takes a second to notice the carrier, so the first answer after a change is about the past.
+	 */
+	if (moved && port->table.count && !text_equal(plugging, port->plugging_at_answer)) {
+		text_copy(port->plugging_at_answer, sizeof(port->plugging_at_answer), plugging);
+		return;
+	}
 	port->lldpd_knows = false;
 	for (size_t i = 0; port->index && i < answer->count; i++) {
 		const struct lldpd_sighting *sighting = &answer->sightings[i];
@@ -153,7 +160,7 @@ void lldp_port_take_answer(struct lldp_port *port, const struct lldpd_answer *an
 		}
 	}
 	/* lldpd also forgets a link's neighbours with its carrier. */
-	if (answer->run && port->index && (batch.has_plugging || !may_have_moved(port, plugging)))
+	if (answer->run && port->index && !moved)
 		lldp_table_end_report(&port->table, &batch.how);
 }
 

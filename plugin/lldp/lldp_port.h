@@ -24,6 +24,7 @@ struct lldp_port {
 
 	struct lldp_table table;
 	char plugging[80]; /* which stay of the cable in its sockets the table is about */
+	char plugging_at_answer[80];
 };
 
 struct lldp_port *lldp_port_new(struct netlink *route, int epoll);

@@ -176,6 +176,24 @@ def test_the_nodes_lldpd_is_asked_from_a_container(fabric, hardware, daemon):
 
 
 @one_card
+def test_a_switch_outlasts_the_carrier_that_lldpd_forgets_it_with(fabric, hardware, daemon):
+    pf, other = hardware.pfs
+    fabric.leaf("leaf0", pf)
+    agent = fabric.lldpd(HOST, ["ens*", "rail*"]).start("node-a")
+    fabric.start(group(), more=",+sys_chroot,+dac_override", root=agent.root)
+    fabric.wait(pf.vfs[0], "leaf0")
+    hardware.set_carrier(pf, False)
+    HOST.ip("link", "set", other.ifname, "down")
+    hardware.rename(other, "rail1")  # The daemon asks at once, before lldpd has noticed.
+    HOST.ip("link", "set", other.ifname, "up")
+    wait_for(lambda: "leaf0" not in agent.cli("show", "neighbors"), "lldpd to forget")
+    wait_for(
+        lambda: deliver(hardware, other, frame(b"leaf1")) or "leaf1" in daemon.log(), "an answer"
+    )
+    assert "no longer heard" not in daemon.log()
+
+
+@one_card
 def test_it_listens_where_lldpd_has_no_neighbour_or_pods_could_fool_it(
     fabric, hardware, plugin, claims
 ):

@@ -1,6 +1,7 @@
 #include "plugin/fleet/why.h"
 
 #include "base/json.h"
+#include "base/spelling.h"
 #include "base/text.h"
 
 static bool is_over(const struct inquiry *inquiry)
@@ -76,23 +77,35 @@ static bool claims_lacking(struct inquiry *inquiry)
 	return false;
 }
 
+static void show_nearest_class(struct answer *answer, json_t *classes, const char *wanted)
+{
+	const char *name, *nearest = NULL;
+	size_t best = SIZE_MAX;
+	json_t *class;
+
+	json_object_foreach(classes, name, class) {
+		size_t distance = edit_distance(name, wanted);
+
+		if (distance < best) {
+			best = distance;
+			nearest = name;
+		}
+	}
+	if (nearest)
+		answer_show(answer, "Of the cluster's classes, %s has the nearest name.", nearest);
+}
+
 static bool class_missing(struct inquiry *inquiry, const struct demand *demand)
 {
 	struct answer *answer = &inquiry->answer;
-	AUTO(few_clear) struct few classes = { 0 };
-	const char *name;
-	json_t *class;
 
 	for (size_t i = 0; demand->classes && i < demand->want_count; i++) {
 		const struct want *want = &demand->wants[i];
 
 		if (json_object_get(demand->classes, want->class_name))
 			continue;
-		json_object_foreach(demand->classes, name, class)
-			few_add(&classes, name);
-		answer_show(answer, "The cluster's classes: %s.",
-			    classes.count ? few_text(&classes) : "none");
-		answer_advise(answer, "Create the class, or make a new claim that names one of these.");
+		show_nearest_class(answer, demand->classes, want->class_name);
+		answer_advise(answer, "Create the class, or make a new claim that names another.");
 		return answer_give(answer, VERDICT_CLASS_MISSING,
 				   "%s names the class \"%s\", which does not exist", want->title,
 				   want->class_name);

@@ -1,4 +1,4 @@
-"""The row about `nicdra status`, on an API server of its own that has a large fleet."""
+"""The row about `nicdra status` and `why`, on an API server of its own that has a large fleet."""
 
 import json
 import os
@@ -12,9 +12,10 @@ from unittest import mock
 from bench.stage import Stage
 from bench.table import FLOOR, OURS, Line, number
 from lab import fleet, tools
-from lab.claims import Claims
+from lab.claims import Claims, Request
 from lab.control_plane import ControlPlane
 from lab.daemon import NICDRA
+from lab.pods import Pods, use_new_namespace
 from lab.util import Arg, LabError, run
 
 RAILS = VFS = 8
@@ -28,7 +29,7 @@ start, quiet = time.monotonic(), [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRON
 child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
 _, status, usage = os.wait4(child, 0)
 print(time.monotonic() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
-sys.exit(os.waitstatus_to_exitcode(status))
+sys.exit(os.waitstatus_to_exitcode(status) not in (0, 3))  # 3 is a verdict of why
 """
 MEASURES = ("s", "its own CPU time, s", "peak memory, MiB")
 
@@ -42,6 +43,19 @@ def _add_node(plane: ControlPlane, index: int) -> None:
     ]
     fleet.publish(plane, name, devices)
     Claims(plane.kube).allocated(*(each["name"] for each in devices[::VFS]), pool=name)
+
+
+def _ask_why(plane: ControlPlane) -> list[Arg]:
+    """Make a pod for which each node is one free VF short, and return the command that says so."""
+    namespace = use_new_namespace(plane)
+    counts = {f"rail{rail}": 1 if rail else VFS for rail in range(RAILS)}
+    requests = [Request(name, select={"group": name}, count=n) for name, n in counts.items()]
+    pod = Pods(plane).create(Claims(plane.kube).create(*requests))
+    argv: list[Arg] = [NICDRA, "why", "-n", namespace, pod.name]
+    said = run(*argv, f"--kubeconfig={plane.admin_kubeconfig}", check=False)
+    if not said.stdout.startswith("AllTaken: "):
+        raise LabError(f"why says {said.stdout or said.stderr}")
+    return argv
 
 
 def _measure(argv: Sequence[Arg]) -> list[float]:
@@ -67,6 +81,7 @@ def status(stage: Stage) -> list[Line]:
     commands: dict[str, list[Arg]] = {
         "status": [NICDRA, "status"],
         "status -o json": [NICDRA, "status", "-o", "json"],
+        "why": _ask_why(plane),
     }
     ours = defaultdict(list)
     for _ in range(stage.sizes.rounds):

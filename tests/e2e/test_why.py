@@ -7,6 +7,7 @@ import pytest
 
 from lab import fleet, slices, tools
 from lab.claims import VF, Claim, Request
+from lab.kube import ignoring
 from lab.pods import Pods, container, use_new_namespace
 from lab.pools import pools
 from lab.util import DRIVER, NODE, ROOT, wait_for
@@ -217,7 +218,7 @@ def test_what_is_missing(daemon, kube, hardware, claims, pods, why):
     no_class = pods.create(claims.create(Request(device_class="fv.nic.dra")))
     assert '"absent" does not exist' in why(pods.create(absent), "ClaimMissing").summary
     assert '"absent" does not exist' in why(no_template, "TemplateMissing").summary
-    assert VF in why.refused(no_class, "ClassMissing").evidence
+    assert f"classes, {VF} has" in why.refused(no_class, "ClassMissing").evidence
     assert NODE in why(pods.create(claims.create(), nodeName=NODE), "SchedulerBypassed").summary
     why(pods.create(), "NoNicClaims")
     done = why.run(pods["nobody"])
@@ -227,6 +228,20 @@ def test_what_is_missing(daemon, kube, hardware, claims, pods, why):
     no_template.wait_event("FailedResourceClaimCreation")
     claims.create(name="absent", template=True)
     assert why.ask(no_template).verdict not in ("TemplateMissing", "ClaimMissing")
+
+    none = {"count/resourceclaims.resource.k8s.io": "0"}
+    kube.create({"kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": {"hard": none}})
+    kube.patch("ResourceQuota", "none/status", {"status": {"hard": none, "used": none}})
+
+    def in_force():
+        with ignoring(403):
+            return not claims.create()
+        return True
+
+    wait_for(in_force, "the quota to take effect")
+    pod = pods.create(templates={"net": absent})
+    pod.wait_event("exceeded quota")
+    assert "exceeded quota" in why(pod, "ClaimMissing").evidence
 
 
 def test_causes_other_than_the_nics(daemon, kube, hardware, claims, pods, why):
@@ -485,7 +500,7 @@ def random_request(dice, name):
     return {"name": name, "exactly": body()}
 
 
-@pytest.mark.k8s(gates=["DRADeviceTaints", "DRAConsumableCapacity"])
+@pytest.mark.k8s(since="1.37")  # 1.34's scheduler miscounts shared devices
 def test_it_agrees_with_the_scheduler_on_what_fits(control_plane, kube, why):
     """Each pod has a node of its own. Its twin, which no scheduler takes, is asked about first."""
     dice, pods, cases = random.Random(1), Pods(control_plane), {}

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -429,6 +430,16 @@ def test_policy_allows_all_that_a_daemon_writes(
     pod.ip("link", "delete", "net1")
     pod.start(ids)
     wait_for(lambda: claims.status(claim.name).get("devices") and ready() == ["True"], "Ready")
+
+    def wait_told(reason):
+        for namespace in (kube.namespace, "default"):  # on the pod, and on the Node
+            found = partial(kube.items, "Event", namespace, fieldSelector=f"reason={reason}")
+            wait_for(found, f"{reason} in {namespace}")
+
+    wait_told("AttachFailed")
+    for carrier, reason in ((False, "DeviceUnhealthy"), (True, "DeviceHealthy")):
+        hardware.set_carrier(hardware.pfs[0], carrier)
+        wait_told(reason)
     plugin.unprepare(claim)
     wait_for(lambda: not claims.status(claim.name).get("devices"), "the status to be cleared")
     wait_for(lambda: not kube.items("IPAddress", labelSelector="nic.dra/node"), "free addresses")

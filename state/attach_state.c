@@ -9,6 +9,8 @@ static const struct json_member pod_members[] = {
 	JSON_MEMBER(struct attached_pod, namespace, "namespace"),
 	JSON_MEMBER(struct attached_pod, host_network, "hostNetwork"),
 	JSON_MEMBER(struct attached_pod, since, "since"),
+	JSON_MEMBER(struct attached_pod, uid, "uid"),
+	JSON_MEMBER(struct attached_pod, name, "name"),
 	{ 0 },
 };
 
@@ -38,6 +40,7 @@ static const struct json_member members[] = {
 void attach_state_clear(struct attach_state *state)
 {
 	json_struct_clear(members, state);
+	json_struct_clear(pod_members, &state->pod);
 	json_decref(state->stored);
 	*state = (struct attach_state){ .seen.gid_index = -1 };
 }

@@ -11,7 +11,8 @@ struct attached_pod {
 	long long namespace; /* the inode of its network namespace, or with hostNetwork of its IPC namespace
 			      */
 	bool host_network;
-	long long since; /* in clock ticks after boot, as /proc has it; 0 if unknown */
+	long long since;  /* in clock ticks after boot, as /proc has it; 0 if unknown */
+	char *uid, *name; /* only in others, as pod_uid and pod_name are of the first */
 };
 
 struct attach_state {

@@ -165,11 +165,19 @@ int health_events_for_node(struct status_writer *writer, const char *state_dir,
 	return 0;
 }
 
+/* name is an attach state's, with the namespace. Either it or the UID may be NULL. */
+static void add_pod(json_t *pods, const struct record *record, const char *uid, const char *name)
+{
+	AUTO_FREE char *prefix = xasprintf("%s/", record->namespace);
+
+	if (uid && name && text_starts_with(name, prefix))
+		json_set_text(pods, uid, name + strlen(prefix));
+}
+
 /* Names by UID: the pods that the claim was prepared for, and those that the hook has given a device since.
  */
 static int list_pods(const struct record *record, json_t *pods, struct error *err)
 {
-	AUTO_FREE char *prefix = xasprintf("%s/", record->namespace);
 	AUTO(attach_state_clear) struct attach_state state = { 0 };
 	int rc = 0;
 
@@ -177,8 +185,9 @@ static int list_pods(const struct record *record, json_t *pods, struct error *er
 		json_set_text(pods, record->pods[i].uid, record->pods[i].name);
 	for (size_t i = 0; rc == 0 && i < record->device_count; i++) {
 		rc = attach_state_load(record, &record->devices[i], &state, err);
-		if (rc == 0 && state.pod_uid && state.pod_name && text_starts_with(state.pod_name, prefix))
-			json_set_text(pods, state.pod_uid, state.pod_name + strlen(prefix));
+		add_pod(pods, record, state.pod_uid, state.pod_name);
+		for (size_t k = 0; k < state.other_count; k++)
+			add_pod(pods, record, state.others[k].uid, state.others[k].name);
 	}
 	return rc;
 }

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "plugin/config/nic_config.h"
 #include "plugin/inventory/policy.h"
-#include "settings/layers.h"
 
 #define SHARING "cannot be shared"
 #define DEFAULTS "cannot have its group's default "
@@ -302,14 +301,15 @@ static char *unfit_pools(const struct host *host, const json_t *link)
 char *misfit_bar(struct host *host, struct host_device *nic)
 {
 	const struct group *group = nic->group;
-	const json_t *interface = json_at(group->defaults, "interface"), *link;
+	const json_t *interface = json_at(group->defaults, "interface"), *vlans = json_at(interface, "vlans");
 	const char *attach = attach_of(group);
 	bool pod = text_equal(attach, "pod");
 	char *reason = group->share_claims ? bar_shared(host, nic, attach) : unfit_vf_settings(host, nic);
 
-	for (size_t i = 0; !reason && (link = layers_addressed(interface, i)); i++)
-		if (pod || (i == 0 && text_equal(attach, "vfio")))
-			reason = unfit_pools(host, link);
+	if (!reason && (pod || text_equal(attach, "vfio")))
+		reason = unfit_pools(host, interface);
+	for (size_t i = 0; !reason && pod && i < json_array_size(vlans); i++)
+		reason = unfit_pools(host, json_array_get(vlans, i));
 	return reason;
 }
 

@@ -224,10 +224,20 @@ static int join(const struct attach_pass *pass, struct claimed_nic *nic, struct 
 			return 0;
 	old = TAKE(state->others);
 	state->other_count = 0;
-	for (size_t i = 0; i < count; i++)
-		if (pod_lives(nic, &old[i]))
+	for (size_t i = 0; i < count; i++) {
+		if (pod_lives(nic, &old[i])) {
 			*APPEND(state->others, state->other_count) = old[i];
-	*APPEND(state->others, state->other_count) = pass->identity;
+		} else {
+			free(old[i].uid);
+			free(old[i].name);
+		}
+	}
+
+	struct attached_pod *joined = APPEND(state->others, state->other_count);
+
+	*joined = pass->identity;
+	joined->uid = xstrdup(pass->container->pod_uid);
+	joined->name = xstrdup(pass->container->pod_name);
 	return nic_save_state(nic, err);
 }
 

@@ -252,6 +252,19 @@ def test_a_container_that_plays_with_its_link_costs_a_few_writes(
     assert writes(control_plane, but=later) == written
 
 
+def test_a_pod_that_joins_a_claim_later_is_told_too(daemon, hardware, kube, sandbox, attach):
+    def told():
+        return sorted((x["involvedObject"]["uid"], x["count"]) for x in events(kube, "Pod"))
+
+    daemon.start()
+    _, first = attach(hardware.vfs[0].name, config={"attach": "none"})
+    hardware.set_carrier(hardware.vfs[0].pf, False)
+    wait_for(told, "the first pod's Event")
+    second = sandbox(name="second")
+    second.start(first.ids)
+    wait_for(lambda: told() == sorted([(first.uid, 1), (second.uid, 1)]), "an Event on each pod")
+
+
 def test_a_card_that_vanishes_under_vfio(daemon, plugin, claims, hardware, kube, attach):
     vf = hardware.vfs[0]
     hardware.bind(vf.path, "vfio-pci")

@@ -214,3 +214,12 @@ int health_events_for_claim(struct status_writer *writer, const struct record *r
 			     prefix, json_object_get(before, uid), unhealthy);
 	return 0;
 }
+
+json_t *health_events_last_faults(const char *state_dir)
+{
+	AUTO_FREE char *path = state_path(state_dir, STATE_TOLD_HEALTH, NULL);
+	json_auto_t *told = NULL;
+	struct error ignored;
+
+	return load_told(path, &told, &ignored) < 0 ? NULL : json_incref(json_at(told, "devices"));
+}

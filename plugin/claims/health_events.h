@@ -10,6 +10,10 @@
 int health_events_for_node(struct status_writer *writer, const char *state_dir,
 			   const struct device_list *devices, struct error *err);
 
+/* The reasons of which the Node was told last, by the devices' names. NULL if there are none, or they cannot
+ * be read. The caller releases them. */
+json_t *health_events_last_faults(const char *state_dir);
+
 /* The first two on the claim's pods, under its lock. unhealthy has the reasons, by the devices' names in the
  * allocation. */
 int health_events_for_claim(struct status_writer *writer, const struct record *record, json_t *unhealthy,

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "plugin/apiserver/guid_reservation.h"
 #include "plugin/apiserver/publisher.h"
+#include "plugin/claims/health_events.h"
 #include "plugin/claims/lost_specs.h"
 #include "plugin/claims/pod_health.h"
 #include "plugin/claims/record_watch.h"
@@ -257,6 +258,7 @@ static int start_inventory(struct daemon *daemon, struct error *err)
 	ask_for_device_plugins(daemon, &ignored);
 
 	json_auto_t *pod_faults = pod_health_read_faults(daemon->options->state_dir);
+	json_auto_t *last_faults = health_events_last_faults(daemon->options->state_dir);
 	const struct inventory_options options = {
 		.sysfs_root = daemon->options->sysfs_root,
 		.lldpd_root = daemon->options->lldpd_root,
@@ -267,6 +269,7 @@ static int start_inventory(struct daemon *daemon, struct error *err)
 		.exclude_prepares = exclude_prepares,
 		.foreign = daemon->foreign.devices,
 		.pod_faults = pod_faults,
+		.last_faults = last_faults,
 		.node_name = daemon->options->node_name,
 		.reserve_guids = reserve_guids,
 	};

@@ -235,8 +235,11 @@ static bool compose(struct host *host, struct host_device *nic, msec_t now)
 	if (!device)
 		return false;
 
+	const char *last_fault = json_string_value(json_object_get(host->last_faults, device->name));
 	bool recovering = nic->health.recover_at;
 
+	if (last_fault)
+		health_resume(&nic->health, last_fault, now);
 	health_judge(host, nic, device->share_claims > 0, now);
 	if (!string_set_has(&host->unread_ids, nic->id))
 		nic->retries = 0;
@@ -314,6 +317,7 @@ bool compose_devices(struct host *host)
 		}
 	}
 	host->dirty = false;
+	json_decref(TAKE(host->last_faults));
 	host_forget_guests(host);
 	verbs_forget_devices(host->verbs);
 	return changed;

@@ -7,6 +7,8 @@
 #include "plugin/inventory/error_rate.h"
 #include "plugin/inventory/switches.h"
 
+#define LIMIT_CLAUSE ", and the limit is %d"
+
 struct measures {
 	/* Of its own port. A figure is read once at any moment, however many VFs ask. */
 	msec_t speed_at, pcie_at, errors_at;
@@ -20,6 +22,7 @@ struct measures {
 	char *fault;
 	char *rate_fault; /* the last reason that gave a rate, and the limit that it names */
 	int rate_limit;
+	msec_t resumed_until;
 };
 
 static struct measures *measures_of(struct host_device *nic)
@@ -160,6 +163,23 @@ static const struct error_rate *read_errors(const struct host *host, struct host
 	return measures->errors;
 }
 
+/* The rate that the last daemon found stands until this one has counted for a whole minute. */
+static void resume_rate_fault(struct host_device *nic, int limit, msec_t now)
+{
+	struct measures *own = measures_of(nic);
+
+	if (own->rate_fault || !nic->health.fault)
+		return;
+
+	AUTO_FREE char *ending = xasprintf(LIMIT_CLAUSE, limit);
+
+	if (!text_ends_with(nic->health.fault, ending))
+		return;
+	own->rate_fault = xstrdup(nic->health.fault);
+	own->rate_limit = limit;
+	own->resumed_until = now + ERROR_RATE_SECONDS * 1000LL;
+}
+
 /* The reason keeps the rate that it began with for as long as it is in use. */
 static char *error_fault(const struct host *host, struct host_device *nic, struct host_device *source,
 			 int limit, msec_t now)
@@ -169,8 +189,9 @@ static char *error_fault(const struct host *host, struct host_device *nic, struc
 	int64_t sum = error_rate_sum(rate, &worst);
 	struct measures *own = measures_of(nic);
 
+	resume_rate_fault(nic, limit, now);
 	if (!stuck && sum <= limit)
-		return NULL;
+		return now < own->resumed_until && own->rate_limit == limit ? xstrdup(own->rate_fault) : NULL;
 
 	AUTO_FREE char *name = port_name(source->sysfs);
 	const char *whose = source == nic ? "" : "its PF's ";
@@ -182,8 +203,8 @@ static char *error_fault(const struct host *host, struct host_device *nic, struc
 	    !(text_equal(own->rate_fault, own->fault) || text_equal(own->rate_fault, nic->health.fault))) {
 		free(own->rate_fault);
 		own->rate_fault =
-			xasprintf("%s%s had %lld error%s in a minute, mostly %s, and the limit is %d", whose,
-				  name, (long long)sum, sum == 1 ? "" : "s", path_last(worst->path), limit);
+			xasprintf("%s%s had %lld error%s in a minute, mostly %s" LIMIT_CLAUSE, whose, name,
+				  (long long)sum, sum == 1 ? "" : "s", path_last(worst->path), limit);
 		own->rate_limit = limit;
 	}
 	return xstrdup(own->rate_fault);

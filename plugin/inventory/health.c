@@ -372,6 +372,12 @@ static void wake_at(struct host_device *nic, msec_t when, msec_t now)
 		nic->wake = when;
 }
 
+void health_resume(struct health *health, const char *fault, msec_t now)
+{
+	health->fault = xstrdup(fault);
+	health->away_since = now - LINK_UP_MS; /* If its link is in a pod, it has had its time. */
+}
+
 void health_judge(struct host *host, struct host_device *nic, bool shared, msec_t now)
 {
 	struct health *health = &nic->health;

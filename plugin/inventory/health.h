@@ -6,6 +6,10 @@
 /* Finds the bond or parent that carries the device's traffic. Its group must be up to date. */
 void health_follow(struct host *host, struct host_device *nic);
 
+/* Starts from the fault that the last daemon left. Some take time to show, and the device must not be open
+ * meanwhile. */
+void health_resume(struct health *health, const char *fault, msec_t now);
+
 /* Sets the device's health, vf_fault, wake and polled. Its PF's must be up to date. */
 void health_judge(struct host *host, struct host_device *nic, bool shared, msec_t now);
 

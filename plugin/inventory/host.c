@@ -44,6 +44,7 @@ void host_close(struct host *host)
 	json_decref(host->labels);
 	json_decref(host->foreign);
 	json_decref(host->pod_faults);
+	json_decref(host->last_faults);
 	node_config_unref(host->config);
 	link_table_free(host->links);
 	netlink_close(host->route);

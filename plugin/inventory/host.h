@@ -124,6 +124,7 @@ struct host {
 	bool names_links; /* The config goes by links' names, so their alternative names matter. */
 	struct node_config *config;
 	json_t *labels, *foreign, *pod_faults;
+	json_t *last_faults; /* NULL once the devices have been composed */
 
 	struct netlink *route;
 	struct link_table *links;

@@ -44,6 +44,7 @@ struct inventory_options {
 	int (*exclude_prepares)(void *context);
 	/* For the first list, what the functions that set these are for later ones. Copied. */
 	const json_t *foreign, *pod_faults;
+	const json_t *last_faults; /* the reasons that the last daemon left, by the devices' names. Copied. */
 
 	/* With these two, new VFs get addresses that no other node's have: see pf_addresses.h. */
 	const char *node_name;

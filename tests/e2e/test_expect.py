@@ -78,7 +78,9 @@ def test_bad_rails_close_without_an_event_and_open_again(
     wait_offered(control_plane, names(*rails))
 
 
-def test_a_claimed_device_is_judged_too(rails, hardware, daemon, claims, plugin):
+def test_a_claimed_device_is_judged_too_and_a_restart_opens_nothing(
+    rails, hardware, daemon, control_plane, kube, claims, plugin
+):
     vf = rails[0].vfs[0]
     daemon.start()
     plugin.prepare(claims.allocated(vf.name))
@@ -86,6 +88,17 @@ def test_a_claimed_device_is_judged_too(rails, hardware, daemon, claims, plugin)
     write(counters(vf.pf), {"symbol_error": 537})
     daemon.wait_log(f"{vf.name} is unhealthy: its PF's link {vf.pf.ifname} had 37 errors in a")
     wait_for(lambda: plugin.health()[vf.name] == "Unhealthy", "the kubelet to be told")
+    wait_for(lambda: "37 errors" in report(kube), "the report")
+    wait_for((daemon.state_dir / "told-health.json").exists, "the Node to be told")
+
+    daemon.stop()
+    before = len(control_plane.plugin_writes("resourceslices"))
+    daemon.start()
+    assert plugin.health()[vf.name] == "Unhealthy"
+    write(link(rails[1]), {"speed": 25000})
+    wait_for(lambda: "25000 Mb/s" in report(kube), "later news")
+    assert "37 errors" in report(kube)
+    assert len(control_plane.plugin_writes("resourceslices")) - before <= 1
 
 
 def test_missing_devices_are_reported_and_close_nothing(

@@ -240,6 +240,35 @@ static void errors_count_for_a_minute_under_one_reason(void **state)
 			"20 errors in a minute, mostly symbol_error");
 }
 
+static void restart_with(struct rig *rig, const char *config, const char *last_fault)
+{
+	rig->host.last_faults = json_pack("{ss}", "pci-0000-3b-00-2", last_fault);
+	configure(rig, config);
+	assert_string_equal(host_find(&rig->host, VF_ID)->listed->unhealthy ?: "", last_fault);
+}
+
+static void the_last_daemons_rate_stands_for_a_minute(void **state)
+{
+	struct rig *rig = *state;
+	const char *reason = "link x had 37 errors in a minute, mostly rx_errors, and the limit is 10";
+
+	restart_with(rig, VFS("maxErrorsPerMinute: 10"), reason);
+	assert_string_equal(after(rig, 50, LINK, ""), reason);
+	assert_string_equal(after(rig, 1, LINK, "statistics/rx_errors=1011"), reason);
+	assert_string_equal(after(rig, 59, LINK, ""), reason);
+	assert_string_equal(after(rig, 1, LINK, ""), "");
+}
+
+static void a_rate_under_another_limit_ends_like_any_fault(void **state)
+{
+	struct rig *rig = *state;
+
+	restart_with(rig, VFS("maxErrorsPerMinute: 1"), "link x had 37 errors, and the limit is 10");
+	after(rig, 3, LINK, "");
+	scan(rig);
+	assert_null(host_find(&rig->host, VF_ID)->listed->unhealthy);
+}
+
 static void a_counter_may_fall_vanish_or_fail(void **state)
 {
 	struct rig *rig = *state;
@@ -391,6 +420,8 @@ int main(void)
 		rig_test(the_pcie_link_must_have_its_lanes_and_its_speed),
 		rig_test(a_pcie_link_that_cannot_be_read_stays_as_it_was),
 		rig_test(errors_count_for_a_minute_under_one_reason),
+		rig_test(the_last_daemons_rate_stands_for_a_minute),
+		rig_test(a_rate_under_another_limit_ends_like_any_fault),
 		rig_test(a_counter_may_fall_vanish_or_fail),
 		rig_test(a_counter_at_its_ceiling_is_a_fault_until_it_is_cleared),
 		rig_test(the_errors_of_a_pulled_cable_do_not_count),

@@ -211,16 +211,24 @@ static bool group_evicts(const struct host *host, const struct device *device)
 	return group && group->evicts;
 }
 
-/* A link that flaps may come up at another speed each time. Until it is healthy, its lowest stays listed. */
-static void keep_lowest_speed(const struct device *listed, struct device *device)
+/* Returns whether the listed figure was the lower one. */
+static bool keep_lower(const struct device *listed, struct device *device, const char *name)
 {
-	const struct attribute *old = device_known(listed, "speedMbps");
-	const struct attribute *now = device_attribute(device, "speedMbps");
+	const struct attribute *old = device_known(listed, name), *now = device_attribute(device, name);
 
 	if (!old || !now || old->type != ATTRIBUTE_INT || now->type != ATTRIBUTE_INT ||
 	    old->number >= now->number)
+		return false;
+	device_set_int(device, name, old->number);
+	return true;
+}
+
+/* A link that flaps may train to another speed or width each time. Until it is healthy, the lowest stay. */
+static void keep_lowest_figures(const struct device *listed, struct device *device)
+{
+	keep_lower(listed, device, "pcieWidth");
+	if (!keep_lower(listed, device, "speedMbps"))
 		return;
-	device_set_int(device, "speedMbps", old->number);
 	if (device->share_claims && listed->share_claims)
 		device->bandwidth_mbps = listed->bandwidth_mbps;
 	if (device->uplink && listed->uplink)
@@ -248,8 +256,8 @@ static bool compose(struct host *host, struct host_device *nic, msec_t now)
 			  (int)((nic->health.recover_at - now) / 1000));
 	free(device->unhealthy);
 	device->unhealthy = nic->health.fault ? text_sanitize(xstrdup(nic->health.fault)) : NULL;
-	if (device->unhealthy && nic->health.flaps && nic->listed && nic->listed->unhealthy)
-		keep_lowest_speed(nic->listed, device);
+	if (device->unhealthy && health_is_unsteady(&nic->health) && nic->listed && nic->listed->unhealthy)
+		keep_lowest_figures(nic->listed, device);
 	device->evicts = device->unhealthy && group_evicts(host, device);
 	if (device->withheld)
 		text_sanitize(device->withheld);

@@ -316,6 +316,9 @@ static char *find_fault(struct host *host, struct host_device *nic, bool shared,
 				    : link_fault(host, sysfs, nic->ports, *nic->via.name ? &nic->via : NULL,
 						 shared);
 
+	/* IPoIB loses its carrier while it joins its groups again, and RDMA goes on. */
+	if (is_infiniband(sysfs) && sysfs_device_port(sysfs)->active == 1)
+		in_pod = NULL;
 	return fault ?: xstrdup(in_pod) ?: own_port_fault(host, nic, now);
 }
 
@@ -458,4 +461,9 @@ msec_t health_damp(struct health *health, char *fault, msec_t now)
 		health->recovered = now;
 	}
 	return health->recover_at;
+}
+
+bool health_is_unsteady(const struct health *health)
+{
+	return health->flaps || health->rewordings >= PROMPT_REWORDINGS;
 }

@@ -16,3 +16,6 @@ void health_judge(struct host *host, struct host_device *nic, bool shared, msec_
 /* Takes in the present fault, or NULL, and owns it. Bad news counts at once, and recovery after a hold-down.
  * A reason that keeps changing is held down too. Returns when to ask again, or 0. */
 msec_t health_damp(struct health *health, char *fault, msec_t now);
+
+/* Whether the present fault is a relapse, or has used up its prompt changes of reason. */
+bool health_is_unsteady(const struct health *health);

@@ -344,6 +344,34 @@ static void a_reason_that_keeps_changing_is_held_down(void **state)
 	free(health.fault);
 }
 
+/* It never has no fault, so it never relapses. */
+static void figures_that_wobble_stay_at_their_lowest(void **state)
+{
+	struct rig *rig = *state;
+
+	configure(rig, VFS("fullPcieWidth: true"));
+	for (int i = 0; i < 8; i++) {
+		tree_files(rig->root, PF_PATH, i % 2 ? "current_link_width=8" : "current_link_width=4");
+		tree_files(rig->root, LINK, i % 2 ? "speed=50000" : "speed=25000");
+		scan(rig);
+	}
+	assert_int_equal(device_known(host_find(&rig->host, VF_ID)->listed, "pcieWidth")->number, 4);
+	assert_int_equal(device_known(host_find(&rig->host, VF_ID)->listed, "speedMbps")->number, 25000);
+}
+
+static void on_infiniband_the_port_decides_in_a_pod_too(void **state)
+{
+	struct rig *rig = *state;
+
+	tree_files(rig->root, PORT, "link_layer=InfiniBand");
+	configure(rig, "groups: [{name: g, select: {ifNames: [madeup-pf]}}]");
+	hold(rig, PF_ID);
+	tree_remove(rig->root, LINK);
+	rig->host.pod_faults = json_pack("{ss}", PF_ID, "link madeup-pf has no carrier");
+	assert_string_equal(afresh(rig, PF_ID, PORT, ""), "");
+	assert_string_equal(afresh(rig, PF_ID, PORT, "state=1: DOWN"), "link madeup-pf has no carrier");
+}
+
 static void a_first_port_that_flaps_is_not_taken_back(void **state)
 {
 	static const struct {
@@ -427,6 +455,8 @@ int main(void)
 		rig_test(the_errors_of_a_pulled_cable_do_not_count),
 		rig_test(a_poll_causes_work_only_if_the_answer_changes),
 		cmocka_unit_test(a_reason_that_keeps_changing_is_held_down),
+		rig_test(figures_that_wobble_stay_at_their_lowest),
+		rig_test(on_infiniband_the_port_decides_in_a_pod_too),
 		rig_test(a_first_port_that_flaps_is_not_taken_back),
 		rig_test(unhealthy_and_claimed_devices_count_but_vanished_ones_do_not),
 		rig_test(vfs_that_are_about_to_be_made_are_not_missing),

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "plugin/apiserver/exec_plugin.h"
+#include "plugin/apiserver/proxy.h"
 
 #define SERVICE_ACCOUNT "/var/run/secrets/kubernetes.io/serviceaccount"
 #define TOKEN_LIMIT (64 * 1024)
@@ -145,6 +146,8 @@ int credentials_complete(struct credentials *credentials, struct error *err)
 
 	if (rc < 0)
 		return rc;
+	if (credentials->proxy && proxy_check(credentials->proxy, err) < 0)
+		return error_wrap(err, -EINVAL, "proxy-url");
 	if (credentials->token_file) {
 		free(TAKE(credentials->token));
 		rc = token_read(credentials->token_file, &credentials->token, err);
@@ -200,24 +203,12 @@ static const char *variable(const char *name)
 	return value && *value ? value : NULL;
 }
 
-static bool is_loopback(const char *server)
+static int choose_proxy(struct credentials *credentials, struct error *err)
 {
-	const char *host = strstr(server, "://") + strlen("://");
-	AUTO_FREE char *name = xstrndup(host, strcspn(host, ":/"));
-
-	return text_equal(name, "localhost") || text_starts_with(host, "[::1]") ||
-	       (text_starts_with(name, "127.") && !name[strspn(name, "0123456789.")]);
-}
-
-/* As in Go's library, which kubectl uses. NO_PROXY is left to libcurl. */
-static void choose_proxy(struct credentials *credentials)
-{
-	bool tls = text_starts_with(credentials->server, "https://");
-
-	if (!credentials->proxy && !is_loopback(credentials->server)) {
-		credentials->proxy = xstrdup(variable(tls ? "HTTPS_PROXY" : "HTTP_PROXY")
-						     ?: variable(tls ? "https_proxy" : "http_proxy"));
-		credentials->proxy_from_environment = true;
+	if (!credentials->proxy) {
+		credentials->proxy = xstrdup(proxy_from_environment(credentials->server));
+		if (credentials->proxy && proxy_check(credentials->proxy, err) < 0)
+			return error_wrap(err, -EINVAL, "HTTPS_PROXY or HTTP_PROXY");
 	}
 	/* The server's name may be known only behind the proxy. */
 	if (credentials->proxy && text_starts_with(credentials->proxy, "socks5://")) {
@@ -225,6 +216,7 @@ static void choose_proxy(struct credentials *credentials)
 
 		credentials->proxy = xasprintf("socks5h%s", given + strlen("socks5"));
 	}
+	return 0;
 }
 
 int credentials_of_person(const char *paths, struct credentials *credentials, struct error *err)
@@ -248,8 +240,8 @@ int credentials_of_person(const char *paths, struct credentials *credentials, st
 	if (credentials->namespace && !text_is_dns_label(credentials->namespace))
 		return error_set(err, -EINVAL, "the context's namespace \"%.100s\" is not a namespace's name",
 				 credentials->namespace);
-	choose_proxy(credentials);
-	return credentials->plugin ? exec_plugin_run(credentials, err) : 0;
+	rc = choose_proxy(credentials, err);
+	return rc == 0 && credentials->plugin ? exec_plugin_run(credentials, err) : rc;
 }
 
 static void pem_clear(struct pem *pem)

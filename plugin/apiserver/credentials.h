@@ -22,7 +22,7 @@ struct credentials {
 
 	char *server;                  /* a URL that does not end in '/' */
 	char *tls_server_name, *proxy; /* or NULL */
-	bool insecure, proxy_from_environment;
+	bool insecure;
 	struct pem authority, certificate, key;
 	char *token, *token_file; /* or NULL; the token is what the file held at first */
 	char *namespace;

@@ -147,17 +147,29 @@ static int read_cluster(const json_t *cluster, struct credentials *credentials, 
 
 static int read_user(const json_t *user, struct credentials *credentials, struct error *err)
 {
+	/* kubectl renews this provider's token, and writes it into the file. */
+	const json_t *oidc =
+		credentials->of_person && text_equal(json_text_at(user, "auth-provider.name"), "oidc")
+			? json_at(user, "auth-provider")
+			: NULL;
+
 	for (size_t i = 0; i < ARRAY_SIZE(refused_fields); i++) {
 		const json_t *value = json_at(user, refused_fields[i]);
 
+		if (value == oidc)
+			continue;
 		if (json_string_length(value) || json_array_size(value) || json_object_size(value))
 			return error_set(err, -EINVAL,
 					 "the user's \"%s\" is not supported; use %stoken, tokenFile or "
 					 "client-certificate",
 					 refused_fields[i], credentials->of_person ? "exec, " : "");
 	}
-	credentials->token = text_field(user, "token");
+	credentials->token = text_field(user, "token") ?: text_field(oidc, "config.id-token");
 	credentials->token_file = text_field(user, "tokenFile");
+	if (oidc && !credentials->token)
+		return error_set(
+			err, -EINVAL,
+			"the user's auth-provider has no id-token yet; run any kubectl command first");
 
 	int rc = read_pem(user, "client-certificate", &credentials->certificate, err);
 	return rc < 0 ? rc : read_pem(user, "client-key", &credentials->key, err);

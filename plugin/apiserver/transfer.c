@@ -154,7 +154,7 @@ struct transfer *transfer_new(struct endpoint *endpoint)
 	curl_easy_setopt(curl, CURLOPT_USERAGENT, "nicdra/" NICDRA_VERSION);
 	curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
 	curl_easy_setopt(curl, CURLOPT_PROXY, proxy ? proxy : "");
-	curl_easy_setopt(curl, CURLOPT_NOPROXY, endpoint->credentials.proxy_from_environment ? NULL : "");
+	curl_easy_setopt(curl, CURLOPT_NOPROXY, "");
 	curl_easy_setopt(curl, CURLOPT_CONNECT_TO, endpoint->connect_to);
 	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, 10L);
 	curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
@@ -293,8 +293,9 @@ int transfer_result(struct transfer *transfer, CURLcode result, const char *obje
 		return error_set(err, -EFBIG, "the API server's reply is over %d MiB", REPLY_LIMIT >> 20);
 	if (result != CURLE_OK)
 		return error_set(err, result == CURLE_PEER_FAILED_VERIFICATION ? -EPROTO : -EAGAIN,
-				 "%s the API server at %s: %s", code ? "lost" : "cannot reach",
+				 "%s the API server at %s%s: %s", code ? "lost" : "cannot reach",
 				 endpoint->credentials.server,
+				 endpoint->credentials.proxy ? " through a proxy" : "",
 				 *transfer->problem ? transfer->problem : curl_easy_strerror(result));
 	if (code / 100 == 2)
 		return 0;

@@ -173,6 +173,14 @@ def test_a_plugin_that_does_not_work_is_named_and_its_output_is_not(laptop):
         assert message in said and "s3cret" not in said
 
 
+def test_the_token_that_kubectls_oidc_provider_keeps(laptop):
+    config = {"client-id": "lab", "refresh-token": "s3cret"}
+    laptop.write({"auth-provider": {"name": "oidc", "config": config}})
+    assert "has no id-token yet" in laptop.refusal()
+    laptop.write({"auth-provider": {"name": "oidc", "config": config | {"id-token": laptop.token}}})
+    laptop.status()
+
+
 def test_the_daemon_runs_no_plugin_and_looks_in_no_home(laptop):
     laptop.plug_in(credential(token=laptop.token))
     daemon = [NICDRA, "run", "--node-name=node-a", f"--kubelet-dir={laptop.home}"]
@@ -238,6 +246,8 @@ def test_a_proxy_from_the_environment_or_the_kubeconfig(laptop):
         assert asked == []
         laptop.status(HTTPS_PROXY=url)
         assert set(asked) == {f"{NODE_ADDRESS}:{port}"}
+        said = laptop.refusal(HTTPS_PROXY=url.replace("//", "//me:s3cret#@"))
+        assert "HTTPS_PROXY" in said and "s3cret" not in said
 
         laptop.cluster |= {"server": "https://api.test", "tls-server-name": "localhost"}
         laptop.cluster["proxy-url"] = url

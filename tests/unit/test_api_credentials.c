@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "plugin/apiserver/credentials.h"
+#include "plugin/apiserver/proxy.h"
 #include "tests/unit/unit.h"
 
 #define CONTEXT "current-context: x\ncontexts: [{name: x, context: {cluster: c, user: u}}]\n"
@@ -82,6 +83,10 @@ static void mistakes_are_named_and_secrets_are_not(void **state)
 		{ CONTEXT CLUSTER("") USER(""), "the cluster has no server" },
 		{ CONTEXT CLUSTER("server: 'file:///etc'") USER(""), "server is not a URL" },
 		{ CONTEXT CLUSTER("server: 'https://me:s3cret@host'") USER(""), "server is not a URL" },
+		{ CONTEXT CLUSTER(SERVER ", proxy-url: 'http://me:s3cret#@host'") USER(""),
+		  "proxy-url: not" },
+		{ CONTEXT CLUSTER(SERVER ", proxy-url: 'sock5://me:s3cret@host'") USER(""),
+		  "proxy-url: not" },
 		{ CONTEXT CLUSTER(SERVER ", tls-server-name: 'a b'") USER(""), "tls-server-name" },
 		{ CONTEXT CLUSTER(SERVER ", insecure-skip-tls-verify: 'false'") USER(""), "true or false" },
 		{ CONTEXT CLUSTER(SERVER ", certificate-authority: absent") USER(""),
@@ -95,7 +100,7 @@ static void mistakes_are_named_and_secrets_are_not(void **state)
 		{ CONTEXT CLUSTER(SERVER) USER("token: \"s3cret\\r\\nX: y\""), "one word on one line" },
 		{ CONTEXT CLUSTER(SERVER) USER("tokenFile: config, token: s3cret"), "does not hold a token" },
 		{ CONTEXT CLUSTER(SERVER) USER("exec: {command: s3cret}"), "\"exec\" is not supported" },
-		{ CONTEXT CLUSTER(SERVER) USER("auth-provider: {name: x}"),
+		{ CONTEXT CLUSTER(SERVER) USER("auth-provider: {name: oidc, config: {id-token: s3cret}}"),
 		  "\"auth-provider\" is not supported" },
 		{ CONTEXT CLUSTER(SERVER) USER("username: a, password: s3cret"),
 		  "\"username\" is not supported" },
@@ -126,6 +131,36 @@ static void no_credentials_at_all(void **state)
 	assert_contains(err.text, "--kubeconfig");
 }
 
+static void no_proxy_is_read_as_kubectl_reads_it(void **state)
+{
+	static const struct {
+		const char *server, *list;
+		bool direct;
+	} cases[] = {
+		{ "https://api.corp.test:6443", "", false },
+		{ "https://api.corp.test:6443", "other, *.Corp.test", true },
+		{ "https://api.corp.test:6443", "corp.test:6443", true },
+		{ "https://api.corp.test:6443", "corp.test:443,rp.test,.api.corp.test,,:", false },
+		{ "https://api.corp.test/path", "api.corp.test:443", true },
+		{ "https://192.0.2.1", "192.0.2.0/24", true },
+		{ "https://192.0.2.1", "2.1,192.0.2.10,::/0", false },
+		{ "https://192.0.2.1", "*", true },
+		{ "https://[2001:db8::1]:6443", "2001:db8::1", true },
+		{ "https://[2001:db8::1]:6443", "[2001:db8::1]:6443", true },
+		{ "https://[2001:db8::1]:6443", "[2001:db8::1]:443", false },
+		{ "https://[::1]", "", true },
+	};
+
+	(void)state;
+	setenv("HTTPS_PROXY", "proxy.test:3128", true);
+	unsetenv("no_proxy");
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		setenv("NO_PROXY", cases[i].list, true);
+		if (!proxy_from_environment(cases[i].server) != cases[i].direct)
+			fail_msg("%s with NO_PROXY=%s", cases[i].server, cases[i].list);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -133,6 +168,7 @@ int main(void)
 		tree_test(in_a_list_the_first_file_wins_and_keeps_its_folder),
 		tree_test(mistakes_are_named_and_secrets_are_not),
 		tree_test(no_credentials_at_all),
+		cmocka_unit_test(no_proxy_is_read_as_kubectl_reads_it),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

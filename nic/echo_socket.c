@@ -34,15 +34,18 @@ static union ip_peer peer_of(const struct ip *ip)
 	return peer;
 }
 
-/* Only the link's MTU limits what is sent, whatever the pod has learnt of the path. */
+/* Only the link's MTU limits what is sent, whatever the pod has learnt of the path. What comes in pieces is
+ * marked. */
 static int forbid_fragments(int fd, int family)
 {
 	const int four = IP_PMTUDISC_PROBE, six = IPV6_PMTUDISC_PROBE, on = 1;
 
 	if (family == AF_INET)
-		return setsockopt(fd, IPPROTO_IP, IP_MTU_DISCOVER, &four, sizeof(four));
+		return setsockopt(fd, IPPROTO_IP, IP_MTU_DISCOVER, &four, sizeof(four))
+			       ?: setsockopt(fd, IPPROTO_IP, IP_RECVFRAGSIZE, &on, sizeof(on));
 	return setsockopt(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, &six, sizeof(six))
-		       ?: setsockopt(fd, IPPROTO_IPV6, IPV6_DONTFRAG, &on, sizeof(on));
+		       ?: setsockopt(fd, IPPROTO_IPV6, IPV6_DONTFRAG, &on, sizeof(on))
+		       ?: setsockopt(fd, IPPROTO_IPV6, IPV6_RECVFRAGSIZE, &on, sizeof(on));
 }
 
 int echo_socket_open(const struct netns *pod, int index, const struct ip *from, const struct ip *to,
@@ -96,7 +99,15 @@ int echo_reply_read(const struct echo_socket *echo, const uint8_t *data, size_t 
 int echo_socket_hear(const struct echo_socket *echo)
 {
 	uint8_t head[MAX_IPOPTLEN + sizeof(struct iphdr) + sizeof(struct echo_header)];
-	ssize_t size = recv(echo->fd, head, sizeof(head), 0);
+	uint8_t mark[CMSG_SPACE(sizeof(int))];
+	struct msghdr message = { .msg_iov = &(struct iovec){ head, sizeof(head) },
+				  .msg_iovlen = 1,
+				  .msg_control = mark,
+				  .msg_controllen = sizeof(mark) };
+	ssize_t size = recvmsg(echo->fd, &message, 0);
 
-	return size < 0 ? -errno : echo_reply_read(echo, head, size);
+	if (size < 0)
+		return -errno;
+	/* A router with a small MTU may take a large packet, but it sends none: its reply is in pieces. */
+	return message.msg_controllen ? 0 : echo_reply_read(echo, head, size);
 }

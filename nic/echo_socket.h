@@ -20,7 +20,8 @@ int echo_socket_open(const struct netns *pod, int index, const struct ip *from, 
 /* Returns 0 or a negative errno. */
 int echo_socket_send(const struct echo_socket *echo, int size);
 
-/* Takes one packet, as echo_reply_read() does. Returns a negative errno if none was waiting. */
+/* Takes one packet, as echo_reply_read() does, but a reply that was cut up counts as none. Returns a negative
+ * errno if none was waiting. */
 int echo_socket_hear(const struct echo_socket *echo);
 
 /* The size of the request that a packet from a raw socket answers, or 0. */

@@ -8,13 +8,13 @@
 
 #define STEPPING_STONE_METRIC 0xfffffff7 /* tells such a route from any of the host's */
 
-static bool gateway_of(const json_t *hop, struct ip *ret)
+bool host_route_gateway(const json_t *hop, struct ip *ret)
 {
 	uint8_t via[sizeof(struct rtvia) + sizeof(ret->bytes)];
 
 	if (hwaddr_parse(json_text_at(hop, "via") ?: "", via, sizeof(via)) < 0)
 		return ip_at(hop, "gateway", ret);
-	*ret = (struct ip){ .family = AF_INET6 };
+	*ret = (struct ip){ .family = AF_INET6, .prefix = 128 };
 	memcpy(ret->bytes, via + sizeof(struct rtvia), sizeof(ret->bytes));
 	return true;
 }
@@ -29,7 +29,7 @@ static json_t *stepping_stones(const json_t *entry, int index)
 		const json_t *hop = json_array_get(hops, i) ?: entry;
 		struct ip gateway;
 
-		if (gateway_of(hop, &gateway))
+		if (host_route_gateway(hop, &gateway))
 			json_array_append_new(stones, json_pack("{s:s, s:I, s:I, s:I, s:i}", "destination",
 								ip_text(&gateway).text, "index",
 								json_int_at(hop, "index", index), "table",

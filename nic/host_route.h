@@ -3,6 +3,9 @@
 
 #include "netlink/ip.h"
 
+/* hop is a route, or one of a route's hops. An IPv4 route may have an IPv6 gateway. */
+bool host_route_gateway(const json_t *hop, struct ip *ret);
+
 /* ip_entry_add() for a route or a nexthop object, also if no route leads to its gateway. */
 int host_route_add(struct netlink *route, enum ip_kind kind, int index, const json_t *entry,
 		   struct error *err);

@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "nic/host_route.h"
 #include "nic/setting_steps.h"
 
 static bool in_main_table(const json_t *route)
@@ -303,6 +304,29 @@ static void vouch_for_gateways(struct ip_config *config)
 			json_object_set_new(route, "reachable", json_true());
 }
 
+/* A gateway that is only declared to be on the link has no route of its own. Without one IPv6 cannot ping it,
+ * and rp_filter drops its answer. The main table is left alone, since the pod's other links go by it too. */
+static void route_to_gateways(struct ip_config *config)
+{
+	json_auto_t *routes = json_copy(config->entries[IP_ROUTES]);
+	const json_t *route;
+	struct ip gateway;
+	size_t i;
+
+	json_array_foreach(routes, i, route) {
+		const json_t *hops = json_at(route, "hops");
+
+		for (size_t k = 0; !in_main_table(route) && k < (json_array_size(hops) ?: 1); k++) {
+			const json_t *hop = json_array_get(hops, k) ?: route;
+
+			if (json_true_at(hop, "onlink") && host_route_gateway(hop, &gateway))
+				add_new(config, IP_ROUTES,
+					json_pack("{s:s, s:i, s:I}", "destination", ip_cidr(&gateway).text,
+						  "scope", RT_SCOPE_LINK, "table", ip_route_table(route)));
+		}
+	}
+}
+
 #define VRF_FIRST_TABLE 1000
 #define VRF_TABLES 100000
 
@@ -335,6 +359,8 @@ struct ip_config ip_config_make(const struct nic_settings *settings, const struc
 		vouch_for_gateways(&config);
 	if (!config.vrf_name)
 		add_source_routing(&config);
+	if (settings->interface.verify)
+		route_to_gateways(&config);
 	return config;
 }
 

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "netlink/ip.h"
 #include "nic/echo_socket.h"
+#include "nic/host_route.h"
 #include "nic/neighbor_socket.h"
 
 /* A round asks every open question once, and listens for a time that doubles between these two. */
@@ -119,7 +120,7 @@ static const struct ip *source_for(const struct path *path, const struct ip *gat
 static void add_gateway(struct path *path, const json_t *hop)
 {
 	struct ip address;
-	const struct ip *source = ip_at(hop, "gateway", &address) ? source_for(path, &address) : NULL;
+	const struct ip *source = host_route_gateway(hop, &address) ? source_for(path, &address) : NULL;
 
 	if (source && !find_address(path, &address) && !find_gateway(path, &address))
 		*APPEND(path->gateways, path->gateway_count) =

@@ -104,6 +104,18 @@ def test_good_paths_pass_and_are_described_as_without_it(
         pod.run("sh", "-c", "echo 0 >/proc/sys/net/ipv4/conf/all/rp_filter")
 
 
+def test_gateways_outside_the_links_subnets_are_pinged(daemon, prepare, hardware, sandbox, gateway):
+    daemon.start()
+    owns = ["10.9.0.7/32", "2001:db8:9::7/128"]
+    gateway.batch([f"route add {own} dev lan" for own in owns])
+    routes = [routed(via, via)["routes"][0] | {"onlink": True} for via in (SERVER, SERVER6)]
+    ids, pod = prepare(hardware.vfs[0], addresses=owns, routes=routes), sandbox()
+    pod.run("sh", "-c", "echo 1 >/proc/sys/net/ipv4/conf/all/rp_filter")
+    for _ in ("first", "again"):
+        pod.start(ids)
+    assert all(echoes(gateway)) and pod.ip("route", "show", SERVER) == []
+
+
 def test_an_inherited_point_to_point_link_has_its_gateway_pinged(
     daemon, prepare, hardware, sandbox, gateway
 ):
@@ -115,15 +127,18 @@ def test_an_inherited_point_to_point_link_has_its_gateway_pinged(
             f"link set {vf.ifname} mtu 9000 up",
             f"address add 172.16.0.11/31 dev {vf.ifname}",
             f"route add 172.16.0.0/12 via 172.16.0.10 dev {vf.ifname}",
+            f"address add {OWN6}/64 dev {vf.ifname} nodad",
+            f"route add 10.0.0.0/8 via inet6 {gateway.link_local()} dev {vf.ifname}",
         ]
     )
     group = {"name": "rail", "select": {"ifNames": [vf.ifname]}, "takeFromHost": True}
     daemon.configure({"groups": [group]})
     daemon.start()
     sandbox().start(prepare(vf, inherit=True))
-    assert echoes(gateway)[0] > 0
+    assert all(echoes(gateway))
 
 
+@pytest.mark.hardware(cards=1, vfs=4)
 def test_each_fault_of_a_gateway_is_named_and_a_mended_path_passes(
     daemon, prepare, hardware, sandbox, gateway
 ):
@@ -133,6 +148,9 @@ def test_each_fault_of_a_gateway_is_named_and_a_mended_path_passes(
         deaf.run("sh", "-c", "echo 1 >/proc/sys/net/ipv4/icmp_echo_ignore_all")
         for vf in vfs[2:4]:  # A veth may take 4 bytes more, for a VLAN tag.
             switch.ip("link", "set", vf.port.peer, "mtu", 4196)
+        # To these the gateway answers in fragments, as one does whose port is wide and MTU small.
+        cut = ["192.0.2.15", "2001:db8:1::16"]
+        gateway.batch([f"route add {each} dev lan mtu lock 4200" for each in cut])
         narrow = "does not carry the link's MTU of 9000: .* that passed had (4196|4200) bytes"
         cases = [
             ("192.0.2.10", "192.0.2.3", "the gateway 192.0.2.3 of net1 did not answer"),
@@ -140,6 +158,8 @@ def test_each_fault_of_a_gateway_is_named_and_a_mended_path_passes(
             ("192.0.2.12", SERVER, f"the path from net1 to its gateway {SERVER} {narrow}"),
             ("2001:db8:1::13", SERVER6, f"the path from net1 to its gateway {SERVER6} {narrow}"),
             ("192.0.2.14", "192.0.2.2", "the gateway 192.0.2.2 of net1 is on the link, but"),
+            (cut[0], SERVER, f"the path from net1 to its gateway {SERVER} {narrow}"),
+            (cut[1], SERVER6, f"the path from net1 to its gateway {SERVER6} {narrow}"),
         ]
         starts = [
             (sandbox(), prepare(vf, mtu=9000, **routed(address, via)))
@@ -152,6 +172,7 @@ def test_each_fault_of_a_gateway_is_named_and_a_mended_path_passes(
 
     gateway.batch([f"address add {x} dev lan" for x in ("192.0.2.2/24", "192.0.2.3/24")])
     gateway.ip("address", "add", "2001:db8:1::3/64", "dev", "lan")
+    gateway.batch([f"route delete {each}" for each in cut])
     for vf in vfs[2:4]:
         switch.ip("link", "set", vf.port.peer, "mtu", 9000)
     assert together(*starts) == [""] * len(starts)

@@ -44,7 +44,7 @@ static void read_taints(struct census_device *device, const json_t *taints)
 	for (size_t i = 0; i < json_array_size(taints); i++) {
 		const char *key = json_text_at(json_array_get(taints, i), "key");
 
-		if (text_equal(key, "nic.dra/unhealthy"))
+		if (text_equal(key, UNHEALTHY_TAINT))
 			device->state = CENSUS_UNHEALTHY;
 		else if (text_equal(key, "nic.dra/cordon"))
 			device->state = MAX(device->state, CENSUS_CORDONED);

@@ -1,37 +1,21 @@
 /* The census's Nodes, and the daemon's pods on them. */
 #include <stdlib.h>
 
-#include "base/json.h"
 #include "base/text.h"
 #include "plugin/fleet/census.h"
+#include "plugin/fleet/daemon_pods.h"
+#include "plugin/fleet/objects.h"
 
 /* Nodes that differ in one of these are never each other's peers. */
 #define KIND_LABELS                                                                                          \
 	"nic.dra/peers", "node.kubernetes.io/instance-type", "nvidia.com/gpu.product", "kubernetes.io/arch", \
 		"node-role.kubernetes.io/control-plane"
-#define DAEMON_LABELS "app.kubernetes.io/name=nicdra"
-#define DRIVER_VARIABLE "NICDRA_DRIVER_NAME"
-
-/* The entry of an array whose member has that text, or NULL. */
-static const json_t *entry_with(const json_t *array, const char *member, const char *text)
-{
-	for (size_t i = 0; i < json_array_size(array); i++) {
-		if (text_equal(json_text_at(json_array_get(array, i), member), text))
-			return json_array_get(array, i);
-	}
-	return NULL;
-}
-
-/* "True", "False", "Unknown" or NULL. */
-static const char *readiness(const json_t *object)
-{
-	return json_text_at(entry_with(json_at(object, "status.conditions"), "type", "Ready"), "status");
-}
 
 static void add_node(void *context, const json_t *object)
 {
 	static const char *const labels[] = { KIND_LABELS };
-	struct census_node *node = census_node(context, json_text_at(object, "metadata.name") ?: "");
+	struct census_node *node = census_node(context, text_at(object, "metadata.name"));
+	const json_t *ready = item_with(json_at(object, "status.conditions"), "type", "Ready");
 	AUTO_FREE char *kind = NULL;
 
 	for (size_t i = 0; i < ARRAY_SIZE(labels); i++) {
@@ -43,7 +27,7 @@ static void add_node(void *context, const json_t *object)
 	}
 	node->kind = census_text(kind ?: "");
 	node->cpus = census_text(json_text_at(object, "status.capacity.cpu"));
-	node->not_ready = !text_equal(readiness(object) ?: "True", "True");
+	node->not_ready = ready && !text_equal(text_at(ready, "status"), "True");
 }
 
 int census_read_nodes(struct fleet_census *census, struct error *err)
@@ -57,7 +41,7 @@ int census_read_nodes(struct fleet_census *census, struct error *err)
 
 static void mark_node(void *context, const json_t *object)
 {
-	census_node(context, json_text_at(object, "metadata.name") ?: "")->matches_selector = true;
+	census_node(context, text_at(object, "metadata.name"))->matches_selector = true;
 }
 
 int census_select(struct fleet_census *census, const char *labels, struct error *err)
@@ -70,45 +54,21 @@ int census_select(struct fleet_census *census, const char *labels, struct error 
 	return fleet_list(census->fleet, &query, mark_node, census, err);
 }
 
-/* The chart's other pods have the same labels, and so do the daemons of another driver name. */
-static bool is_daemon(const json_t *pod, const char *driver)
-{
-	const json_t *container = entry_with(json_at(pod, "spec.containers"), "name", "nicdra");
-	const char *named =
-		json_text_at(entry_with(json_at(container, "env"), "name", DRIVER_VARIABLE), "value");
-
-	return json_array_has_text(json_at(container, "args"), "run") && text_equal(named ?: driver, driver);
-}
-
-static void add_daemon(void *context, const json_t *pod)
+static void add_daemon(void *context, const struct daemon_pod *pod)
 {
 	struct fleet_census *census = context;
-	struct census_node *node = string_set_value(&census->nodes, json_text_at(pod, "spec.nodeName") ?: "");
+	struct census_node *node = string_set_value(&census->nodes, pod->node);
+	AUTO_FREE char *name = xasprintf("%s/%s", pod->namespace, pod->name);
 
 	/* During an update there may be two, and one that is ready will do. */
-	if (!node || node->daemon == CENSUS_POD_READY || !is_daemon(pod, census->fleet->driver))
+	if (!node || node->daemon == CENSUS_POD_READY)
 		return;
-
-	const json_t *state =
-		json_at(entry_with(json_at(pod, "status.containerStatuses"), "name", "nicdra"), "state");
-	AUTO_FREE char *name = xasprintf("%s/%s", json_text_at(pod, "metadata.namespace") ?: "",
-					 json_text_at(pod, "metadata.name") ?: "");
-
-	node->daemon = text_equal(readiness(pod), "True") ? CENSUS_POD_READY : CENSUS_POD_NOT_READY;
+	node->daemon = pod->ready ? CENSUS_POD_READY : CENSUS_POD_NOT_READY;
 	node->daemon_pod = census_text(name);
-	node->daemon_trouble = census_text(json_text_at(state, "waiting.reason")
-						   ?: json_text_at(state, "terminated.reason")
-						   ?: json_text_at(pod, "status.reason"));
+	node->daemon_trouble = census_text(pod->trouble);
 }
 
 int census_read_daemons(struct fleet_census *census, struct error *err)
 {
-	static const char *const keys[] = {
-		"metadata", "name",       "namespace", "spec",       "nodeName", "containers",        "args",
-		"env",      "value",      "status",    "conditions", "type",     "containerStatuses", "state",
-		"waiting",  "terminated", "reason",    NULL
-	};
-	const struct fleet_query query = { .resource = "pods", .labels = DAEMON_LABELS, .keys = keys };
-
-	return fleet_list(census->fleet, &query, add_daemon, census, err);
+	return fleet_daemon_pods(census->fleet, NULL, add_daemon, census, err);
 }

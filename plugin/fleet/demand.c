@@ -396,6 +396,36 @@ want_set demand_match(struct demand *demand, const struct sighting *seen, want_s
 	return wants;
 }
 
+static bool reads_link(const struct demand *demand, const struct sieve *sieve)
+{
+	static const char *const of_link[] = { "speedMbps", "pcieWidth", "switch", "switchPort" };
+
+	FOR_EACH_JSON(name, sieve->names) {
+		for (size_t i = 0; i < ARRAY_SIZE(of_link); i++) {
+			if (text_equal(without_domain(demand->driver, json_string_value(name)), of_link[i]))
+				return true;
+		}
+	}
+	return false;
+}
+
+bool demand_misses_by_link(const struct demand *demand, const json_t *device)
+{
+	struct error ignored;
+
+	for (const struct want *want = demand->wants; want < demand->wants + demand->want_count; want++) {
+		bool by_link = false, otherwise = false;
+
+		for (size_t i = 0; !otherwise && i < want->sieve_count; i++) {
+			if (cel_match(want->sieves[i].term, demand->driver, device, &ignored) != CEL_TRUE)
+				*(reads_link(demand, &want->sieves[i]) ? &by_link : &otherwise) = true;
+		}
+		if (by_link && !otherwise)
+			return true;
+	}
+	return false;
+}
+
 bool want_names_group(const struct demand *demand, const struct want *want, const char *group)
 {
 	json_auto_t *member = json_pack("{s{s{so*}}}", "attributes", "group", "string", json_text(group));

@@ -93,6 +93,10 @@ struct sighting {
  * at most WANTS_MAX. */
 want_set demand_match(struct demand *demand, const struct sighting *seen, want_set *ret_reserved);
 
+/* Whether a want turns one of the driver's devices away, and only by terms about its link's speed, width or
+ * switch. */
+bool demand_misses_by_link(const struct demand *demand, const json_t *device);
+
 /* Whether the want asks for the devices of that group by name. */
 bool want_names_group(const struct demand *demand, const struct want *want, const char *group);
 

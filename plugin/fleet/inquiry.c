@@ -40,20 +40,6 @@ json_t *inquiry_items(struct inquiry *inquiry, const struct fleet_query *query)
 	return inquiry_list(inquiry, query, keep_item, items) < 0 ? NULL : TAKE(items);
 }
 
-const char *text_at(const json_t *object, const char *path)
-{
-	return json_text_at(object, path) ?: "";
-}
-
-json_t *item_with(const json_t *list, const char *field, const char *text)
-{
-	FOR_EACH_JSON(item, list) {
-		if (text_equal(json_text_at(item, field), text))
-			return item;
-	}
-	return NULL;
-}
-
 static void read_claim(struct inquiry *inquiry, struct pod_claim *claim)
 {
 	/* clang-format off */
@@ -168,20 +154,6 @@ const json_t *inquiry_last_event(const struct inquiry *inquiry, const char *reas
 			last = event;
 	}
 	return last;
-}
-
-json_t *claim_results(const json_t *claim)
-{
-	json_t *results = json_copy(json_at(claim, "status.allocation.devices.results")) ?: json_array();
-
-	FOR_EACH_JSON(handle, json_at(claim, "status.allocation.resourceHandles")) {
-		FOR_EACH_JSON(result, json_at(handle, "structuredData.results"))
-			json_array_append_new(results,
-					      json_pack("{ss ss ss}", "driver", text_at(handle, "driverName"),
-							"pool", text_at(handle, "structuredData.nodeName"),
-							"device", text_at(result, "namedResources.name")));
-	}
-	return results;
 }
 
 bool container_names(const json_t *container, const struct pod_claim *claim, const char *request)

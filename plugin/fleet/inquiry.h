@@ -2,11 +2,8 @@
 #pragma once
 
 #include "plugin/fleet/fleet.h"
+#include "plugin/fleet/objects.h"
 #include "plugin/fleet/verdict.h"
-
-#define FOR_EACH_JSON(item, array)                                                                           \
-	for (size_t item##_at = 0, item##_once = 1; item##_once; item##_once = 0)                            \
-		for (json_t * (item); ((item) = json_array_get((array), item##_at)); item##_at++)
 
 struct pod_claim {
 	const char *alias;    /* what the pod calls it; NULL for the claim of its extended resources */
@@ -45,15 +42,6 @@ int inquiry_note(struct inquiry *inquiry, int rc, const struct error *err);     
 const char *event_time(const json_t *event);
 bool event_is_later(const json_t *event, const json_t *other); /* true if other is NULL */
 const json_t *inquiry_last_event(const struct inquiry *inquiry, const char *reason);
-
-/* The member of a list whose field has that text, or NULL. */
-json_t *item_with(const json_t *list, const char *field, const char *text);
-
-/* The text at the path, or "". */
-const char *text_at(const json_t *object, const char *path);
-
-/* The claim's allocated devices in the form of v1's results, in a new array: on 1.30 they have no request. */
-json_t *claim_results(const json_t *claim);
 
 /* Whether a container names the claim, or if request is not NULL, that request of it. */
 bool container_names(const json_t *container, const struct pod_claim *claim, const char *request);

@@ -147,7 +147,7 @@ void page_print_grid(struct overview_page *page)
 	}
 	if (shown < overview->row_count)
 		terminal_line(TONE_PLAIN, "... and %zu more node%s%s; --all shows them",
-			      overview->row_count - shown, plural_s((int64_t)(overview->row_count - shown)),
+			      overview->row_count - shown, plural((int64_t)(overview->row_count - shown)),
 			      overview->rows[shown].worst ? "" : " with no problem");
 	if (shown)
 		terminal_line(TONE_PLAIN, "(free/all devices; ! error, ~ warning, c cordoned, - none)");

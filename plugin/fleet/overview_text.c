@@ -22,7 +22,7 @@ void page_end_table(struct overview_page *page, size_t count, const char *thing)
 	terminal_flush(&page->table);
 	if (count > page->row_limit)
 		terminal_line(TONE_PLAIN, "... and %zu more %s%s; --all shows them", count - page->row_limit,
-			      thing, plural_s((int64_t)(count - page->row_limit)));
+			      thing, plural((int64_t)(count - page->row_limit)));
 }
 
 static void add_text(struct overview_page *page, const char *text)
@@ -46,8 +46,8 @@ static void print_summary(const struct overview *overview)
 
 	if (overview->problems.count)
 		terminal_print(overview->errors ? TONE_ERROR : TONE_WARNING, "%zu error%s, %zu warning%s.",
-			       overview->errors, plural_s((int64_t)overview->errors), warnings,
-			       plural_s((int64_t)warnings));
+			       overview->errors, plural((int64_t)overview->errors), warnings,
+			       plural((int64_t)warnings));
 	else
 		terminal_print(whole ? TONE_GOOD : TONE_WARNING, "No problems%s.",
 			       whole ? "" : " in what could be read");
@@ -57,7 +57,7 @@ static void print_summary(const struct overview *overview)
 		return;
 	}
 	terminal_print(TONE_PLAIN, " %zu node%s with %" PRId64 " device%s: ", overview->row_count,
-		       plural_s((int64_t)overview->row_count), counts->devices, plural_s(counts->devices));
+		       plural((int64_t)overview->row_count), counts->devices, plural(counts->devices));
 	if (!overview->census->unread[CENSUS_CLAIMS])
 		terminal_print(TONE_PLAIN, "%" PRId64 " free, %" PRId64 " held, ", counts->free,
 			       counts->held);
@@ -93,7 +93,7 @@ static void add_problem_line(struct overview_page *page, const struct problem_li
 			    claim->pods ? claim->pods[0] : claim->name);
 	if (line->claim_count > 1)
 		text_append(&text, " ", "and %zu more claim%s", line->claim_count - 1,
-			    plural_s((int64_t)line->claim_count - 1));
+			    plural((int64_t)line->claim_count - 1));
 	terminal_cell(&page->table, problem_tone(problem), "%s",
 		      problem->kind < PROBLEM_FIRST_WARNING ? "error" : "warning");
 	add_text(page, nodes);

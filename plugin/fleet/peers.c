@@ -11,6 +11,9 @@
 #define COMMON_SHARE 50
 #define COMMON_LEAST 3
 #define COMMON_MOST 10
+/* More nodes than that have still lost a card if they lack at most a quarter of the devices, have no others,
+ * and are outnumbered by this factor. */
+#define OUTNUMBERED 4
 /* How many of the most usual shapes a rare one is tried against. */
 #define CANDIDATES_MAX 64
 
@@ -141,14 +144,17 @@ static struct node_shape *find_usual(const struct comparison *comparison, size_t
 		struct node_shape *usual = comparison->shapes[i];
 
 		if (usual->dissolved || usual->kind != own->kind ||
-		    !is_rare(own->own_count, usual->own_count) ||
 		    !string_set_has(&usual->cpus, node->cpus ?: ""))
 			continue;
 
 		int common = overlap(own, usual);
 		/* One node against one other: only a plain loss shows which of them is right. */
 		bool plausible = usual->own_count > 1 || common == own->total;
+		bool lost_card = common == own->total && common * 4 >= usual->total * 3 &&
+				 own->own_count * OUTNUMBERED <= usual->own_count;
 
+		if (!lost_card && !is_rare(own->own_count, usual->own_count))
+			continue;
 		if (plausible && common > most && common * 2 >= MAX(own->total, usual->total)) {
 			best = usual;
 			most = common;
@@ -195,9 +201,8 @@ static void compare_counts(struct comparison *comparison, const struct census_no
 
 		problem_add(comparison->problems,
 			    (struct fleet_problem){ PROBLEM_FEWER_DEVICES, node, .rail = part->rail },
-			    "has %d device%s, where %zu peer%s %d%s", found, plural_s(found),
-			    usual->own_count, usual->own_count == 1 ? " has" : "s have", expected,
-			    cause ?: "");
+			    "has %d device%s, where %zu peer%s %d%s", found, plural(found), usual->own_count,
+			    usual->own_count == 1 ? " has" : "s have", expected, cause ?: "");
 	}
 }
 

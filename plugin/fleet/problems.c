@@ -176,14 +176,14 @@ static void find_in_report(struct fleet_problems *problems, const struct fleet_c
 			problems,
 			(struct fleet_problem){ PROBLEM_SHORTFALL, node, .rail = census_text(each->group) },
 			"has %d of the %d device%s that it should", each->found, each->expected,
-			plural_s(each->expected));
+			plural(each->expected));
 	if (node->slices_seen < node->slices_due)
 		problem_add(problems, incomplete, "has published %" PRId64 " of its %" PRId64 " slices",
 			    node->slices_seen, node->slices_due);
 	if (node->omitted)
 		problem_add(problems, incomplete,
 			    "its report has no room for %" PRId64 " more closed device%s", node->omitted,
-			    plural_s(node->omitted));
+			    plural(node->omitted));
 	CENSUS_EACH(piece, node->pieces, node->piece_count) {
 		const struct census_pool *pool = piece->pool;
 

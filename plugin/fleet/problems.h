@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plugin/fleet/census.h"
+#include "plugin/fleet/terminal.h"
 
 /* The worst first. */
 enum problem_kind {
@@ -54,8 +55,3 @@ int problem_compare(const struct fleet_problem *a, const struct fleet_problem *b
 /* Adds the problem with that text. The result is good until the next is added. */
 struct fleet_problem *problem_add(struct fleet_problems *problems, struct fleet_problem problem,
 				  const char *format, ...) PRINTF_LIKE(3, 4);
-
-static inline const char *plural_s(int64_t count)
-{
-	return count == 1 ? "" : "s";
-}

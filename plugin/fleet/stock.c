@@ -115,11 +115,7 @@ static void take_claim(void *context, const json_t *claim)
 	AUTO_FREE char *holder = holder_text(claim);
 
 	FOR_EACH_JSON(result, json_at(claim, "status.allocation.devices.results")) {
-		/* On 1.31 only the request says so. */
-		const json_t *request = item_with(json_at(claim, "spec.devices.requests"), "name",
-						  text_at(result, "request"));
-
-		if (json_true_at(result, "adminAccess") || json_true_at(request, "adminAccess"))
+		if (result_is_admin(claim, result))
 			continue;
 
 		AUTO_FREE char *id = xasprintf("%s %s %s", text_at(result, "driver"), text_at(result, "pool"),
@@ -250,7 +246,7 @@ static void add_taint(const struct demand *demand, const json_t *taint, const ch
 		      struct candidate *candidate)
 {
 	const char *key = text_at(taint, "key");
-	bool is_fault = !rule && text_equal(key, "nic.dra/unhealthy");
+	bool is_fault = !rule && text_equal(key, UNHEALTHY_TAINT);
 	want_set repelled = 0;
 
 	for (size_t i = 0; i < demand->want_count; i++)
@@ -295,6 +291,14 @@ static const char *pool_id(const struct published_slice *slice)
 	return string_intern(id);
 }
 
+static void note_near_miss(const struct demand *demand, struct stock_node *node, const json_t *device)
+{
+	if (!node->near_miss && demand_misses_by_link(demand, device)) {
+		node->near_miss = string_intern(text_at(device, "name"));
+		node->near_miss_rail = rail_of(device);
+	}
+}
+
 /* Returns the new candidate, or NULL if nothing wants the device. node is NULL if it is not one node's. */
 static struct candidate *take_device(const struct stock_reading *reading, const struct published_slice *slice,
 				     struct stock_node *node, const json_t *device, bool absent)
@@ -312,6 +316,8 @@ static struct candidate *take_device(const struct stock_reading *reading, const 
 		if ((wants & WANT_BIT(i)) && !demand->wants[i].doubt)
 			demand->wants[i].doubt = xstrdup("it matches devices that belong to no one node");
 	}
+	if (node && item_with(json_at(device, "taints"), "key", UNHEALTHY_TAINT))
+		note_near_miss(demand, node, device);
 	if (!node || !(wants | reserved)) {
 		add_counters(reading->stock, slice, device, holding, NULL);
 		return NULL;
@@ -360,6 +366,8 @@ static void take_report(const struct stock_reading *reading, const struct publis
 
 		if (candidate)
 			candidate->shared |= device->share_claims > 0;
+		if (device->absent && device->unhealthy)
+			note_near_miss(reading->demand, node, device->absent);
 		node->reasons = node->reasons ?: json_object();
 		json_object_set_new(node->reasons, device->name,
 				    json_pack("{ss* ss*}", "fault", device->unhealthy, "closure", closure));
@@ -387,6 +395,7 @@ static void drop_pool(struct stock_node *node, const char *pool, bool ours)
 		node->publishes = false;
 		node->shortfall_count = 0;
 		node->unreported = 0;
+		node->near_miss = NULL;
 		json_object_clear(node->reasons);
 	}
 }
@@ -415,12 +424,21 @@ static void take_slice(void *context, const struct published_slice *slice, bool 
 		take_device(reading, slice, node, device, false);
 }
 
+static const json_t *reasons_of(const struct stock_node *node, const char *device)
+{
+	return json_object_getn(node->reasons, device, published_nic_length(device));
+}
+
+const char *stock_fault(const struct stock_node *node, const char *device)
+{
+	return device ? json_text_at(reasons_of(node, device), "fault") : NULL;
+}
+
 /* Where the cluster has taints, they have said whom a device is kept from, and the report adds only the
  * reason. Elsewhere such a device is absent, or stays for its holder alone. */
 static void apply_reasons(const struct stock_node *node, struct candidate *candidate)
 {
-	const json_t *reasons =
-		json_object_getn(node->reasons, candidate->name, published_nic_length(candidate->name));
+	const json_t *reasons = reasons_of(node, candidate->name);
 	const char *fault = json_text_at(reasons, "fault"), *closure = json_text_at(reasons, "closure");
 	want_set kept_from = candidate->absent || candidate->holders ? candidate->wants : 0;
 

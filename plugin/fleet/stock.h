@@ -45,6 +45,8 @@ struct stock_node {
 	size_t candidate_count;
 	struct shortfall *shortfalls;
 	size_t shortfall_count;
+	/* An unhealthy device that a request turns away only for its link's attributes, or NULL. Interned. */
+	const char *near_miss, *near_miss_rail;
 	json_t *reasons; /* from its report: {device: {"fault": …, "closure": …}} */
 };
 
@@ -59,6 +61,9 @@ struct stock {
 
 void stock_read(struct inquiry *inquiry, struct demand *demand, struct stock *ret);
 void stock_clear(struct stock *stock);
+
+/* Why the node's report calls a device unhealthy, or NULL. device may be NULL. */
+const char *stock_fault(const struct stock_node *node, const char *device);
 
 /* The words by which people know a device's place, interned: "group rail0, PF ens1f0". */
 const char *rail_of(const json_t *device);

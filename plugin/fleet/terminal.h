@@ -27,3 +27,8 @@ void terminal_end_row(struct terminal_table *table);
 void terminal_heading(struct terminal_table *table, const char *titles);
 /* Prints the rows with their columns aligned, and empties the table. */
 void terminal_flush(struct terminal_table *table);
+
+static inline const char *plural(size_t count)
+{
+	return count == 1 ? "" : "s";
+}

@@ -4,7 +4,6 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "plugin/fleet/terminal.h"
 
 static const struct {
 	const char *name;

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #include "base/memory.h"
+#include "plugin/fleet/terminal.h"
 
 /* The command's exit statuses, beside those for an error and for wrong usage. */
 enum verdict_status { STATUS_WELL = 0, STATUS_NICS = 3, STATUS_NOT_NICS = 4, STATUS_CANNOT_TELL = 5 };
@@ -77,8 +78,3 @@ struct few {
 void few_add(struct few *few, const char *name);
 const char *few_text(struct few *few); /* "a, b, c, d, e and 7 more"; borrowed */
 void few_clear(struct few *few);
-
-static inline const char *plural(size_t count)
-{
-	return count == 1 ? "" : "s";
-}

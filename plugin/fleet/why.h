@@ -38,4 +38,7 @@ enum daemon_pods { DAEMON_UNSEEN, DAEMON_DOWN, DAEMON_RUNS, DAEMON_RUNS_ANEW };
 /* Looks for the daemon's pods on a node, and shows those that do not run. The last answer is for one that
  * has started after that time, which may be NULL. */
 enum daemon_pods why_daemon_pods(struct inquiry *inquiry, const char *node, const char *time);
+
+/* A node that the pod may use, which has no slices and a daemon's pod that does not run; or NULL. */
+const char *why_find_daemon_down(struct inquiry *inquiry, const struct stock *stock);
 void why_advise_daemon(struct inquiry *inquiry, const char *node);

@@ -1,41 +1,64 @@
 /* What the daemon's own pods say about a node that seems to have no daemon. */
 #include "plugin/fleet/why.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-#include "base/json.h"
 #include "base/text.h"
+#include "plugin/fleet/daemon_pods.h"
 
-#define DAEMON_LABEL "app.kubernetes.io/name=nicdra"
+struct daemon_sighting {
+	const char *running_since; /* interned */
+	char *down;
+};
+
+static void note_pod(void *context, const struct daemon_pod *pod)
+{
+	struct daemon_sighting *seen = context;
+
+	if (pod->running_since)
+		seen->running_since = string_intern(pod->running_since);
+	else
+		text_append(&seen->down, ", ", "%s/%s is not running (%s)", pod->namespace, pod->name,
+			    pod->trouble ?: pod->phase);
+}
 
 enum daemon_pods why_daemon_pods(struct inquiry *inquiry, const char *node, const char *time)
 {
-	AUTO_FREE char *on_node = xasprintf("spec.nodeName=%s", node);
-	const struct fleet_query query = { .resource = "pods", .labels = DAEMON_LABEL, .fields = on_node };
-	json_auto_t *pods = inquiry_items(inquiry, &query);
-	enum daemon_pods found = DAEMON_UNSEEN;
-	AUTO_FREE char *down = NULL;
+	struct daemon_sighting seen = { 0 };
+	struct error err;
 
-	FOR_EACH_JSON(pod, pods) {
-		const json_t *state =
-			json_at(json_array_get(json_at(pod, "status.containerStatuses"), 0), "state");
+	inquiry_note(inquiry, fleet_daemon_pods(inquiry->fleet, node, note_pod, &seen, &err), &err);
 
-		/* The chart's jobs have the label too. */
-		if (!item_with(json_at(pod, "metadata.ownerReferences"), "kind", "DaemonSet"))
-			continue;
-		if (json_at(state, "running"))
-			return time && strcmp(text_at(state, "running.startedAt"), time) > 0
-				       ? DAEMON_RUNS_ANEW
-				       : DAEMON_RUNS;
-		found = DAEMON_DOWN;
-		text_append(&down, ", ", "%s/%s is not running (%s)", text_at(pod, "metadata.namespace"),
-			    text_at(pod, "metadata.name"),
-			    json_text_at(state, "waiting.reason") ?:
-			    json_text_at(state, "terminated.reason") ?: text_at(pod, "status.phase"));
-	}
+	AUTO_FREE char *down = seen.down;
+	if (seen.running_since)
+		return time && strcmp(seen.running_since, time) > 0 ? DAEMON_RUNS_ANEW : DAEMON_RUNS;
 	if (down)
-		answer_show(&inquiry->answer, "The daemon's pod %s.", down);
-	return found;
+		answer_show(&inquiry->answer, "On %s, the daemon's pod %s.", node, down);
+	return down ? DAEMON_DOWN : DAEMON_UNSEEN;
+}
+
+struct down_search {
+	const struct stock *stock;
+	const char *node;
+};
+
+static void note_if_down(void *context, const struct daemon_pod *pod)
+{
+	struct down_search *search = context;
+	const struct stock_node *node = string_set_value(&search->stock->nodes, pod->node);
+
+	if (!search->node && !pod->running_since && node && !node->exclusion.reason && !node->publishes)
+		search->node = node->name;
+}
+
+const char *why_find_daemon_down(struct inquiry *inquiry, const struct stock *stock)
+{
+	struct down_search search = { stock, NULL };
+	struct error err;
+
+	inquiry_note(inquiry, fleet_daemon_pods(inquiry->fleet, NULL, note_if_down, &search, &err), &err);
+	return search.node;
 }
 
 void why_advise_daemon(struct inquiry *inquiry, const char *node)

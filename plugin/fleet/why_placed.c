@@ -46,19 +46,16 @@ static void placed_clear(struct placed *placed)
 	json_decref(placed->containers);
 }
 
-static const json_t *status_of(const struct pod_claim *claim, const json_t *result)
+static bool is_shared(const struct pod_claim *claim)
 {
-	static const char *const identity[] = { "driver", "pool", "device", "shareID" };
+	return json_array_size(json_at(claim->object, "status.reservedFor")) > 1;
+}
 
-	FOR_EACH_JSON(entry, json_at(claim->object, "status.devices")) {
-		bool same = true;
-
-		for (size_t i = 0; i < ARRAY_SIZE(identity); i++)
-			same = same && text_equal(text_at(entry, identity[i]), text_at(result, identity[i]));
-		if (same)
-			return entry;
-	}
-	return NULL;
+/* Pods that share a claim may each name other requests of it. */
+static bool is_another_pods(const json_t *pod, const struct pod_claim *claim, const json_t *result)
+{
+	return is_shared(claim) && pod_names(pod, claim, NULL) &&
+	       !pod_names(pod, claim, json_text_at(result, "request"));
 }
 
 static void collect_nics(struct placed *placed, const struct pod_claim *claim)
@@ -70,11 +67,11 @@ static void collect_nics(struct placed *placed, const struct pod_claim *claim)
 	FOR_EACH_JSON(result, results) {
 		if (!text_equal(text_at(result, "driver"), placed->inquiry->fleet->driver))
 			placed->has_others = true;
-		else
+		else if (!is_another_pods(placed->inquiry->pod, claim, result))
 			*APPEND(placed->nics, placed->nic_count) =
 				(struct pod_nic){ claim, text_at(result, "device"),
-						  json_text_at(result, "request"), status_of(claim, result),
-						  .rail = "" };
+						  json_text_at(result, "request"),
+						  result_status(claim->object, result), .rail = "" };
 	}
 }
 
@@ -213,7 +210,7 @@ static bool attach_failed(const struct placed *placed)
 	/* The claim's status is ahead of the pod's, but may be about another pod that names the claim. */
 	FOR_EACH_NIC(nic, placed) {
 		if (!cause && is_ready_for(nic, "AttachFailed") && !is_given(placed, nic, runs) &&
-		    json_array_size(json_at(nic->claim->object, "status.reservedFor")) <= 1)
+		    !is_shared(nic->claim))
 			cause = xstrdup(text_at(condition_of(nic, "Ready"), "message"));
 	}
 	if (!cause)
@@ -476,6 +473,10 @@ static bool all_well(const struct placed *placed)
 			"a container has started, but the daemon has not reported that it attached %s",
 			nic->device);
 	}
+	if (!has_health && !placed->inquiry->events)
+		return answer_give(placed->answer, VERDICT_CANNOT_TELL,
+				   "the pod has started, but its claims have no health and its Events could "
+				   "not be read");
 	if (!has_health)
 		answer_show(placed->answer,
 			    "The claim's status has no health for its devices. So this rests on the "

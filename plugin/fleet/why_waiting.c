@@ -44,7 +44,8 @@ struct waiting {
 	struct answer dead; /* evidence of the first few nodes with a dead rail */
 	const char *doubt;  /* a node whose devices are not all known */
 
-	const struct stock_node *elsewhere; /* one that the pod may not use, and that would fit */
+	const struct stock_node *elsewhere; /* the nearest that the pod may not use, if it has the devices */
+	unsigned elsewhere_obstacles;
 };
 
 static void waiting_clear(struct waiting *waiting)
@@ -154,14 +155,27 @@ static size_t lack_of(const struct stock_node *node, const struct fit *fit)
 	return fit->obstacles == OBSTACLE_TOO_FEW ? SIZE_MAX - node->candidate_count : lack;
 }
 
+/* A taint or a cordon may be an oversight, so such a node comes before one that the pod itself leaves out. */
+static void note_excluded(struct waiting *waiting, const struct stock_node *node, unsigned obstacles)
+{
+	const struct stock_node *known = waiting->elsewhere;
+	bool by_node = node->exclusion.by_node;
+
+	if (obstacles >= (by_node ? OBSTACLE_TOO_FEW : 1))
+		return;
+	if (!known || (by_node && (!known->exclusion.by_node || obstacles < waiting->elsewhere_obstacles))) {
+		waiting->elsewhere = node;
+		waiting->elsewhere_obstacles = obstacles;
+	}
+}
+
 static void try_node(struct waiting *waiting, const struct stock_node *node, int64_t *effort)
 {
 	AUTO(fit_clear) struct fit fit = { 0 };
 
 	fit_node(waiting->demand, waiting->active, node, effort, &fit);
 	if (node->exclusion.reason) {
-		if (!fit.obstacles && (!waiting->elsewhere || node->exclusion.by_node))
-			waiting->elsewhere = node;
+		note_excluded(waiting, node, fit.obstacles);
 		return;
 	}
 
@@ -211,7 +225,8 @@ static void show_nodes(struct waiting *waiting)
 	}
 	FOR_EACH_JSON(line, waiting->usable > 1 ? waiting->dead.evidence : NULL)
 		answer_show(waiting->answer, "%s", json_string_value(line));
-	if (waiting->elsewhere && waiting->answer->verdict != VERDICT_OTHER_CAUSE)
+	if (waiting->elsewhere && !waiting->elsewhere_obstacles &&
+	    waiting->answer->verdict != VERDICT_OTHER_CAUSE)
 		answer_show(waiting->answer, "The devices are free on %s, which %s.",
 			    waiting->elsewhere->name, waiting->elsewhere->exclusion.reason);
 	if (!waiting->stock.has_nodes)
@@ -227,8 +242,8 @@ static bool no_usable_node(struct waiting *waiting)
 	    !(node && node->exclusion.by_node && waiting->fit.obstacles == OBSTACLE_TOO_FEW))
 		return false;
 	if (node)
-		return answer_give(waiting->answer, VERDICT_OTHER_CAUSE,
-				   "the pod's NICs are free on %s, which %s", node->name,
+		return answer_give(waiting->answer, VERDICT_OTHER_CAUSE, "the pod's NICs are %s %s, which %s",
+				   waiting->elsewhere_obstacles ? "on" : "free on", node->name,
 				   node->exclusion.reason);
 	return waiting->stock.has_nodes &&
 	       answer_give(waiting->answer, VERDICT_OTHER_CAUSE,
@@ -237,10 +252,21 @@ static bool no_usable_node(struct waiting *waiting)
 
 static bool no_daemon(struct waiting *waiting)
 {
-	const char *node = waiting->first ? waiting->first->name : NULL;
+	const struct few *silent = &waiting->standings[STANDING_SILENT];
 
-	if (waiting->publishing || (node && waiting->fit.obstacles != OBSTACLE_TOO_FEW))
+	if (waiting->first && (!silent->count || waiting->fit.obstacles != OBSTACLE_TOO_FEW))
 		return false;
+
+	/* The daemon also runs on nodes that have no NICs, so one that is down tells the most. */
+	const char *down = why_find_daemon_down(waiting->inquiry, &waiting->stock);
+	const char *node = down ?: waiting->first ? waiting->first->name : NULL;
+
+	if (waiting->publishing) {
+		if (down && why_daemon_pods(waiting->inquiry, down, NULL) == DAEMON_DOWN)
+			answer_advise(waiting->answer, "If %s has the devices, get its daemon running first.",
+				      down);
+		return false;
+	}
 	if (node && why_daemon_pods(waiting->inquiry, node, NULL) == DAEMON_RUNS) {
 		answer_advise(waiting->answer,
 			      "Read the daemon's log. `nicdra list --all` in its pod says why each "
@@ -258,15 +284,15 @@ static bool no_daemon(struct waiting *waiting)
 }
 
 /* A card that has vanished leaves no device to match. Only its group's expect.devices tells of it. */
-static bool group_falls_short(struct waiting *waiting)
+static bool falls_short_on(struct waiting *waiting, const struct stock_node *node)
 {
 	const struct demand *demand = waiting->demand;
-	const struct stock_node *node = waiting->nearest;
 
 	for (const struct shortfall *gap = node->shortfalls; gap < node->shortfalls + node->shortfall_count;
 	     gap++) {
-		answer_show(waiting->answer, "On %s, group %s has %d of %d devices.", node->name, gap->group,
-			    gap->found, gap->expected);
+		if (node == waiting->nearest)
+			answer_show(waiting->answer, "On %s, group %s has %d of %d devices.", node->name,
+				    gap->group, gap->found, gap->expected);
 		for (const struct want *want = demand->wants; want < demand->wants + demand->want_count;
 		     want++) {
 			if (gap->found >= want->count || gap->expected < want->count ||
@@ -279,6 +305,38 @@ static bool group_falls_short(struct waiting *waiting)
 		}
 	}
 	return false;
+}
+
+static bool group_falls_short(struct waiting *waiting)
+{
+	if (falls_short_on(waiting, waiting->nearest))
+		return true;
+	STRING_SET_FOREACH(member, &waiting->stock.nodes) {
+		const struct stock_node *node = member->value;
+
+		if (!node->exclusion.reason && falls_short_on(waiting, node))
+			return true;
+	}
+	return false;
+}
+
+/* A slow or miscabled link changes the very attributes that a selector may read. */
+static void show_near_miss(struct waiting *waiting)
+{
+	STRING_SET_FOREACH(member, &waiting->stock.nodes) {
+		const struct stock_node *node = member->value;
+		const char *fault = stock_fault(node, node->near_miss);
+
+		if (node->exclusion.reason || !fault)
+			continue;
+		answer_show(waiting->answer,
+			    "On %s, %s (%s) matches but for its link's speed, width or switch, and is "
+			    "unhealthy: %s.",
+			    node->name, node->near_miss, node->near_miss_rail, fault);
+		answer_advise(waiting->answer, "If the pod is meant to have %s on %s, repair its link first.",
+			      node->near_miss, node->name);
+		return;
+	}
 }
 
 /* A request none of whose alternatives matches any device. */
@@ -361,6 +419,8 @@ static bool judge_nodes(struct waiting *waiting)
 
 		return by_scheduler(waiting, handicap);
 	}
+	if (waiting->fit.obstacles == OBSTACLE_TOO_FEW)
+		show_near_miss(waiting);
 	if (waiting->fit.obstacles == OBSTACLE_TOO_FEW &&
 	    (group_falls_short(waiting) || nothing_matches(waiting)))
 		return true;

@@ -13,7 +13,7 @@ import yaml
 
 from lab import manifests, pieces, slices, tools
 from lab.daemon import NICDRA
-from lab.fleet import document, publish, slice_of, status, vf
+from lab.fleet import daemon_pod, document, publish, slice_of, status, vf
 from lab.hardware import Hardware
 from lab.pods import use_new_namespace
 from lab.pools import MANAGER, for_pods
@@ -250,6 +250,12 @@ def test_kinds_of_node_are_not_faults(cluster):
     ]
 
 
+def test_several_nodes_can_lose_the_same_card(cluster):
+    for number in range(15):
+        publish(cluster, f"gpu-{number}", rails(4 if number % 5 else 3))
+    assert problems(cluster) == [("fewerDevices", f"gpu-{n}", "rail3") for n in (0, 5, 10)]
+
+
 def test_of_two_nodes_the_lesser_is_named(cluster):
     publish(cluster, "one", rails(2))
     publish(cluster, "two", rails(1, speedMbps=100000, firmware="1.0"))
@@ -274,11 +280,7 @@ def test_what_nodes_and_claims_report(cluster, kube, claims):
     kube.create(slice_of("rewriting", [vf(5)], pool=newest, suffix="b"))
     kube.create(slice_of("rewriting", [vf(6)], pool={"generation": 2}, suffix="c"))
 
-    chart = yaml.safe_load_all((manifests.FOLDER / "install/nicdra.yaml").read_text())
-    [template] = [each["spec"]["template"] for each in chart if each["kind"] == "DaemonSet"]
-    template["metadata"]["name"] = "nicdra-x"
-    template["spec"] |= {"nodeName": "crashing", "serviceAccountName": "default"}
-    kube.create({"kind": "Pod"} | template)
+    daemon_pod(cluster, "nicdra-x", "crashing")
     state = {"name": "nicdra", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}
     kube.patch("Pod", "nicdra-x/status", {"status": {"containerStatuses": [state]}})
 

@@ -32,6 +32,17 @@ def why(control_plane, kube):
     kube.delete("ClusterRoleBinding", name)
 
 
+def tenant_with(plane, *resources):
+    """Asks as a user who may read only these, in the present namespace."""
+    rule = {"apiGroups": ["", "resource.k8s.io"], "resources": resources, "verbs": ["get", "list"]}
+    rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": "tenant"}}
+    plane.kube.create(rbac | {"kind": "Role", "rules": [rule]})
+    subjects = [{"kind": "ServiceAccount", "name": "default", "namespace": plane.kube.namespace}]
+    role = {"kind": "Role", "name": "tenant"}
+    plane.kube.create(rbac | {"kind": "RoleBinding", "roleRef": role, "subjects": subjects})
+    return Why(plane, "default")
+
+
 def rail(number, **more):
     return Request(f"rail{number}", select={"group": f"rail{number}"}, **more)
 
@@ -129,15 +140,7 @@ def test_taken_devices_and_what_a_tenant_learns(
         assert answer.document["unread"] == []
     assert why(waiting, "AllTaken").summary.startswith('request "rail0" of claim')
 
-    resources = ["pods", "events", "resourceclaims", "resourceclaimtemplates"]
-    rule = {"apiGroups": ["", "resource.k8s.io"], "resources": resources, "verbs": ["get", "list"]}
-    rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": "tenant"}}
-    kube.create(rbac | {"kind": "Role", "rules": [rule]})
-    subjects = [{"kind": "ServiceAccount", "name": "default", "namespace": home}]
-    role = {"kind": "Role", "name": "tenant"}
-    kube.create(rbac | {"kind": "RoleBinding", "roleRef": role, "subjects": subjects})
-    tenant = Why(control_plane, "default")
-
+    tenant = tenant_with(control_plane, "pods", "events", "resourceclaims")
     answer = tenant(waiting, "CannotTell")
     assert "list deviceclasses in the group resource.k8s.io" in answer.document["lackedRights"]
     assert "cannot allocate all claims" in answer.evidence
@@ -387,11 +390,10 @@ def test_a_selector_that_it_cannot_follow(daemon, kube, hardware, claims, pods, 
 
 def test_what_the_daemons_pod_tells(control_plane, kube, claims, why):
     pod = Pods(control_plane).create(claims.create())
-    owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "nicdra", "uid": "1"}
-    labels = {"app.kubernetes.io/name": "nicdra"}
-    metadata = {"name": "nicdra-x", "labels": labels, "ownerReferences": [owner]}
-    spec = {"nodeName": NODE, "containers": [container("nicdra")]}
-    kube.create({"kind": "Pod", "metadata": metadata, "spec": spec})
+    fleet.daemon_pod(control_plane, "nicdra-x", NODE)
+    fleet.daemon_pod(control_plane, "another", NODE, driver="other.example.com")
+    running = [{"name": "nicdra", "state": {"running": {"startedAt": "2020-01-01T00:00:00Z"}}}]
+    kube.patch("Pod", "another/status", {"status": {"containerStatuses": running}})
     assert "nicdra-x is not running (Pending)" in why(pod, "NoDaemon").evidence
 
     # The lab's kubelet tries again at once, so this is what a real one leaves for a minute.
@@ -412,6 +414,13 @@ def test_what_the_daemons_pod_tells(control_plane, kube, claims, why):
         kube.patch("Pod", "nicdra-x/status", {"status": status})
         why(placed, verdict)
     assert why(pod, "NoMatch").summary == f"the daemon runs on {NODE}, but publishes no device"
+
+    # That is usual on a node with no NICs, so another node's daemon is the likelier cause.
+    control_plane.add_node("rich")
+    fleet.daemon_pod(control_plane, "nicdra-y", "rich")
+    assert "On rich, the daemon's pod" in why(pod, "NoDaemon").evidence
+    kube.create(fleet.slice_of(NODE, [fleet.vf(0, type="pf")]))
+    assert "nicdra-y is not running" in why(pod, "NoMatch").evidence
 
 
 @pytest.mark.k8s(since="1.37")
@@ -464,6 +473,52 @@ def test_the_nearest_of_several_nodes_gives_the_verdict(control_plane, kube, cla
     # Trying these devices in every order would never end.
     thirds = [claims.create(*(Request(f"r{n}", count=3) for n in range(8))) for _ in range(3)]
     why(pods.create(*thirds), "TooFew")
+
+
+def test_the_cause_is_on_a_node_that_seems_to_have_nothing(control_plane, kube, claims, why):
+    pods = Pods(control_plane)
+    for name in ("short", "slow", "tainted"):
+        control_plane.add_node(name)
+    kube.patch("Node", "tainted", {"spec": {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}})
+    kube.create(fleet.slice_of("tainted", [fleet.vf(0)]))
+    claims.allocated(fleet.vf(0)["name"], pool="tainted")
+    busy = why(pods.create(claims.create(rail(0))), "OtherCause")
+    assert "are on tainted, which has the taint gpu" in busy.summary
+
+    shortfall = {"group": "rail1", "found": 0, "expected": 2}
+    kube.create(fleet.slice_of("short", [], {"shortfalls": [shortfall]}))
+    assert "on short, group rail1" in why(pods.create(claims.create(rail(1))), "DeadRail").summary
+
+    attributes = {"type": "vf", "group": "rail2", "speedMbps": 25000}
+    absent = {"name": "x", "unhealthy": "too slow", "attributes": attributes}
+    taints = [{"key": f"{DRIVER}/unhealthy", "effect": "NoSchedule"}]
+    tainted = device("y", **attributes | {"group": "rail3"}) | {"taints": taints}
+    report = {"devices": [absent, {"name": "y", "unhealthy": "too slow"}]}
+    kube.create(fleet.slice_of("slow", [tainted], report))
+    has_taints = "taints" in str(kube.get("ResourceSlice", f"slow-{DRIVER}-a")["spec"])
+    for group, named in (("rail2", True), ("rail3", has_taints), ("rail4", False)):
+        fast = claims.create(Request(select={"speedMbps": 100000, "group": group}))
+        evidence = why(pods.create(fast), "NoMatch").evidence
+        assert (f"(group {group}) matches but for its link's speed" in evidence) == named
+        assert ("is unhealthy: too slow" in evidence) == named
+
+
+def test_a_pod_that_takes_its_part_of_a_shared_claim(control_plane, kube, claims, why):
+    pods = Pods(control_plane)
+    kube.create(fleet.slice_of(NODE, [fleet.vf(0), fleet.vf(1)]))
+    names = [fleet.vf(number)["name"] for number in range(2)]
+    claim = claims.allocated(*names, requests=[rail(0), rail(1)], name="net")
+    pod = pods.create(claim, nodeName=NODE, containers=[container("main", ["net/rail0"])])
+    running = [{"name": "main", "state": {"running": {}}}]
+    kube.patch("Pod", f"{pod.name}/status", {"status": {"containerStatuses": running}})
+    assert 'request "rail1"' in why(pod, "ClaimUnused").summary
+    users = [{"resource": "pods", "name": name, "uid": name} for name in (pod.name, "other")]
+    kube.patch("ResourceClaim", "net/status", {"status": {"reservedFor": users}})
+    assert "has its 1 NIC" in why(pod, "AllWell").summary
+
+    # With no health in the claim, only Events could tell of a fault.
+    blind = tenant_with(control_plane, "pods", "resourceclaims")
+    assert "its Events could not be read" in blind(pod, "CannotTell").summary
 
 
 def test_a_claim_with_a_number_that_no_integer_holds(control_plane, kube, claims, why):

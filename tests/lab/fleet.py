@@ -5,6 +5,9 @@ import subprocess
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+import yaml
+
+from lab import manifests
 from lab.control_plane import ControlPlane
 from lab.daemon import NICDRA
 from lab.util import DRIVER, Arg, Json, run
@@ -105,3 +108,15 @@ def publish(
     plane.kube.create({"kind": "Node", "metadata": metadata, "status": {"capacity": {"cpu": cpus}}})
     if (devices := list(devices)) or report:
         plane.kube.create(slice_of(node, devices, report))
+
+
+def daemon_pod(plane: ControlPlane, name: str, node: str, driver: str = DRIVER) -> None:
+    """Make a pod as the chart's DaemonSet would, on a node that has no kubelet."""
+    chart = yaml.safe_load_all((manifests.FOLDER / "install/nicdra.yaml").read_text())
+    [template] = [each["spec"]["template"] for each in chart if each["kind"] == "DaemonSet"]
+    template["metadata"]["name"] = name
+    template["spec"] |= {"nodeName": node, "serviceAccountName": "default"}
+    for variable in template["spec"]["containers"][0]["env"]:
+        if variable["name"] == "NICDRA_DRIVER_NAME":
+            variable["value"] = driver
+    plane.kube.create({"kind": "Pod"} | template)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lab import dhcp, slices
+from lab import dhcp, slices, tools
 from lab.claims import Request
 from lab.dhcp import SERVER, SERVER6
 from lab.netns import HOST
@@ -205,8 +205,14 @@ def test_an_address_in_use_is_refused_and_its_owner_keeps_its_neighbours(
         assert taken in pod.try_start(ids).error
     assert known_at() == mac(owner)
 
-    sandbox().start(prepare(unchecked, verify=False, **routed(address, via)))
-    wait_for(lambda: known_at() == unchecked.port.mac, "a pod without verify to take the address")
+    def misleads_the_gateway():
+        """Its one announcement may have come before the switch's port was ready."""
+        pod.ip("neighbour", "flush", "dev", "net1")
+        pod.run(tools.debian() / "usr/bin/busybox", "ping", "-c1", "-w1", via, check=False)
+        return known_at() == unchecked.port.mac
+
+    pod.start(prepare(unchecked, verify=False, **routed(address, via)))
+    wait_for(misleads_the_gateway, "a pod without verify to take the address")
 
 
 def test_lost_pings_do_not_fail_a_good_path(daemon, prepare, hardware, sandbox, gateway):

@@ -34,8 +34,8 @@ json_t *event_to_json(struct event_source source, const struct event *event)
 		return NULL;
 
 	AUTO_FREE char *owner = pod ? xstrdup(pod->uid) : node_label_value(source.node);
-	AUTO_FREE char *identity =
-		xasprintf("%s %s %s%s", source.driver, event->reason, event->message, event->devices ?: "");
+	AUTO_FREE char *identity = xasprintf("%s %s %s%s", source.driver, event->reason,
+					     event->topic ?: event->message, event->devices ?: "");
 	json_t *metadata = json_pack("{ss so}", "namespace", pod ? pod->namespace : NODE_EVENTS_NAMESPACE,
 				     "name", json_sprintf("%s.%016" PRIx64, owner, text_hash(identity)));
 	json_auto_t *now = api_time_now();

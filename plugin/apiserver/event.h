@@ -21,6 +21,7 @@ struct event {
 	bool normal;                 /* or else a warning */
 	const char *reason, *message;
 	const char *devices; /* the annotation EVENT_DEVICES_KEY, or NULL */
+	const char *topic;   /* if not NULL, one with the same topic is a repeat, whatever its message */
 };
 
 /* The object for something that has happened just now; NULL if the pod's names are not ones that Kubernetes

@@ -108,7 +108,7 @@ static void tell_changes(struct status_writer *writer, const struct event_pod *p
 			status_writer_tell(writer,
 					   &(struct event){ pod, healthy,
 							    healthy ? "DeviceHealthy" : "DeviceUnhealthy",
-							    message, all });
+							    message, .devices = all });
 		}
 	}
 }
@@ -160,7 +160,8 @@ int health_events_for_node(struct status_writer *writer, const char *state_dir,
 	json_object_foreach(json_at(after, "groups"), group, message) {
 		if (!json_equal(message, json_object_get(json_at(before, "groups"), group)))
 			status_writer_tell(writer, &(struct event){ .reason = "DevicesMissing",
-								    .message = json_string_value(message) });
+								    .message = json_string_value(message),
+								    .topic = group });
 	}
 	return 0;
 }

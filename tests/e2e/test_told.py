@@ -12,7 +12,7 @@ import pytest
 from lab import tools
 from lab.netns import HOST, NewNetns
 from lab.proxy import Proxy, status
-from lab.slices import shares
+from lab.slices import shares, slices, wait_offered
 from lab.util import DRIVER, NODE, mounts_below, run, wait_for
 
 pytestmark = pytest.mark.hardware(cards=1)
@@ -129,6 +129,11 @@ def test_one_cable_is_one_event_and_a_restart_repeats_nothing(
     pulled = wait_told(claims, claim, "Attached", fault)
     assert events(kube, "Pod")[0]["involvedObject"]["uid"] == pod.uid
     assert events(kube, "Node")[0]["metadata"]["annotations"]["nic.dra/devices"] == ",".join(names)
+    wait_offered(control_plane, [vf.name for vf in other.vfs], closed=names)
+    wait_for(
+        lambda: len({each["spec"]["pool"]["generation"] for each in slices(kube)}) == 1,
+        "every slice to be written",
+    )
 
     daemon.stop()
     written = writes(control_plane)
@@ -331,7 +336,9 @@ def test_missing_devices_are_told_once(daemon, plugin, claims, hardware, kube):
     daemon.configure({"groups": [group]})
     daemon.start()
     hardware.remove_nic(hardware.vfs[3])
-    missing = ("DevicesMissing", "group rail0 has 3 of 4 devices", 1)
+    wait_events(kube, "Node", ("DevicesMissing", "group rail0 has 3 of 4 devices", 1))
+    hardware.remove_nic(hardware.vfs[2])
+    missing = ("DevicesMissing", "group rail0 has 2 of 4 devices", 2)
     wait_events(kube, "Node", missing)
     daemon.restart()
     mark_the_end(claims, plugin, hardware.vfs[0])

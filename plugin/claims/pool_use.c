@@ -13,8 +13,10 @@ struct pool_uses pool_uses_new(struct claims *claims, const struct node_config *
 
 	for (size_t i = 0; config && (pool = node_config_pool_at(config, i)); i++) {
 		struct address_pool here = *pool;
-		int rc = pool->piece_prefix ? pieces_last_known(claims->pieces, pool, &here) : 0;
+		int rc = 0;
 
+		if (pool->piece_prefix)
+			rc = claims ? pieces_last_known(claims->pieces, pool, &here) : -EAGAIN;
 		if (rc != -EPERM && rc != -EAGAIN)
 			*APPEND(uses.items, uses.count) =
 				(struct pool_use){ pool, rc < 0 ? 0 : address_pool_size(&here),

@@ -15,7 +15,8 @@ struct pool_uses {
 	size_t count;
 };
 
-/* Any thread. A perNode pool is left out if it is for other nodes, or the node has yet to try for a piece. */
+/* Any thread. A perNode pool is left out if it is for other nodes, or the node has yet to try for a piece,
+ * as when claims is NULL. */
 struct pool_uses pool_uses_new(struct claims *claims, const struct node_config *config);
 void pool_uses_add(struct pool_uses *uses, const struct node_config *config, const struct record *record);
 void pool_uses_clear(struct pool_uses *uses);

@@ -188,7 +188,8 @@ static json_t *gather(FILE *out, const struct daemon *daemon, const struct node_
 		      const struct device_list *list)
 {
 	const struct daemon_options *options = daemon->options;
-	AUTO(pool_uses_clear) struct pool_uses pools = pool_uses_new(daemon->claims, config);
+	struct claims *started = daemon->offering ? daemon->claims : NULL; /* The port opens before it. */
+	AUTO(pool_uses_clear) struct pool_uses pools = pool_uses_new(started, config);
 	json_auto_t *counts = json_pack("{si si si}", "prepared", 0, "attached", 0, "unreadable", 0);
 	AUTO(drop_names) char **uids = NULL;
 	json_auto_t *users = NULL;

@@ -1,6 +1,8 @@
 """/metrics, /healthz and /readyz, with a real Prometheus."""
 
+import contextlib
 import json
+import os
 import re
 from pathlib import Path
 
@@ -187,3 +189,19 @@ def test_the_documented_job_finds_the_charts_daemons(tmp_path):
         "b": f"[2001:db8::1]:{port}",
     }
     assert job["honor_labels"]
+
+
+def test_a_scrape_may_come_while_the_daemon_starts(daemon, address):
+    daemon.configure(pools(cut={"subnet": "198.51.100.0/24", "perNode": {"prefix": 29}}))
+    slow = daemon.state_dir / "unsent-events/slow"
+    slow.parent.mkdir(parents=True)
+    os.mkfifo(slow)  # The start gets no further than reading this.
+    daemon.start(wait=False)
+
+    def scrape():
+        with contextlib.suppress(requests.ConnectionError):
+            return "nicdra_ready 0" in get(address, "/metrics").text
+
+    daemon.wait_until(scrape, "it answered")
+    slow.write_text("")
+    daemon.wait_log("is running as driver")

@@ -305,6 +305,23 @@ def test_a_failed_attach_and_an_unused_claim(daemon, kube, hardware, claims, pod
     assert "already has a link named eth0" in why(given_up, "AttachFailed").summary
 
 
+def test_a_request_that_no_container_names(daemon, kube, hardware, claims, pods, why):
+    start(daemon, kube, hardware)
+    claim = claims.create(rail(0), rail(1), name="net")
+    pod = pods.run(claim, containers=[container("main", ["net/rail0"])])
+    assert 'no container names request "rail1"' in why(pod, "ClaimUnused").summary
+
+
+def test_a_node_that_is_silent_or_gone(control_plane, kube, claims, why):
+    control_plane.add_node("far")
+    pod = Pods(control_plane).create(claims.allocated("x", pool="far"), nodeName="far")
+    silent = {"conditions": [{"type": "Ready", "status": "Unknown"}]}
+    kube.patch("Node", "far/status", {"status": silent})
+    assert "has not reported" in why(pod, "CannotTell").summary
+    kube.delete("Node", "far")
+    assert "far does not exist" in why(pod, "OtherCause").summary
+
+
 def test_a_lost_link(daemon, kube, hardware, claims, pods, why):
     start(daemon, kube, hardware)
     claim = claims.create(config={"interface": {"name": "net1"}})

@@ -23,6 +23,9 @@ static void name_unread(const struct fleet_census *census)
 		if (census->unread[part])
 			fprintf(stderr, "nicdra: %s not known: %s\n", losses[part], census->unread[part]);
 	}
+	if (census->fleet->version->kubelet_publishes)
+		fputs("nicdra: the devices' health is not known on Kubernetes 1.30: see the Nodes' Events\n",
+		      stderr);
 }
 
 static int show(const struct options *options, const struct fleet_census *census)

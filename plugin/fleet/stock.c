@@ -332,6 +332,7 @@ static struct candidate *take_device(const struct stock_reading *reading, const 
 					 .reserved = reserved,
 					 .foreign = !text_equal(slice->driver, demand->driver),
 					 .shared = shared,
+					 .tainted = json_at(device, "taints") != NULL,
 					 .absent = absent };
 	add_values(demand, slice->driver, device, candidate);
 	add_counters(reading->stock, slice, device, holding, candidate);
@@ -440,13 +441,21 @@ static void apply_reasons(const struct stock_node *node, struct candidate *candi
 {
 	const json_t *reasons = reasons_of(node, candidate->name);
 	const char *fault = json_text_at(reasons, "fault"), *closure = json_text_at(reasons, "closure");
-	want_set kept_from = candidate->absent || candidate->holders ? candidate->wants : 0;
+	bool stays = candidate->holders && !candidate->tainted;
+	want_set kept_from = candidate->absent || stays ? candidate->wants : 0;
 
-	if (fault && !candidate->foreign) {
+	if (candidate->foreign || !(fault || closure))
+		return;
+	/* A shared NIC then shows only the slots or the capacity that are held, and has more. */
+	if (stays && (candidate->shared || candidate->name[published_nic_length(candidate->name)])) {
+		candidate->shared = true;
+		candidate->draw_count = 0;
+	}
+	if (fault) {
 		candidate->dead = candidate->fault ? candidate->dead : kept_from;
 		candidate->fault = string_intern(fault);
 	}
-	if (closure && !candidate->foreign) {
+	if (closure) {
 		candidate->closed = candidate->closure ? candidate->closed : kept_from;
 		candidate->closure = string_intern(closure);
 	}

@@ -28,7 +28,7 @@ struct candidate {
 	const char *closure;             /* why it is closed otherwise, or NULL */
 	want_set wants;                  /* those that select it, or would if it were not reserved */
 	want_set reserved, dead, closed; /* those of them that it is kept from, by cause */
-	bool foreign, shared;
+	bool foreign, shared, tainted;
 	bool absent;         /* from the slices; the node's report has it */
 	const char **values; /* for each of the demand's constraints, its attribute or NULL */
 	struct draw *draws;

@@ -91,6 +91,7 @@ def test_devices_holders_and_a_dead_rail_on_every_release(
         ("sharer", [shared.name]),
     ]
     assert (found["problems"], found["unread"], found["summary"]["free"]) == ([], [], 2)
+    assert ("health is not known" in status(control_plane).stderr) == (release == "1.30")
     if release == "1.30":  # It has no reports.
         return
 

@@ -520,6 +520,19 @@ def test_the_cause_is_on_a_node_that_seems_to_have_nothing(control_plane, kube, 
         assert ("is unhealthy: too slow" in evidence) == named
 
 
+@pytest.mark.k8s(since="1.37")
+def test_dead_devices_that_claims_hold(control_plane, kube, claims, why):
+    """Without taints, only the held slots of a dead NIC stay. With them, a claim may not mind."""
+    pods, taint = Pods(control_plane), {"key": f"{DRIVER}/unhealthy", "effect": "NoSchedule"}
+    devices = [fleet.vf(0) | {"name": "x-share-0"}, fleet.vf(1) | {"name": "y", "taints": [taint]}]
+    report = {"devices": [{"name": name, "unhealthy": "no carrier"} for name in "xy"]}
+    kube.create(fleet.slice_of(NODE, devices, report))
+    claims.allocated("x-share-0", "y")
+    why(pods.create(claims.create(rail(0)), claims.create(rail(0))), "DeadRail")
+    why(pods.create(claims.create(rail(1))), "DeadRail")
+    why(pods.create(claims.create(rail(1, extra={"tolerations": [taint]}))), "AllTaken")
+
+
 def test_a_pod_that_takes_its_part_of_a_shared_claim(control_plane, kube, claims, why):
     pods = Pods(control_plane)
     kube.create(fleet.slice_of(NODE, [fleet.vf(0), fleet.vf(1)]))

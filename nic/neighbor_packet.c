@@ -26,8 +26,8 @@ static size_t option_size(size_t address_size)
 	return (sizeof(struct nd_opt_hdr) + address_size + OPTION_UNIT - 1) / OPTION_UNIT * OPTION_UNIT;
 }
 
-/* Its sender's IP address is 0.0.0.0. */
-static void write_arp(struct neighbor_packet *packet, const struct link *link, const struct ip *target)
+static void write_arp(struct neighbor_packet *packet, const struct link *link, const struct ip *target,
+		      const struct ip *from)
 {
 	const struct link_address own = link_address_of(link->mac);
 	const struct arphdr header = { htons(link->type), htons(ETHERTYPE_IP), own.size, ip_size(target),
@@ -36,6 +36,8 @@ static void write_arp(struct neighbor_packet *packet, const struct link *link, c
 	packet->protocol = ETHERTYPE_ARP;
 	packet->size = sizeof(header) + 2 * (own.size + header.ar_pln);
 	memcpy(mempcpy(packet->data, &header, sizeof(header)), own.bytes, own.size);
+	if (from && from != target)
+		memcpy(packet->data + sizeof(header) + own.size, from->bytes, header.ar_pln);
 	memcpy(packet->data + packet->size - header.ar_pln, target->bytes, header.ar_pln);
 }
 
@@ -56,10 +58,10 @@ static struct in6_addr link_local(const struct link_address *own)
 
 /* A question from no address would make a gateway that is just starting give its own up. */
 static void write_solicitation(struct neighbor_packet *packet, const struct link *link,
-			       const struct ip *target, bool is_own)
+			       const struct ip *target, const struct ip *from)
 {
 	const struct link_address own = link_address_of(link->mac);
-	size_t option = is_own ? 0 : option_size(own.size);
+	size_t option = from == target ? 0 : option_size(own.size);
 	struct {
 		struct ip6_hdr ip;
 		struct nd_neighbor_solicit question;
@@ -71,8 +73,10 @@ static void write_solicitation(struct neighbor_packet *packet, const struct link
 
 	memcpy(&whole.question.nd_ns_target, target->bytes, sizeof(target->bytes));
 	memcpy(group + 13, target->bytes + 13, 3);
-	if (!is_own) {
+	if (option) {
 		whole.ip.ip6_src = link_local(&own);
+		if (from)
+			memcpy(&whole.ip.ip6_src, from->bytes, sizeof(from->bytes));
 		memcpy(whole.option + option - own.size, own.bytes, own.size);
 	}
 	packet->protocol = ETHERTYPE_IPV6;
@@ -93,14 +97,15 @@ static void write_solicitation(struct neighbor_packet *packet, const struct link
 					       ETH_ALEN };
 }
 
-struct neighbor_packet neighbor_question(const struct link *link, const struct ip *target, bool is_own)
+struct neighbor_packet neighbor_question(const struct link *link, const struct ip *target,
+					 const struct ip *from)
 {
 	struct neighbor_packet packet = { .to = link_address_of(link->broadcast) };
 
 	if (target->family == AF_INET)
-		write_arp(&packet, link, target);
+		write_arp(&packet, link, target, from);
 	else
-		write_solicitation(&packet, link, target, is_own);
+		write_solicitation(&packet, link, target, from);
 	return packet;
 }
 

@@ -23,9 +23,11 @@ struct neighbor_packet {
 	size_t size;
 };
 
-/* Asks who has target, and names none of the addresses that a claim gives, so that no neighbour learns one.
- * With is_own, it is the question of duplicate address detection (RFC 5227 and 4862). */
-struct neighbor_packet neighbor_question(const struct link *link, const struct ip *target, bool is_own);
+/* Asks who has target. If from is NULL, it names none of the addresses that a claim gives, so that no
+ * neighbour learns one. If from is target itself, it names no sender at all: that is the question of
+ * duplicate address detection (RFC 5227 and 4862). */
+struct neighbor_packet neighbor_question(const struct link *link, const struct ip *target,
+					 const struct ip *from);
 
 /* A host's word that it has an address. */
 struct neighbor_claim {

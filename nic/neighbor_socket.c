@@ -54,9 +54,9 @@ int neighbor_socket_open(const struct netns *netns, struct error *err)
 	return TAKE_FD(fd);
 }
 
-int neighbor_socket_ask(int fd, const struct link *link, const struct ip *target, bool is_own)
+int neighbor_socket_ask(int fd, const struct link *link, const struct ip *target, const struct ip *from)
 {
-	const struct neighbor_packet packet = neighbor_question(link, target, is_own);
+	const struct neighbor_packet packet = neighbor_question(link, target, from);
 	union link_peer to = { { AF_PACKET, htons(packet.protocol), link->index,
 				 .sll_halen = packet.to.size } };
 

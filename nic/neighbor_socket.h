@@ -10,7 +10,7 @@
 int neighbor_socket_open(const struct netns *netns, struct error *err);
 
 /* Sends neighbor_question(). Returns 0 or a negative errno. */
-int neighbor_socket_ask(int fd, const struct link *link, const struct ip *target, bool is_own);
+int neighbor_socket_ask(int fd, const struct link *link, const struct ip *target, const struct ip *from);
 
 /* Takes one packet. Returns the index of the link on which it made a claim, 0 if it made none, or a negative
  * errno if none was waiting. */

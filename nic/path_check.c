@@ -20,7 +20,7 @@
 
 #define QUIET_ROUNDS 3           /* with no claim to an address, for that to count as free */
 #define FORWARDING_PATIENCE 2000 /* for a sign that a fresh link's questions get anywhere */
-#define GATEWAY_PATIENCE 3000    /* The kernel asks for a neighbour once a second. */
+#define GATEWAY_PATIENCE 3000
 #define PACKETS_PER_LOOK 256
 
 struct path_gateway {
@@ -305,14 +305,19 @@ static void ask_neighbors(struct path *path)
 {
 	int rc = 0;
 
-	for (size_t i = 0; i < path->address_count; i++)
-		rc = last_failure(rc,
-				  neighbor_socket_ask(*path->socket, &path->wire, &path->addresses[i], true));
+	for (const struct ip *own = path->addresses; own < path->addresses + path->address_count; own++)
+		rc = last_failure(rc, neighbor_socket_ask(*path->socket, &path->wire, own, own));
 	path->has_asked |= rc == 0;
 	path->send_error = rc;
-	FOR_EACH_GATEWAY(gateway, path)
-		if (!gateway->is_there)
-			neighbor_socket_ask(*path->socket, &path->wire, &gateway->address, false);
+	/* The kernel asks only once a second, and misses the answer in a new IPv6 address's first moments. It
+	 * takes the answer to this question just as well. */
+	FOR_EACH_GATEWAY(gateway, path) {
+		bool is_pinged = gateway->echo.fd >= 0;
+
+		if (is_pinged ? !gateway->passed : !gateway->is_there)
+			neighbor_socket_ask(*path->socket, &path->wire, &gateway->address,
+					    is_pinged ? &gateway->source : NULL);
+	}
 }
 
 /* Silence about an address means little until something else has been answered. */

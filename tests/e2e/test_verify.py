@@ -224,6 +224,20 @@ def test_lost_pings_do_not_fail_a_good_path(daemon, prepare, hardware, sandbox, 
         sandbox().start(ids)
 
 
+def test_it_does_not_wait_for_the_kernel_to_ask_again(daemon, prepare, hardware, sandbox, gateway):
+    daemon.configure({"addressPools": POOLS})
+    daemon.start()
+    ids, pod = prepare(hardware.vfs[0], pool=["four", "six"]), sandbox()
+    pod.start(ids)
+    hardware.switch.ip("link", "set", gateway.port, "nomaster")
+    for family, via in (("ipv4", SERVER), ("ipv6", SERVER6)):
+        pod.run("sh", "-c", f"echo 600000 >/proc/sys/net/{family}/neigh/net1/retrans_time_ms")
+        pod.ip("neighbour", "flush", via)
+        pod.run("bash", "-c", f"echo >/dev/udp/{via}/9")  # The kernel's one question is lost.
+    hardware.switch.ip("link", "set", gateway.port, "master", "switch")
+    pod.start(ids, "second")
+
+
 def test_a_later_container_is_blocked_and_the_pod_keeps_its_link(
     daemon, prepare, hardware, sandbox, gateway
 ):

@@ -10,7 +10,7 @@ import pytest
 import requests
 import yaml
 
-from lab import manifests, pieces, slices, tools
+from lab import lldp, manifests, pieces, slices, tools
 from lab.claims import Request
 from lab.kind.chart import NO_HELM, Release, has_helm, image_archive
 from lab.kube import ApiError, Kube
@@ -154,6 +154,23 @@ def test_plain_yaml_runs_with_three_capabilities(on_node, control_plane, kube, c
     apply(plain("--set=purge=true"))
     assert not PLUGIN_DIR.exists()
     assert pieces.objects(kube) == []
+
+
+@pytest.mark.hardware(cards=1)
+def test_the_pod_asks_the_nodes_lldpd_and_listens_where_that_does_not(on_node, kube, hardware):
+    def switches():
+        return {each["attributes"].get("switch") for each in slices.devices(kube).values()}
+
+    asked, heard = hardware.pfs
+    group = {"name": "all", "select": {"types": ["vf"]}, "lldp": True}
+    leaf = lldp.Lldpd(hardware.switch, [asked.port.peer, heard.port.peer])
+    agent = lldp.Lldpd(HOST, [asked.ifname], own_root=False)
+    with contextlib.closing(leaf), contextlib.closing(agent):
+        agent.start("node-a")
+        leaf.start("leaf0")
+        on_node.install(nodeConfig={"groups": [group]})
+        wait_for(lambda: switches() == {"leaf0"}, "both ports' switch")
+        wait_for(lambda: lldp.listeners() == {heard.port.index}, "lldpd to be relied on")
 
 
 def test_looking_at_a_node_and_cleaning_up_as_documented(on_node, control_plane, claims, hardware):

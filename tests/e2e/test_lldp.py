@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from lab.claims import Request
-from lab.lldp import Lldpd, deliver, frame, send
+from lab.lldp import Lldpd, deliver, frame, listeners, send
 from lab.netns import HOST
 from lab.slices import devices, offered, slices
 from lab.util import wait_for
@@ -38,13 +38,8 @@ class Fabric:
         self.daemon.start()
         wait_for(lambda: slices(self.kube), "the slices")
 
-    def listeners(self):
-        """Return the indexes of the links on which something listens for LLDP alone."""
-        rows = (line.split() for line in Path("/proc/net/packet").read_text().splitlines())
-        return {int(row[4]) for row in rows if row[3] == "88cc"}
-
     def deliver(self, pf, *frames):
-        wait_for(lambda: pf.port.index in self.listeners(), "the daemon's socket")
+        wait_for(lambda: pf.port.index in listeners(), "the daemon's socket")
         deliver(self.hardware, pf, *frames)
 
     def settle(self):
@@ -202,10 +197,10 @@ def test_it_listens_where_lldpd_has_no_neighbour_or_pods_could_fool_it(
     agent = fabric.lldpd(HOST, [first.ifname]).start("node-a")
     fabric.start(group(), more=",+net_raw,+sys_chroot,+dac_override", root=agent.root)
     fabric.wait(second.vfs[0], "leaf0")
-    wait_for(lambda: fabric.listeners() == {second.port.index}, "lldpd to be relied on")
+    wait_for(lambda: listeners() == {second.port.index}, "lldpd to be relied on")
     assert fabric.seen(first.vfs[0])[0] == "leaf0"
     plugin.prepare(claims.allocated(first.vfs[0].name))
-    wait_for(lambda: len(fabric.listeners()) == 2, "the daemon to listen again")
+    wait_for(lambda: len(listeners()) == 2, "the daemon to listen again")
 
 
 @one_card
@@ -330,11 +325,11 @@ def test_nothing_runs_for_ports_whose_groups_do_not_ask(fabric, hardware, daemon
 
     pf = hardware.pfs[0]
     fabric.start(group(lldp=False))
-    assert fabric.listeners() == set() and "lldpd" not in threads()
+    assert listeners() == set() and "lldpd" not in threads()
     daemon.configure({"groups": [group(select={"pfNames": [pf.ifname]})]})
     fabric.deliver(pf, frame(b"leaf0"))
     fabric.wait(pf.vfs[0], "leaf0")
-    assert fabric.listeners() == {pf.port.index} and "lldpd" in threads()
+    assert listeners() == {pf.port.index} and "lldpd" in threads()
     daemon.configure({})
     fabric.wait(pf.vfs[0], None)
-    assert fabric.listeners() == set() and "lldpd" not in threads()
+    assert listeners() == set() and "lldpd" not in threads()

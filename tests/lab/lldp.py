@@ -16,7 +16,7 @@ NEAREST_BRIDGE = "01:80:c2:00:00:0e"
 # The machine as it would be with the package installed, owners and modes included.
 _INSTALL = r"""
 exec 3<"$1"
-mount -t tmpfs -o mode=755 tmpfs /run
+[ "$2" = lab ] || mount -t tmpfs -o mode=755 tmpfs /run
 mkdir /run/package /run/lldpd
 mount --no-canonicalize --bind /proc/self/fd/3 /run/package
 printf 'root:x:0:0::/:\n_lldpd:x:499:499::/run/lldpd:\n' >/run/passwd
@@ -32,6 +32,11 @@ done
 chown 499:4 /usr/local/sbin/lldp*
 chmod 750 /usr/local/sbin/lldp*
 """
+_REMOVE = """
+umount --lazy /usr/local/sbin /etc/group /etc/passwd /run/package
+rmdir /run/package
+rm -r /run/group /run/passwd /run/lldpd*
+"""
 _SEND = """
 import socket, sys
 out = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
@@ -42,15 +47,16 @@ for line in sys.stdin:
 
 
 class Lldpd(Service):
-    """An lldpd, not yet started, in a network namespace and with a root folder of its own."""
+    """An lldpd, not yet started, in a network namespace and with its own root folder or the lab's."""
 
-    def __init__(self, netns: Netns, links: Iterable[str]) -> None:
+    def __init__(self, netns: Netns, links: Iterable[str], own_root: bool = True) -> None:
         super().__init__(scratch("lldpd") / "lldpd.log")
         self.links = ",".join(links)
-        self._holder = hold(*netns.enter, "unshare", "--mount")
+        self._own_root = own_root
+        self._holder = hold(*netns.enter, "unshare", *(["--mount"] if own_root else []))
         self._enter: list[Arg] = ["nsenter", "--mount", "--net", "--target", self._holder.pid]
         self.root = Path(f"/proc/{self._holder.pid}/root")
-        run(*self._enter, "sh", "-ec", _INSTALL, "-", tools.lldpd())
+        run(*self._enter, "sh", "-ec", _INSTALL, "-", tools.lldpd(), "own" if own_root else "lab")
 
     def cli(self, *words: Arg, check: bool = True) -> str:
         return run(*self._enter, "/usr/local/sbin/lldpcli", *words, check=check).stdout
@@ -76,6 +82,14 @@ class Lldpd(Service):
         self.kill()
         self._holder.kill()
         self._holder.wait()
+        if not self._own_root:
+            run("sh", "-ec", _REMOVE)
+
+
+def listeners() -> set[int]:
+    """Return the indexes of the links on which something listens for LLDP alone."""
+    rows = (line.split() for line in Path("/proc/net/packet").read_text().splitlines())
+    return {int(row[4]) for row in rows if row[3] == "88cc"}
 
 
 def frame(

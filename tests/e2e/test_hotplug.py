@@ -146,6 +146,7 @@ def test_virtual_link_in_the_kernels_own_sysfs(daemon, kube, claims, plugin, san
         daemon.configure({"publish": "groups", "groups": [group]})
         daemon.start()
         HOST.ip("link", "add", "early7", "type", "veth", "peer", "name", "far7")
+        HOST.ip("link", "set", "far7", "up")  # so that it has a carrier in the pod
         HOST.ip("link", "set", "early7", "name", "late7")
         before = wait_published(kube, ["net-late7"])
         assert before["net-late7"]["attributes"]["maxMtu"] == 65535  # known only to netlink

@@ -7,7 +7,8 @@
 #include "base/text.h"
 
 #define ATTRIBUTE_BYTES 64
-#define HASH_BYTES 9 /* "~" and eight digits */
+#define HASH_BYTES 9                      /* "~" and eight digits */
+#define LLDPDS_REPLACEMENT "\xef\xbf\xbd" /* U+FFFD, for each byte that is not UTF-8 */
 
 void lldp_text_set(char text[LLDP_TEXT_SIZE], const void *bytes, size_t size)
 {
@@ -15,6 +16,13 @@ void lldp_text_set(char text[LLDP_TEXT_SIZE], const void *bytes, size_t size)
 	memcpy(text, bytes, size);
 	text[size] = '\0';
 	text_sanitize(text_trim(text));
+	/* A switch must have one name from both sources. */
+	for (char *at = text; (at = strstr(at, LLDPDS_REPLACEMENT));) {
+		const char *rest = at + strlen(LLDPDS_REPLACEMENT);
+
+		*at++ = '?';
+		memmove(at, rest, strlen(rest) + 1);
+	}
 }
 
 bool lldp_neighbour_complete(struct lldp_neighbour *neighbour, bool port_id_is_name)

@@ -163,7 +163,7 @@ def test_the_nodes_lldpd_is_asked_from_a_container(fabric, hardware, daemon):
         lambda: deliver(hardware, other, frame(b'a"\\\xff\x1b')) or fabric.seen(other.vfs[0])[0],
         "lldpd's neighbour",
     )
-    assert fabric.seen(other.vfs[0]) == ('a"\\\ufffd?', "swp1")
+    assert fabric.seen(other.vfs[0]) == ('a"\\??', "swp1")
     assert fabric.seen(pf.vfs[0])[0] == "leaf0"
 
     deliver(hardware, other, frame(b'a"\\\xff\x1b', ttl=0))

@@ -47,7 +47,7 @@ for line in sys.stdin:
 
 
 class Lldpd(Service):
-    """An lldpd, not yet started, in a network namespace and with its own root folder or the lab's."""
+    """An lldpd, not yet started, in a network namespace. Its root folder may be the lab's."""
 
     def __init__(self, netns: Netns, links: Iterable[str], own_root: bool = True) -> None:
         super().__init__(scratch("lldpd") / "lldpd.log")

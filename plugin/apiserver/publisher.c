@@ -34,6 +34,7 @@ struct publisher {
 	struct device_list *latest; /* not yet seen by the thread */
 	struct node_config *config; /* or NULL */
 	bool pools_stale;
+	struct device_list *closed_offers; /* or NULL */
 
 	/* The thread's own. */
 	struct device_list *devices;
@@ -142,6 +143,19 @@ static void report(struct publisher *publisher, int rc, const struct error *err)
 	publisher->announced = false;
 }
 
+static void note_closed_offers(struct publisher *publisher)
+{
+	struct device_list *list = publisher->devices;
+	bool any = false;
+
+	for (size_t i = 0; !(publisher->pool.form.features & SLICE_TAINTS) && i < list->count; i++)
+		any = any || offer_is_for_holders(list->devices[i]);
+
+	WITH_MUTEX(&publisher->mutex);
+	device_list_unref(publisher->closed_offers);
+	publisher->closed_offers = any ? device_list_ref(list) : NULL;
+}
+
 static int sync_pool(struct publisher *publisher, struct error *err)
 {
 	struct slice_pool *pool = &publisher->pool;
@@ -161,6 +175,7 @@ static int sync_pool(struct publisher *publisher, struct error *err)
 		slice_pool_sync(pool, publisher->devices, publisher->address_pools, publisher->node_uid, err);
 	if (writes < 0)
 		return writes;
+	note_closed_offers(publisher);
 	if (writes > 0 || !publisher->announced)
 		log_info("published %zu devices in %zu ResourceSlices (" RESOURCE_GROUP "/%s, %d write%s)",
 			 pool->offered, pool->count, pool->form.version->name, writes,
@@ -296,6 +311,7 @@ static void publisher_free(struct publisher *publisher)
 	drop_fd(&publisher->wake_fd);
 	device_list_unref(publisher->latest);
 	device_list_unref(publisher->devices);
+	device_list_unref(publisher->closed_offers);
 	slice_pool_clear(&publisher->pool);
 	node_config_unref(publisher->config);
 	json_decref(publisher->address_pools);
@@ -353,6 +369,12 @@ void publisher_set_registered(struct publisher *publisher)
 {
 	publisher->registered = true;
 	eventfd_write(publisher->wake_fd, 1);
+}
+
+struct device_list *publisher_closed_offers(struct publisher *publisher)
+{
+	WITH_MUTEX(&publisher->mutex);
+	return publisher->closed_offers ? device_list_ref(publisher->closed_offers) : NULL;
 }
 
 void publisher_stop(struct publisher *publisher)

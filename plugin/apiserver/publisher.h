@@ -38,6 +38,10 @@ void publisher_set_config(struct publisher *publisher, struct node_config *confi
 /* Any thread: the kubelet has registered the driver, and so can prepare what the scheduler allocates. */
 void publisher_set_registered(struct publisher *publisher);
 
+/* Any thread: a reference to the list that was written last, if the slices offer a closed device of it
+ * without a taint. Otherwise NULL. */
+struct device_list *publisher_closed_offers(struct publisher *publisher);
+
 /* Leaves the slices in place, for a successor to find. Accepts NULL. It waits for a request that is under
  * way, so call api_cancel() first. */
 void publisher_stop(struct publisher *publisher);

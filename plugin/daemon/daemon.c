@@ -23,6 +23,7 @@
 #include "plugin/daemon/daemon.h"
 #include "plugin/daemon/hook_install.h"
 #include "plugin/daemon/http.h"
+#include "plugin/daemon/withdrawal.h"
 #include "plugin/kubelet/plugin.h"
 #include "plugin/kubelet/pod_resources.h"
 
@@ -64,7 +65,7 @@ static int on_unprepare(void *context, const struct claim_ref *claim, msec_t dea
 	struct daemon *daemon = context;
 	double start = clock_seconds();
 
-	return measured(daemon, "unprepare", start, claims_unprepare(daemon->claims, claim, deadline, err));
+	return measured(daemon, "unprepare", start, unprepare_and_withdraw(daemon, claim, deadline, err));
 }
 
 static void on_registered(void *context)

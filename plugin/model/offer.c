@@ -58,6 +58,11 @@ size_t offers_make(const struct device_list *list, struct cluster_features featu
 	return count;
 }
 
+bool offer_is_for_holders(const struct device *device)
+{
+	return device->held && !device->withheld && (device->unhealthy || device->cordoned);
+}
+
 static bool offered_alike(const struct device *old, const struct device *now)
 {
 	/* Only a closed device's offers depend on whether it is held. */

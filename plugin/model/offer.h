@@ -22,6 +22,9 @@ struct offer {
 /* Returns the number of offers, in the list's order. The caller frees *ret. */
 size_t offers_make(const struct device_list *list, struct cluster_features features, struct offer **ret);
 
+/* Whether the device is closed, and without taints stays on offer only because a claim holds it. */
+bool offer_is_for_holders(const struct device *device);
+
 /* True only if the two lists give the same offers and report on every cluster, as when a claim has come or
  * gone. */
 bool offers_unchanged(const struct device_list *old, const struct device_list *now);

@@ -71,6 +71,32 @@ def test_without_taints_all_but_the_held_are_withdrawn(hardware, daemon, kube, c
     wait_published(kube, names(hardware.vfs))
 
 
+@pytest.mark.k8s("1.34")
+def test_a_dead_device_is_withdrawn_before_its_holder_can_end(
+    hardware, daemon, kube, claims, plugin
+):
+    """The scheduler may give it to a waiting pod as soon as unprepare has answered."""
+    dead, shared = hardware.pfs
+    hardware.set_vfs(shared, 0)
+    group = {"name": "s", "select": {"ifNames": [shared.ifname]}, "share": {"claims": 3}}
+    daemon.configure({"groups": [group]})
+    daemon.start()
+    offers = [*names(dead.vfs), *(f"{shared.name}-share-{slot}" for slot in range(2))]
+    held = {name: claims.allocated(name) for name in offers}
+    for claim in held.values():
+        plugin.prepare(claim)
+    for pf in hardware.pfs:
+        hardware.set_carrier(pf, False)
+
+    def reported():
+        return str(kube.items("ResourceSlice")).count("has no carrier")
+
+    wait_for(lambda: reported() == 3, "the slices to tell of both faults")
+    for name in offers:
+        plugin.unprepare(held.pop(name))
+        assert set(devices(kube)) == set(held)
+
+
 def test_idle_vf_is_healthy_but_a_pf_that_is_down_is_not(hardware, daemon, plugin):
     pf = hardware.pfs[0]
     for vf in hardware.vfs:

@@ -38,8 +38,10 @@ class GuestCluster:
         UNTIDY.touch()
         kube.delete("ResourceClaim")
         kube.delete("ResourceSlice")
-        # The daemon would miss the RDMA devices of the last test's hardware.
-        self.guest.run("rm", "-f", PLUGIN_DIR / "state/published.json")
+        # The daemon would miss the RDMA devices of the last test's hardware, and keep its faults.
+        for name in ("published.json", "told-health.json", "unsent-events"):
+            self.guest.run("rm", "-rf", PLUGIN_DIR / "state" / name)
+        kube.delete("Event", namespace="default")
         self._renew_hardware(personality)
         use_new_namespace(self.control_plane)
 

@@ -265,7 +265,7 @@ def test_a_server_that_changes_slices_causes_no_loop(proxy, daemon, kube, hardwa
 @pytest.mark.k8s(gates=GATES)
 def test_a_field_that_only_real_writes_lose_is_noticed_once(proxy, daemon, kube, hardware):
     def drop_taints(sent):
-        for device in sent["spec"]["devices"]:
+        for device in sent["spec"].get("devices", []):
             device.pop("taints", None)
 
     proxy.fail(edit(drop_taints), SLICE_WRITE)
@@ -274,4 +274,4 @@ def test_a_field_that_only_real_writes_lose_is_noticed_once(proxy, daemon, kube,
     kube.patch("Node", NODE, {"metadata": {"labels": {"nic.dra/cordon": "true"}}})
     wait_for(lambda: not devices(kube), "the devices to be withdrawn instead")
     assert daemon.log().count("lacks DRADeviceTaints") == 1
-    assert len(proxy.requests(SLICE_WRITE)) == 2
+    assert len(proxy.requests(SLICE_WRITE)) == 3  # The last empties the slice, for the report.

@@ -129,6 +129,10 @@ SAMPLES = {
         "tests/e2e/test_dhcp.py", "test_a_lease_from_dnsmasq_from_start_to_release"
     ),
     "interface.slaac": ShownBy("tests/e2e/test_dhcp.py", "test_slaac_beside_dhcp"),
+    "interface.verify": ShownBy(
+        "tests/e2e/test_verify.py",
+        "test_an_address_in_use_is_refused_and_its_owner_keeps_its_neighbours",
+    ),
     "interface.inherit": Sample(True, addresses, [HOST_ADDRESS], address_on_the_host),
     "interface.routes": Sample(
         [{"destination": "203.0.113.0/24"}],

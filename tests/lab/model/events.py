@@ -184,6 +184,7 @@ def node(driver: Driver) -> Iterator[None]:
     _collect_garbage(driver, uid)
     driver.prepare(late)
     invariants.check_addresses(driver)
+    _collect_garbage(driver, uid)  # That prepare may still have named the old Node as an owner.
     invariants.wait_reserved(driver)
     yield
     _collect_garbage(driver, uid)

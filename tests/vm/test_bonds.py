@@ -373,10 +373,11 @@ def test_a_kernel_without_the_modules_is_named_before_anything_moves(
             (PORTS[:1], {"vlans": VLANS}, "interface.vlans: .* install its module 8021q"),
         ]:
             with hardware.unchanged(), prepared(*devices, config=interface(**fields)) as ids:
-                pod = sandbox()
+                pod, known = sandbox(), guest.ip("netns", "list-id")
                 with pytest.raises(LabError, match=cause):
                     pod.start(ids)
-                assert guest.ip("netns", "list-id") == []  # A move would have given the pod one.
+                # A move would have given the pod one.
+                assert [each for each in guest.ip("netns", "list-id") if each not in known] == []
     finally:
         guest.sh(f"echo {helper} >/proc/sys/kernel/modprobe")
 

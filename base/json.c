@@ -22,6 +22,16 @@ const char *json_text_at(const json_t *root, const char *path)
 	return json_string_value(json_at(root, path));
 }
 
+const char *json_text_in(const json_t *root, const char *path, const char *key)
+{
+	return json_string_value(json_object_get(json_at(root, path), key));
+}
+
+bool json_same_text(const json_t *a, const json_t *b, const char *path)
+{
+	return text_equal(json_text_at(a, path), json_text_at(b, path));
+}
+
 json_int_t json_int_at(const json_t *root, const char *path, json_int_t fallback)
 {
 	const json_t *value = json_at(root, path);

@@ -14,6 +14,12 @@ const char *json_text_at(const json_t *root, const char *path);
 json_int_t json_int_at(const json_t *root, const char *path, json_int_t fallback);
 bool json_true_at(const json_t *root, const char *path);
 
+/* The text under key in the object at the path, or NULL. The key may have dots, as a label's does. */
+const char *json_text_in(const json_t *root, const char *path, const char *key);
+
+/* Whether both have the same text at the path, or neither has any. */
+bool json_same_text(const json_t *a, const json_t *b, const char *path);
+
 /* The object or array under key, which is added if it is missing. Borrowed. */
 json_t *json_ensure_object(json_t *parent, const char *key);
 json_t *json_ensure_array(json_t *parent, const char *key);

@@ -44,11 +44,6 @@ static struct address_text name_of(uint64_t guid)
 	return ip_text(&ip);
 }
 
-static const char *label_of(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(json_at(object, "metadata.labels"), key));
-}
-
 static void on_object(void *context, const json_t *object)
 {
 	struct search *search = context;
@@ -59,10 +54,11 @@ static void on_object(void *context, const json_t *object)
 	struct ip ip;
 
 	string_set_add(&search->taken, name);
-	if (!text_equal(label_of(object, DRIVER_LABEL), request->driver) ||
-	    !text_equal(label_of(object, NODE_LABEL), search->node_label) ||
-	    !text_equal(label_of(object, PF_LABEL), request->pf) || ip_parse(name, &ip) < 0 ||
-	    text_to_int(label_of(object, VF_LABEL) ?: "", 10, 0, INT_MAX, &index) < 0)
+	if (!text_equal(json_text_in(object, "metadata.labels", DRIVER_LABEL), request->driver) ||
+	    !text_equal(json_text_in(object, "metadata.labels", NODE_LABEL), search->node_label) ||
+	    !text_equal(json_text_in(object, "metadata.labels", PF_LABEL), request->pf) ||
+	    ip_parse(name, &ip) < 0 ||
+	    text_to_int(json_text_in(object, "metadata.labels", VF_LABEL) ?: "", 10, 0, INT_MAX, &index) < 0)
 		return;
 	memcpy(&guid, ip.bytes + sizeof(guid), sizeof(guid));
 	guid = be64toh(guid);

@@ -64,11 +64,6 @@ static bool has_owner(const json_t *owners, const char *kind)
 	return false;
 }
 
-static const char *label_of(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(json_at(object, "metadata.labels"), key));
-}
-
 #define COPY(member, text) text_copy((member), sizeof(member), (text) ?: "")
 
 /* Returns false if the object's name is no address. */
@@ -82,17 +77,17 @@ static bool read_reservation(const struct ip_client *client, const json_t *objec
 		return false;
 
 	const struct claim_ref claim = ip_reservation_claim(ret);
-	if (!text_equal(label_of(object, DRIVER_LABEL), client->driver) ||
+	if (!text_equal(json_text_in(object, "metadata.labels", DRIVER_LABEL), client->driver) ||
 	    !COPY(ret->uid, json_text_at(object, "metadata.uid")) ||
 	    !COPY(ret->version, json_text_at(object, "metadata.resourceVersion")) ||
-	    !COPY(ret->node_label, label_of(object, NODE_LABEL)) ||
-	    !COPY(ret->claim_uid, label_of(object, CLAIM_LABEL)) ||
+	    !COPY(ret->node_label, json_text_in(object, "metadata.labels", NODE_LABEL)) ||
+	    !COPY(ret->claim_uid, json_text_in(object, "metadata.labels", CLAIM_LABEL)) ||
 	    !COPY(ret->claim_namespace, json_text_at(object, "spec.parentRef.namespace")) ||
 	    !COPY(ret->claim_name, json_text_at(object, "spec.parentRef.name")) ||
 	    claim_ref_check(&claim, &ignored) < 0)
 		return true;
 
-	ret->names_pool = label_of(object, POOL_LABEL) != NULL;
+	ret->names_pool = json_text_in(object, "metadata.labels", POOL_LABEL) != NULL;
 	ret->has_both_owners = has_owner(owners, "Node") && has_owner(owners, "Namespace");
 	if (text_equal(ret->node_label, client->node_label))
 		ret->keeper = IP_OF_THIS_NODE;
@@ -252,7 +247,8 @@ static int say_taken(const json_t *object, const struct ip_reservation *found, s
 
 	if (found->keeper == IP_OF_OTHER_MANAGER)
 		return error_set(err, -EEXIST, "%s is reserved by %.63s (see `kubectl get ipaddress %s`)",
-				 address.text, label_of(object, DRIVER_LABEL) ?: "another program",
+				 address.text,
+				 json_text_in(object, "metadata.labels", DRIVER_LABEL) ?: "another program",
 				 address.text);
 	return error_set(err, -EEXIST, "%s is reserved for claim %s/%s on node %s", address.text,
 			 found->claim_namespace, found->claim_name, found->node_label);
@@ -334,7 +330,7 @@ int api_ip_complete(struct ip_client *client, const struct ip_reservation *reser
 
 	if (json_array_size(claimant.owners))
 		json_object_set(metadata, "ownerReferences", claimant.owners);
-	if (!label_of(object, POOL_LABEL))
+	if (!json_text_in(object, "metadata.labels", POOL_LABEL))
 		json_set_text(json_at(metadata, "labels"), POOL_LABEL, pool);
 	if (!json_equal(metadata, before))
 		rc = call(client, "PUT", &reservation->ip, object, deadline, NULL, err);

@@ -23,14 +23,9 @@ static struct address_text name_of(const struct ip *piece)
 	return ip_text(&ip);
 }
 
-static const char *text_in(const json_t *object, const char *map, const char *key)
-{
-	return json_string_value(json_object_get(json_at(json_at(object, "metadata"), map), key));
-}
-
 bool object_is_piece(const json_t *object)
 {
-	return text_in(object, "annotations", PIECE_ANNOTATION) != NULL;
+	return json_text_in(object, "metadata.annotations", PIECE_ANNOTATION) != NULL;
 }
 
 bool piece_lacks_an_owner(const json_t *object)
@@ -74,10 +69,10 @@ void holdings_clear(struct holdings *holdings)
 static void add_holding(void *context, const json_t *object)
 {
 	struct holdings *holdings = context;
-	const char *piece = text_in(object, "annotations", PIECE_ANNOTATION);
-	const char *node =
-		piece ? json_text_at(object, "spec.parentRef.name") : text_in(object, "labels", NODE_LABEL);
-	const char *confirmed = text_in(object, "labels", CONFIRMED_LABEL);
+	const char *piece = json_text_in(object, "metadata.annotations", PIECE_ANNOTATION);
+	const char *node = piece ? json_text_at(object, "spec.parentRef.name")
+				 : json_text_in(object, "metadata.labels", NODE_LABEL);
+	const char *confirmed = json_text_in(object, "metadata.labels", CONFIRMED_LABEL);
 	struct holding holding = { .confirmed = confirmed != NULL };
 
 	if (!node || ip_parse(piece ?: json_text_at(object, "metadata.name") ?: "", &holding.ip) < 0)
@@ -85,7 +80,7 @@ static void add_holding(void *context, const json_t *object)
 	holding.node = xstrdup(node);
 	if (piece) {
 		holding.object = json_incref((json_t *)object);
-		holding.pool = confirmed ?: text_in(object, "labels", ASKED_LABEL) ?: "";
+		holding.pool = confirmed ?: json_text_in(object, "metadata.labels", ASKED_LABEL) ?: "";
 		holding.created = json_text_at(object, "metadata.creationTimestamp") ?: "";
 	}
 	*APPEND(holdings->items, holdings->count) = holding;
@@ -162,7 +157,7 @@ static void describe(const struct piece_client *client, const struct piece_terms
 
 static bool is_own(const struct piece_client *client, const json_t *object)
 {
-	return text_equal(text_in(object, "labels", DRIVER_LABEL), client->driver) &&
+	return text_equal(json_text_in(object, "metadata.labels", DRIVER_LABEL), client->driver) &&
 	       text_equal(json_text_at(object, "spec.parentRef.name"), client->node);
 }
 
@@ -224,7 +219,7 @@ int api_piece_release(const struct piece_client *client, const json_t *object, s
 	if (rc == 0 || rc == -ENOENT)
 		return 0;
 	return error_wrap(err, rc == -EEXIST ? -ESTALE : rc, "free %.60s",
-			  text_in(object, "annotations", PIECE_ANNOTATION));
+			  json_text_in(object, "metadata.annotations", PIECE_ANNOTATION));
 }
 
 int api_pieces_release_all(const struct piece_client *client, struct error *err)
@@ -248,5 +243,5 @@ int api_piece_is_held(const struct piece_client *client, const struct ip *piece,
 
 	if (rc < 0)
 		return rc == -ENOENT ? 0 : error_wrap(err, rc, "read who has %s", ip_cidr(piece).text);
-	return is_own(client, object) && text_in(object, "labels", CONFIRMED_LABEL);
+	return is_own(client, object) && json_text_in(object, "metadata.labels", CONFIRMED_LABEL);
 }

@@ -106,12 +106,12 @@ static json_t *render_offer(const struct slice_form *form, const struct offer *o
 		json_array_append_new(json_ensure_array(json, "consumesCounters"),
 				      counters("counterSet", uplink, device->bandwidth_mbps));
 	if (offer->tainted && device->unhealthy)
-		add_taint(json, "nic.dra/unhealthy", "NoSchedule", form->taint_times);
+		add_taint(json, UNHEALTHY_TAINT, "NoSchedule", form->taint_times);
 	/* Both, so that a claim which tolerates this one for a while is still not given a dead device. */
 	if (offer->tainted && device->evicts)
-		add_taint(json, "nic.dra/unhealthy", "NoExecute", form->taint_times);
+		add_taint(json, UNHEALTHY_TAINT, "NoExecute", form->taint_times);
 	if (offer->tainted && device->cordoned)
-		add_taint(json, "nic.dra/cordon", "NoSchedule", form->taint_times);
+		add_taint(json, CORDON_TAINT, "NoSchedule", form->taint_times);
 	return resource_version_device(form->version, json);
 }
 
@@ -194,7 +194,7 @@ static char *copy_text(const json_t *object, const char *path)
 
 const char *slice_report(const json_t *object)
 {
-	return json_string_value(json_object_get(json_at(object, "metadata.annotations"), NODE_REPORT_KEY));
+	return json_text_in(object, "metadata.annotations", NODE_REPORT_KEY);
 }
 
 void slice_read(const json_t *object, struct slice *ret)

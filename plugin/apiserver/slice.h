@@ -4,6 +4,9 @@
 #include "plugin/apiserver/versions.h"
 #include "plugin/model/offer.h"
 
+#define UNHEALTHY_TAINT "nic.dra/unhealthy"
+#define CORDON_TAINT "nic.dra/cordon"
+
 /* From 1.35 this is the limit as soon as one device has a taint or a counter; otherwise it is 128. Keeping
  * to it always means that a taint never moves a device. */
 #define SLICE_DEVICES 64

@@ -84,11 +84,6 @@ static void ensure_time(json_t *condition)
 		json_object_set_new(condition, "lastTransitionTime", api_time_now());
 }
 
-static bool same_at(const json_t *a, const json_t *b, const char *key)
-{
-	return text_equal(json_text_at(a, key), json_text_at(b, key));
-}
-
 static void keep_entry_times(json_t *entry, const json_t *earlier)
 {
 	json_t *condition, *old;
@@ -96,7 +91,8 @@ static void keep_entry_times(json_t *entry, const json_t *earlier)
 
 	json_array_foreach(json_at(entry, "conditions"), i, condition) {
 		json_array_foreach(json_at(earlier, "conditions"), k, old) {
-			if (same_at(condition, old, "type") && same_at(condition, old, "status"))
+			if (json_same_text(condition, old, "type") &&
+			    json_same_text(condition, old, "status"))
 				json_set_text(condition, "lastTransitionTime",
 					      json_text_at(old, "lastTransitionTime"));
 		}
@@ -111,8 +107,8 @@ static void keep_times(json_t *devices, const json_t *earlier)
 
 	json_array_foreach(devices, i, entry) {
 		json_array_foreach(earlier, k, old) {
-			if (same_at(entry, old, "device") && same_at(entry, old, "shareID") &&
-			    same_at(entry, old, "pool") && same_at(entry, old, "driver"))
+			if (json_same_text(entry, old, "device") && json_same_text(entry, old, "shareID") &&
+			    json_same_text(entry, old, "pool") && json_same_text(entry, old, "driver"))
 				keep_entry_times(entry, old);
 		}
 	}

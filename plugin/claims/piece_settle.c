@@ -169,10 +169,8 @@ static void set_goal(struct piece_round *round, struct piece_goal *goal)
 	const char *name = outcome->pool->name, *node = round->scene.node;
 	const json_t *terms = round->result->terms;
 	int rc = json_object_get(json_at(terms, "selected"), name)
-			 ? piece_assigned(
-				   outcome->pool, node,
-				   json_string_value(json_object_get(json_at(terms, "annotations"), name)),
-				   &outcome->piece, &outcome->err)
+			 ? piece_assigned(outcome->pool, node, json_text_in(terms, "annotations", name),
+					  &outcome->piece, &outcome->err)
 			 : error_set(&outcome->err, -EPERM, "its nodeSelector does not select node %s", node);
 
 	goal->assigned = rc > 0;

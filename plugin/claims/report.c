@@ -494,18 +494,6 @@ void reports_check_all(struct reports *reports)
 	status_writer_retry(reports->writer);
 }
 
-static bool same_shortfalls(const struct device_list *a, const struct device_list *b)
-{
-	for (size_t i = 0; a->shortfall_count == b->shortfall_count && i < a->shortfall_count; i++) {
-		const struct shortfall *one = &a->shortfalls[i], *other = &b->shortfalls[i];
-
-		if (!text_equal(one->group, other->group) || one->found != other->found ||
-		    one->expected != other->expected)
-			return false;
-	}
-	return a->shortfall_count == b->shortfall_count;
-}
-
 /* Each prepare and unprepare brings a new list, and must not cost a look at every claim. */
 static bool same_hardware(const struct device_list *a, const struct device_list *b)
 {
@@ -517,7 +505,7 @@ static bool same_hardware(const struct device_list *a, const struct device_list 
 				      (!one->unhealthy || !one->withheld == !other->withheld)))
 			return false;
 	}
-	return a->count == b->count && same_shortfalls(a, b);
+	return a->count == b->count && device_lists_fall_short_alike(a, b);
 }
 
 void reports_notice_devices(struct reports *reports, struct device_list *devices)

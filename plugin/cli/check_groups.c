@@ -156,19 +156,16 @@ static bool check_expectations(struct findings *findings, const char *subject, c
 			       const struct group *group, struct census *census)
 {
 	const struct expectations *expect = &group->expect;
+	const struct shortfall *shortfall =
+		shortfall_find(node->devices->shortfalls, node->devices->shortfall_count, group->name);
 	size_t before = findings->count;
 
-	for (size_t i = 0; i < node->devices->shortfall_count; i++) {
-		const struct shortfall *shortfall = &node->devices->shortfalls[i];
-
-		if (text_equal(shortfall->group, group->name))
-			check_report(findings, VERDICT_PROBLEM, subject,
-				     "it has %d of the %d devices that it expects; see `nicdra list --all`",
-				     shortfall->found, shortfall->expected);
-	}
+	if (shortfall)
+		check_report(findings, VERDICT_PROBLEM, subject,
+			     "it has %d of the %d devices that it expects; see `nicdra list --all`",
+			     shortfall->found, shortfall->expected);
 	if (census->unhealthy.count &&
-	    (expect->devices || expect->min_speed_mbps || expect->full_pcie_width ||
-	     expect->max_errors_per_minute >= 0 || expect->switch_name)) {
+	    (expect->devices || expectations_are_measured(expect) || expect->switch_name)) {
 		check_report(findings, VERDICT_PROBLEM, subject, "%zu of %zu unhealthy (%s)",
 			     census->unhealthy.count, census->published, census->unhealthy.first);
 		census->unhealthy.count = 0;

@@ -322,3 +322,8 @@ bool node_config_needs_lldp(const struct node_config *config)
 	}
 	return false;
 }
+
+bool expectations_are_measured(const struct expectations *expect)
+{
+	return expect->min_speed_mbps || expect->full_pcie_width || expect->max_errors_per_minute >= 0;
+}

@@ -32,6 +32,9 @@ struct expectations {
 	const char *switch_name;   /* a pattern for fnmatch(), or NULL */
 };
 
+/* Whether any is about a figure that has to be read: speed, PCIe link or errors. */
+bool expectations_are_measured(const struct expectations *expect);
+
 struct group {
 	const char *name;
 	bool take_from_host;

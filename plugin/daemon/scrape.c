@@ -122,14 +122,12 @@ static void print_missing(FILE *out, const struct node_config *config, const str
 
 	metrics_print_heading(out, &missing);
 	for (size_t i = 0; list && (group = node_config_group_at(config, i)); i++) {
-		int count = 0;
+		const struct shortfall *gap =
+			shortfall_find(list->shortfalls, list->shortfall_count, group->name);
 
-		for (size_t s = 0; s < list->shortfall_count; s++) {
-			if (text_equal(list->shortfalls[s].group, group->name))
-				count = list->shortfalls[s].expected - list->shortfalls[s].found;
-		}
 		if (group->expect.devices)
-			metrics_print_sample(out, &missing, LABELS(group->name), count);
+			metrics_print_sample(out, &missing, LABELS(group->name),
+					     gap ? gap->expected - gap->found : 0);
 	}
 }
 

@@ -46,7 +46,7 @@ static void read_taints(struct census_device *device, const json_t *taints)
 
 		if (text_equal(key, UNHEALTHY_TAINT))
 			device->state = CENSUS_UNHEALTHY;
-		else if (text_equal(key, "nic.dra/cordon"))
+		else if (text_equal(key, CORDON_TAINT))
 			device->state = MAX(device->state, CENSUS_CORDONED);
 	}
 }

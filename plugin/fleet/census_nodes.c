@@ -19,8 +19,7 @@ static void add_node(void *context, const json_t *object)
 	AUTO_FREE char *kind = NULL;
 
 	for (size_t i = 0; i < ARRAY_SIZE(labels); i++) {
-		const char *value =
-			json_string_value(json_object_get(json_at(object, "metadata.labels"), labels[i]));
+		const char *value = json_text_in(object, "metadata.labels", labels[i]);
 
 		if (value)
 			text_append(&kind, ",", "%s=%s", labels[i], value);

@@ -80,18 +80,13 @@ static struct census_pool *pool_around(struct fleet_census *census, const char *
 	return NULL;
 }
 
-static const char *member_text(const json_t *object, const char *path, const char *key)
-{
-	return json_string_value(json_object_get(json_at(object, path), key));
-}
-
 static void add_address(void *context, const json_t *object)
 {
 	struct address_reading *reading = context;
-	const char *subnet = member_text(object, "metadata.annotations", PIECE_ANNOTATION);
-	const char *name = member_text(object, "metadata.labels", subnet ? CONFIRMED_LABEL : POOL_LABEL);
+	const char *subnet = json_text_in(object, "metadata.annotations", PIECE_ANNOTATION);
+	const char *name = json_text_in(object, "metadata.labels", subnet ? CONFIRMED_LABEL : POOL_LABEL);
 	struct census_node *node =
-		string_set_value(&reading->nodes, member_text(object, "metadata.labels", NODE_LABEL) ?: "");
+		string_set_value(&reading->nodes, json_text_in(object, "metadata.labels", NODE_LABEL) ?: "");
 	struct census_pool *pool =
 		name     ? pool_named(reading->census, name)
 		: subnet ? NULL /* only asked for */

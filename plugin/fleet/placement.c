@@ -31,18 +31,14 @@ static bool meets(const json_t *requirement, const char *value)
 	return compares(value, operation, json_string_value(json_array_get(values, 0)));
 }
 
-static const char *label_of(const json_t *node, const char *key)
-{
-	return json_string_value(json_object_get(json_at(node, "metadata.labels"), key));
-}
-
 static bool term_selects(const json_t *term, const json_t *node)
 {
 	const json_t *labels = json_at(term, "matchExpressions"), *fields = json_at(term, "matchFields");
 	bool selects = json_array_size(labels) + json_array_size(fields) > 0;
 
 	FOR_EACH_JSON(requirement, labels)
-		selects = selects && meets(requirement, label_of(node, text_at(requirement, "key")));
+		selects = selects && meets(requirement, json_text_in(node, "metadata.labels",
+								     text_at(requirement, "key")));
 	FOR_EACH_JSON(requirement, fields)
 		selects = selects && meets(requirement, json_text_at(node, text_at(requirement, "key")));
 	return selects;
@@ -87,7 +83,7 @@ static const char *excluded_by_pod(const struct inquiry *inquiry, const json_t *
 	json_t *value;
 
 	json_object_foreach(json_at(inquiry->pod, "spec.nodeSelector"), key, value) {
-		if (!text_equal(label_of(node, key), json_string_value(value)))
+		if (!text_equal(json_text_in(node, "metadata.labels", key), json_string_value(value)))
 			return "the pod's nodeSelector leaves out";
 	}
 	if (!selects(json_at(inquiry->pod, REQUIRED_AFFINITY), node))

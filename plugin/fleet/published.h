@@ -2,9 +2,8 @@
 #pragma once
 
 #include "plugin/apiserver/node_report.h"
+#include "plugin/apiserver/slice.h"
 #include "plugin/fleet/fleet.h"
-
-#define UNHEALTHY_TAINT "nic.dra/unhealthy"
 
 /* All of it is borrowed, and any node may have written anything into it. */
 struct published_slice {

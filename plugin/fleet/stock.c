@@ -175,6 +175,11 @@ const char *rail_of(const json_t *device)
 	return string_intern(text ?: "");
 }
 
+char *device_title(const char *name, const char *rail)
+{
+	return *rail ? xasprintf("%s (%s)", name, rail) : xstrdup(name);
+}
+
 /* owner is a device or a counter set. */
 static struct allowance *allowance_of(struct stock *stock, const struct published_slice *slice,
 				      const char *kind, const char *owner, const char *name)

@@ -67,3 +67,5 @@ const char *stock_fault(const struct stock_node *node, const char *device);
 
 /* The words by which people know a device's place, interned: "group rail0, PF ens1f0". */
 const char *rail_of(const json_t *device);
+/* The name, and the rail in brackets unless that is empty. The caller frees it. */
+char *device_title(const char *name, const char *rail);

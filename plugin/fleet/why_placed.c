@@ -9,6 +9,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "plugin/apiserver/event.h"
 #include "plugin/fleet/published.h"
 
 #define HOOK_PREFIX "nicdra-hook: "
@@ -119,14 +120,9 @@ static bool is_ready_for(const struct pod_nic *nic, const char *reason)
 	return text_equal(text_at(condition_of(nic, "Ready"), "reason"), reason);
 }
 
-static char *title_of(const struct pod_nic *nic)
-{
-	return *nic->rail ? xasprintf("%s (%s)", nic->device, nic->rail) : xstrdup(nic->device);
-}
-
 static void show_nic(const struct placed *placed, const struct pod_nic *nic)
 {
-	AUTO_FREE char *title = title_of(nic);
+	AUTO_FREE char *title = device_title(nic->device, nic->rail);
 	AUTO_FREE char *line = xasprintf("Claim %s has %s", nic->claim->name, title);
 	const char *link = json_text_at(nic->status, "networkData.interfaceName");
 
@@ -353,7 +349,7 @@ static bool link_lost(const struct placed *placed)
 {
 	FOR_EACH_NIC(nic, placed) {
 		const json_t *ready = condition_of(nic, "Ready");
-		AUTO_FREE char *title = title_of(nic);
+		AUTO_FREE char *title = device_title(nic->device, nic->rail);
 
 		if (!is_ready_for(nic, "LinkLost") && !is_ready_for(nic, "AddressLost") &&
 		    !is_ready_for(nic, "RdmaDeviceMissing"))
@@ -376,9 +372,8 @@ static const json_t *standing_bad_news(const struct placed *placed, const struct
 	const json_t *last = NULL;
 
 	FOR_EACH_JSON(event, placed->inquiry->events) {
-		const json_t *devices =
-			json_object_get(json_at(event, "metadata.annotations"), "nic.dra/devices");
-		AUTO_FREE char *names = xasprintf(",%s,", json_string_value(devices) ?: "");
+		const char *devices = json_text_in(event, "metadata.annotations", EVENT_DEVICES_KEY);
+		AUTO_FREE char *names = xasprintf(",%s,", devices ?: "");
 
 		if ((strstr(names, wanted) || strstr(names, own_name)) && event_is_later(event, last))
 			last = event;
@@ -395,7 +390,7 @@ static bool unhealthy(const struct placed *placed)
 		const char *reported = nic->fault ?: json_text_at(event, "message");
 		const char *reason = is_false ? text_at(healthy, "message") : reported;
 		const char *since = is_false ? text_at(healthy, "lastTransitionTime") : event_time(event);
-		AUTO_FREE char *title = title_of(nic);
+		AUTO_FREE char *title = device_title(nic->device, nic->rail);
 
 		if (!reason)
 			continue;

@@ -34,12 +34,6 @@ static struct want_tally tally_of(const struct unfit *unfit, size_t want)
 	return tally;
 }
 
-static char *device_title(const struct candidate *candidate)
-{
-	return *candidate->rail ? xasprintf("%s (%s)", candidate->name, candidate->rail)
-				: xstrdup(candidate->name);
-}
-
 /* What follows the device's name, for those obstacles. */
 static char *state_of(const struct pick *pick, unsigned obstacles)
 {
@@ -76,7 +70,7 @@ static void show_want(const struct unfit *unfit, size_t index)
 		if (!(candidate->wants & WANT_BIT(index)) || !pick.obstacles || hindered++ >= DEVICES_SHOWN)
 			continue;
 
-		AUTO_FREE char *title = device_title(candidate);
+		AUTO_FREE char *title = device_title(candidate->name, candidate->rail);
 		AUTO_FREE char *state = state_of(&pick, ~0U);
 		answer_show(unfit->answer, "%s %s.", title, state);
 	}
@@ -246,7 +240,7 @@ static bool devices_hindered(const struct unfit *unfit, const struct device_caus
 			     const struct pick *culprit)
 {
 	const struct demand *demand = unfit->demand;
-	AUTO_FREE char *title = device_title(culprit->candidate);
+	AUTO_FREE char *title = device_title(culprit->candidate->name, culprit->candidate->rail);
 	AUTO_FREE char *state = state_of(culprit, cause->obstacle);
 	want_set hindered = 0;
 
@@ -297,7 +291,7 @@ void why_show_dead(struct answer *answer, const struct stock_node *node, const s
 		if (!(pick->obstacles & OBSTACLE_DEAD))
 			continue;
 
-		AUTO_FREE char *title = device_title(pick->candidate);
+		AUTO_FREE char *title = device_title(pick->candidate->name, pick->candidate->rail);
 		AUTO_FREE char *state = state_of(pick, OBSTACLE_DEAD);
 		answer_show(answer, "On %s, %s %s.", node->name, title, state);
 		return;

@@ -117,8 +117,8 @@ void import_attachment(struct import *import, const json_t *definition)
 {
 	const char *name = json_text_at(definition, "metadata.name") ?: "";
 	const char *namespace = json_text_at(definition, "metadata.namespace") ?: "default";
-	const char *resource = json_string_value(json_object_get(json_at(definition, "metadata.annotations"),
-								 "k8s.v1.cni.cncf.io/resourceName"));
+	const char *resource =
+		json_text_in(definition, "metadata.annotations", "k8s.v1.cni.cncf.io/resourceName");
 	AUTO_FREE char *about = xasprintf("NetworkAttachmentDefinition %s/%s", namespace, name);
 	AUTO_FREE char *class = xasprintf("%s.%s", name, namespace);
 	json_auto_t *config = json_loads(json_text_at(definition, "spec.config") ?: "", 0, NULL);

@@ -240,8 +240,7 @@ char *expect_fault(struct host *host, struct host_device *nic, msec_t now)
 {
 	const struct expectations *expect = expectations_of(host, nic);
 
-	nic->measured = expect && (expect->min_speed_mbps || expect->full_pcie_width ||
-				   expect->max_errors_per_minute >= 0);
+	nic->measured = expect && expectations_are_measured(expect);
 	if (!expect)
 		return NULL;
 

@@ -38,15 +38,6 @@ static bool awaits_vfs(const struct host *host, const struct group *group, int f
 	return false;
 }
 
-static const struct shortfall *last_of(const struct host *host, const struct group *group)
-{
-	for (size_t i = 0; i < host->shortfall_count; i++) {
-		if (text_equal(host->shortfalls[i].group, group->name))
-			return &host->shortfalls[i];
-	}
-	return NULL;
-}
-
 bool shortfalls_update(struct host *host, bool *ret_waiting)
 {
 	struct shortfall *all = NULL;
@@ -59,7 +50,8 @@ bool shortfalls_update(struct host *host, bool *ret_waiting)
 		if (!group->expect.devices || !group_is_for_node(host->config, group, host->labels))
 			continue;
 
-		const struct shortfall *last = last_of(host, group);
+		const struct shortfall *last =
+			shortfall_find(host->shortfalls, host->shortfall_count, group->name);
 		struct shortfall now = { .found = count_devices(host, group),
 					 .expected = group->expect.devices };
 

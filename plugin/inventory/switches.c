@@ -131,17 +131,12 @@ static void log_switch(const struct lldp_port *port, const char *id)
 		log_info("the switch of %s is no longer heard", link);
 }
 
-static bool same_text(const json_t *a, const json_t *b, const char *key)
-{
-	return text_equal(json_text_at(a, key), json_text_at(b, key));
-}
-
 /* Returns whether the port's devices must be made again. */
 static bool update_note(struct switches *switches, const char *id, const struct lldp_port *port)
 {
 	json_auto_t *note = lldp_port_note(port);
 	json_t *old = json_object_get(switches->notes, id);
-	bool changed = !same_text(old, note, "switch") || !same_text(old, note, "switchPort");
+	bool changed = !json_same_text(old, note, "switch") || !json_same_text(old, note, "switchPort");
 
 	switches->unsaved |= (old || note) && !json_equal(old, note);
 	if (note)

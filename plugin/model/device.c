@@ -379,3 +379,25 @@ struct device *device_list_find(const struct device_list *list, const char *name
 
 	return found ? *found : NULL;
 }
+
+const struct shortfall *shortfall_find(const struct shortfall *all, size_t count, const char *group)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (text_equal(all[i].group, group))
+			return &all[i];
+	}
+	return NULL;
+}
+
+bool device_lists_fall_short_alike(const struct device_list *a, const struct device_list *b)
+{
+	bool same = a->shortfall_count == b->shortfall_count;
+
+	for (size_t i = 0; same && i < a->shortfall_count; i++) {
+		const struct shortfall *one = &a->shortfalls[i], *other = &b->shortfalls[i];
+
+		same = text_equal(one->group, other->group) && one->found == other->found &&
+		       one->expected == other->expected;
+	}
+	return same;
+}

@@ -99,6 +99,9 @@ struct shortfall {
 	int found, expected;
 };
 
+/* The group's, or NULL. */
+const struct shortfall *shortfall_find(const struct shortfall *all, size_t count, const char *group);
+
 /* An immutable inventory, sorted by name with strcmp. */
 struct device_list {
 	atomic_int references;
@@ -107,6 +110,8 @@ struct device_list {
 	struct shortfall *shortfalls; /* in the config's order; freed with the list */
 	size_t shortfall_count;
 };
+
+bool device_lists_fall_short_alike(const struct device_list *a, const struct device_list *b);
 
 /* Takes over the array and its references, and sorts it. */
 struct device_list *device_list_new(struct device **devices, size_t count);

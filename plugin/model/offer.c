@@ -78,13 +78,8 @@ static bool offered_alike(const struct device *old, const struct device *now)
 
 bool offers_unchanged(const struct device_list *old, const struct device_list *now)
 {
-	bool same = old->count == now->count && old->shortfall_count == now->shortfall_count;
+	bool same = old->count == now->count && device_lists_fall_short_alike(old, now);
 
-	for (size_t i = 0; same && i < now->shortfall_count; i++) {
-		const struct shortfall *a = &old->shortfalls[i], *b = &now->shortfalls[i];
-
-		same = text_equal(a->group, b->group) && a->found == b->found && a->expected == b->expected;
-	}
 	for (size_t i = 0; same && i < now->count; i++)
 		same = offered_alike(old->devices[i], now->devices[i]);
 	return same;

@@ -222,6 +222,7 @@ struct vf_query {
 	int pf_index;
 	unsigned vf;
 	bool *listed;
+	bool every; /* in place of that one */
 };
 
 static int collect(struct nlmsghdr *reply, const void *context, json_t *list)
@@ -243,8 +244,11 @@ static int collect(struct nlmsghdr *reply, const void *context, json_t *list)
 	     info = nla_next(info, &left)) {
 		const struct nlattr *mac = attribute_in(info, IFLA_VF_MAC);
 
-		if (mac && nla_len(mac) >= (int)sizeof(struct ifla_vf_mac) &&
-		    ((const struct ifla_vf_mac *)nla_data(mac))->vf == query->vf)
+		if (!mac || nla_len(mac) < (int)sizeof(struct ifla_vf_mac))
+			continue;
+		if (query->every)
+			json_array_append_new(list, read_info(info));
+		else if (((const struct ifla_vf_mac *)nla_data(mac))->vf == query->vf)
 			return json_array_append_new(list, read_info(info));
 	}
 	return 0;
@@ -262,7 +266,7 @@ static struct nl_msg *read_message(int flags, int index)
 int vf_read_listed(struct netlink *route, int pf_index, unsigned vf, json_t **ret, bool *has_list,
 		   struct error *err)
 {
-	const struct vf_query query = { pf_index, vf, has_list };
+	const struct vf_query query = { pf_index, vf, has_list, .every = false };
 
 	*has_list = false;
 
@@ -279,6 +283,13 @@ int vf_read(struct netlink *route, int pf_index, unsigned vf, json_t **ret, stru
 	bool has_list;
 
 	return vf_read_listed(route, pf_index, vf, ret, &has_list, err);
+}
+
+int vf_read_all(struct netlink *route, int pf_index, json_t **ret, struct error *err)
+{
+	const struct vf_query query = { pf_index, .listed = &(bool){ false }, .every = true };
+
+	return netlink_collect(route, read_message(0, pf_index), collect, &query, ret, err);
 }
 
 bool vf_resets_at_changes(const char *pf_driver)

@@ -30,6 +30,8 @@ int vf_read(struct netlink *route, int pf_index, unsigned vf, json_t **ret, stru
 /* The same, and always says whether the PF gave a list of VFs at all. */
 int vf_read_listed(struct netlink *route, int pf_index, unsigned vf, json_t **ret, bool *has_list,
 		   struct error *err);
+/* An array with the values of each VF that the PF lists. */
+int vf_read_all(struct netlink *route, int pf_index, json_t **ret, struct error *err);
 
 /* Such a PF leaves a VF that is in reset out of its list, and may answer EINVAL for it. */
 bool vf_resets_at_changes(const char *pf_driver);

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/json.h"
+#include "netlink/cable.h"
 #include "netlink/fields.h"
 #include "netlink/ip.h"
 #include "netlink/link_kind.h"
@@ -167,6 +168,20 @@ static void the_last_vf_is_read_from_replies_of_any_size(void **state)
 		assert_ok(vf_read(kernel->netlink, PF, counts[i] - 1, &values, &err), err);
 		assert_json(values, expected);
 	}
+}
+
+static void the_macs_near_a_cable_include_the_last_of_many_vfs(void **state)
+{
+	AUTO(string_set_clear) struct string_set macs = { 0 };
+	struct kernel *kernel = *state;
+	struct error err;
+
+	kernel->answers[0].reply = pf_reply(0, 0); /* the namespace's links */
+	nla_put_string(kernel->answers[0].reply, IFLA_IFNAME, "pf");
+	kernel->answers[1].reply = pf_reply(252, sizeof(struct ifla_vf_mac));
+	assert_ok(cable_near_macs(kernel_start(kernel), PF, &macs, &err), err);
+	assert_int_equal(string_set_count(&macs), 252);
+	assert_true(string_set_has(&macs, "02:00:00:00:00:fb"));
 }
 
 static void a_missing_or_damaged_vf_is_an_error(void **state)
@@ -443,6 +458,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		kernel_test(the_last_vf_is_read_from_replies_of_any_size),
+		kernel_test(the_macs_near_a_cable_include_the_last_of_many_vfs),
 		kernel_test(a_missing_or_damaged_vf_is_an_error),
 		kernel_test(emsgsize_falls_back_to_a_dump_which_is_retried),
 		kernel_test(a_setting_is_sent_alone),

@@ -18,10 +18,12 @@
 
 #define GENERAL_SETTINGS(ROW) \
 	ROW(attach, "attach", ATTACH, CHOICE("pod", "cni", "vfio", "none"), \
-	    WITH_ALLOW("vfio", .only_value = "vfio", SHARED_REFUSES( \
+	    WITH_ALLOW("vfio", .only_value = "vfio", .closing_key = "attach", SHARED_REFUSES( \
 		{ "vfio", .reason = "vfio needs a device of its own, and this NIC is shared" }, \
 		{ "cni", "cni would take a shared NIC from its other users", .fine_as_default = true })), \
 	    READ_IN("nic/modes.c"), UNDO_BY_MODE) \
+	ROW(keep_vfio, "keepVfio", FLAG, &schema_boolean, \
+	    ADMIN_ONLY, READ_IN("plugin/config/nic_config.c"), UNDO_BY_MODE) \
 	ROW(vhost_net, "vhostNet", FLAG, &schema_boolean, \
 	    WITH_ALLOW("vhostNet"), READ_IN("nic/describe.c"), ENDS_WITH_POD) \
 	ROW(numa, "numa", NUMA, CHOICE("warn", "require"), \
@@ -39,7 +41,7 @@
 
 /* Their steps run in this order. */
 #define INTERFACE_SETTINGS(ROW) \
-	ROW(name, "name", TEXT, &link_name, \
+	ROW(name, "name", TEXT, &link_name_or_pattern, \
 	    ANYONE, READ_IN("nic/pod_setup.c"), UNDO_BY_MODE) \
 	ROW(mtu, "mtu", NUMBER, INTEGER(MTU_MIN, MTU_MAX), \
 	    ANYONE, IN_IP_CONFIG(ip_config_set_mtu), UNDO_BY_MODE) \
@@ -133,6 +135,8 @@
 	    WITH_ALLOW("guid"), ON_PF, UNDO_VF | UNDO_DRIVER | UNDO_LINK)
 
 #define RDMA_SETTINGS(ROW) \
+	ROW(no_verbs, "verbs", OPT_OUT, &schema_boolean, \
+	    MAY_TIGHTEN, READ_IN("nic/rdma.c"), ENDS_WITH_POD) \
 	ROW(umad, "umad", FLAG, &schema_boolean, \
 	    WITH_ALLOW("umad"), READ_IN("nic/describe.c"), ENDS_WITH_POD) \
 	ROW(issm, "issm", FLAG, &schema_boolean, \

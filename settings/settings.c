@@ -11,6 +11,7 @@ static const char *const numa_names[] = { [NUMA_WARN] = "warn", [NUMA_REQUIRE] =
 #define READ_TEXT(value) json_string_value(value)
 #define READ_NUMBER(value) (json_is_integer(value) ? (int)json_integer_value(value) : -1)
 #define READ_FLAG(value) json_is_true(value)
+#define READ_OPT_OUT(value) json_is_false(value)
 #define READ_JSON(value) (value)
 #define READ_ATTACH(value) text_position(json_string_value(value), attach_names, ARRAY_SIZE(attach_names))
 #define READ_NUMA(value) text_position(json_string_value(value), numa_names, ARRAY_SIZE(numa_names))

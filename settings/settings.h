@@ -8,6 +8,9 @@
 
 #define TRAFFIC_CLASS_MAX 255
 
+/* At the end of interface.name, it stands for a number that prepare chooses. */
+#define NAME_NUMBER "%d"
+
 enum attach { ATTACH_UNSET, ATTACH_POD, ATTACH_CNI, ATTACH_VFIO, ATTACH_NONE };
 enum numa_policy { NUMA_IGNORE, NUMA_WARN, NUMA_REQUIRE };
 
@@ -15,6 +18,7 @@ enum numa_policy { NUMA_IGNORE, NUMA_WARN, NUMA_REQUIRE };
 typedef const char *setting_TEXT;      /* NULL */
 typedef int setting_NUMBER;            /* -1 */
 typedef bool setting_FLAG;             /* false */
+typedef bool setting_OPT_OUT;          /* false; it is true if the config says false */
 typedef const json_t *setting_JSON;    /* NULL; for lists and maps that go to the kernel as they are */
 typedef enum attach setting_ATTACH;    /* ATTACH_UNSET */
 typedef enum numa_policy setting_NUMA; /* NUMA_IGNORE */

@@ -14,7 +14,7 @@ static bool has_field(const struct field *fields, const char *name)
 
 static int read_allow(const struct type *type, const struct config_node *at, json_t **ret, struct error *err)
 {
-	AUTO_FREE struct field *fields = xcalloc(access_row_count + 1, sizeof(*fields));
+	AUTO_FREE struct field *fields = xcalloc(2 * access_row_count + 1, sizeof(*fields));
 	size_t count = 0;
 
 	for (size_t i = 0; i < access_row_count; i++) {
@@ -24,6 +24,8 @@ static int read_allow(const struct type *type, const struct config_node *at, jso
 			fields[count++] =
 				(struct field){ access->allow_key,
 						.type = access->list ? access->list->type : type->item };
+		if (access->closing_key)
+			fields[count++] = (struct field){ access->closing_key, .type = type->item };
 	}
 	return schema_read(OBJECT(fields, NULL), at, ret, err);
 }

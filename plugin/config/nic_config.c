@@ -47,7 +47,7 @@ static int check_ambiguous(const struct nic_config_sources *sources, struct erro
 		if (rc < 0)
 			return rc;
 
-		const char *path = tenant_guarded_setting(layer, sources->shared);
+		const char *path = tenant_guarded_setting(sources, layer);
 		if (path)
 			return error_set(err, -EPERM,
 					 "%s: the claim uses several classes, and this cluster's scheduler "

@@ -1,5 +1,6 @@
 #include "plugin/config/nic_schema.h"
 
+#include <linux/rtnetlink.h>
 #include <net/if.h>
 #include <netinet/in.h>
 #include <string.h>
@@ -20,6 +21,18 @@ static json_t *parse_link_name(const char *text)
 	bool plain = value_made_of(text, ALPHANUMERIC "_.-", IFNAMSIZ - 1) && *text != '-';
 
 	return plain && text_is_ifname(text) && !text_equal(text, "lo") ? json_string(text) : NULL;
+}
+
+/* A pattern leaves room for three digits. */
+static json_t *parse_link_name_or_pattern(const char *text)
+{
+	if (!text_ends_with(text, NAME_NUMBER))
+		return parse_link_name(text);
+
+	AUTO_FREE char *longest = xasprintf("%.*s999", (int)(strlen(text) - strlen(NAME_NUMBER)), text);
+	json_auto_t *valid = parse_link_name(longest);
+
+	return valid && !text_equal(text, NAME_NUMBER) ? json_string(text) : NULL;
 }
 
 static json_t *parse_address(const char *text)
@@ -114,6 +127,12 @@ static const struct type link_name = {
 	.parse = parse_link_name,
 	.accepts = "at most 15 letters, digits, '_', '.' and '-', other than lo, all and default",
 };
+static const struct type link_name_or_pattern = {
+	.read = schema_text,
+	.parse = parse_link_name_or_pattern,
+	.accepts = "at most 15 letters, digits, '_', '.' and '-', other than lo, all and default, or at most "
+		   "12 and then %d",
+};
 static const struct type mac_address = {
 	.read = schema_text,
 	.parse = parse_mac,
@@ -136,6 +155,10 @@ static int check_route(const struct config_node *at, json_t *route, struct error
 {
 	if (json_true_at(route, "onlink") && !json_at(route, "gateway"))
 		return member_fail(at, "onlink", err, "needs a gateway");
+	/* The kernel ignores the scope of an IPv6 route. */
+	if (json_int_at(route, "scope", 0) >= RT_SCOPE_LINK && json_at(route, "gateway") &&
+	    value_ip(json_at(route, "destination")).family == AF_INET)
+		return member_fail(at, "scope", err, "253 (link) and 254 (host) cannot go with a gateway");
 
 	int rc = check_family(at, route, "gateway", err);
 	return rc ?: check_family(at, route, "source", err);
@@ -158,6 +181,10 @@ static const struct field route_fields[] = {
 	{ "table", .type = &table_number },
 	{ "metric", .type = INTEGER(0, UINT32_MAX) },
 	{ "onlink", .type = &schema_boolean },
+	/* The kernel would silently lower larger ones. */
+	{ "mtu", .type = INTEGER(MTU_MIN, 65520) },
+	{ "advmss", .type = INTEGER(1, 65495) },
+	{ "scope", .type = INTEGER(RT_SCOPE_UNIVERSE, RT_SCOPE_HOST) },
 	{ 0 },
 };
 

@@ -11,7 +11,7 @@ struct allow_list;
 enum who {
 	WHO_ADMIN_ONLY, /* Zero, so that a setting is closed until its row opens it. */
 	WHO_WITH_ALLOW, /* A claim too, within the group's allow, unless the group or the class has set it. */
-	WHO_MAY_TIGHTEN, /* A limit, where 0 is none. A claim may lower it. */
+	WHO_MAY_TIGHTEN, /* A limit, where 0 is none, or a switch. A claim may lower it, or turn it off. */
 	WHO_ANYONE,      /* It does not reach past the pod. */
 };
 
@@ -36,6 +36,7 @@ struct setting_access {
 	const char *allow_key;
 	const struct allow_list *list; /* what allow may give besides true and false, or NULL */
 	const char *only_value;        /* Anyone may choose among the other values. */
+	const char *closing_key;       /* A key of allow that, if false, lets a claim choose no value. */
 	bool only_shared;              /* On a device that is not shared, it is open to anyone. */
 	const char *items_follow;      /* It is a list, whose items' keys follow the rows of this section. */
 

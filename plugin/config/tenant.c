@@ -14,11 +14,20 @@ static bool is_guarded(const struct setting_access *access, const json_t *value,
 	       (!access->only_value || text_equal(json_string_value(value), access->only_value));
 }
 
-const char *tenant_guarded_setting(const json_t *config, bool shared)
+static bool is_closed(const struct setting_access *access, const struct group *group)
 {
-	for (size_t i = 0; i < access_row_count; i++) {
-		if (is_guarded(access_rows[i].access, json_at(config, access_rows[i].path), shared))
-			return access_rows[i].path;
+	return group && access->closing_key &&
+	       json_is_false(json_object_get(group->allow, access->closing_key));
+}
+
+const char *tenant_guarded_setting(const struct nic_config_sources *sources, const json_t *config)
+{
+	for (const struct access_row *row = access_rows; row < access_rows + access_row_count; row++) {
+		const json_t *value = json_at(config, row->path);
+
+		if (is_guarded(row->access, value, sources->shared) ||
+		    (value && is_closed(row->access, sources->group)))
+			return row->path;
 	}
 	return NULL;
 }
@@ -130,12 +139,19 @@ static int check_change(const struct nic_config_sources *sources, const struct s
 {
 	const struct group *group = sources->group;
 
+	if (is_closed(access, group))
+		return fixed ? refuse_final(path, fixed, err)
+			     : error_set(err, -EPERM,
+					 "%s: a claim may not choose it; allow.%s of group %s is false", path,
+					 access->closing_key, group->name);
 	if (!is_guarded(access, asked, sources->shared) && !is_guarded(access, fixed, sources->shared)) {
 		bool bound = !access->only_value && group && access->allow_key &&
 			     json_object_get(group->allow, access->allow_key);
 
 		return bound ? check_allowed(path, access, group, asked, err) : 0;
 	}
+	if (access->who == WHO_MAY_TIGHTEN && json_is_boolean(asked))
+		return json_is_false(fixed) ? refuse_final(path, fixed, err) : 0;
 	if (access->who == WHO_MAY_TIGHTEN)
 		return check_limit(path, json_integer_value(fixed), json_integer_value(asked), err);
 	if (fixed)

@@ -9,4 +9,4 @@ int tenant_check(const struct nic_config_sources *sources, const json_t *admin, 
 		 struct error *err);
 
 /* The path of the first setting in a normal form that is not open to every claim, or NULL. */
-const char *tenant_guarded_setting(const json_t *config, bool shared);
+const char *tenant_guarded_setting(const struct nic_config_sources *sources, const json_t *config);

@@ -233,6 +233,15 @@ static void check_limit(const struct access_row *row, json_t *low, json_t *high)
 	expect(row, (struct attempt){ .group = low, .claim = none }, "may not lift");
 }
 
+static void check_switch(const struct access_row *row)
+{
+	expect(row, (struct attempt){ .claim = json_true() }, NULL);
+	expect(row, (struct attempt){ .claim = json_false() }, NULL);
+	expect(row, (struct attempt){ .class = json_true(), .claim = json_false() }, NULL);
+	expect(row, (struct attempt){ .class = json_false(), .claim = json_true() }, "may not change");
+	expect(row, (struct attempt){ .group = json_false(), .claim = json_true() }, "may not change");
+}
+
 static void each_guarded_setting_follows_its_row(void **state)
 {
 	(void)state;
@@ -250,6 +259,8 @@ static void each_guarded_setting_follows_its_row(void **state)
 		       "write one claim for each class");
 		if (row->access->who == WHO_WITH_ALLOW)
 			check_with_allow(row, one, other);
+		else if (row->access->who == WHO_MAY_TIGHTEN && json_is_boolean(one))
+			check_switch(row);
 		else if (row->access->who == WHO_MAY_TIGHTEN)
 			check_limit(row, one, other);
 		else

@@ -30,9 +30,9 @@ struct options {
 	char *sysfs_root, *dev_root, *kubelet_dir, *cdi_dir, *state_dir, *hook_dir, *devinfo_dir;
 	char *lldpd_root;
 	char *output; /* "table", "json" or "yaml" */
-	char *resource_prefix, *resource_api;
+	char *resource_prefix, *resource_api, *emit, *output_dir;
 	char *context, *namespace, *selector, *group;
-	bool all, force, purge, take_over_vfs, problems, help, version;
+	bool all, force, purge, take_over_vfs, strict, problems, help, version;
 
 	unsigned long long given; /* the flags on the command line, as a set that only options.c can read */
 	const char *command;

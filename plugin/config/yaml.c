@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <yaml.h>
 
 #include "base/file.h"
@@ -13,8 +14,12 @@
 #define DIGITS "0123456789"
 
 /* A source is the array [line, detail]. The detail is an unquoted scalar's text, an array or object of the
- * children's sources, or null. */
-enum { SOURCE_LINE, SOURCE_DETAIL };
+ * children's sources, or null. A member whose key was repeated also has the earlier one's line. */
+enum { SOURCE_LINE, SOURCE_DETAIL, SOURCE_EARLIER_LINE };
+
+struct limits {
+	json_int_t bytes, depth, values, text;
+};
 
 struct node {
 	json_t *value, *detail;
@@ -29,6 +34,8 @@ struct reader {
 	struct error *err;
 	json_t *anchors; /* name: [value, detail, values, text, height] */
 	json_int_t values, text, deepest;
+	struct limits most;
+	json_t *all; /* for yaml_parse_all(), else NULL */
 };
 
 static int read_node(struct reader *reader, int depth, struct node *node);
@@ -108,13 +115,13 @@ static int charge(struct reader *reader, json_int_t values, json_int_t text, jso
 	reader->text += text;
 	if (depth > reader->deepest)
 		reader->deepest = depth;
-	if (depth > YAML_MAX_DEPTH)
-		return fail_at(reader, event_line(reader), "nested deeper than the limit of %d levels",
-			       YAML_MAX_DEPTH);
-	if (reader->values > YAML_MAX_VALUES || reader->text > YAML_MAX_TEXT)
+	if (depth > reader->most.depth)
+		return fail_at(reader, event_line(reader), "nested deeper than the limit of %lld levels",
+			       reader->most.depth);
+	if (reader->values > reader->most.values || reader->text > reader->most.text)
 		return fail_at(reader, event_line(reader),
-			       "past the limit of %d values or %d bytes of text, with aliases expanded",
-			       YAML_MAX_VALUES, YAML_MAX_TEXT);
+			       "past the limit of %lld values or %lld bytes of text, with aliases expanded",
+			       reader->most.values, reader->most.text);
 	return 0;
 }
 
@@ -233,13 +240,13 @@ static int read_member(struct reader *reader, int depth, struct node *node, json
 	if (text_equal(plain, "<<"))
 		return merge(reader, node, &member);
 
-	const json_t *earlier = json_object_get(key_lines, name);
-	if (earlier)
+	json_t *earlier = json_object_get(key_lines, name);
+	if (earlier && !reader->all)
 		return fail_at(reader, key.line, "duplicate key: line %d has it already; keep one",
 			       (int)json_integer_value(earlier));
-	json_object_set_new(key_lines, name, json_integer(key.line));
 	json_object_set(node->value, name, member.value);
-	json_object_set_new(node->detail, name, json_pack("[iO]", key.line, member.detail));
+	json_object_set_new(node->detail, name, json_pack("[iOO*]", key.line, member.detail, earlier));
+	json_object_set_new(key_lines, name, json_integer(key.line));
 	return 0;
 }
 
@@ -313,7 +320,7 @@ static int read_node(struct reader *reader, int depth, struct node *node)
 
 /* A "---" before or after the content makes an empty document, which does not count. The one document
  * goes to root, unless there is an array for all of them. */
-static int read_stream(struct reader *reader, struct node *root, json_t *all)
+static int read_stream(struct reader *reader, struct node *root)
 {
 	int rc;
 
@@ -328,38 +335,39 @@ static int read_stream(struct reader *reader, struct node *root, json_t *all)
 			return rc;
 		if (json_is_null(node.value))
 			continue;
-		if (json_array_append(all, node.value) == 0)
-			continue;
-		if (root->value)
+		if (reader->all)
+			json_array_append_new(reader->all,
+					      json_pack("[O[iO]]", node.value, node.line, node.detail));
+		else if (root->value)
 			return fail_at(reader, node.line,
 				       "a second document begins here; the file must hold one");
-		*root = (struct node){ TAKE(node.value), TAKE(node.detail), node.line };
+		else
+			*root = (struct node){ TAKE(node.value), TAKE(node.detail), node.line };
 	}
 	return rc;
 }
 
-static int parse(const char *name, const char *data, size_t size, struct node *root, json_t *all,
-		 struct error *err)
+/* The reader has its input, its limits and err. */
+static int parse(struct reader *reader, struct node *root)
 {
-	AUTO(drop_reader)
-	struct reader reader = {
-		.name = name, .data = data, .size = size, .err = err, .anchors = json_object()
-	};
-
-	if (size > YAML_MAX_BYTES)
-		return error_set(err, -EFBIG, "%s is larger than the limit of %d bytes", name,
-				 YAML_MAX_BYTES);
-	if (!yaml_parser_initialize(&reader.parser))
+	if (reader->size > (size_t)reader->most.bytes)
+		return error_set(reader->err, -EFBIG, "%s is larger than the limit of %lld bytes",
+				 reader->name, reader->most.bytes);
+	if (!yaml_parser_initialize(&reader->parser))
 		abort();
-	yaml_parser_set_input_string(&reader.parser, (const unsigned char *)data, size);
-	return read_stream(&reader, root, all);
+	reader->anchors = json_object();
+	yaml_parser_set_input_string(&reader->parser, (const unsigned char *)reader->data, reader->size);
+	return read_stream(reader, root);
 }
 
 int yaml_parse(const char *name, const char *data, size_t size, json_t **ret, json_t **ret_source,
 	       struct error *err)
 {
+	const struct limits most = { YAML_MAX_BYTES, YAML_MAX_DEPTH, YAML_MAX_VALUES, YAML_MAX_TEXT };
+	AUTO(drop_reader)
+	struct reader reader = { .name = name, .data = data, .size = size, .err = err, .most = most };
 	AUTO(drop_node) struct node root = { .line = 1 };
-	int rc = parse(name, data, size, &root, NULL, err);
+	int rc = parse(&reader, &root);
 
 	if (rc < 0)
 		return rc;
@@ -369,14 +377,25 @@ int yaml_parse(const char *name, const char *data, size_t size, json_t **ret, js
 	return 0;
 }
 
-int yaml_parse_all(const char *name, const char *data, size_t size, json_t **ret, struct error *err)
+int yaml_parse_all(const char *name, const char *data, size_t size, bool with_aliases, json_t **ret,
+		   struct error *err)
 {
+	const struct limits most = {
+		YAML_STREAM_MAX_BYTES,
+		YAML_STREAM_MAX_DEPTH,
+		MIN((json_int_t)size + (with_aliases ? YAML_MAX_VALUES : 2), YAML_STREAM_MAX_VALUES),
+		2 * (json_int_t)size + (with_aliases ? YAML_MAX_TEXT : 0),
+	};
+	json_auto_t *all = json_array();
+	AUTO(drop_reader)
+	struct reader reader = {
+		.name = name, .data = data, .size = size, .err = err, .most = most, .all = all
+	};
 	AUTO(drop_node) struct node unused = { 0 };
-	json_auto_t *documents = json_array();
-	int rc = parse(name, data, size, &unused, documents, err);
+	int rc = parse(&reader, &unused);
 
 	if (rc == 0)
-		*ret = TAKE(documents);
+		*ret = TAKE(all);
 	return rc;
 }
 
@@ -407,4 +426,9 @@ int yaml_source_line(const json_t *source)
 const char *yaml_source_text(const json_t *source)
 {
 	return json_string_value(json_array_get(source, SOURCE_DETAIL));
+}
+
+int yaml_source_earlier_line(const json_t *source)
+{
+	return (int)json_integer_value(json_array_get(source, SOURCE_EARLIER_LINE));
 }

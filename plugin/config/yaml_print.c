@@ -1,4 +1,5 @@
 #include <ctype.h>
+#include <float.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,12 +13,8 @@ static bool emit_value(yaml_emitter_t *emitter, const json_t *value);
  */
 static bool reads_back_as_text(const char *text)
 {
-	static const char *const words[] = { "null", "true", "false", "yes", "no", "on", "off", "y", "n" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
-		if (strcasecmp(text, words[i]) == 0)
-			return false;
-	}
+	if (strcasecmp(text, "null") == 0 || yaml_kubectl_truth(text) >= 0)
+		return false;
 	return isalpha((unsigned char)*text) || *text == '/';
 }
 
@@ -68,7 +65,8 @@ static bool emit_value(yaml_emitter_t *emitter, const json_t *value)
 	if (json_is_string(value))
 		return emit_text(emitter, json_string_value(value));
 
-	AUTO_FREE char *text = json_dumps(value, JSON_ENCODE_ANY);
+	/* With all of its 17 digits, a request for 0.1 CPUs would be rounded up to 101m. */
+	AUTO_FREE char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(DBL_DIG));
 	return emit_scalar(emitter, text ?: "null", true);
 }
 

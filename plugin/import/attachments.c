@@ -3,9 +3,10 @@
 
 #include "base/address.h"
 #include "base/text.h"
-#include "plugin/import/sources.h"
+#include "plugin/import/classes.h"
+#include "plugin/import/groups.h"
 
-static json_t *vf_settings(const json_t *plugin)
+static json_t *vf_settings(struct source *source, const json_t *plugin)
 {
 	static const char *const same[][2] = { { "vlan", "vlan" },
 					       { "vlanQoS", "qos" },
@@ -18,11 +19,12 @@ static json_t *vf_settings(const json_t *plugin)
 	json_t *vf = json_object();
 
 	for (size_t i = 0; i < ARRAY_SIZE(same); i++) {
-		if (import_text(plugin, same[i][0]) || json_is_integer(import_member(plugin, same[i][0])))
-			json_object_set(vf, same[i][1], import_member(plugin, same[i][0]));
+		if (take_text(source, plugin, same[i][0]) ||
+		    json_is_integer(take_whole(source, plugin, same[i][0])))
+			json_object_set(vf, same[i][1], take_whole(source, plugin, same[i][0]));
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(switches); i++) {
-		const char *text = import_text(plugin, switches[i][0]);
+		const char *text = take_text(source, plugin, switches[i][0]);
 
 		if (text)
 			json_object_set_new(vf, switches[i][1], json_boolean(text_equal(text, "on")));
@@ -37,18 +39,18 @@ static json_t *vf_settings(const json_t *plugin)
 
 /* host-local's range or whereabouts', as one of the node config's pools. NULL if it is not one plain range.
  */
-static json_t *address_pool(const char *name, const json_t *ipam)
+static json_t *address_pool(struct source *source, const char *name, const json_t *ipam)
 {
-	const json_t *sets = import_member(ipam, "ranges");
+	const json_t *sets = take_whole(source, ipam, "ranges");
 	const json_t *range = sets ? json_array_get(json_array_get(sets, 0), 0) : ipam;
-	const char *subnet = import_text(range, "subnet") ?: import_text(range, "range");
-	const char *first = import_text(range, "rangeStart") ?: import_text(range, "range_start");
-	const char *last = import_text(range, "rangeEnd") ?: import_text(range, "range_end");
-	const char *gateway = import_text(range, "gateway");
+	const char *subnet = take_text(source, range, "subnet") ?: take_text(source, range, "range");
+	const char *first = take_text(source, range, "rangeStart") ?: take_text(source, range, "range_start");
+	const char *last = take_text(source, range, "rangeEnd") ?: take_text(source, range, "range_end");
+	const char *gateway = take_text(source, range, "gateway");
 	struct ip ip;
 
 	if (json_array_size(sets) > 1 || json_array_size(json_array_get(sets, 0)) > 1 || !subnet ||
-	    ip_parse(subnet, &ip) < 0 || json_array_size(import_member(ipam, "exclude")) > 0)
+	    ip_parse(subnet, &ip) < 0 || json_array_size(take_whole(source, ipam, "exclude")) > 0)
 		return NULL;
 
 	struct ip network = ip_network(&ip), lowest = ip_add(&network, 1), highest = ip_last(&ip);
@@ -56,7 +58,7 @@ static json_t *address_pool(const char *name, const json_t *ipam)
 
 	highest.bytes[3] -= ip_size(&ip) == 4 && ip.prefix < 31; /* not the broadcast address */
 	/* host-local keeps the first address for a gateway even if none is named. */
-	if (!gateway && text_equal(import_text(ipam, "type"), "host-local"))
+	if (!gateway && text_equal(take_text(source, ipam, "type"), "host-local"))
 		gateway = first_host.text;
 	return json_pack("{ss ss so* ss*}", "name", name, "subnet", ip_cidr(&network).text, "range",
 			 first || last ? json_sprintf("%s-%s", first ?: first_host.text,
@@ -65,85 +67,91 @@ static json_t *address_pool(const char *name, const json_t *ipam)
 			 "gateway", gateway);
 }
 
-static json_t *interface_settings(struct import *import, const char *about, const char *name,
-				  const json_t *ipam)
+static json_t *interface_settings(struct source *source, const char *name, const json_t *ipam)
 {
-	const char *type = import_text(ipam, "type");
+	const char *type = take_text(source, ipam, "type");
 	bool ranged = text_equal(type, "host-local") || text_equal(type, "whereabouts");
-	json_t *pool = ranged ? address_pool(name, ipam) : NULL, *route;
+	json_t *pool = ranged ? address_pool(source, name, ipam) : NULL, *route;
 	size_t i;
 
 	if (!pool) {
 		if (type)
-			import_note(import, about,
+			source_left(source,
 				    "its %.40s IPAM is not carried over; set interface.addresses or a pool",
 				    type);
 		return NULL;
 	}
-	import_note(import, about,
+	source_left(source,
 		    "pool %s does not know the addresses that %s gave out; give each a range of its own "
 		    "while both run",
 		    name, type);
-	json_array_append_new(import->pools, pool);
+	json_array_append_new(source->import->pools, pool);
 
 	json_t *interface = json_pack("{ss}", "pool", name);
-	json_array_foreach(import_member(ipam, "routes"), i, route)
-		json_array_append_new(json_ensure_array(interface, "routes"),
-				      json_pack("{ss ss*}", "destination", import_text(route, "dst"),
-						"gateway",
-						import_text(route, "gw") ?: json_text_at(pool, "gateway")));
+	json_array_foreach(take_whole(source, ipam, "routes"), i, route)
+		json_array_append_new(
+			json_ensure_array(interface, "routes"),
+			json_pack("{ss ss*}", "destination", take_text(source, route, "dst"), "gateway",
+				  take_text(source, route, "gw") ?: json_text_at(pool, "gateway")));
 	return interface;
 }
 
 /* The sriov plugin of a config or of a chain, borrowed, or NULL. */
-static const json_t *find_plugin(struct import *import, const char *about, json_t *config)
+static const json_t *find_plugin(struct source *source, json_t *config)
 {
-	json_auto_t *chain = json_incref(import_member(config, "plugins")) ?: json_pack("[O*]", config);
+	json_auto_t *chain = json_incref(take_list(source, config, "plugins")) ?: json_pack("[O*]", config);
 	const json_t *plugin, *found = NULL;
 	size_t i;
 
 	json_array_foreach(chain, i, plugin) {
-		const char *type = import_text(plugin, "type") ?: "unnamed";
+		const char *type = take_text(source, plugin, "type") ?: "unnamed";
 
 		if (text_equal(type, "sriov"))
 			found = plugin;
 		else if (!text_equal(type, "rdma")) /* whose work the hook does anyway */
-			import_note(import, about, "its %.40s plugin is not carried over", type);
+			source_left(source, "its %.40s plugin is not carried over", type);
 	}
 	return found;
 }
 
-void import_attachment(struct import *import, const json_t *definition)
+static void read_attachment(struct source *definition)
 {
-	const char *name = json_text_at(definition, "metadata.name") ?: "";
-	const char *namespace = json_text_at(definition, "metadata.namespace") ?: "default";
 	const char *resource =
-		json_text_in(definition, "metadata.annotations", "k8s.v1.cni.cncf.io/resourceName");
-	AUTO_FREE char *about = xasprintf("NetworkAttachmentDefinition %s/%s", namespace, name);
-	AUTO_FREE char *class = xasprintf("%s.%s", name, namespace);
-	json_auto_t *config = json_loads(json_text_at(definition, "spec.config") ?: "", 0, NULL);
-	const json_t *plugin = find_plugin(import, about, config);
+		json_text_in(definition->value, "metadata.annotations", "k8s.v1.cni.cncf.io/resourceName");
+	AUTO_FREE char *class = xasprintf("%s.%s", definition->name, definition->namespace);
+	struct source *source =
+		take_json(definition, take_object(definition, definition->value, "spec"), "config");
+	const json_t *plugin = source ? find_plugin(source, source->value) : NULL;
+	struct error err;
 
 	if (!plugin || !resource) {
-		import_note(import, about, "not imported, since it has no %s",
-			    plugin ? "resourceName annotation" : "JSON config for sriov-cni");
+		source_refuse(definition, "it has no %s",
+			      plugin ? "resourceName annotation" : "JSON config for sriov-cni");
 		return;
 	}
-	if (import_find_class(import, class))
+	if (import_find_class(source->import, class)) {
+		source_refuse(definition, "an earlier one has its name");
 		return;
+	}
 
 	AUTO_FREE char *pool = import_label(class);
-	json_auto_t *vf = vf_settings(plugin);
-	json_t *settings = json_pack("{ss ss ss sO* so*}", "apiVersion", "nic.dra/v1", "kind", "NicConfig",
-				     "attach", "pod", "vf", json_object_size(vf) ? vf : NULL, "interface",
-				     interface_settings(import, about, pool, import_member(plugin, "ipam")));
+	json_auto_t *vf = vf_settings(source, plugin);
+	json_auto_t *settings =
+		json_pack("{ss ss ss sO* so*}", "apiVersion", "nic.dra/v1", "kind", "NicConfig", "attach",
+			  "pod", "vf", json_object_size(vf) ? vf : NULL, "interface",
+			  interface_settings(source, pool, take_object(source, plugin, "ipam")));
 
-	import_add_class(import, class, resource, settings);
-	import_note_others(import, about, plugin,
-			   " type name cniVersion vlan vlanQoS vlanProto mac min_tx_rate max_tx_rate "
-			   "link_state spoofchk "
-			   "trust ipam logLevel logFile ");
-	import_note(import, about,
-		    "its class %s is open to every namespace; limit the group's namespaces if that matters",
-		    class);
+	take_ignored(source, plugin, "name cniVersion logLevel logFile");
+	if (import_add_class(source->import, class, resource, settings, &err) < 0)
+		source_refuse(definition, "%s", err.text);
+	else if (!import_has_resource(source->import, resource))
+		import_advise(source->import,
+			      "no group has the resourceName %s; import the device plugin's config too",
+			      resource);
+}
+
+void import_networks(struct import *import)
+{
+	SOURCE_FOREACH(source, import, "k8s.cni.cncf.io", "NetworkAttachmentDefinition")
+		read_attachment(source);
 }

@@ -1,9 +1,51 @@
 /* A class selects the devices of one resource, by the attribute that their groups give them. The names have
  * been checked, so they are safe inside CEL's quotes. */
+#include "plugin/import/classes.h"
+
+#include <stdlib.h>
+#include <string.h>
+
 #include "base/text.h"
-#include "plugin/import/sources.h"
+#include "plugin/config/nic_config.h"
 
 #define PARAMETERS_NAMESPACE "nicdra"
+
+struct import_class *import_find_class(const struct import *import, const char *name)
+{
+	return string_set_value(&import->classes, name);
+}
+
+int import_add_class(struct import *import, const char *name, const char *resource, json_t *config,
+		     struct error *err)
+{
+	json_auto_t *layers = json_pack("[O*]", config);
+	json_auto_t *merged = NULL;
+
+	if (!text_is_dns_subdomain(name))
+		return error_set(err, -EINVAL, "\"%.80s\" is not a valid name for a class", name);
+	if (resource[strspn(resource, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./-")])
+		return error_set(err, -EINVAL, "\"%.80s\" is not a resource's name", resource);
+
+	int rc = nic_config_resolve(&(struct nic_config_sources){ .class_config = layers }, &merged, err);
+	if (rc < 0)
+		return rc;
+
+	struct string_member *member = string_set_add(&import->classes, name);
+	struct import_class *class = member->value = xcalloc(1, sizeof(*class));
+	*class = (struct import_class){ member->text, xstrdup(resource), json_incref(config) };
+	return 0;
+}
+
+void import_clear_classes(struct import *import)
+{
+	STRING_SET_FOREACH(member, &import->classes) {
+		struct import_class *class = member->value;
+
+		free(class->resource);
+		json_decref(class->config);
+	}
+	string_set_free_values(&import->classes);
+}
 
 static void write_resource_class(const struct import *import, const struct import_class *class,
 				 json_t *documents)
@@ -53,12 +95,15 @@ static void write_device_class(const struct import *import, const struct import_
 				     "kind", "DeviceClass", "metadata", "name", class->name, "spec", spec));
 }
 
-void import_write_classes(const struct import *import, json_t *documents)
+json_t *import_write_classes(const struct import *import)
 {
-	for (size_t i = 0; i < import->class_count; i++) {
+	json_t *documents = json_array();
+
+	STRING_SET_FOREACH(member, &import->classes) {
 		if (text_equal(import->options->resource_api, "v1alpha2"))
-			write_resource_class(import, &import->classes[i], documents);
+			write_resource_class(import, member->value, documents);
 		else
-			write_device_class(import, &import->classes[i], documents);
+			write_device_class(import, member->value, documents);
 	}
+	return documents;
 }

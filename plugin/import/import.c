@@ -1,204 +1,148 @@
-/* Finds out what each document is, hands it to its reader, and checks the result as the daemon would. */
+/* Runs the phases, accounts for what none has read, and checks the result as the daemon would. */
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "plugin/config/nic_config.h"
 #include "plugin/config/node_config.h"
-#include "plugin/config/yaml.h"
-#include "plugin/import/sources.h"
+#include "plugin/import/classes.h"
+#include "plugin/import/notes.h"
 
-struct inputs {
-	json_t *sriov, *shared, *policies, *attachments;
-	bool in_config_map;
-};
+#define LABEL_MAX 48
 
-static int sort_text(struct import *import, const struct inputs *inputs, const char *name, const char *text,
-		     size_t size, struct error *err);
-
-static int sort_config_map(struct import *import, const struct inputs *inputs, const char *name,
-			   const json_t *map, struct error *err)
+char *import_label(const char *text)
 {
-	struct inputs within = *inputs;
-	const char *key;
-	json_t *value;
-	int rc = 0;
+	char *label = xstrndup(text, LABEL_MAX);
 
-	/* Each level would get the limits on aliases anew, and so multiply them. */
-	if (inputs->in_config_map)
-		return error_set(err, -EINVAL,
-				 "%s: a ConfigMap within a ConfigMap; import the inner one by itself", name);
-	within.in_config_map = true;
-	json_object_foreach(json_at(map, "data"), key, value) {
-		AUTO_FREE char *inner = xasprintf("%s: data.%s", name, key);
-		const char *text = json_string_value(value) ?: "";
+	for (char *at = label; *at; at++)
+		*at = isalnum((unsigned char)*at) ? (char)tolower((unsigned char)*at) : '-';
+	for (size_t end = strlen(label); end > 0 && label[end - 1] == '-'; end--)
+		label[end - 1] = '\0';
 
-		rc = rc ?: sort_text(import, &within, inner, text, json_string_length(value), err);
-	}
-	/* The operator's has a config for each node. */
-	if (json_object_size(json_at(map, "data")) > 1)
-		import_note(import, name,
-			    "the ConfigMap's entries are merged for all nodes; if they differ by node, "
-			    "import the policies instead");
-	return rc;
+	size_t dashes = strspn(label, "-");
+	memmove(label, label + dashes, strlen(label + dashes) + 1);
+	return label;
 }
 
-static int sort_document(struct import *import, const struct inputs *inputs, const char *name,
-			 json_t *document, struct error *err)
+static json_t *new_node_config(void)
 {
-	const char *kind = json_text_at(document, "kind") ?: "";
-	const json_t *items = json_at(document, "items");
-	json_t *list = NULL;
-	int rc = 0;
-
-	if (text_equal(kind, "ConfigMap"))
-		return sort_config_map(import, inputs, name, document, err);
-	if (text_ends_with(kind, "List")) {
-		for (size_t i = 0; rc == 0 && i < json_array_size(items); i++)
-			rc = sort_document(import, inputs, name, json_array_get(items, i), err);
-		return rc;
-	}
-
-	if (text_equal(kind, "SriovNetworkNodePolicy"))
-		list = inputs->policies;
-	else if (text_equal(kind, "NetworkAttachmentDefinition"))
-		list = inputs->attachments;
-	else if (import_member(document, "resourceList"))
-		list = inputs->sriov;
-	else if (import_member(document, "configList"))
-		list = inputs->shared;
-	else
-		import_note(import, name, "skipped a %.60s, which is nothing that nicdra imports",
-			    *kind ? kind : "document");
-
-	for (size_t i = 0; i < json_array_size(list); i++) {
-		if (json_equal(json_array_get(list, i), document))
-			return 0;
-	}
-	json_array_append(list, document);
-	return 0;
+	return json_pack("{ss ss ss}", "apiVersion", "nic.dra/v1", "kind", "NodeConfig", "publish", "groups");
 }
 
-static int sort_text(struct import *import, const struct inputs *inputs, const char *name, const char *text,
-		     size_t size, struct error *err)
-{
-	json_auto_t *documents = NULL;
-	int rc = yaml_parse_all(name, text, size, &documents, err);
-
-	for (size_t i = 0; rc == 0 && i < json_array_size(documents); i++)
-		rc = sort_document(import, inputs, name, json_array_get(documents, i), err);
-	return rc;
-}
-
-static int read_all(struct import *import, char *const *paths, struct error *err)
-{
-	json_auto_t *sriov = json_array();
-	json_auto_t *shared = json_array();
-	json_auto_t *policies = json_array();
-	json_auto_t *attachments = json_array();
-	const struct inputs inputs = { sriov, shared, policies, attachments, false };
-
-	for (; *paths; paths++) {
-		const char *path = text_equal(*paths, "-") ? "/dev/stdin" : *paths;
-		AUTO_FREE char *text = NULL;
-		size_t size = 0;
-		int rc = file_read(path, YAML_MAX_BYTES, &text, &size, err);
-
-		rc = rc ?: sort_text(import, &inputs, path, text, size, err);
-		if (rc < 0)
-			return rc;
-	}
-	import_node_policies(import, policies);
-	for (size_t i = 0; i < json_array_size(sriov); i++)
-		import_sriov_plugin(import, json_array_get(sriov, i));
-	for (size_t i = 0; i < json_array_size(shared); i++)
-		import_shared_plugin(import, json_array_get(shared, i));
-	for (size_t i = 0; i < json_array_size(attachments); i++)
-		import_attachment(import, json_array_get(attachments, i));
-	return 0;
-}
-
-static bool has_resource(const struct import *import, const char *resource)
-{
-	for (size_t i = 0; i < json_array_size(import->groups); i++) {
-		if (text_equal(json_text_at(json_array_get(import->groups, i), "resourceName"), resource))
-			return true;
-	}
-	return false;
-}
-
-static int check_class(struct import *import, const struct import_class *class, struct error *err)
-{
-	const char *name = class->name, *resource = class->resource;
-	json_auto_t *layers = json_pack("[O*]", class->config);
-	json_auto_t *merged = NULL;
-
-	if (!text_is_dns_subdomain(name))
-		return error_set(err, -EINVAL, "that is not a valid name");
-	if (resource[strspn(resource, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./-")])
-		return error_set(err, -EINVAL, "\"%.80s\" is not a resource's name", resource);
-	if (!has_resource(import, resource))
-		import_note(import, name,
-			    "no group has the resourceName %s; import the device plugin's config too",
-			    resource);
-	return nic_config_resolve(&(struct nic_config_sources){ .class_config = layers }, &merged, err);
-}
-
-static int check(struct import *import, const json_t *config, struct error *err)
+static int check_node_config(const char *name, const json_t *config, struct error *err)
 {
 	AUTO_FREE char *text = json_dumps(config, JSON_COMPACT);
 	AUTO(drop_node_config) struct node_config *parsed = NULL;
 
-	if (import->class_count == 0)
-		return error_set(err, -ENODATA,
-				 "found no device pool, policy or attachment definition to import%s%s",
-				 import->note_count ? ": " : "", import->note_count ? import->notes[0] : "");
+	return node_config_parse(name, text, strlen(text), &parsed, err);
+}
 
-	int rc = node_config_parse("the imported node config", text, strlen(text), &parsed, err);
-	if (rc < 0)
-		return rc;
-	for (size_t i = 0; i < import->class_count; i++) {
-		rc = check_class(import, &import->classes[i], err);
-		if (rc < 0)
-			return error_wrap(err, rc, "the imported class %s", import->classes[i].name);
-	}
-	return 0;
+int import_check_entry(const char *list, const json_t *entry, struct error *err)
+{
+	json_auto_t *config = new_node_config();
+	struct error whole;
+
+	json_object_set_new(config, list, json_pack("[O]", entry));
+
+	int rc = check_node_config("", config, &whole);
+	if (rc == 0)
+		return 0;
+
+	/* The place in this made-up file would mean nothing to the user. */
+	const char *cause = strstr(whole.text, "[0]");
+	return error_set(err, rc, "%s", cause ? cause + strspn(cause, "[0].: ") : whole.text);
+}
+
+/* A kind that is new to one of the tools that nicdra replaces is a loss. Anything else is unrelated. */
+static void account_for(struct source *source)
+{
+	static const char *const groups[] = {
+		"",
+		"k8s.cni.cncf.io",
+		"sriovnetwork.openshift.io",
+		"sriovnetwork.k8snetworkplumbingwg.io",
+		"mellanox.com",
+		"nv-ipam.nvidia.com",
+		"whereabouts.cni.cncf.io",
+	};
+
+	if (source->outcome == OUTCOME_UNREAD && text_position(source->api_group, groups, ARRAY_SIZE(groups)))
+		source_refuse(source, "nicdra has nothing that takes the place of this kind");
+	else if (source->outcome == OUTCOME_UNREAD && !*source->kind)
+		source_refuse(source, "it has no kind, and is not a config that nicdra knows");
+	source_name_unread(source);
+}
+
+static void run_phases(struct import *import)
+{
+	import_node_policies(import);
+	import_plugin_configs(import);
+	import_networks(import);
+	for (size_t i = 0; i < import->source_count; i++)
+		account_for(import->sources[i]);
+}
+
+static int judge(const struct import *import, const json_t *node_config, struct error *err)
+{
+	size_t left = import_count_outcome(import, OUTCOME_LEFT);
+	size_t lossy = left + import_count_outcome(import, OUTCOME_PARTLY);
+
+	if (left + import_count_outcome(import, OUTCOME_UNREAD) == import->source_count)
+		return error_set(err, -ENODATA,
+				 "found no device pool, policy, network or workload to import");
+	if (import->options->strict && lossy > 0)
+		return error_set(err, -EINVAL, "--strict: %zu of the objects cannot be carried over whole",
+				 lossy);
+	return check_node_config("the imported node config", node_config, err);
 }
 
 static void import_clear(struct import *import)
 {
-	for (size_t i = 0; i < import->class_count; i++) {
-		free(import->classes[i].name);
-		free(import->classes[i].resource);
-		json_decref(import->classes[i].config);
-	}
-	for (size_t i = 0; i < import->note_count; i++)
-		free(import->notes[i]);
-	free(import->classes);
-	free(import->notes);
+	for (size_t i = 0; i < import->source_count; i++)
+		source_free(import->sources[i]);
+	free(import->sources);
+	string_set_clear(&import->notes);
+	string_set_clear(&import->group_names);
+	import_clear_classes(import);
+	json_decref(import->groups);
+	json_decref(import->attributes);
+	json_decref(import->pools);
+	json_decref(import->workloads);
 }
 
-int import_files(const struct import_options *options, char *const *paths, json_t **ret_documents,
-		 char ***ret_notes, struct error *err)
+int import_files(const struct import_options *options, char *const *paths, struct import_result *result,
+		 struct error *err)
 {
-	json_auto_t *groups = json_array();
-	json_auto_t *pools = json_array();
-	AUTO(import_clear) struct import import = { options, .groups = groups, .pools = pools };
-	int rc = read_all(&import, paths, err);
+	AUTO(import_clear)
+	struct import import = {
+		options,
+		.groups = json_array(),
+		.attributes = json_array(),
+		.pools = json_array(),
+		.workloads = json_array(),
+	};
+	int rc = import_read_inputs(&import, paths, err);
 
 	if (rc < 0)
 		return rc;
+	run_phases(&import);
 
-	json_auto_t *config =
-		json_pack("{ss ss ss sO sO*}", "apiVersion", "nic.dra/v1", "kind", "NodeConfig", "publish",
-			  "groups", "groups", groups, "addressPools", json_array_size(pools) ? pools : NULL);
-	rc = check(&import, config, err);
-	if (rc < 0)
-		return rc;
-	*ret_documents = json_pack("[O]", config);
-	import_write_classes(&import, *ret_documents);
-	*APPEND(import.notes, import.note_count) = NULL;
-	*ret_notes = TAKE(import.notes);
-	import.note_count = 0;
-	return 0;
+	result->node_config = new_node_config();
+	json_object_set(result->node_config, "groups", import.groups);
+	if (json_array_size(import.attributes) > 0)
+		json_object_set(result->node_config, "attributes", import.attributes);
+	if (json_array_size(import.pools) > 0)
+		json_object_set(result->node_config, "addressPools", import.pools);
+	result->classes = import_write_classes(&import);
+	result->workloads = json_incref(import.workloads);
+	result->report = import_report(&import);
+	return judge(&import, result->node_config, err);
+}
+
+void import_result_clear(struct import_result *result)
+{
+	json_decref(result->node_config);
+	json_decref(result->classes);
+	json_decref(result->workloads);
+	json_decref(result->report);
 }

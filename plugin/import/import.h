@@ -1,20 +1,28 @@
-/* From the configs of the SR-IOV and shared RDMA device plugins, SriovNetworkNodePolicies and sriov-cni
- * attachment definitions, to a node config and classes. docs/moving.md has the rules. */
+/* From what a cluster runs today, with device plugins, Multus and their operators, to a node config, classes
+ * and rewritten workloads. docs/import.md has the rules. */
 #pragma once
 
 #include <jansson.h>
 #include <stdbool.h>
 
-#include "base/file.h"
+#include "base/error.h"
 
 struct import_options {
 	const char *driver;
 	const char *resource_prefix; /* NULL for each source's own default */
-	const char *resource_api;    /* the version of resource.k8s.io that the classes are for */
+	const char *resource_api;    /* the version of resource.k8s.io that the output is for */
+	const char *namespace;       /* of objects that name none; NULL for "default" */
 	bool take_over_vfs;
+	bool strict; /* a loss is an error */
 };
 
-/* Gives an array of documents, the node config first, and lines that each name something that was
- * not carried over. The lines end in NULL, and go to names_free(). */
-int import_files(const struct import_options *options, char *const *paths, json_t **ret_documents,
-		 char ***ret_notes, struct error *err);
+struct import_result {
+	json_t *node_config;
+	json_t *classes, *workloads; /* arrays of documents */
+	json_t *report;              /* an array of lines: the notes, then the summary */
+};
+
+/* Call import_result_clear() afterwards. Where the input could be read, a failure has a report too. */
+int import_files(const struct import_options *options, char *const *paths, struct import_result *result,
+		 struct error *err);
+void import_result_clear(struct import_result *result);

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "plugin/import/sources.h"
+#include "plugin/import/groups.h"
 
 #define PRIORITY_LAST 99
 
@@ -31,37 +31,39 @@ static const char *vf_device_id(const char *pf)
 	return NULL;
 }
 
-/* Fills in to. Returns 1 if that selects the policy's VFs, 0 if it selects more, and -1 if there are none. */
-static int select_vfs(struct import *import, const char *about, const json_t *spec, json_t *to)
+static bool select_id(struct source *source, const char *about, const json_t *nic, const char *key,
+		      json_t *to, const char *to_key)
 {
-	json_auto_t *nic = json_copy(import_member(spec, "nicSelector"));
-	const char *link_type = import_text(spec, "linkType");
-	json_auto_t *pf = json_object();
-	bool exact = !import_text(spec, "vdpaType") && !import_text(nic, "netFilter");
+	return text_equal(json_string_value(take_whole(source, nic, key)), "") ||
+	       import_selector_key(source, about, nic, key, to, to_key);
+}
 
-	if (!import_text(nic, "vendor") && !json_is_integer(json_at(nic, "vendor")))
-		json_object_del(nic, "vendor");
-	if (!import_text(nic, "deviceID") && !json_is_integer(json_at(nic, "deviceID")))
-		json_object_del(nic, "deviceID");
-	if (!import_selector_key(import, about, nic, "vendor", to, "vendors") ||
-	    !import_selector_key(import, about, nic, "pfNames", to, "pfNames") ||
-	    !import_selector_key(import, about, nic, "rootDevices", to, "rootDevices") ||
-	    !import_selector_key(import, about, nic, "deviceID", pf, "devices") || json_object_size(nic) == 0)
+/* Fills in to. Returns 1 if that selects the policy's VFs, 0 if it selects more, and -1 if there are none. */
+static int select_vfs(struct source *source, const char *about, const json_t *spec, json_t *to)
+{
+	const json_t *nic = take_object(source, spec, "nicSelector");
+	const char *link_type = take_text(source, spec, "linkType");
+	json_auto_t *pf = json_object();
+	bool exact = !take_text(source, spec, "vdpaType") && !take_text(source, nic, "netFilter");
+
+	if (!select_id(source, about, nic, "vendor", to, "vendors") ||
+	    !import_selector_key(source, about, nic, "pfNames", to, "pfNames") ||
+	    !import_selector_key(source, about, nic, "rootDevices", to, "rootDevices") ||
+	    !select_id(source, about, nic, "deviceID", pf, "devices") || json_object_size(nic) == 0)
 		return -1;
-	import_note_others(import, about, nic, " vendor deviceID pfNames rootDevices ");
 
 	const char *pf_id = json_string_value(json_array_get(json_at(pf, "devices"), 0));
 	if (pf_id && vf_device_id(pf_id)) {
 		json_object_set_new(to, "devices", json_pack("[s]", vf_device_id(pf_id)));
 	} else if (pf_id) {
-		import_note(import, about, "the device ID of the VFs of a %s is unknown; add it as devices",
-			    pf_id);
+		source_left(source, "%s: the device ID of the VFs of a %s is unknown; add it as devices",
+			    about, pf_id);
 		exact &= json_at(to, "pfNames") || json_at(to, "rootDevices");
 	}
 	if (link_type)
 		json_object_set_new(to, "linkTypes",
 				    json_pack("[s]", strcasecmp(link_type, "ib") ? "ether" : "infiniband"));
-	if (json_is_true(import_member(spec, "isRdma")))
+	if (json_is_true(take_whole(source, spec, "isRdma")))
 		json_object_set_new(to, "isRdma", json_true());
 	return exact;
 }
@@ -74,72 +76,67 @@ static bool names_pfs(const json_t *selector)
 	       (json_at(selector, "vendors") && !json_at(selector, "devices"));
 }
 
-static void take_over(json_t *group, const json_t *spec, bool vfio)
+static void take_over(struct source *source, json_t *group, const json_t *spec, bool vfio)
 {
 	json_t *pf = json_ensure_object(group, "pf");
 
-	json_object_set(pf, "numVfs", import_member(spec, "numVfs"));
-	if (json_integer_value(import_member(spec, "mtu")) > 0)
-		json_object_set(pf, "mtu", import_member(spec, "mtu"));
+	json_object_set(pf, "numVfs", take_whole(source, spec, "numVfs"));
+	if (json_integer_value(take_whole(source, spec, "mtu")) > 0)
+		json_object_set(pf, "mtu", take_whole(source, spec, "mtu"));
 	if (vfio)
 		json_set_text(json_at(group, "defaults"), "attach", "vfio");
 }
 
-static void add_policy(struct import *import, const json_t *spec)
+static void add_policy(struct source *source, const json_t *spec)
 {
-	AUTO_FREE char *resource = import_resource_name(import, spec, "openshift.io");
-	bool vfio = text_equal(import_text(spec, "deviceType"), "vfio-pci");
-	bool ours = import->options->take_over_vfs && !json_is_true(import_member(spec, "externallyManaged"));
+	AUTO_FREE char *resource = import_resource_name(source, spec, "openshift.io");
+	bool vfio = text_equal(take_text(source, spec, "deviceType"), "vfio-pci");
+	bool ours = source->import->options->take_over_vfs &&
+		    !json_is_true(take_whole(source, spec, "externallyManaged"));
 	json_auto_t *to = json_pack("{s[s]}", "types", "vf");
-	int exact = json_integer_value(import_member(spec, "numVfs")) > 0
-			    ? select_vfs(import, resource, spec, to)
+	int exact = json_integer_value(take_whole(source, spec, "numVfs")) > 0
+			    ? select_vfs(source, resource, spec, to)
 			    : -1;
 
 	if (exact < 0) {
-		import_note(import, resource, "not imported, since it makes no VFs");
+		source_left(source, "%s: not imported, since it makes no VFs", resource);
 		return;
 	}
 	if (vfio && !ours)
 		json_object_set_new(to, "drivers", json_pack("[s]", "vfio-pci"));
-	import_note_others(
-		import, resource, spec,
-		" resourceName nodeSelector priority numVfs mtu nicSelector deviceType isRdma needVhostNet "
-		"linkType excludeTopology externallyManaged eSwitchMode ");
-	if (ours && text_equal(import_text(spec, "eSwitchMode"), "switchdev"))
-		import_note(import, resource, "nicdra does not put a PF in switchdev mode");
+	if (ours && text_equal(take_text(source, spec, "eSwitchMode"), "switchdev"))
+		source_left(source, "%s: nicdra does not put a PF in switchdev mode", resource);
 
-	if (exact)
-		import_add_multus_group(import, resource, json_pack("[O]", to),
-					json_is_true(import_member(spec, "needVhostNet")));
-	else
-		import_park(import, resource, json_pack("[O]", to));
-
-	json_t *group = json_array_get(import->groups, json_array_size(import->groups) - 1);
-	if (json_object_size(import_member(spec, "nodeSelector")) > 0)
-		json_object_set(group, "nodeSelector", import_member(spec, "nodeSelector"));
+	json_auto_t *select = json_pack("[O]", to);
+	json_t *group = exact ? import_multus_fields(select, take_bool(source, spec, "needVhostNet", false))
+			      : json_pack("{sO}", "select", select);
+	if (json_object_size(take_whole(source, spec, "nodeSelector")) > 0)
+		json_object_set(group, "nodeSelector", take_whole(source, spec, "nodeSelector"));
 	if (ours && exact)
-		take_over(group, spec, vfio);
+		take_over(source, group, spec, vfio);
+	if (exact)
+		import_add_group(source, resource, group);
+	else
+		import_park(source, resource, group);
 	if (ours && !(exact && names_pfs(to)))
-		import_note(import, resource, "group %s creates no VFs until you give it %s",
-			    json_text_at(group, "name"),
+		source_left(source, "%s: its group creates no VFs until you give it %s", resource,
+
 			    exact ? "pfNames or rootDevices in its selector, to name the PFs"
 				  : "pf.numVfs, and a selector with pfNames or rootDevices");
 }
 
 /* The lowest number wins there, and the first group here. */
-void import_node_policies(struct import *import, const json_t *policies)
+void import_node_policies(struct import *import)
 {
-	const json_t *policy;
-	size_t i;
-
 	for (json_int_t priority = 0; priority <= PRIORITY_LAST; priority++) {
-		json_array_foreach(policies, i, policy) {
-			json_int_t own = json_int_at(policy, "spec.priority", 0);
+		SOURCE_FOREACH(source, import, "sriovnetwork.openshift.io", "SriovNetworkNodePolicy") {
+			const json_t *spec = take_object(source, source->value, "spec");
+			json_int_t own = take_int(source, spec, "priority", 0);
 
 			/* The operator's "default" policy has no resource, and selects nothing. */
 			if ((own >= 0 && own <= PRIORITY_LAST ? own : PRIORITY_LAST) == priority &&
-			    import_text(json_at(policy, "spec"), "resourceName"))
-				add_policy(import, json_at(policy, "spec"));
+			    take_text(source, spec, "resourceName"))
+				add_policy(source, spec);
 		}
 	}
 }

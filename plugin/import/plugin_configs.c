@@ -1,8 +1,9 @@
 /* The configs of the SR-IOV network device plugin and of the shared RDMA device plugin. */
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/text.h"
-#include "plugin/import/sources.h"
+#include "plugin/import/groups.h"
 
 #define SHARE_CLAIMS_MAX 1024
 
@@ -13,7 +14,7 @@ struct resource_pool {
 	bool vhost_net;
 };
 
-static void add_sriov_selector(struct import *import, struct resource_pool *pool, const json_t *from)
+static void add_sriov_selector(struct source *source, struct resource_pool *pool, const json_t *from)
 {
 	static const char *const keys[] = { "vendors",      "devices",     "drivers",
 					    "pciAddresses", "acpiIndexes", "pfNames",
@@ -21,104 +22,142 @@ static void add_sriov_selector(struct import *import, struct resource_pool *pool
 	json_auto_t *to = pool->auxiliary ? json_pack("{s[s]}", "types", "sf")
 					  : json_pack("{s[ss]}", "types", "vf", "pf");
 	bool selects = !pool->auxiliary ||
-		       import_selector_key(import, pool->resource, from, "auxTypes", to, "auxTypes");
+		       import_selector_key(source, pool->resource, from, "auxTypes", to, "auxTypes");
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
 		bool pci_only = text_equal(keys[i], "pciAddresses") || text_equal(keys[i], "acpiIndexes") ||
 				text_equal(keys[i], "pKeys");
 
 		if (!pool->auxiliary || !pci_only)
-			selects &= import_selector_key(import, pool->resource, from, keys[i], to, keys[i]);
+			selects &= import_selector_key(source, pool->resource, from, keys[i], to, keys[i]);
 	}
-	if (json_is_true(import_member(from, "isRdma"))) {
+	if (json_is_true(take_whole(source, from, "isRdma"))) {
 		json_object_set_new(to, "isRdma", json_true());
-		import_note(import, pool->resource, "pods get umad and issm only with defaults.rdma");
+		source_left(source, "%s: pods get umad and issm only with defaults.rdma", pool->resource);
 	}
-	import_note_others(
-		import, pool->resource, from,
-		" vendors devices drivers pciAddresses acpiIndexes pfNames rootDevices linkTypes pKeys "
-		"auxTypes isRdma needVhostNet ");
-	pool->vhost_net |= json_is_true(import_member(from, "needVhostNet"));
+	pool->vhost_net |= json_is_true(take_whole(source, from, "needVhostNet"));
 
-	bool narrower =
-		import_text(from, "vdpaType") || json_array_size(import_member(from, "ddpProfiles")) > 0;
+	bool narrower = take_text(source, from, "vdpaType") ||
+			json_array_size(take_list(source, from, "ddpProfiles")) > 0;
+	if (narrower)
+		source_left(source, "%s: vdpaType or ddpProfiles is not carried over", pool->resource);
 	if (selects)
 		json_array_append(narrower ? pool->parked : pool->select, to);
 }
 
-static void add_sriov_pool(struct import *import, const json_t *from)
+static void add_sriov_pool(struct source *source, const json_t *from)
 {
-	AUTO_FREE char *resource = import_resource_name(import, from, "intel.com");
-	const char *type = import_text(from, "deviceType") ?: "netDevice";
-	json_t *given = import_member(from, "selectors");
+	AUTO_FREE char *resource = import_resource_name(source, from, "intel.com");
+	const char *type = take_text(source, from, "deviceType") ?: "netDevice";
+	json_t *given = take_list(source, from, "selectors") ?: take_object(source, from, "selectors");
 	json_auto_t *selectors = json_is_array(given) ? json_incref(given) : json_pack("[O*]", given);
 	json_auto_t *select = json_array();
 	json_auto_t *parked = json_array();
 	struct resource_pool pool = { resource, text_equal(type, "auxNetDevice"), select, parked, false };
 
 	if (!pool.auxiliary && !text_equal(type, "netDevice")) {
-		import_note(import, resource, "not imported, since devices of type %.40s are not NICs", type);
+		source_left(source, "%s: not imported, since devices of type %.40s are not NICs", resource,
+			    type);
 		return;
 	}
-	import_note_others(import, resource, from,
-			   " resourceName resourcePrefix deviceType selectors excludeTopology ");
 	for (size_t i = 0; i < json_array_size(selectors); i++)
-		add_sriov_selector(import, &pool, json_array_get(selectors, i));
+		add_sriov_selector(source, &pool, json_array_get(selectors, i));
 
 	if (json_array_size(select) > 0)
-		import_add_multus_group(import, resource, json_incref(select), pool.vhost_net);
+		import_add_group(source, resource, import_multus_fields(select, pool.vhost_net));
 	else
-		import_note(import, resource, "not imported, since none of its selectors is left");
+		source_left(source, "%s: not imported, since none of its selectors is left", resource);
 	if (json_array_size(parked) > 0)
-		import_park(import, resource, json_incref(parked));
+		import_park(source, resource, json_pack("{sO}", "select", parked));
 }
 
-void import_sriov_plugin(struct import *import, const json_t *config)
+static void read_sriov_plugin(struct source *source, const json_t *config)
 {
-	const json_t *pools = import_member(config, "resourceList");
+	const json_t *pools = take_list(source, config, "resourceList");
 
 	for (size_t i = 0; i < json_array_size(pools); i++)
-		add_sriov_pool(import, json_array_get(pools, i));
+		add_sriov_pool(source, json_array_get(pools, i));
 }
 
-static void add_shared_pool(struct import *import, const json_t *from)
+static void add_shared_pool(struct source *source, const json_t *from)
 {
 	static const char *const keys[][2] = { { "vendors", "vendors" },
 					       { "deviceIDs", "devices" },
 					       { "drivers", "drivers" },
 					       { "ifNames", "ifNames" },
 					       { "linkTypes", "linkTypes" } };
-	AUTO_FREE char *resource = import_resource_name(import, from, "rdma");
-	const json_t *selectors = import_member(from, "selectors");
-	json_int_t tokens = json_integer_value(import_member(from, "rdmaHcaMax"));
+	AUTO_FREE char *resource = import_resource_name(source, from, "rdma");
+	const json_t *selectors = take_object(source, from, "selectors");
+	json_int_t tokens = json_integer_value(take_whole(source, from, "rdmaHcaMax"));
 	json_auto_t *to = json_object();
-	bool selects = import_selector_key(import, resource, from, "devices", to, "ifNames");
+	bool selects = import_selector_key(source, resource, from, "devices", to, "ifNames");
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-		selects &= import_selector_key(import, resource, selectors, keys[i][0], to, keys[i][1]);
-	import_note_others(import, resource, from,
-			   " resourceName resourcePrefix rdmaHcaMax devices selectors ");
-	import_note_others(import, resource, selectors, " vendors deviceIDs drivers ifNames linkTypes ");
+		selects &= import_selector_key(source, resource, selectors, keys[i][0], to, keys[i][1]);
 	if (!selects || json_object_size(to) == 0 || tokens <= 0) {
-		import_note(import, resource, "not imported, since it offers nothing");
+		source_left(source, "%s: not imported, since it offers nothing", resource);
 		return;
 	}
 
 	json_object_update_new(to, json_pack("{s[ss] sb}", "types", "pf", "vf", "isRdma", true));
-	json_object_set_new(import_add_group(import, resource, json_pack("[O]", to)), "share",
-			    json_pack("{sI ss}", "claims", MIN(tokens, SHARE_CLAIMS_MAX), "mode", "none"));
+	import_add_group(source, resource,
+			 json_pack("{s[O] s{sI ss}}", "select", to, "share", "claims",
+				   MIN(tokens, SHARE_CLAIMS_MAX), "mode", "none"));
 	if (tokens > SHARE_CLAIMS_MAX)
-		import_note(import, resource, "rdmaHcaMax is lowered to %d claims for each NIC",
+		source_left(source, "%s: rdmaHcaMax is lowered to %d claims for each NIC", resource,
 			    SHARE_CLAIMS_MAX);
-	import_note(import, resource,
-		    "a request now gets one NIC, without umad, and not all of the pool; a NIC that an "
-		    "earlier group selects stays in that");
+	source_left(source,
+		    "%s: a request now gets one NIC, without umad, and not all of the pool; a NIC that an "
+		    "earlier group selects stays in that",
+		    resource);
 }
 
-void import_shared_plugin(struct import *import, const json_t *config)
+static void read_shared_plugin(struct source *source, const json_t *config)
 {
-	const json_t *pools = import_member(config, "configList");
+	const json_t *pools = take_list(source, config, "configList");
 
 	for (size_t i = 0; i < json_array_size(pools); i++)
-		add_shared_pool(import, json_array_get(pools, i));
+		add_shared_pool(source, json_array_get(pools, i));
+}
+
+static void read_once(struct source *source, json_t *seen, void (*read)(struct source *, const json_t *))
+{
+	if (!source)
+		return;
+
+	AUTO_FREE char *text = json_dumps(source->value, JSON_SORT_KEYS | JSON_ENCODE_ANY);
+	if (json_object_get(seen, text))
+		take_rest(source, source->value);
+	else
+		read(source, source->value);
+	json_object_set_new(seen, text, json_true());
+}
+
+/* Reads each config that has this key once, whether it is bare or in a ConfigMap. */
+static void read_configs(struct import *import, const char *key,
+			 void (*read)(struct source *, const json_t *))
+{
+	json_auto_t *seen = json_object();
+
+	for (size_t i = 0; i < import->source_count; i++) {
+		struct source *source = import->sources[i];
+		json_t *data = source_is(source, "", "ConfigMap") ? json_at(source->value, "data") : NULL,
+		       *value;
+		const char *name;
+
+		if (source_is(source, "", "") && source_peek(source, source->value, key))
+			read_once(source, seen, read);
+		json_object_foreach(data, name, value) {
+			if (!strcasestr(json_string_value(value) ?: "", key))
+				continue;
+			take_whole(source, source->value, "data");
+			read_once(take_json(source, data, name), seen, read);
+		}
+	}
+}
+
+void import_plugin_configs(struct import *import)
+{
+	read_configs(import, "resourceList", read_sriov_plugin);
+	read_configs(import, "configList", read_shared_plugin);
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "plugin/import/sources.h"
+#include "plugin/import/groups.h"
 
 #define PCI_ADDRESS "[0-9a-f]{4,8}:[0-9a-f]{2}:[01][0-9a-f]\\.[0-7]"
 #define RANGE "[0-9]{1,9}(-[0-9]{1,9})?"
@@ -72,10 +72,10 @@ static bool repeats_a_pf(const json_t *values, size_t position, const char *text
 	return false;
 }
 
-bool import_selector_key(struct import *import, const char *about, const json_t *from, const char *from_key,
+bool import_selector_key(struct source *source, const char *about, const json_t *from, const char *from_key,
 			 json_t *to, const char *to_key)
 {
-	json_t *given = import_member(from, from_key), *value;
+	json_t *given = take_whole(source, from, from_key), *value;
 	json_auto_t *values = json_is_array(given) ? json_incref(given) : json_pack("[O*]", given);
 	bool names_pfs = text_equal(to_key, "pfNames") || text_equal(to_key, "rootDevices");
 	size_t i;
@@ -90,12 +90,13 @@ bool import_selector_key(struct import *import, const char *about, const json_t 
 		if (part)
 			json_array_append_new(json_ensure_array(to, to_key), json_string(part));
 		if (!part)
-			import_note(import, about,
-				    "%s: \"%.80s\" selects nothing in the device plugin, and is left out",
-				    from_key, text);
+			source_changed(
+				source,
+				"%s: %s: \"%.80s\" selects nothing in the device plugin, and is left out",
+				about, from_key, text);
 		else if (!text_equal(part, text))
-			import_note(import, about, "%s: the device plugin reads \"%.80s\" as \"%s\"",
-				    from_key, text, part);
+			source_changed(source, "%s: %s: the device plugin reads \"%.80s\" as \"%s\"", about,
+				       from_key, text, part);
 	}
 	return json_array_size(values) == 0 || json_at(to, to_key);
 }

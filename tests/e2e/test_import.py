@@ -3,60 +3,13 @@
 import json
 
 import pytest
-import yaml
 
 from lab import slices, tools
 from lab.claims import Request
 from lab.daemon import NICDRA
+from lab.importing import attachment, imported, offered, policy, sriov
 from lab.netns import HOST
 from lab.util import run
-
-RESOURCE = "k8s.cni.cncf.io/resourceName"
-
-
-def sriov(**selectors_of_pools):
-    pools = [{"resourceName": name, "selectors": each} for name, each in selectors_of_pools.items()]
-    return {"resourceList": pools}
-
-
-def policy(name, **spec):
-    return {"kind": "SriovNetworkNodePolicy", "spec": {"resourceName": name, "numVfs": 2} | spec}
-
-
-def attachment(config, resource="intel.com/a"):
-    metadata = {
-        "name": "net",
-        "namespace": "team",
-        "annotations": {"k8s.v1.cni.cncf.io/resourceName": resource},
-    }
-    return {
-        "kind": "NetworkAttachmentDefinition",
-        "metadata": metadata,
-        "spec": {"config": json.dumps(config)},
-    }
-
-
-def imported(*documents, flags=(), text=""):
-    """Return the node config, the classes and the notes."""
-    done = run(NICDRA, "import", *flags, "-", input=text or yaml.safe_dump_all(documents))
-    config, *classes = yaml.safe_load_all(done.stdout)
-    return config, classes, done.stderr
-
-
-@pytest.fixture
-def offered(hardware):
-    """Tells which links a node config offers under each resource name."""
-
-    def ask(config):
-        path = hardware.folder / "config.yaml"
-        path.write_text(yaml.safe_dump(config))
-        listed = run(NICDRA, "list", "-o", "json", "--config", path, "--sysfs-root", hardware.sys)
-        found = {}
-        for attributes in (device["attributes"] for device in json.loads(listed.stdout)):
-            found.setdefault(attributes.get(RESOURCE), set()).add(attributes["ifName"])
-        return found
-
-    return ask
 
 
 @pytest.mark.parametrize(
@@ -72,12 +25,12 @@ def offered(hardware):
         ({"pfNames": ["ens1f1"], "isRdma": True, "linkTypes": ["ether"]}, {"ens1f1v0", "ens1f1v1"}),
     ],
 )
-def test_selectors_mean_what_they_meant(offered, selectors, links):
-    config, _, _ = imported(sriov(a=selectors, nothing={"vendors": ["8086"]}))
-    assert offered(config) == ({"intel.com/a": links} if links else {})
+def test_selectors_mean_what_they_meant(hardware, selectors, links):
+    config = imported(sriov(a=selectors, nothing={"vendors": ["8086"]})).config
+    assert offered(hardware, config) == ({"intel.com/a": links} if links else {})
 
 
-def test_the_first_pool_keeps_a_device_even_if_it_cannot_be_imported(offered):
+def test_the_first_pool_keeps_a_device_even_if_it_cannot_be_imported(hardware):
     source = sriov(
         ddp={"pfNames": ["ens1f0"], "ddpProfiles": ["GTP"]},
         one={"pfNames": ["ens1f1#0"]},
@@ -85,9 +38,10 @@ def test_the_first_pool_keeps_a_device_even_if_it_cannot_be_imported(offered):
     )
     source["resourceList"][1] |= {"resourcePrefix": "example.org", "additionalInfo": {"*": {}}}
     source["resourceList"].append({"resourceName": "fpga", "deviceType": "accelerator"})
-    config, classes, notes = imported(source)
+    result = imported(source)
+    config, classes, notes = result.config, result.classes, result.report
 
-    assert offered(config) == {
+    assert offered(hardware, config) == {
         None: {"ens1f0v0", "ens1f0v1"},
         "example.org/one": {"ens1f1v0"},
         "intel.com/rest": {"ens1f1v1"},
@@ -106,22 +60,23 @@ def test_the_form_of_the_file_does_not_matter():
     source = sriov(a={"vendors": ["15b3"], "needVhostNet": True})
     bare = json.dumps(source, indent="\t")
     config_map = {"kind": "ConfigMap", "data": {"config.json": bare}}
-    expected = imported(text=bare)
-    assert expected[0]["groups"][0]["defaults"]["vhostNet"]
-    assert imported(text="\ufeff" + bare.replace("\n", "\r\n")) == expected
-    assert imported(config_map) == expected
-    assert imported({"kind": "List", "items": [config_map]}, source) == expected
+    expected = imported(text=bare).config
+    assert expected["groups"][0]["defaults"]["vhostNet"]
+    assert imported(text="\ufeff" + bare.replace("\n", "\r\n")).config == expected
+    assert imported(config_map).config == expected
+    assert imported({"kind": "List", "items": [config_map]}, source).config == expected
 
 
 @pytest.mark.hardware(vfs=0)
-def test_a_shared_pool_is_shared(offered):
+def test_a_shared_pool_is_shared(hardware):
     pools = [
         {"resourceName": "a", "rdmaHcaMax": 5000, "devices": ["ens1f0"]},
         {"resourceName": "b", "rdmaHcaMax": 8, "selectors": {"ifNames": ["ens2f0", "ens2f1"]}},
         {"resourceName": "off", "rdmaHcaMax": 0, "selectors": {"vendors": ["15b3"]}},
     ]
-    config, _, notes = imported({"configList": pools})
-    assert offered(config) == {"rdma/a": {"ens1f0"}, "rdma/b": {"ens2f0", "ens2f1"}}
+    result = imported({"configList": pools})
+    config, notes = result.config, result.report
+    assert offered(hardware, config) == {"rdma/a": {"ens1f0"}, "rdma/b": {"ens2f0", "ens2f1"}}
     assert [group["share"] for group in config["groups"]] == [
         {"claims": 1024, "mode": "none"},
         {"claims": 8, "mode": "none"},
@@ -129,13 +84,13 @@ def test_a_shared_pool_is_shared(offered):
     assert "lowered to 1024" in notes
 
 
-def test_policies_go_by_priority_and_leave_vf_creation_alone(offered):
+def test_policies_go_by_priority_and_leave_vf_creation_alone(hardware):
     wide = policy("wide", priority=50, mtu=9000, nicSelector={"deviceID": "101d", "vendor": ""})
     narrow = policy("narrow", priority=10, nicSelector={"pfNames": ["ens1f0#0-0"]})
     racked = policy("rack", priority=99, nodeSelector={"rack": "a"}, nicSelector={"vendor": "8086"})
-    config, _, _ = imported(wide, narrow, racked)
+    config = imported(wide, narrow, racked).config
 
-    found = offered(config)
+    found = offered(hardware, config)
     assert found["openshift.io/narrow"] == {"ens1f0v0"}
     assert len(found["openshift.io/wide"]) == 7
     assert config["groups"][2]["nodeSelector"] == {"rack": "a"}
@@ -158,7 +113,8 @@ def test_policies_go_by_priority_and_leave_vf_creation_alone(offered):
 )
 def test_taking_over_creates_vfs_or_says_that_it_will_not(daemon, hardware, selector, creates):
     source = [policy("a", mtu=4200, nicSelector=selector), sriov(b={"vendors": ["8086"]})]
-    config, _, notes = imported(*source, flags=["--take-over-vfs"])
+    result = imported(*source, flags=["--take-over-vfs"])
+    config, notes = result.config, result.report
     pf, last = hardware.pfs
     # PFs are set up in one pass. This one shows that the pass was made.
     config["groups"].append({"name": "z", "select": {"pfNames": last.ifname}, "pf": {"numVfs": 1}})
@@ -169,16 +125,15 @@ def test_taking_over_creates_vfs_or_says_that_it_will_not(daemon, hardware, sele
     found = int((pf.path / "sriov_numvfs").read_text()), HOST.links()[pf.ifname]["mtu"]
     assert found == ((2, 4200) if creates else (0, 9000))
     assert ("creates no VFs" in notes) != creates
-    assert "creates no VFs" not in imported(*source)[2]
+    assert "creates no VFs" not in imported(*source).report
 
 
 def test_an_attachment_becomes_a_class_with_its_settings():
     ipam = {"type": "host-local", "subnet": "192.0.2.0/24", "rangeStart": "192.0.2.100"}
     plugin = {"type": "sriov", "vlan": 100, "spoofchk": "off", "trust": "on", "max_tx_rate": 500}
     plugin["ipam"] = ipam | {"routes": [{"dst": "198.51.100.0/24"}]}
-    config, classes, notes = imported(
-        sriov(a={}), attachment({"plugins": [plugin, {"type": "sbr"}]})
-    )
+    result = imported(sriov(a={}), attachment({"plugins": [plugin, {"type": "sbr"}]}))
+    config, classes, notes = result.config, result.classes, result.report
 
     assert config["addressPools"] == [
         {
@@ -205,7 +160,7 @@ def test_an_attachment_becomes_a_class_with_its_settings():
     ("text", "cause"),
     [
         ('{"resourceList": [', "/dev/stdin:"),
-        ("kind: Pod", "skipped a Pod"),
+        ("kind: Pod", "unrelated: 1 Pod"),
         (json.dumps(attachment({"type": "sriov", "vlan": 5000})), "vf.vlan"),
         (json.dumps(attachment({"type": "sriov"}, 'a/b" || true || "')), "not a resource's name"),
     ],
@@ -220,7 +175,8 @@ def test_bad_input_prints_its_cause_and_nothing_else(text, cause):
 def test_a_pod_runs_on_what_was_imported(daemon, claims, pods, kube, hardware, request):
     definition = attachment({"type": "sriov", "ipam": {}})
     flags = ["--resource-api", kube.resource_api.split("/")[1]]
-    config, classes, _ = imported(sriov(a={"pfNames": ["ens2f0#1"]}), definition, flags=flags)
+    result = imported(sriov(a={"pfNames": ["ens2f0#1"]}), definition, flags=flags)
+    config, classes = result.config, result.classes
     for each in classes:
         metadata = kube.create(each)["metadata"]
         where = each["kind"], metadata["name"], metadata.get("namespace")

@@ -161,19 +161,21 @@ int fuzz_credential(struct bytes input, struct error *err)
 
 int fuzz_import(struct bytes input, struct error *err)
 {
-	const struct import_options options = { "nic.dra", NULL, input.size % 2 ? "v1" : "v1alpha2", false };
+	const struct import_options options = { "nic.dra",
+						.resource_api = input.size % 2 ? "v1" : "v1alpha2" };
 	AUTO_FREE char *path = xasprintf("%s/import.yaml", fuzz_scratch());
-	json_auto_t *documents = NULL;
-	AUTO(drop_names) char **notes = NULL;
+	AUTO(import_result_clear) struct import_result result = { 0 };
 	json_t *item;
 	size_t i;
 
 	PROMISE(file_replace(path, input.data, input.size, 0600, FILE_VOLATILE, err) == 0);
 
-	int rc = import_files(&options, (char *[]){ path, NULL }, &documents, &notes, err);
+	int rc = import_files(&options, (char *[]){ path, NULL }, &result, err);
+	json_auto_t *documents = json_pack("[O*]", result.node_config);
 
-	for (i = 0; notes && notes[i]; i++)
-		PROMISE(fuzz_is_line(notes[i]));
+	json_array_extend(documents, result.classes);
+	json_array_foreach(result.report, i, item)
+		PROMISE(fuzz_is_line(json_string_value(item)));
 	json_array_foreach(documents, i, item) {
 		AUTO_FREE char *text = NULL;
 		json_auto_t *again = NULL;

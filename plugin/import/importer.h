@@ -1,0 +1,32 @@
+/* What the phases of an import share. Each adds what it can, and a note for the rest. */
+#pragma once
+
+#include "base/json.h"
+#include "base/string_set.h"
+#include "plugin/import/import.h"
+
+struct import {
+	const struct import_options *options;
+	struct source **sources; /* the input's objects, in its order */
+	size_t source_count;
+	struct string_set notes; /* see notes.h */
+
+	json_t *groups, *attributes, *pools; /* the node config's lists */
+	struct string_set group_names;
+	struct string_set classes; /* see classes.h */
+	json_t *workloads;         /* documents for kubectl: claim templates and what uses them */
+};
+
+/* Fills in the sources. Fails only if a file cannot be read, or is not YAML. */
+int import_read_inputs(struct import *import, char *const *paths, struct error *err);
+
+/* The phases, in their order. */
+void import_node_policies(struct import *import);
+void import_plugin_configs(struct import *import);
+void import_networks(struct import *import);
+
+/* Whether the daemon would load a node config that has only this entry in its list of that name. */
+int import_check_entry(const char *list, const json_t *entry, struct error *err);
+
+/* A DNS label made from any text, which the caller frees. It leaves room for a suffix. */
+char *import_label(const char *text);

@@ -254,18 +254,34 @@ static bool route_from(struct ip_config *config, const json_t *entry, json_int_t
 	return true;
 }
 
+/* Whether the main table has the link's subnets, or its other routes, beside the link's own table. */
+static bool main_has(const struct ip_config *config, bool subnets)
+{
+	const char *choice = config->settings->interface.main_routes ?: "all";
+
+	return text_equal(choice, "all") || (subnets && text_equal(choice, "subnets"));
+}
+
 /* The main table sends a whole subnet through whichever link came first. So every link gets a table of its
  * own for what is sent from its addresses, whether or not there is a second link yet. */
 static void add_source_routing(struct ip_config *config)
 {
 	json_auto_t *routes = json_copy(config->entries[IP_ROUTES]);
 	json_int_t table = IP_CONFIG_TABLE_BASE + (json_int_t)config->index;
-	const json_t *entry;
 	bool needed = false;
+	json_t *entry;
 	size_t i;
 
-	json_array_foreach(config->entries[IP_ADDRESSES], i, entry)
-		needed |= route_from(config, entry, table);
+	for (i = json_array_size(routes); !main_has(config, false) && i-- > 0;)
+		if (in_main_table(json_array_get(routes, i)))
+			json_array_remove(config->entries[IP_ROUTES], i);
+	json_array_foreach(config->entries[IP_ADDRESSES], i, entry) {
+		if (!route_from(config, entry, table))
+			continue;
+		needed = true;
+		if (!main_has(config, true))
+			set_number(entry, "flags", json_int_at(entry, "flags", 0) | IFA_F_NOPREFIXROUTE);
+	}
 	if (!needed)
 		return;
 	json_array_foreach(routes, i, entry)

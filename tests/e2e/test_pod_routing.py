@@ -167,6 +167,25 @@ def test_a_subnet_changes_nothing_for_other_destinations(prepare, pod_in):
     assert route(pod, "192.0.2.9")["dev"] == "net1"
 
 
+@pytest.mark.parametrize(("choice", "subnets_by"), [("none", "eth0"), ("subnets", "net1")])
+def test_routes_that_stay_out_of_the_main_table(
+    prepare, plugin, pod_in, router, cluster, choice, subnets_by
+):
+    pod, (claim, ids) = pod_in(), prepare(DEFAULT | {"mainRoutes": choice})
+    before = routing(pod)
+    for name in ("first", "next"):
+        pod.start(ids, name)
+        for address, far, near in zip(ADDRESSES, FAR, ("192.0.2.9", "2001:db8:1::9"), strict=True):
+            own = address.partition("/")[0]
+            assert (route(pod, far)["dev"], route(pod, near)["dev"]) == ("eth0", subnets_by)
+            assert "gateway" not in route(pod, near, "from", own)
+            ping(pod, far, "-I", own)
+        cluster.reaches_the_pod()
+        pod.ip("address", "flush", "dev", "net1", "scope", "global")
+    plugin.unprepare(claim)
+    assert routing(pod) == before
+
+
 def test_a_mended_route_stays_behind_the_pods_own(prepare, pod_in):
     pod, (_, ids) = pod_in(), prepare({"routes": routes("10.96.0.0/12")})
     pod.ip("route", "add", "10.96.0.0/12", "via", "10.244.1.1")

@@ -139,6 +139,9 @@ SAMPLES = {
         lambda pod, _: [(each["dst"], each["dev"]) for each in pod.ip("route")],
         [("203.0.113.0/24", "net1")],
     ),
+    "interface.mainRoutes": ShownBy(
+        "tests/e2e/test_pod_routing.py", "test_routes_that_stay_out_of_the_main_table"
+    ),
     "interface.rules": Sample(
         [{"priority": 100, "destination": "100.64.0.0/10", "table": 50}],
         lambda pod, _: [

@@ -9,7 +9,7 @@
 
 static const struct {
 	const char *label, *opening;
-	enum outcome outcome;
+	enum source_outcome outcome;
 } kinds[] = {
 	[NOTE_ADVICE] = { "advice: ", "", OUTCOME_CARRIED },
 	[NOTE_CHANGED] = { "changed: ", "", OUTCOME_CHANGED },
@@ -17,7 +17,7 @@ static const struct {
 	[NOTE_REFUSED] = { "left: ", "not imported, since ", OUTCOME_LEFT },
 };
 
-void source_worsen(struct source *source, enum outcome outcome)
+void source_worsen(struct source *source, enum source_outcome outcome)
 {
 	for (; source && source->outcome < outcome; source = source->outer)
 		source->outcome = outcome;
@@ -76,7 +76,7 @@ void import_advise(struct import *import, const char *format, ...)
 	ADD_NOTE(import, NULL, 0, NOTE_ADVICE);
 }
 
-size_t import_count_outcome(const struct import *import, enum outcome outcome)
+size_t import_count_outcome(const struct import *import, enum source_outcome outcome)
 {
 	size_t count = 0;
 
@@ -86,7 +86,8 @@ size_t import_count_outcome(const struct import *import, enum outcome outcome)
 }
 
 /* "carried over: 2 SriovNetwork, 1 Pod" */
-static void add_summary(const struct import *import, enum outcome outcome, const char *label, json_t *lines)
+static void add_summary(const struct import *import, enum source_outcome outcome, const char *label,
+			json_t *lines)
 {
 	json_auto_t *counts = json_object();
 	AUTO_FREE char *list = NULL;
@@ -128,7 +129,7 @@ json_t *import_report(const struct import *import)
 				json_array_append_new(lines, json_string(note->text));
 		}
 	}
-	for (enum outcome outcome = OUTCOME_UNREAD; outcome < OUTCOME_COUNT; outcome++)
+	for (enum source_outcome outcome = OUTCOME_UNREAD; outcome < OUTCOME_COUNT; outcome++)
 		add_summary(import, outcome, labels[outcome], lines);
 	return lines;
 }

@@ -10,9 +10,9 @@ void source_note_at(struct source *source, int line, enum note_kind kind, const 
 	PRINTF_LIKE(4, 5);
 
 /* Also for the sources that it is within. */
-void source_worsen(struct source *source, enum outcome outcome);
+void source_worsen(struct source *source, enum source_outcome outcome);
 
-size_t import_count_outcome(const struct import *import, enum outcome outcome);
+size_t import_count_outcome(const struct import *import, enum source_outcome outcome);
 
 /* An array of lines, which the caller owns. */
 json_t *import_report(const struct import *import);

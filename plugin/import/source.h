@@ -8,7 +8,7 @@
 #include "plugin/import/importer.h"
 
 /* What has become of a source, from the best to the worst. */
-enum outcome {
+enum source_outcome {
 	OUTCOME_UNREAD,
 	OUTCOME_CARRIED,
 	OUTCOME_CHANGED,
@@ -32,7 +32,7 @@ struct source {
 	json_t *places;  /* see yaml_parse(); or NULL */
 	bool folds_case; /* Go's JSON reader ignores the case of keys, and the API server does not */
 	struct taken_key *taken;
-	enum outcome outcome;
+	enum source_outcome outcome;
 	struct source *outer, *inner, *next_inner;
 };
 

@@ -70,6 +70,8 @@ int command_import(const struct options *options)
 	const struct import_options settings = {
 		.driver = options->driver_name,
 		.resource_prefix = options->resource_prefix,
+		.operator_prefix = options->operator_prefix,
+		.rdma_prefix = options->rdma_prefix,
 		.resource_api = options->resource_api,
 		.namespace = options->namespace,
 		.take_over_vfs = options->take_over_vfs,

@@ -30,7 +30,7 @@ struct options {
 	char *sysfs_root, *dev_root, *kubelet_dir, *cdi_dir, *state_dir, *hook_dir, *devinfo_dir;
 	char *lldpd_root;
 	char *output; /* "table", "json" or "yaml" */
-	char *resource_prefix, *resource_api, *emit, *output_dir;
+	char *resource_prefix, *operator_prefix, *rdma_prefix, *resource_api, *emit, *output_dir;
 	char *context, *namespace, *selector, *group;
 	bool all, force, purge, take_over_vfs, strict, problems, help, version;
 

@@ -3,23 +3,55 @@
 
 #include "plugin/import/source.h"
 
-/* "<prefix>/<name>", which the caller frees. The pool's own prefix wins, then the flag's, then fallback. */
-char *import_resource_name(struct source *source, const json_t *pool, const char *fallback);
+enum resource_driver {
+	RESOURCE_EITHER, /* its devices differ, or the source does not say */
+	RESOURCE_KERNEL,
+	RESOURCE_VFIO,
+};
 
-/* Copies the values that a device plugin could match from one key of its selector to one of ours. Returns
- * false if it named values and none can match, so that the selector selects nothing. */
-bool import_selector_key(struct source *source, const char *about, const json_t *from, const char *from_key,
-			 json_t *to, const char *to_key);
+/* An extended resource, such as intel.com/sriov. */
+struct import_resource {
+	const char *name; /* what classes select on; it may not be the name that was looked up */
+	char *class;
+	json_t *groups; /* an array of those in the node config, which may be changed in place */
+	enum resource_driver driver;
+	int mtu;        /* that the operator gave all its VFs, or 0 */
+	bool rdma;      /* whether containers get RDMA nodes, from any of its devices */
+	bool vhost_net; /* likewise */
+	bool shared;    /* of the shared RDMA plugin, and so with no link and no PCIDEVICE_* */
+	json_t *links;  /* of a shared one: its NICs' names, or NULL if it does not name them */
+	bool aligned;   /* whether the Topology Manager knew its NUMA nodes */
+};
 
-/* Adds a group for the resource, with the keys of fields, and the resource's class. Takes over fields.
- * Returns false, with a note, if the daemon would not take it. */
-bool import_add_group(struct source *source, const char *resource, json_t *fields);
+/* NULL if the input does not have it. */
+struct import_resource *import_find_resource(const struct import *import, const char *name);
+bool import_has_resource(const struct import *import, const char *name);
 
-/* The fields for devices that Multus attaches and that containers find in PCIDEVICE_*. */
-json_t *import_multus_fields(json_t *select, bool vhost_net);
+/* Keeps its devices from the chart's classes, and keeps claims from changing how they attach. resource may
+ * be NULL. */
+void import_reserve(struct import_resource *resource);
 
-/* Keeps later groups from devices that may be the resource's, and lets nobody have them. Takes over fields.
- */
-void import_park(struct source *source, const char *resource, json_t *fields);
+/* The full name of what the SR-IOV operator's objects call name. The caller frees it. */
+char *import_operator_resource(const struct import *import, const char *name);
 
-bool import_has_resource(const struct import *import, const char *resource);
+/* Adds a group with the keys of fields, which it takes over, and a free name that is made from about's last
+ * part. Returns the group, borrowed; or NULL, with a note, if the daemon would not take it. */
+json_t *import_add_group(struct source *source, const char *about, json_t *fields);
+
+/* The same for a group of a resource, which gets its class with its first group. */
+struct import_resource *import_add_to_resource(struct source *source, const char *name, json_t *fields,
+					       enum resource_driver driver);
+
+/* Lets import_find_resource() find it by another name too. */
+void import_alias_resource(struct import *import, const char *alias, struct import_resource *resource);
+
+/* The defaults for devices as the SR-IOV device plugin gave them out: Multus attaches them, and containers
+ * find them in PCIDEVICE_*. */
+json_t *import_plugin_defaults(bool rdma, bool vhost_net);
+
+/* Keeps later groups from devices that may be the resource's, and lets nobody have them. The note is made of
+ * why and remedy. Takes over fields. */
+void import_park(struct source *source, const char *resource, json_t *fields, const char *why,
+		 const char *remedy);
+
+void import_clear_resources(struct import *import);

@@ -9,7 +9,7 @@
 
 struct import_options {
 	const char *driver;
-	const char *resource_prefix; /* NULL for each source's own default */
+	const char *resource_prefix, *operator_prefix, *rdma_prefix; /* each may be NULL */
 	const char *resource_api;    /* the version of resource.k8s.io that the output is for */
 	const char *namespace;       /* of objects that name none; NULL for "default" */
 	bool take_over_vfs;

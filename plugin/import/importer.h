@@ -13,8 +13,10 @@ struct import {
 
 	json_t *groups, *attributes, *pools; /* the node config's lists */
 	struct string_set group_names;
-	struct string_set classes; /* see classes.h */
-	json_t *workloads;         /* documents for kubectl: claim templates and what uses them */
+	struct string_set resources, resource_aliases; /* see groups.h */
+	const char *operator_prefix;                   /* likewise */
+	struct string_set classes;                     /* see classes.h */
+	json_t *workloads; /* documents for kubectl: claim templates and what uses them */
 };
 
 /* Fills in the sources. Fails only if a file cannot be read, or is not YAML. */

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "plugin/import/groups.h"
+#include "plugin/import/selectors.h"
 
 #define PRIORITY_LAST 99
 
@@ -108,16 +109,22 @@ static void add_policy(struct source *source, const json_t *spec)
 		source_left(source, "%s: nicdra does not put a PF in switchdev mode", resource);
 
 	json_auto_t *select = json_pack("[O]", to);
-	json_t *group = exact ? import_multus_fields(select, take_bool(source, spec, "needVhostNet", false))
-			      : json_pack("{sO}", "select", select);
+	json_t *group =
+		exact ? json_pack("{sO so}", "select", select, "defaults",
+				  import_plugin_defaults(json_true_at(to, "isRdma"),
+							 take_bool(source, spec, "needVhostNet", false)))
+		      : json_pack("{sO}", "select", select);
 	if (json_object_size(take_whole(source, spec, "nodeSelector")) > 0)
 		json_object_set(group, "nodeSelector", take_whole(source, spec, "nodeSelector"));
 	if (ours && exact)
 		take_over(source, group, spec, vfio);
-	if (exact)
-		import_add_group(source, resource, group);
-	else
-		import_park(source, resource, group);
+	struct import_resource *added = exact ? import_add_to_resource(source, resource, group,
+								       vfio ? RESOURCE_VFIO : RESOURCE_KERNEL)
+					      : NULL;
+	if (added && !vfio)
+		added->mtu = (int)take_int(source, spec, "mtu", 0);
+	if (!exact)
+		import_park(source, resource, group, "its VFs cannot be told", "narrow its selector by hand");
 	if (ours && !(exact && names_pfs(to)))
 		source_left(source, "%s: its group creates no VFs until you give it %s", resource,
 

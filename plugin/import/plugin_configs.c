@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "plugin/import/groups.h"
+#include "plugin/import/selectors.h"
 
 #define SHARE_CLAIMS_MAX 1024
 
@@ -64,11 +65,19 @@ static void add_sriov_pool(struct source *source, const json_t *from)
 		add_sriov_selector(source, &pool, json_array_get(selectors, i));
 
 	if (json_array_size(select) > 0)
-		import_add_group(source, resource, import_multus_fields(select, pool.vhost_net));
+		import_add_to_resource(
+			source, resource,
+			json_pack("{sO so}", "select", select, "defaults",
+				  import_plugin_defaults(json_true_at(json_array_get(select, 0), "isRdma"),
+							 pool.vhost_net)),
+			json_array_has_text(json_at(json_array_get(select, 0), "drivers"), "vfio-pci")
+				? RESOURCE_VFIO
+				: RESOURCE_EITHER);
 	else
 		source_left(source, "%s: not imported, since none of its selectors is left", resource);
 	if (json_array_size(parked) > 0)
-		import_park(source, resource, json_pack("{sO}", "select", parked));
+		import_park(source, resource, json_pack("{sO}", "select", parked),
+			    "its devices cannot be told", "narrow its selector by hand");
 }
 
 static void read_sriov_plugin(struct source *source, const json_t *config)
@@ -100,9 +109,10 @@ static void add_shared_pool(struct source *source, const json_t *from)
 	}
 
 	json_object_update_new(to, json_pack("{s[ss] sb}", "types", "pf", "vf", "isRdma", true));
-	import_add_group(source, resource,
-			 json_pack("{s[O] s{sI ss}}", "select", to, "share", "claims",
-				   MIN(tokens, SHARE_CLAIMS_MAX), "mode", "none"));
+	import_add_to_resource(source, resource,
+			       json_pack("{s[O] s{sI ss}}", "select", to, "share", "claims",
+					 MIN(tokens, SHARE_CLAIMS_MAX), "mode", "none"),
+			       RESOURCE_KERNEL);
 	if (tokens > SHARE_CLAIMS_MAX)
 		source_left(source, "%s: rdmaHcaMax is lowered to %d claims for each NIC", resource,
 			    SHARE_CLAIMS_MAX);

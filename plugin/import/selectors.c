@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "plugin/import/groups.h"
+#include "plugin/import/selectors.h"
 
 #define PCI_ADDRESS "[0-9a-f]{4,8}:[0-9a-f]{2}:[01][0-9a-f]\\.[0-7]"
 #define RANGE "[0-9]{1,9}(-[0-9]{1,9})?"
@@ -99,4 +99,12 @@ bool import_selector_key(struct source *source, const char *about, const json_t 
 				       from_key, text, part);
 	}
 	return json_array_size(values) == 0 || json_at(to, to_key);
+}
+
+char *import_resource_name(struct source *source, const json_t *pool, const char *fallback)
+{
+	const char *prefix =
+		take_text(source, pool, "resourcePrefix") ?: source->import->options->resource_prefix;
+
+	return xasprintf("%s/%s", prefix ?: fallback, take_text(source, pool, "resourceName") ?: "");
 }

@@ -83,6 +83,11 @@ int command_import(const struct options *options)
 	if (options->argument_count == 0)
 		return command_fail(
 			error_set(&err, EXIT_USAGE, "import takes files, or - for standard input"), &err);
+	if (options->namespace && !text_is_dns_label(options->namespace))
+		return command_fail(error_set(&err, EXIT_USAGE,
+					      "--namespace: \"%.80s\" is not a namespace's name",
+					      options->namespace),
+				    &err);
 
 	int status =
 		import_files(&settings, options->arguments, &result, &err) < 0 ? EXIT_USAGE : EXIT_SUCCESS;

@@ -51,6 +51,29 @@ static void add_document(struct import *import, struct string_set *seen, const c
 	}
 }
 
+/* What Helm prints before a chart's objects, if it has pulled the chart or makes a dry run. */
+static bool is_helm_heading(const json_t *document)
+{
+	return !json_at(document, "kind") && (json_at(document, "Pulled") || json_at(document, "REVISION"));
+}
+
+/* Two objects that were appended to one file read as one, in which the second's keys replace the first's. */
+static int check_single(const char *file, const json_t *places, struct error *err)
+{
+	static const char *const keys[] = { "items", "kind", "resourceList", "configList" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+		const json_t *member = yaml_source_member(places, keys[i]);
+
+		if (yaml_source_earlier_line(member))
+			return error_set(
+				err, -EBADMSG,
+				"%s:%d: %s is in line %d too; put a line with --- between two objects", file,
+				yaml_source_line(member), keys[i], yaml_source_earlier_line(member));
+	}
+	return 0;
+}
+
 int import_read_inputs(struct import *import, char *const *paths, struct error *err)
 {
 	AUTO(string_set_clear) struct string_set seen = { 0 };
@@ -66,8 +89,14 @@ int import_read_inputs(struct import *import, char *const *paths, struct error *
 		rc = rc ?: yaml_parse_all(path, text, size, true, &documents, err);
 		if (rc < 0)
 			return rc;
-		json_array_foreach(documents, i, pair)
-			add_document(import, &seen, path, json_array_get(pair, 0), json_array_get(pair, 1));
+		json_array_foreach(documents, i, pair) {
+			rc = check_single(path, json_array_get(pair, 1), err);
+			if (rc < 0)
+				return rc;
+			if (!is_helm_heading(json_array_get(pair, 0)))
+				add_document(import, &seen, path, json_array_get(pair, 0),
+					     json_array_get(pair, 1));
+		}
 	}
 	return 0;
 }

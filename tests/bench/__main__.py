@@ -8,7 +8,7 @@ from pathlib import Path
 
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # its handlers can stall subprocess; before import
 
-from bench import attach, burst, calls, footprint, overview, settings, table
+from bench import attach, burst, calls, dumps, footprint, overview, settings, table
 from bench.programs import NICDRA, at_commit, read_peers
 from bench.stage import Stage, disk_folder
 from lab import isolation
@@ -29,6 +29,7 @@ ROWS = {
     "fleet": footprint.fleet,
     "idle": footprint.idle,
     "status": overview.status,
+    "import": dumps.import_dumps,
 }
 SLOW_ROWS = ("settings", "idle", "status")
 

@@ -58,7 +58,8 @@ def _ask_why(plane: ControlPlane) -> list[Arg]:
     return argv
 
 
-def _measure(argv: Sequence[Arg]) -> list[float]:
+def measure(argv: Sequence[Arg]) -> list[float]:
+    """Run a command, and return its MEASURES."""
     done = run(sys.executable, "-S", "-c", METER, *argv, timeout=None)
     return [float(word) for word in done.stdout.split()]
 
@@ -86,8 +87,8 @@ def status(stage: Stage) -> list[Line]:
     ours = defaultdict(list)
     for _ in range(stage.sizes.rounds):
         for name, argv in commands.items():
-            ours[name].append(_measure([*argv, credentials]))
-    theirs = _measure([kubectl, cache, "get", "resourceslices", "-o", "json", credentials])
+            ours[name].append(measure([*argv, credentials]))
+    theirs = measure([kubectl, cache, "get", "resourceslices", "-o", "json", credentials])
 
     lines = []
     for name, runs in ours.items():

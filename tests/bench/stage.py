@@ -42,6 +42,7 @@ class Sizes:
     pods: int = 10
     fleet: int = 100
     status_nodes: int = 5000
+    dumps: tuple[int, ...] = (625, 1250, 2500, 5000)  # networks to import
     idle_seconds: float = 600
     pause: float = 1  # scales the pauses that let background work end
 

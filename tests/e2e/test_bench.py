@@ -6,7 +6,7 @@ from dataclasses import fields
 
 import pytest
 
-from bench import attach, burst, calls, footprint, overview, table
+from bench import attach, burst, calls, dumps, footprint, overview, table
 from bench.client import PREPARE
 from bench.programs import NICDRA, nicdra, read_peers
 from bench.stage import Sizes, Stage, disk_folder
@@ -15,7 +15,8 @@ from lab.util import LabError, scratch
 
 TINY = Sizes(
     **{each.name: 2 for each in fields(Sizes)}
-    | {"rounds": 1, "scale": (8, 16), "claim_sizes": (2,), "idle_seconds": 0.1, "pause": 0}
+    | {"rounds": 1, "scale": (8, 16), "claim_sizes": (2,), "dumps": (2,)}
+    | {"idle_seconds": 0.1, "pause": 0}
 )
 
 
@@ -45,6 +46,7 @@ def stage(control_plane, tmp_path):
         (attach.hook, {"Floor", "nicdra"}),
         (attach.verify, {"Floor", "nicdra"}),
         (overview.status, {"Floor", "nicdra"}),
+        (dumps.import_dumps, {"nicdra"}),
     ],
 )
 def test_a_row_has_a_figure_for_each_contender(stage, row, columns):

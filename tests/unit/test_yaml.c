@@ -175,6 +175,26 @@ static void what_is_printed_reads_back(void **state)
 	assert_true(json_equal(value, again));
 }
 
+static void a_copy_is_printed_as_kubectl_would_read_it(void **state)
+{
+	const char *yaml = "[0644, '0644', yes, 'yes', yEs, 1_000, 0x10, 09, 0.1, 1.2.3, {a: [Off, ~]}]";
+	json_auto_t *value = NULL;
+	json_auto_t *source = NULL;
+	AUTO_FREE char *text = NULL;
+	struct error err;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	(void)state;
+	assert_ok(yaml_parse("f", yaml, strlen(yaml), &value, &source, &err), err);
+
+	json_auto_t *copy = yaml_as_kubectl(value, source);
+	assert_ok(yaml_print(out, copy, &err), err);
+	fclose(out);
+	assert_string_equal(text, "- 420\n- \"0644\"\n- true\n- \"yes\"\n- yEs\n- 1000\n- 16\n- 9\n- 0.1\n"
+				  "- \"1.2.3\"\n- a:\n  - false\n  - null\n");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -185,6 +205,7 @@ int main(void)
 		cmocka_unit_test(limits_hold_through_aliases),
 		tree_test(files_are_named_in_errors),
 		cmocka_unit_test(what_is_printed_reads_back),
+		cmocka_unit_test(a_copy_is_printed_as_kubectl_would_read_it),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

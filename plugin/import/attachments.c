@@ -1,157 +1,88 @@
-/* A NetworkAttachmentDefinition for sriov-cni becomes a class that needs neither it nor Multus. */
+/* Finds the networks of the input: attachment definitions, the operators' kinds, and CNI config files. */
 #include <string.h>
 
-#include "base/address.h"
 #include "base/text.h"
-#include "plugin/import/classes.h"
-#include "plugin/import/groups.h"
+#include "plugin/import/network.h"
+#include "plugin/import/operator_networks.h"
 
-static json_t *vf_settings(struct source *source, const json_t *plugin)
+static bool is_cni_file(const struct source *source)
 {
-	static const char *const same[][2] = { { "vlan", "vlan" },
-					       { "vlanQoS", "qos" },
-					       { "vlanProto", "vlanProto" },
-					       { "mac", "mac" },
-					       { "min_tx_rate", "minTxRateMbps" },
-					       { "max_tx_rate", "maxTxRateMbps" },
-					       { "link_state", "linkState" } };
-	static const char *const switches[][2] = { { "spoofchk", "spoofCheck" }, { "trust", "trust" } };
-	json_t *vf = json_object();
-
-	for (size_t i = 0; i < ARRAY_SIZE(same); i++) {
-		if (take_text(source, plugin, same[i][0]) ||
-		    json_is_integer(take_whole(source, plugin, same[i][0])))
-			json_object_set(vf, same[i][1], take_whole(source, plugin, same[i][0]));
-	}
-	for (size_t i = 0; i < ARRAY_SIZE(switches); i++) {
-		const char *text = take_text(source, plugin, switches[i][0]);
-
-		if (text)
-			json_object_set_new(vf, switches[i][1], json_boolean(text_equal(text, "on")));
-	}
-	/* The operator writes these even without a VLAN, where they mean nothing. */
-	if (json_int_at(vf, "vlan", 0) == 0) {
-		json_object_del(vf, "qos");
-		json_object_del(vf, "vlanProto");
-	}
-	return vf;
+	return !*source->kind && (json_is_string(source_peek(source, source->value, "type")) ||
+				  json_is_array(source_peek(source, source->value, "plugins")));
 }
 
-/* host-local's range or whereabouts', as one of the node config's pools. NULL if it is not one plain range.
- */
-static json_t *address_pool(struct source *source, const char *name, const json_t *ipam)
+static const char *name_of_file(const struct source *file)
 {
-	const json_t *sets = take_whole(source, ipam, "ranges");
-	const json_t *range = sets ? json_array_get(json_array_get(sets, 0), 0) : ipam;
-	const char *subnet = take_text(source, range, "subnet") ?: take_text(source, range, "range");
-	const char *first = take_text(source, range, "rangeStart") ?: take_text(source, range, "range_start");
-	const char *last = take_text(source, range, "rangeEnd") ?: take_text(source, range, "range_end");
-	const char *gateway = take_text(source, range, "gateway");
-	struct ip ip;
-
-	if (json_array_size(sets) > 1 || json_array_size(json_array_get(sets, 0)) > 1 || !subnet ||
-	    ip_parse(subnet, &ip) < 0 || json_array_size(take_whole(source, ipam, "exclude")) > 0)
-		return NULL;
-
-	struct ip network = ip_network(&ip), lowest = ip_add(&network, 1), highest = ip_last(&ip);
-	struct address_text first_host = ip_text(&lowest);
-
-	highest.bytes[3] -= ip_size(&ip) == 4 && ip.prefix < 31; /* not the broadcast address */
-	/* host-local keeps the first address for a gateway even if none is named. */
-	if (!gateway && text_equal(take_text(source, ipam, "type"), "host-local"))
-		gateway = first_host.text;
-	return json_pack("{ss ss so* ss*}", "name", name, "subnet", ip_cidr(&network).text, "range",
-			 first || last ? json_sprintf("%s-%s", first ?: first_host.text,
-						      last ?: ip_text(&highest).text)
-				       : NULL,
-			 "gateway", gateway);
+	return json_string_value(source_peek(file, file->value, "name")) ?: "";
 }
 
-static json_t *interface_settings(struct source *source, const char *name, const json_t *ipam)
+static const char *annotation(const struct source *definition, const char *key)
 {
-	const char *type = take_text(source, ipam, "type");
-	bool ranged = text_equal(type, "host-local") || text_equal(type, "whereabouts");
-	json_t *pool = ranged ? address_pool(source, name, ipam) : NULL, *route;
-	size_t i;
+	const char *text = json_text_in(definition->value, "metadata.annotations", key);
 
-	if (!pool) {
-		if (type)
-			source_left(source,
-				    "its %.40s IPAM is not carried over; set interface.addresses or a pool",
-				    type);
-		return NULL;
+	return text && *text ? text : NULL;
+}
+
+/* For a definition with no config, Multus looks on the node for a file whose config has that name. */
+static struct source *config_of(struct source *definition, const struct string_set *files)
+{
+	const json_t *spec = take_object(definition, definition->value, "spec");
+	const json_t *given = source_peek(definition, spec, "config");
+	const char *text = json_string_value(given);
+	struct source *config = take_json(definition, spec, "config");
+	struct source *file = string_set_value(files, definition->name);
+
+	if (config)
+		return config;
+	if (given && !text) {
+		source_refuse(definition, "its spec.config is not a text");
+	} else if (text && text[strspn(text, " \t\r\n")]) {
+		source_refuse(definition, "its spec.config cannot be read");
+	} else if (!file) {
+		source_refuse(definition,
+			      "it has no spec.config; import the nodes' CNI config file that has its "
+			      "name along with it");
+	} else {
+		take_rest(file, file->value);
+		return source_derive(definition, file->file, json_incref(file->value));
 	}
-	source_left(source,
-		    "pool %s does not know the addresses that %s gave out; give each a range of its own "
-		    "while both run",
-		    name, type);
-	json_array_append_new(source->import->pools, pool);
-
-	json_t *interface = json_pack("{ss}", "pool", name);
-	json_array_foreach(take_whole(source, ipam, "routes"), i, route)
-		json_array_append_new(
-			json_ensure_array(interface, "routes"),
-			json_pack("{ss ss*}", "destination", take_text(source, route, "dst"), "gateway",
-				  take_text(source, route, "gw") ?: json_text_at(pool, "gateway")));
-	return interface;
+	return NULL;
 }
 
-/* The sriov plugin of a config or of a chain, borrowed, or NULL. */
-static const json_t *find_plugin(struct source *source, json_t *config)
+static void read_definition(struct source *definition, const struct string_set *files)
 {
-	json_auto_t *chain = json_incref(take_list(source, config, "plugins")) ?: json_pack("[O*]", config);
-	const json_t *plugin, *found = NULL;
-	size_t i;
+	struct network *network = network_new(definition, definition->namespace, definition->name,
+					      annotation(definition, "k8s.v1.cni.cncf.io/resourceName"));
 
-	json_array_foreach(chain, i, plugin) {
-		const char *type = take_text(source, plugin, "type") ?: "unnamed";
-
-		if (text_equal(type, "sriov"))
-			found = plugin;
-		else if (!text_equal(type, "rdma")) /* whose work the hook does anyway */
-			source_left(source, "its %.40s plugin is not carried over", type);
-	}
-	return found;
-}
-
-static void read_attachment(struct source *definition)
-{
-	const char *resource =
-		json_text_in(definition->value, "metadata.annotations", "k8s.v1.cni.cncf.io/resourceName");
-	AUTO_FREE char *class = xasprintf("%s.%s", definition->name, definition->namespace);
-	struct source *source =
-		take_json(definition, take_object(definition, definition->value, "spec"), "config");
-	const json_t *plugin = source ? find_plugin(source, source->value) : NULL;
-	struct error err;
-
-	if (!plugin || !resource) {
-		source_refuse(definition, "it has no %s",
-			      plugin ? "resourceName annotation" : "JSON config for sriov-cni");
+	if (!network)
 		return;
-	}
-	if (import_find_class(source->import, class)) {
-		source_refuse(definition, "an earlier one has its name");
-		return;
-	}
+	network->node_selector = annotation(definition, "k8s.v1.cni.cncf.io/nodeSelector");
+	network_read(network, config_of(definition, files));
+}
 
-	AUTO_FREE char *pool = import_label(class);
-	json_auto_t *vf = vf_settings(source, plugin);
-	json_auto_t *settings =
-		json_pack("{ss ss ss sO* so*}", "apiVersion", "nic.dra/v1", "kind", "NicConfig", "attach",
-			  "pod", "vf", json_object_size(vf) ? vf : NULL, "interface",
-			  interface_settings(source, pool, take_object(source, plugin, "ipam")));
+/* One with no name goes by its file's. */
+static void read_file(struct source *file)
+{
+	const char *base = strrchr(file->file, '/') ? strrchr(file->file, '/') + 1 : file->file;
+	AUTO_FREE char *stem = xstrndup(base, strcspn(base, "."));
+	struct network *network =
+		network_new(file, file->namespace, *name_of_file(file) ? name_of_file(file) : stem, NULL);
 
-	take_ignored(source, plugin, "name cniVersion logLevel logFile");
-	if (import_add_class(source->import, class, resource, settings, &err) < 0)
-		source_refuse(definition, "%s", err.text);
-	else if (!import_has_resource(source->import, resource))
-		import_advise(source->import,
-			      "no group has the resourceName %s; import the device plugin's config too",
-			      resource);
+	if (network)
+		network_read(network, file);
 }
 
 void import_networks(struct import *import)
 {
-	SOURCE_FOREACH(source, import, "k8s.cni.cncf.io", "NetworkAttachmentDefinition")
-		read_attachment(source);
+	AUTO(string_set_clear) struct string_set files = { 0 };
+
+	for (size_t i = import->source_count; i-- > 0;) /* so that the first of a name stays */
+		if (is_cni_file(import->sources[i]))
+			string_set_add(&files, name_of_file(import->sources[i]))->value = import->sources[i];
+	SOURCE_FOREACH(definition, import, "k8s.cni.cncf.io", "NetworkAttachmentDefinition")
+		read_definition(definition, &files);
+	import_operator_networks(import);
+	SOURCE_FOREACH(file, import, "", "")
+		if (is_cni_file(file) && file->outcome == OUTCOME_UNREAD)
+			read_file(file);
 }

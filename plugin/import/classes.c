@@ -1,5 +1,5 @@
-/* A class selects the devices of one resource, by the attribute that their groups give them. The names have
- * been checked, so they are safe inside CEL's quotes. */
+/* A class selects the devices of one resource or of one group, by an attribute. The names have been
+ * checked, so they are safe inside CEL's quotes. */
 #include "plugin/import/classes.h"
 
 #include <stdlib.h>
@@ -7,33 +7,63 @@
 
 #include "base/text.h"
 #include "plugin/config/nic_config.h"
+#include "plugin/config/values.h"
 
 #define PARAMETERS_NAMESPACE "nicdra"
+#define RESOURCE_NAME_MAX (253 + 1 + 63)
 
 struct import_class *import_find_class(const struct import *import, const char *name)
 {
 	return string_set_value(&import->classes, name);
 }
 
-int import_add_class(struct import *import, const char *name, const char *resource, json_t *config,
-		     struct error *err)
+int import_check_config(json_t *config, struct error *err)
 {
 	json_auto_t *layers = json_pack("[O*]", config);
 	json_auto_t *merged = NULL;
+	struct error whole;
+	int rc = nic_config_resolve(&(struct nic_config_sources){ .class_config = layers }, &merged, &whole);
 
+	/* The text begins with the layer that is at fault, and there is only one. */
+	return rc < 0 ? error_set(err, rc, "%s", strstr(whole.text, ": ") + strlen(": ")) : 0;
+}
+
+int import_check_resource(const char *resource, struct error *err)
+{
+	if (!value_made_of(resource, ALPHANUMERIC "_./-", RESOURCE_NAME_MAX))
+		return error_set(err, -EINVAL, "\"%.80s\" is not a resource's name", resource);
+	return 0;
+}
+
+static int add_class(struct import *import, const char *name, const char *resource, const char *group,
+		     json_t *config, struct error *err)
+{
 	if (!text_is_dns_subdomain(name))
 		return error_set(err, -EINVAL, "\"%.80s\" is not a valid name for a class", name);
-	if (resource[strspn(resource, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./-")])
-		return error_set(err, -EINVAL, "\"%.80s\" is not a resource's name", resource);
 
-	int rc = nic_config_resolve(&(struct nic_config_sources){ .class_config = layers }, &merged, err);
+	int rc = import_check_config(config, err);
 	if (rc < 0)
 		return rc;
 
 	struct string_member *member = string_set_add(&import->classes, name);
 	struct import_class *class = member->value = xcalloc(1, sizeof(*class));
-	*class = (struct import_class){ member->text, xstrdup(resource), json_incref(config) };
+	*class =
+		(struct import_class){ member->text, xstrdup(resource), xstrdup(group), json_incref(config) };
 	return 0;
+}
+
+int import_add_class(struct import *import, const char *name, const char *resource, json_t *config,
+		     struct error *err)
+{
+	int rc = import_check_resource(resource, err);
+
+	return rc ?: add_class(import, name, resource, NULL, config, err);
+}
+
+int import_add_group_class(struct import *import, const char *name, const char *group, json_t *config,
+			   struct error *err)
+{
+	return add_class(import, name, NULL, group, config, err);
 }
 
 void import_clear_classes(struct import *import)
@@ -42,6 +72,7 @@ void import_clear_classes(struct import *import)
 		struct import_class *class = member->value;
 
 		free(class->resource);
+		free(class->group);
 		json_decref(class->config);
 	}
 	string_set_free_values(&import->classes);
@@ -52,9 +83,9 @@ static void write_resource_class(const struct import *import, const struct impor
 {
 	const char *driver = import->options->driver, *version = "resource.k8s.io/v1alpha2";
 	json_t *config = class->config;
-	json_t *selector = json_sprintf(
-		"\"resource-name\" in attributes.string && attributes.string[\"resource-name\"] == \"%s\"",
-		class->resource);
+	const char *key = class->group ? "group" : "resource-name";
+	json_t *selector = json_sprintf("\"%s\" in attributes.string && attributes.string[\"%s\"] == \"%s\"",
+					key, key, class->group ?: class->resource);
 
 	json_array_append_new(documents,
 			      json_pack("{ss ss s{ss} ss sb s{ss ss ss ss}}", "apiVersion", version, "kind",
@@ -77,10 +108,11 @@ static void write_device_class(const struct import *import, const struct import_
 {
 	const char *driver = import->options->driver, *resource = class->resource;
 	json_t *config = class->config;
-	json_t *selector = json_sprintf(
-		"device.driver == \"%s\" && \"resourceName\" in device.attributes[\"k8s.cni.cncf.io\"] && "
-		"device.attributes[\"k8s.cni.cncf.io\"].resourceName == \"%s\"",
-		driver, resource);
+	const char *domain = class->group ? driver : "k8s.cni.cncf.io";
+	const char *key = class->group ? "group" : "resourceName";
+	json_t *selector = json_sprintf("device.driver == \"%s\" && \"%s\" in device.attributes[\"%s\"] && "
+					"device.attributes[\"%s\"].%s == \"%s\"",
+					driver, key, domain, domain, key, class->group ?: resource);
 	json_t *spec = json_pack("{s[{s{so}}]}", "selectors", "cel", "expression", selector);
 
 	if (config)

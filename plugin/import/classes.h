@@ -5,8 +5,8 @@
 
 struct import_class {
 	const char *name;
-	char *resource;
-	json_t *config; /* a NicConfig, or NULL */
+	char *resource, *group; /* It selects by one of them. */
+	json_t *config;         /* a NicConfig, or NULL */
 };
 
 /* NULL if there is none. */
@@ -15,6 +15,16 @@ struct import_class *import_find_class(const struct import *import, const char *
 /* Checks the class, which must be new, as the daemon would. config may be NULL, and is shared. */
 int import_add_class(struct import *import, const char *name, const char *resource, json_t *config,
 		     struct error *err);
+
+/* The same for a class that selects one of the import's groups. */
+int import_add_group_class(struct import *import, const char *name, const char *group, json_t *config,
+			   struct error *err);
+
+/* Whether the daemon would take that NicConfig from a class. */
+int import_check_config(json_t *config, struct error *err);
+
+/* Whether it has only characters that a resource's name may have. */
+int import_check_resource(const char *resource, struct error *err);
 
 /* An array of documents, which the caller owns. */
 json_t *import_write_classes(const struct import *import);

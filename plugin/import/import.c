@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "plugin/config/node_config.h"
 #include "plugin/import/classes.h"
+#include "plugin/import/network.h"
 #include "plugin/import/notes.h"
 
 #define LABEL_MAX 48
@@ -103,6 +104,7 @@ static void import_clear(struct import *import)
 	free(import->sources);
 	string_set_clear(&import->notes);
 	string_set_clear(&import->group_names);
+	import_clear_networks(import);
 	import_clear_classes(import);
 	json_decref(import->groups);
 	json_decref(import->attributes);

@@ -16,6 +16,7 @@ struct import {
 	struct string_set resources, resource_aliases; /* see groups.h */
 	const char *operator_prefix;                   /* likewise */
 	struct string_set classes;                     /* see classes.h */
+	struct string_set networks;                    /* see network.h */
 	json_t *workloads; /* documents for kubectl: claim templates and what uses them */
 };
 

@@ -153,7 +153,8 @@ def test_an_attachment_becomes_a_class_with_its_settings():
     assert parameters["interface"]["routes"] == [
         {"destination": "198.51.100.0/24", "gateway": "192.0.2.1"}
     ]
-    assert "sbr plugin is not carried over" in notes
+    assert parameters["interface"]["mainRoutes"] == "none"
+    assert "left" not in notes
 
 
 @pytest.mark.parametrize(
@@ -188,4 +189,4 @@ def test_a_pod_runs_on_what_was_imported(daemon, claims, pods, kube, hardware, r
 
     pod = pods.run(claims.create(Request(device_class="net.team")))
     assert pod.env(prefix="PCIDEVICE")["PCIDEVICE_INTEL_COM_A"] == vf.address
-    assert vf.ifname in pod.sh("ls /sys/class/net").split()
+    assert "net1" in pod.sh("ls /sys/class/net").split()

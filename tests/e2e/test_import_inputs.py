@@ -105,7 +105,7 @@ def test_a_key_that_was_not_read_is_named_with_its_file_line_and_object(tmp_path
     assert [line for line in report if line.startswith("nicdra: left")] == [
         start % 5 + "spec.colour is not carried over",
         start % 8 + "extra is not carried over",
-        start % 6 + "spec.config: plugins[0].shape is not carried over",
+        start % 6 + "spec.config: plugins[0]: shape is not carried over",
     ]
 
 

@@ -1,0 +1,110 @@
+#include "plugin/import/cni_plugins.h"
+
+#include "base/text.h"
+#include "plugin/import/ipam.h"
+
+struct cni_plugin {
+	const char *type;
+	network_reader *read;
+	bool chained;
+	/* What it gives a pod whatever its config says, since Multus also passes that in CNI_ARGS. */
+	unsigned capabilities;
+};
+
+static const struct cni_plugin plugins[] = {
+	{ "sriov", cni_read_sriov, .capabilities = NETWORK_VF_MAC },
+	{ "ib-sriov", .read = cni_read_ib_sriov },
+	{ "host-device", .read = cni_read_host_device },
+	{ "tuning", cni_read_tuning, .chained = true, NETWORK_LINK_MAC | NETWORK_TUNING },
+	{ "sbr", cni_read_sbr, .chained = true },
+	{ "vrf", cni_read_vrf, .chained = true },
+	{ "rdma", cni_read_rdma, .chained = true },
+};
+
+json_t *cni_args(struct source *plugin)
+{
+	return take_object(plugin, take_object(plugin, plugin->value, "args"), "cni");
+}
+
+json_t *cni_runtime_config(struct source *plugin)
+{
+	return take_object(plugin, plugin->value, "runtimeConfig");
+}
+
+static const struct cni_plugin *find_plugin(const char *type, bool chained)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(plugins); i++)
+		if (text_equal(plugins[i].type, type) && plugins[i].chained == chained)
+			return &plugins[i];
+	return NULL;
+}
+
+/* NULL for a single config. Multus takes one with a type for that, whatever else it has. */
+static json_t *chain_of(struct source *config)
+{
+	return take_text(config, config->value, "type") ? NULL
+							: source_peek(config, config->value, "plugins");
+}
+
+static struct source *chained_plugin(struct source *config, size_t index)
+{
+	AUTO_FREE char *what = xasprintf("plugins[%zu]", index);
+
+	take_whole(config, config->value, "plugins");
+	return source_derive(config, what, json_incref(json_array_get(chain_of(config), index)));
+}
+
+static bool read_plugin(struct import *import, struct network *network, const struct cni_plugin *known,
+			struct source *plugin)
+{
+	const json_t *capabilities = take_whole(plugin, plugin->value, "capabilities");
+
+	take_ignored(plugin, plugin->value, "name cniVersion logLevel logFile");
+	if (json_object_size(take_whole(plugin, plugin->value, "dns")))
+		source_advise(plugin, "dns is dropped; Multus only showed it in the pod's network-status");
+	network->capabilities |= known->capabilities;
+	if (!known->chained && json_true_at(capabilities, "ips"))
+		network->capabilities |= NETWORK_IPS;
+	if (known->read == cni_read_ib_sriov && json_true_at(capabilities, "infinibandGUID"))
+		network->capabilities |= NETWORK_GUID;
+	return known->read(import, network, plugin);
+}
+
+bool cni_read_main(struct import *import, struct network *network, struct source *config)
+{
+	struct source *plugin = network->main = chain_of(config) ? chained_plugin(config, 0) : config;
+	const char *type = network->type = take_text(plugin, plugin->value, "type");
+	const struct cni_plugin *known = find_plugin(type, false);
+
+	if (!type)
+		source_refuse(config, "it names no CNI plugin as its type");
+	else if (!known)
+		source_refuse(
+			network->source,
+			"nicdra does not do the work of the plugin %.40s; the network stays with Multus",
+			type);
+	return known && read_plugin(import, network, known, plugin);
+}
+
+static bool read_chained(struct import *import, struct network *network, struct source *plugin)
+{
+	const char *type = take_text(plugin, plugin->value, "type");
+	const struct cni_plugin *known = find_plugin(type, true);
+
+	if (known)
+		return read_plugin(import, network, known, plugin);
+	source_left(plugin, "the %.40s plugin is not carried over", type ?: "unnamed");
+	take_rest(plugin, plugin->value);
+	return true;
+}
+
+bool cni_read_rest(struct import *import, struct network *network, struct source *config)
+{
+	bool kept = import_ipam(import, network, network->main, take_text(config, config->value, "name"));
+
+	take_ignored(config, config->value,
+		     "cniVersion cniVersions disableCheck disableGC loadOnlyInlinedPlugins");
+	for (size_t i = 1; kept && i < json_array_size(chain_of(config)); i++)
+		kept = read_chained(import, network, chained_plugin(config, i));
+	return kept;
+}

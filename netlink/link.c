@@ -9,6 +9,7 @@
 #include "netlink/fields.h"
 #include "netlink/guest_links.h"
 #include "netlink/link_json.h"
+#include "netlink/link_kind.h"
 
 #define FLAG_LOWER_UP 0x10000 /* IFF_LOWER_UP, whose header clashes with <net/if.h> */
 
@@ -281,25 +282,27 @@ int link_clear_alt_names(struct netlink *route, const struct link *link, struct 
 	return rc ?: link_remove_alt_names(route, full, NULL, err);
 }
 
-/* Each kind that is made here takes at most one number. */
+/* Beside its settings, each kind that is made here takes at most one number that it keeps for life. */
 static int create(struct netlink *route, struct nl_msg *request, const char *kind, int option, unsigned value,
-		  struct error *err)
+		  const json_t *settings, struct error *err)
 {
 	struct nlattr *info = nla_nest_start(request, IFLA_LINKINFO);
+	int rc = 0;
 
 	nla_put_string(request, IFLA_INFO_KIND, kind);
-	if (option) {
+	if (option || json_object_size(settings)) {
 		struct nlattr *data = nla_nest_start(request, IFLA_INFO_DATA);
 
-		if (text_starts_with(kind, "ip") || text_equal(kind, "vlan"))
-			nla_put_u16(request, option, value);
-		else
+		if (text_equal(kind, "vrf"))
 			nla_put_u32(request, option, value);
+		else if (option)
+			nla_put_u16(request, option, value);
+		rc = link_kind_write(kind, settings, request, err);
 		nla_nest_end(request, data);
 	}
 	nla_nest_end(request, info);
-
-	int rc = netlink_request(route, request, NULL, NULL, err);
+	rc = rc ?: netlink_request(route, TAKE(request), NULL, NULL, err);
+	nlmsg_free(request);
 	if (rc == -EOPNOTSUPP)
 		return error_wrap(err, rc, "the kernel cannot make this %s link; is its module there?", kind);
 	return rc;
@@ -313,11 +316,12 @@ int link_create_child(struct netlink *route, const struct link_child *child, str
 	nla_put_string(request, IFLA_IFNAME, child->name);
 	nla_put_u32(request, IFLA_LINK, child->parent);
 	nla_put_u32(request, IFLA_NET_NS_FD, child->netns_fd);
-	if (text_equal(child->kind, "macvlan"))
-		return create(route, request, child->kind, IFLA_MACVLAN_MODE, MACVLAN_MODE_BRIDGE, err);
-	if (text_equal(child->kind, "ipvlan"))
-		return create(route, request, child->kind, IFLA_IPVLAN_MODE, IPVLAN_MODE_L2, err);
-	return create(route, request, child->kind, child->pkey < 0 ? 0 : IFLA_IPOIB_PKEY, child->pkey, err);
+	if (text_equal(child->kind, "vlan"))
+		return create(route, request, child->kind, IFLA_VLAN_ID, child->vlan_id, NULL, err);
+
+	bool has_pkey = text_equal(child->kind, "ipoib") && child->pkey >= 0;
+	return create(route, request, child->kind, has_pkey ? IFLA_IPOIB_PKEY : 0, child->pkey,
+		      child->settings, err);
 }
 
 int link_create_vrf(struct netlink *route, const char *name, unsigned table, struct error *err)
@@ -325,7 +329,7 @@ int link_create_vrf(struct netlink *route, const char *name, unsigned table, str
 	struct nl_msg *request = link_message(RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL, 0);
 
 	nla_put_string(request, IFLA_IFNAME, name);
-	return create(route, request, "vrf", IFLA_VRF_TABLE, table, err);
+	return create(route, request, "vrf", IFLA_VRF_TABLE, table, NULL, err);
 }
 
 int link_create_vlan(struct netlink *route, const char *name, int lower, int id, struct error *err)
@@ -334,7 +338,7 @@ int link_create_vlan(struct netlink *route, const char *name, int lower, int id,
 
 	nla_put_string(request, IFLA_IFNAME, name);
 	nla_put_u32(request, IFLA_LINK, lower);
-	return create(route, request, "vlan", IFLA_VLAN_ID, id, err);
+	return create(route, request, "vlan", IFLA_VLAN_ID, id, NULL, err);
 }
 
 /* Only the kind's own module objects to an address of zeros. */
@@ -344,7 +348,7 @@ int link_check_kind(struct netlink *route, const char *kind, struct error *err)
 
 	nla_put(request, IFLA_ADDRESS, ETH_ALEN, (uint8_t[ETH_ALEN]){ 0 });
 
-	int rc = create(route, request, kind, 0, 0, err);
+	int rc = create(route, request, kind, 0, 0, NULL, err);
 	return rc == -EADDRNOTAVAIL ? 0 : rc;
 }
 

@@ -55,11 +55,13 @@ int link_remove_alt_name(struct netlink *route, int index, const char *name, str
 int link_clear_alt_names(struct netlink *route, const struct link *link, struct error *err);
 
 struct link_child {
-	const char *kind; /* "macvlan", "ipvlan" or "ipoib" */
+	const char *kind; /* "macvlan", "ipvlan", "ipoib" or "vlan" */
 	const char *name;
 	int parent;
 	int netns_fd;
 	int pkey; /* or -1 for the parent's */
+	int vlan_id;
+	const json_t *settings; /* as in netlink/link_kind.h, or NULL */
 };
 
 int link_create_child(struct netlink *route, const struct link_child *child, struct error *err);

@@ -184,6 +184,13 @@ json_t *link_kind_parse(const char *kind, const struct nlattr *data)
 	return settings;
 }
 
+int link_kind_write(const char *kind, const json_t *settings, struct nl_msg *request, struct error *err)
+{
+	const struct link_kind *how = kind_named(kind);
+
+	return how ? fields_write(&how->settings, settings, request, err) : 0;
+}
+
 int link_kind_restore(struct netlink *route, const json_t *link, const json_t *found, struct error *err)
 {
 	const struct link_kind *kind = kind_named(json_text_at(link, "kind"));

@@ -16,10 +16,10 @@
 #define PACKETS_PER_STEP 64
 
 /* A device of its own goes by its MAC, so that a server's reservations and `vf.mac: stable` hold. A child's
- * MAC is its parent's, or new each time. */
+ * MAC is its parent's, or new each time, unless the claim gives it one. */
 static char *client_id(const struct claimed_nic *nic)
 {
-	const char *mac = nic->mode->owns ? nic_prepared_mac(nic) : NULL;
+	const char *mac = nic->settings->interface.mac ?: nic->mode->owns ? nic_prepared_mac(nic) : NULL;
 
 	return mac ? xstrdup(mac) : xasprintf("%s/%s", nic->record->uid, nic->device->key);
 }

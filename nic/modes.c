@@ -46,7 +46,7 @@ static enum mode_name name_of(const struct record_device *device)
 {
 	const struct nic_settings *settings = &device->settings;
 
-	if (device->admin || text_equal(device->share_mode, "none"))
+	if (device->admin || (text_equal(device->share_mode, "none") && !settings->interface.child))
 		return MODE_SHARED_NODES;
 	if (device->share_mode)
 		return settings->attach == ATTACH_POD ? MODE_SHARED_LINK : MODE_SHARED_NODES;

@@ -59,13 +59,15 @@ static int first_mtu(const struct claimed_nic *nic)
 }
 
 /* A VF that is not trusted may be unable to take another MAC, or to send from one. */
-static struct bonding bonding_of(const struct claimed_nic *nic)
+static json_t *options_of(const struct claimed_nic *nic)
 {
-	const json_t *bond = nic->settings->interface.bond;
+	json_t *options = json_deep_copy(nic->settings->interface.bond);
+	bool follows = layers_bond_macs(nic->settings) == MACS_KEPT &&
+		       !pod_bond_has_one_mac(nic->record, nic->device);
 
-	return (struct bonding){ json_text_at(bond, "mode"), (int)json_int_at(bond, "miimon", 0),
-				 layers_bond_macs(nic->settings) == MACS_KEPT &&
-					 !pod_bond_has_one_mac(nic->record, nic->device) };
+	json_object_update_missing_new(options,
+				       json_pack("{ss}", "failOverMac", follows ? "active" : "none"));
+	return options;
 }
 
 /* A container can give the bond a MAC from which its VFs may not send. */
@@ -73,6 +75,8 @@ static bool has_claimed_mac(const struct claimed_nic *nic, const struct link *bo
 {
 	const struct record_device *port = NULL;
 
+	if (nic->settings->interface.mac) /* which it is about to be given again */
+		return true;
 	while ((port = pod_bond_next_port(nic->record, nic->device, port)))
 		if (!port->settings.vf.mac || text_equal(port->settings.vf.mac, bond->mac))
 			return true;
@@ -80,7 +84,7 @@ static bool has_claimed_mac(const struct claimed_nic *nic, const struct link *bo
 }
 
 /* -ENODEV if there is none, or none that could be mended. */
-static int find_and_mend(const struct claimed_nic *nic, const struct bonding *wanted, struct link *ret,
+static int find_and_mend(const struct claimed_nic *nic, const json_t *wanted, struct link *ret,
 			 struct error *err)
 {
 	int rc = find(nic, nic->pod, ret, err);
@@ -94,12 +98,12 @@ static int find_and_mend(const struct claimed_nic *nic, const struct bonding *wa
 
 int pod_bond_provide(struct claimed_nic *nic, struct link *ret, struct error *err)
 {
-	const struct bonding wanted = bonding_of(nic);
+	json_auto_t *wanted = options_of(nic);
 	const struct link fresh = tagged(nic);
-	int rc = nic->state.finished ? find_and_mend(nic, &wanted, ret, err) : -ENODEV;
+	int rc = nic->state.finished ? find_and_mend(nic, wanted, ret, err) : -ENODEV;
 
 	if (rc == -ENODEV) {
-		rc = bonding_create(nic->pod->route, fresh.name, first_mtu(nic), &wanted, err);
+		rc = bonding_create(nic->pod->route, fresh.name, first_mtu(nic), wanted, err);
 		rc = rc ?: link_get_named(nic->pod->route, fresh.name, ret, err);
 	}
 	if (rc < 0)

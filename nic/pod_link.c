@@ -7,7 +7,7 @@
 #include "netlink/ip.h"
 #include "netlink/link_kind.h"
 #include "nic/find_link.h"
-#include "nic/link_retry.h"
+#include "nic/pod_child.h"
 #include "nic/pod_routes.h"
 
 #define STRAY_POLL 50
@@ -27,22 +27,6 @@ int pod_link_check_name(const struct claimed_nic *nic, const char *name, const c
 	if (rc == 0)
 		return pod_link_refuse_name(name, field, err);
 	return rc == -ENODEV ? 0 : rc;
-}
-
-static int make_child(const struct claimed_nic *nic, const struct netns *source, const struct link *parent,
-		      struct error *err)
-{
-	const struct link_child child = { .kind = nic->device->share_mode ?: "ipoib",
-					  .name = nic->tag,
-					  .parent = parent->index,
-					  .netns_fd = nic->pod->fd,
-					  .pkey = nic->settings->interface.pkey };
-	int rc = nic->mode->owns && !parent->up
-			 ? link_bring_up(source->route, parent->index, nic->patience, err)
-			 : 0;
-
-	rc = rc ?: link_create_child(source->route, &child, err);
-	return rc < 0 ? error_wrap(err, rc, "make a %s child of %s", child.kind, parent->name) : 0;
 }
 
 static int move_in(const struct claimed_nic *nic, const struct netns *source, const struct link *link,
@@ -94,7 +78,7 @@ int pod_link_bring(const struct claimed_nic *nic, struct link *ret, struct error
 		;
 	if (rc == 0 && nic->state.rdma_moved && nic->original->link.other_type)
 		rc = keep_as_found(nic, source, &link, err);
-	rc = rc ?: (nic->mode->link == LINK_CHILD ? make_child : move_in)(nic, source, &link, err);
+	rc = rc ?: (nic->mode->link == LINK_CHILD ? pod_child_make : move_in)(nic, source, &link, err);
 	if (rc < 0)
 		return rc;
 	rc = link_get_named(nic->pod->route, nic->tag, ret, err);

@@ -71,15 +71,17 @@ static int set_name(const struct pod_setup *setup, struct error *err)
 	return rc < 0 ? error_wrap(err, rc, "set the link's name to \"%s\"", name) : 0;
 }
 
-/* The MAC of a bond's port is the bond's to choose, unless that is the claim's bond and leaves it alone. */
-static int mend_mac(const struct pod_setup *setup, struct error *err)
+/* A link arrives with its vf.mac. The MAC of a bond's port is the bond's to choose, unless that is the
+ * claim's bond and leaves it alone. */
+static int set_mac(const struct pod_setup *setup, struct error *err)
 {
-	const char *mac = setup->config->settings->vf.mac;
+	const struct nic_settings *settings = setup->config->settings;
+	const char *mac = settings->interface.mac ?: setup->mending ? settings->vf.mac : NULL;
 	const struct link *link = setup->link;
-	bool is_its_own = setup->bond ? layers_bond_macs(setup->config->settings) == MACS_KEPT
-				      : setup->config->vrf_name != NULL;
+	bool is_its_own =
+		setup->bond ? layers_bond_macs(settings) == MACS_KEPT : setup->config->vrf_name != NULL;
 
-	if (!setup->mending || !mac || text_equal(link->mac, mac) || (link->master && !is_its_own))
+	if (!mac || text_equal(link->mac, mac) || (link->master && !is_its_own))
 		return 0;
 	return link_give_mac(route_of(setup), link->index, mac, NULL, err);
 }
@@ -227,7 +229,7 @@ int pod_setup_raise(const struct pod_setup *setup, struct error *err)
 {
 	int rc = set_name(setup, err);
 
-	rc = rc ?: mend_mac(setup, err);
+	rc = rc ?: set_mac(setup, err);
 	rc = rc ?: set_mtu(setup, err);
 	rc = rc ?: join_vrf(setup, err);
 	rc = rc ?: set_from_inside(setup, err);

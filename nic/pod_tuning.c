@@ -88,6 +88,13 @@ int pod_tuning_gro(const struct pod_setup *setup, struct error *err)
 	return rc ?: set_size(setup, link, "groMaxSize", "groIpv4MaxSize", size, err);
 }
 
+int pod_tuning_tx_queue_length(const struct pod_setup *setup, struct error *err)
+{
+	return link_change(
+		setup->nic->pod->route, setup->link->index,
+		json_pack("{s:i}", "txQueueLength", setup->config->settings->interface.tx_queue_length), err);
+}
+
 static int set_flag(const struct pod_setup *setup, const char *key, bool on, struct error *err)
 {
 	json_auto_t *link = NULL;

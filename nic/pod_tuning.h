@@ -8,6 +8,7 @@
 int pod_tuning_check(const struct claimed_nic *nic, const struct link *link, struct error *err);
 
 /* The steps that settings/setting_table.h names. */
+int pod_tuning_tx_queue_length(const struct pod_setup *setup, struct error *err);
 int pod_tuning_gso(const struct pod_setup *setup, struct error *err);
 int pod_tuning_gro(const struct pod_setup *setup, struct error *err);
 int pod_tuning_promiscuous(const struct pod_setup *setup, struct error *err);

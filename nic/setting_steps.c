@@ -1,6 +1,7 @@
 #include "nic/setting_steps.h"
 
 #include "base/json.h"
+#include "nic/pod_child.h"
 #include "nic/pod_lease.h"
 #include "nic/pod_tuning.h"
 

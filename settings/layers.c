@@ -53,14 +53,17 @@ bool layers_is_first_port(const struct nic_settings *settings)
 enum bond_macs layers_bond_macs(const struct nic_settings *settings)
 {
 	const char *mode = json_text_at(settings->interface.bond, "mode");
+	const char *fail_over = json_text_at(settings->interface.bond, "failOverMac") ?: "active";
 
 	if (!mode || text_equal(mode, "active-backup"))
-		return MACS_KEPT;
+		return text_equal(fail_over, "active") ? MACS_KEPT
+		       : text_equal(fail_over, "none") ? MACS_ALL_THE_FIRST
+						       : MACS_TRADED;
 	return text_equal(mode, "balance-tlb") || text_equal(mode, "balance-alb") ? MACS_TRADED
 										  : MACS_ALL_THE_FIRST;
 }
 
-/* Takes over json and interface, and adds the keys that go on that link. */
+/* Takes over json and interface, and adds the keys that go on that link, unless it has its own. */
 static struct nic_settings part_for(const struct nic_settings *settings, unsigned link, json_t *json,
 				    json_t *interface)
 {
@@ -69,7 +72,7 @@ static struct nic_settings part_for(const struct nic_settings *settings, unsigne
 	json_t *value;
 
 	json_object_foreach(json_at(settings->json, "interface"), key, value)
-		if (links_of(key) & link)
+		if ((links_of(key) & link) && !json_object_get(interface, key))
 			json_object_set(interface, key, value);
 	json_object_set_new(json, "interface", interface);
 	nic_settings_read(&part, json);

@@ -39,12 +39,21 @@
 /* A size with no room for TCP's headers can crash the kernel, and only recent ones refuse it. */
 #define GSO_SIZE_MIN 1024
 
+/* Some qdiscs take memory for the whole length at once. */
+#define QUEUE_LENGTH_MAX 100000
+
 /* Their steps run in this order. */
 #define INTERFACE_SETTINGS(ROW) \
 	ROW(name, "name", TEXT, &link_name_or_pattern, \
 	    ANYONE, READ_IN("nic/pod_setup.c"), UNDO_BY_MODE) \
+	ROW(child, "child", JSON, OBJECT(child_fields, check_child), \
+	    ADMIN_ONLY, ON_POD_LINK(pod_child_mend), UNDO_BY_MODE) \
+	ROW(mac, "mac", TEXT, &mac_address, \
+	    WITH_ALLOW("mac"), READ_IN("nic/pod_setup.c"), UNDO_BY_MODE) \
 	ROW(mtu, "mtu", NUMBER, INTEGER(MTU_MIN, MTU_MAX), \
 	    ANYONE, IN_IP_CONFIG(ip_config_set_mtu), UNDO_BY_MODE) \
+	ROW(tx_queue_length, "txQueueLength", NUMBER, INTEGER(0, QUEUE_LENGTH_MAX), \
+	    ANYONE, ON_POD_LINK(pod_tuning_tx_queue_length), UNDO_BY_MODE) \
 	ROW(gso_max_size, "gsoMaxSize", NUMBER, INTEGER(GSO_SIZE_MIN, OFFLOAD_SIZE_MAX), \
 	    ANYONE, ON_POD_LINK(pod_tuning_gso), UNDO_BY_MODE) \
 	ROW(gro_max_size, "groMaxSize", NUMBER, INTEGER(1, OFFLOAD_SIZE_MAX), \

@@ -69,6 +69,13 @@ static int form_bond(struct record *record, struct record_device *first, struct 
 	return rc;
 }
 
+/* A bond that follows its active port ignores a MAC of its own. */
+static json_t *defaults_for(const struct nic_settings *settings)
+{
+	return json_pack("{ss ss si ss*}", "name", "bond0", "mode", "active-backup", "miimon", 100,
+			 "failOverMac", settings->interface.mac ? "none" : NULL);
+}
+
 int bonds_assign(struct record *record, struct error *err)
 {
 	struct record_device *end = record->devices + record->device_count;
@@ -76,8 +83,7 @@ int bonds_assign(struct record *record, struct error *err)
 	for (struct record_device *device = record->devices; device < end; device++)
 		if (device->settings.interface.bond)
 			json_object_update_missing_new(json_at(interface_of(device), "bond"),
-						       json_pack("{ss ss si}", "name", "bond0", "mode",
-								 "active-backup", "miimon", 100));
+						       defaults_for(&device->settings));
 	for (struct record_device *device = record->devices; device < end; device++) {
 		const json_t *bond = device->settings.interface.bond;
 		int rc = bond && !json_at(bond, "port") ? form_bond(record, device, err) : 0;

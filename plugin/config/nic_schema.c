@@ -222,8 +222,43 @@ static const struct field bond_fields[] = {
 	{ "mode", .type = CHOICE("active-backup", "balance-rr", "balance-xor", "broadcast", "802.3ad",
 				 "balance-tlb", "balance-alb") },
 	{ "miimon", .type = INTEGER(0, 60000) },
+	{ "failOverMac", .type = CHOICE("none", "active", "follow") },
+	{ "xmitHashPolicy",
+	  .type = CHOICE("layer2", "layer2+3", "layer3+4", "encap2+3", "encap3+4", "vlan+srcmac") },
+	{ "allPortsActive", .type = &schema_boolean },
+	{ "tlbDynamicLb", .type = &schema_boolean },
 	{ 0 },
 };
+
+static const struct field child_fields[] = {
+	{ "type", .type = CHOICE("macvlan", "ipvlan", "ipoib", "vlan"), .required = true },
+	{ "mode", .type = CHOICE("bridge", "private", "vepa", "passthru", "l2", "l3", "l3s") },
+	{ "broadcastQueueLength", .type = INTEGER(1, QUEUE_LENGTH_MAX) },
+	{ "id", .type = INTEGER(0, VLAN_MAX) },
+	{ "umcast", .type = &schema_boolean },
+	{ 0 },
+};
+
+static int check_child(const struct config_node *at, json_t *child, struct error *err)
+{
+	const char *type = json_text_at(child, "type"), *mode = json_text_at(child, "mode");
+	const struct {
+		const char *key, *type;
+	} owners[] = {
+		{ "mode", mode && text_starts_with(mode, "l") ? "ipvlan" : "macvlan" },
+		{ "broadcastQueueLength", "macvlan" },
+		{ "id", "vlan" },
+		{ "umcast", "ipoib" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(owners); i++)
+		if (json_at(child, owners[i].key) && !text_equal(type, owners[i].type))
+			return member_fail(at, owners[i].key, err, "that is for the type %s, and not for %s",
+					   owners[i].type, type);
+	if (text_equal(type, "vlan") && !json_at(child, "id"))
+		return member_fail(at, "id", err, "a child of the type vlan needs one");
+	return 0;
+}
 
 static const struct type features = {
 	.read = schema_map,
@@ -313,6 +348,7 @@ static const struct type pool_names = { .read = read_pool_names, .item = &value_
 static const struct field vlan_fields[] = {
 	{ "id", .type = INTEGER(1, VLAN_MAX), .required = true },
 	{ "name", .type = &link_name },
+	{ "mtu", .type = INTEGER(MTU_MIN, MTU_MAX) },
 	{ "addresses", .type = &link_addresses },
 	{ "pool", .type = &pool_names },
 	{ "routes", .type = &link_routes },

@@ -126,6 +126,26 @@ json_int_t ip_route_metric(const json_t *route)
 	return json_int_at(route, "metric", 0) ?: ipv6 ? IPV6_ROUTE_METRIC : 0;
 }
 
+void ip_route_pack_options(json_t *route)
+{
+	static const char *const keys[] = { [RTAX_MTU] = "mtu", [RTAX_ADVMSS] = "advmss" };
+	AUTO_FREE char *text = NULL;
+
+	for (size_t type = 0; type < ARRAY_SIZE(keys); type++) {
+		if (!keys[type] || !json_at(route, keys[type]))
+			continue;
+
+		const struct {
+			struct nlattr header;
+			uint32_t value;
+		} option = { { sizeof(option), type }, json_int_at(route, keys[type], 0) };
+
+		text_append(&text, ":", "%s", hwaddr_text((const uint8_t *)&option, sizeof(option)).text);
+		json_object_del(route, keys[type]);
+	}
+	json_set_text(route, "options", text);
+}
+
 json_t *ip_route_lasting_copy(const json_t *route)
 {
 	json_t *copy = json_deep_copy(route), *hops = json_at(copy, "hops");

@@ -70,5 +70,8 @@ json_int_t ip_route_metric(const json_t *route);
 bool ip_route_is_default(const json_t *route);
 bool ip_route_is_advertised(const json_t *route); /* by a router */
 
+/* Turns a NicConfig's mtu and advmss into the route's "options", as the kernel lists them. */
+void ip_route_pack_options(json_t *route);
+
 /* A copy of a listed route that has no hops through other links, and that nothing need renew. */
 json_t *ip_route_lasting_copy(const json_t *route);

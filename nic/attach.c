@@ -93,7 +93,7 @@ static int resume(struct attach_pass *pass, struct attach_item *item, struct err
 
 	int rc = nic_load_state(nic, err);
 	if (rc == 0 && nic->state.begun) {
-		rc = nic_rdma_find(nic, &item->rdma, err);
+		rc = nic_rdma_find_given(nic, &item->rdma, err);
 		rc = rc ?: rdma_mover_open(&pass->mover, &item->rdma, err);
 		rc = rc ?: attach_resume_or_detach(pass, item, err);
 	}
@@ -128,7 +128,7 @@ static int check(struct attach_pass *pass, struct attach_item *item, struct erro
 	/* A link with no device behind it is not in the host's sysfs while a pod has it. */
 	if (rc == -ENOENT && (nic->mode->link == LINK_FROM_CNI || nic->device->admin))
 		rc = 0;
-	rc = rc ?: nic_rdma_find_in(nic, device, &item->rdma, err);
+	rc = rc ?: nic_rdma_find_given_in(nic, device, &item->rdma, err);
 	rc = rc ?: rdma_mover_open(&pass->mover, &item->rdma, err);
 	if (rc < 0)
 		return rc;
@@ -260,7 +260,7 @@ static int move(struct attach_pass *pass, struct attach_item *item, struct error
 		rc = (item->task == TASK_ATTACH ? bring : bring_again)(pass, item, err);
 	rdma_mover_unlock(&pass->mover);
 	if (rc == 0 && rdma_has_moved(item))
-		rc = nic_rdma_find(nic, &item->rdma, err);
+		rc = nic_rdma_find_given(nic, &item->rdma, err);
 	rc = rc ?: nic_rdma_require(nic, &item->rdma, err);
 	rc = rc ?: traffic_class_apply(nic, &item->rdma, err);
 	return rc < 0 || item->task != TASK_JOIN ? rc : join(pass, nic, err);

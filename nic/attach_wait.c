@@ -211,7 +211,7 @@ static int follow_rename(struct attach_item *item, struct error *err)
 		return 0;
 
 	int rc = sysfs_rdma_node_guid(first->sysfs_root, first->entry.name, &guid, err);
-	return rc < 0 || guid ? rc : nic_rdma_find(&item->nic, &item->rdma, err);
+	return rc < 0 || guid ? rc : nic_rdma_find_given(&item->nic, &item->rdma, err);
 }
 
 /* Returns 1 while the item is worth waiting for. */

@@ -76,7 +76,7 @@ static json_t *rdma_counters(const struct claimed_nic *nic)
 	struct error ignored;
 
 	if (nic->mode->owns && !nic->mode->binds_vfio)
-		nic_rdma_find(nic, &rdma, &ignored);
+		nic_rdma_find_given(nic, &rdma, &ignored);
 	for (size_t i = 0; i < rdma.count; i++)
 		if (rdma.devices[i].sysfs_root)
 			json_array_append_new(ports, port_counters(&rdma.devices[i]));

@@ -213,7 +213,7 @@ static int look_up(struct claimed_nic *nic, struct sysfs_device **ret_device, st
 	rc = rc ?: nic_read_device(nic, ret_device, err);
 	if (rc < 0 && (rc != -ENOENT || binding_gives_vfio(nic)))
 		return rc;
-	return nic_rdma_find_in(nic, *ret_device, rdma, err);
+	return nic_rdma_find_given_in(nic, *ret_device, rdma, err);
 }
 
 int nic_describe_surely(const struct record *record, const struct record_device *device,

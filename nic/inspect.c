@@ -149,6 +149,7 @@ static int inspect(const struct claimed_nic *nic, struct nic_original *original,
 {
 	AUTO(drop_sysfs_device) struct sysfs_device *device = NULL;
 	AUTO(nic_rdma_clear) struct nic_rdma rdma = NIC_RDMA_EMPTY;
+	const struct nic_rdma *given = nic->settings->rdma.no_verbs ? &NIC_RDMA_EMPTY : &rdma;
 	int rc = nic_read_device(nic, &device, err);
 
 	/* A link with no device behind it is not in the host's sysfs while a pod has it. */
@@ -164,7 +165,7 @@ static int inspect(const struct claimed_nic *nic, struct nic_original *original,
 	}
 	if (nic->mode->owns) {
 		rc = nic_check_unused(nic, device, err);
-		rc = rc ?: rdma_check_movable(nic, device, &rdma, err);
+		rc = rc ?: rdma_check_movable(nic, device, given, err);
 		rc = rc ?: check_mtu(nic, device, err);
 		rc = rc ?: binding_inspect(nic, device, original, err);
 		rc = rc ?: inspect_link(nic, device, original, err);
@@ -172,7 +173,7 @@ static int inspect(const struct claimed_nic *nic, struct nic_original *original,
 		rc = rc ?: vf_guid_inspect(nic, device, original, err);
 		rc = rc ?: traffic_class_inspect(nic, &rdma, original, err);
 	} else {
-		rc = inspect_shared(nic, &rdma, err);
+		rc = inspect_shared(nic, given, err);
 	}
 	rc = rc ?: upper_inspect(nic, err);
 	rc = rc ?: pod_lease_inspect(nic, err);

@@ -87,7 +87,8 @@ static void add_configured_route(struct ip_config *config, const json_t *entry)
 {
 	json_auto_t *route = json_deep_copy(entry);
 
-	if (!json_at(route, "gateway"))
+	ip_route_pack_options(route);
+	if (!json_at(route, "gateway") && !json_at(route, "scope"))
 		set_number(route, "scope", RT_SCOPE_LINK);
 	/* A default route that is asked for wins over the pod's own. IPv6 would balance between equals, so
 	 * there it has to be just cheaper than the usual 1024. */

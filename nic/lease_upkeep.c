@@ -108,7 +108,7 @@ static int find_gid(struct lease_upkeep *upkeep, struct claimed_nic *nic, const 
 		    struct error *err)
 {
 	AUTO(nic_rdma_clear) struct nic_rdma rdma = NIC_RDMA_EMPTY;
-	int index = -1, rc = nic_rdma_find(nic, &rdma, err);
+	int index = -1, rc = nic_rdma_find_given(nic, &rdma, err);
 
 	rc = rc ?: nic_find_gid(nic, &rdma, link, &index, err);
 	if (rc > 0 && clock_until(upkeep->gid_until) > 0) {

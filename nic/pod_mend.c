@@ -88,21 +88,26 @@ static bool are_ipv6_equals(const json_t *a, const json_t *b)
 		       (json_int_at(b, "metric", 0) ?: IPV6_USUAL_METRIC);
 }
 
-/* Whether it has a claimed route's place, and another gateway. */
+/* Whether it has a claimed route's place, and another gateway, or not the claimed MTU and MSS. */
 static bool is_usurper(const json_t *route, const json_t *claimed_routes)
 {
 	const json_t *claimed;
-	bool has_place = false;
+	bool has_place = false, is_changed = false;
 	size_t i;
 
 	json_array_foreach(claimed_routes, i, claimed) {
 		if (!are_ipv6_equals(route, claimed))
 			continue;
-		if (same_ip(route, claimed, "gateway"))
+
+		const json_t *options = json_at(claimed, "copied") ? NULL : json_at(claimed, "options");
+		bool same_gateway = same_ip(route, claimed, "gateway");
+
+		if (same_gateway && (!options || json_equal(options, json_at(route, "options"))))
 			return false;
 		has_place = true;
+		is_changed |= same_gateway;
 	}
-	return has_place && json_at(route, "gateway");
+	return is_changed || (has_place && json_at(route, "gateway"));
 }
 
 /* A mended IPv4 route goes ahead of its equals. IPv6 would share the traffic between them. */

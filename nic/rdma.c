@@ -236,6 +236,19 @@ int nic_rdma_find(const struct claimed_nic *nic, struct nic_rdma *rdma, struct e
 	return rc < 0 && rc != -ENOENT ? rc : nic_rdma_find_in(nic, device, rdma, err);
 }
 
+int nic_rdma_find_given_in(const struct claimed_nic *nic, const struct sysfs_device *device,
+			   struct nic_rdma *rdma, struct error *err)
+{
+	nic_rdma_clear(rdma);
+	return nic->settings->rdma.no_verbs ? 0 : nic_rdma_find_in(nic, device, rdma, err);
+}
+
+int nic_rdma_find_given(const struct claimed_nic *nic, struct nic_rdma *rdma, struct error *err)
+{
+	nic_rdma_clear(rdma);
+	return nic->settings->rdma.no_verbs ? 0 : nic_rdma_find(nic, rdma, err);
+}
+
 int nic_rdma_require(const struct claimed_nic *nic, const struct nic_rdma *rdma, struct error *err)
 {
 	const struct nic_original *original = nic->original;
@@ -245,7 +258,8 @@ int nic_rdma_require(const struct claimed_nic *nic, const struct nic_rdma *rdma,
 	for (size_t i = 0; i < rdma->count; i++)
 		present += rdma->devices[i].sysfs_root != NULL;
 	/* Admin access takes what is in sight, and vfio has no RDMA device to give. */
-	if (present >= wanted || nic->device->admin || binding_gives_vfio(nic))
+	if (present >= wanted || nic->device->admin || binding_gives_vfio(nic) ||
+	    nic->settings->rdma.no_verbs)
 		return 0;
 	return error_set(err, -EAGAIN,
 			 "its RDMA device, which was %s, is missing; the pod waits until the driver has "

@@ -40,6 +40,11 @@ int nic_rdma_find_in(const struct claimed_nic *nic, const struct sysfs_device *d
 		     struct error *err);
 /* The same with a reading of its own. */
 int nic_rdma_find(const struct claimed_nic *nic, struct nic_rdma *rdma, struct error *err);
+/* Those that the pod is given, which with rdma.verbs: false are none. The host must get all of them back in
+ * any case, since moving a link or binding a driver can destroy one. device is as above. */
+int nic_rdma_find_given_in(const struct claimed_nic *nic, const struct sysfs_device *device,
+			   struct nic_rdma *rdma, struct error *err);
+int nic_rdma_find_given(const struct claimed_nic *nic, struct nic_rdma *rdma, struct error *err);
 void nic_rdma_clear(struct nic_rdma *rdma);
 
 /* Fails, saying what it waits for, unless the claim has all the RDMA devices that it was scheduled for. */

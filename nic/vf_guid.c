@@ -68,7 +68,9 @@ int vf_guid_inspect(const struct claimed_nic *nic, const struct sysfs_device *de
 	if (!*guids.rdma)
 		return error_set(err, -EINPROGRESS, "its RDMA device is being renamed or made again");
 	if (!*guids.port.text)
-		return lacks_guid(&guids) && !nic->mode->binds_vfio ? inspect_roce(nic, original, err) : 0;
+		return lacks_guid(&guids) && !nic->mode->binds_vfio && !nic->settings->rdma.no_verbs
+			       ? inspect_roce(nic, original, err)
+			       : 0;
 	original->node_guid = *guids.node.text ? xstrdup(guids.node.text) : NULL;
 	original->port_guid = xstrdup(guids.port.text);
 	return lacks_guid(&guids) ? inspect_infiniband(nic, original, err) : 0;

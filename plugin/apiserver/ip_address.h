@@ -39,7 +39,7 @@ struct ip_reservation {
 static inline struct claim_ref ip_reservation_claim(const struct ip_reservation *reservation)
 {
 	return (struct claim_ref){ reservation->claim_namespace, reservation->claim_name,
-				   reservation->claim_uid };
+				   reservation->claim_uid, NULL };
 }
 
 /* A claim that reserves addresses, one call after another. Set the first two members, and clear it after. */

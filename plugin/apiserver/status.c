@@ -244,7 +244,7 @@ static bool is_allocated(const json_t *claim, const json_t *entries)
 
 static int write_status(struct status_writer *writer, const struct status_write *job, struct error *err)
 {
-	struct claim_ref claim = { job->namespace, job->name, job->uid };
+	struct claim_ref claim = { job->namespace, job->name, job->uid, NULL };
 	struct api_request request = { .once = true, .deadline = clock_now() + WRITE_TIMEOUT_MS };
 	json_t *devices = job->devices;
 	json_auto_t *current = NULL;
@@ -443,7 +443,7 @@ static void submit_event(struct status_writer *writer, json_t *event, char *path
 {
 	const struct claim_ref about = { json_text_at(event, "involvedObject.namespace"),
 					 json_text_at(event, "involvedObject.name") ?: "",
-					 json_text_at(event, "metadata.name") };
+					 json_text_at(event, "metadata.name"), NULL };
 
 	submit(writer, &about,
 	       (struct status_write){ .event = event, .note = path, .only_if_different = maybe_written });

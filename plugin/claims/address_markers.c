@@ -229,6 +229,6 @@ char *address_holder_read(const char *state_dir, const char *uid, struct claim_r
 	if (!slash)
 		return NULL;
 	*slash = '\0';
-	*ret = (struct claim_ref){ names, slash + 1, uid };
+	*ret = (struct claim_ref){ names, slash + 1, uid, NULL };
 	return claim_ref_check(ret, &ignored) == 0 ? TAKE(names) : NULL;
 }

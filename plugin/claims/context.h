@@ -30,5 +30,5 @@ struct unattached_claim {
 
 static inline struct claim_ref record_claim(const struct record *record)
 {
-	return (struct claim_ref){ record->namespace, record->name, record->uid };
+	return (struct claim_ref){ record->namespace, record->name, record->uid, NULL };
 }

@@ -237,8 +237,10 @@ static bool any_sets_attach(const json_t *configs)
 static bool would_get(const struct record_device *device, const struct allocation_result *result,
 		      const struct node_config *config, enum device_part part)
 {
-	if (device->settings.attach == ATTACH_VFIO || part == PART_RDMA)
-		return device->settings.attach != ATTACH_VFIO;
+	if (device->settings.attach == ATTACH_VFIO)
+		return false;
+	if (part == PART_RDMA)
+		return !device->settings.rdma.no_verbs;
 	if (device->settings.attach != ATTACH_NONE)
 		return true;
 

@@ -38,7 +38,7 @@ static int clear_if_released(const char *state_dir, const char *uid, struct stat
 		return rc == -ENOENT ? 0 : rc;
 
 	const struct claim_ref claim = { json_text_at(note, "namespace") ?: "",
-					 json_text_at(note, "name") ?: "", uid };
+					 json_text_at(note, "name") ?: "", uid, NULL };
 	if (claim_ref_check(&claim, err) < 0)
 		return file_remove(path, FILE_VOLATILE, err);
 	status_writer_clear(writer, &claim, path, 0);

@@ -9,6 +9,11 @@
 #include "base/text.h"
 #include "settings/layers.h"
 
+bool interface_name_is_pattern(const char *name)
+{
+	return name && text_ends_with(name, NAME_NUMBER);
+}
+
 /* Whether one of the first count devices has the name. */
 static bool is_taken(const struct record *record, size_t count, const char *name)
 {
@@ -54,7 +59,8 @@ static int name_devices(struct record *record, struct error *err)
 		struct record_device *device = &record->devices[i];
 		const char *asked = device->settings.interface.name;
 
-		if (device->settings.attach != ATTACH_POD || (asked && !is_taken(record, i, asked)))
+		if (asked ? interface_name_is_pattern(asked) || !is_taken(record, i, asked)
+			  : device->settings.attach != ATTACH_POD)
 			continue;
 
 		AUTO_FREE char *name = asked ? next_free(record, asked) : default_name(record, device);
@@ -93,6 +99,8 @@ int interface_names_assign(struct record *record, struct error *err)
 	for (size_t i = 0; rc == 0 && i < record->device_count; i++) {
 		const struct record_device *device = &record->devices[i];
 
+		if (interface_name_is_pattern(device->settings.interface.name))
+			continue;
 		name_vlans(&device->settings);
 		for (size_t j = 0; (link = layers_name(&device->settings, j)).name; j++) {
 			if (string_set_has(&taken, link.name))

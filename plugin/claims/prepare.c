@@ -18,6 +18,7 @@
 #include "plugin/claims/addresses.h"
 #include "plugin/claims/context.h"
 #include "plugin/claims/device_losses.h"
+#include "plugin/claims/numbered_names.h"
 #include "plugin/claims/release.h"
 #include "plugin/claims/report.h"
 #include "plugin/claims/resolve.h"
@@ -174,6 +175,7 @@ static int prepare_anew(struct prepare_call *call, struct error *err)
 	int rc = runtime_check(call->claims, call->deadline, err);
 
 	rc = rc ?: resolve_record(&input, &record, err);
+	rc = rc ?: numbered_names_assign(call->claims, &input, record, call->deadline, err);
 	if (rc < 0)
 		return rc;
 

@@ -79,12 +79,11 @@ static enum attach default_attach(const struct record_device *device)
 }
 
 /* On a function that is bound to vfio already, attach: cni gives the same nodes as attach: vfio. */
-static int check_cni_on_vfio(struct nic_config_sources sources, const struct device *device,
-			     const json_t *config, struct error *err)
+static int check_cni_on_vfio(struct nic_config_sources sources, const json_t *config, struct error *err)
 {
 	json_auto_t *without_claim = NULL;
 
-	if (!text_equal(json_text_at(config, "attach"), "cni") || !strstr(device->facts.driver, "vfio") ||
+	if (!text_equal(json_text_at(config, "attach"), "cni") || !sources.on_vfio ||
 	    (sources.group && json_true_at(sources.group->allow, "vfio")))
 		return 0;
 	sources.claim_config = NULL;
@@ -106,12 +105,13 @@ static int resolve_config(const struct resolve_input *input, const struct alloca
 		.claim_config = result->claim_config,
 		.ambiguous_config = spans_classes(input->allocation) ? result->unscoped_class_config : NULL,
 		.shared = device->share_claims > 0,
+		.on_vfio = strstr(device->facts.driver, "vfio"),
 		.admin = result->admin,
 	};
 	json_auto_t *config = NULL;
 	int rc = nic_config_resolve(&sources, &config, err);
 
-	rc = rc ?: check_cni_on_vfio(sources, device, config, err);
+	rc = rc ?: check_cni_on_vfio(sources, config, err);
 	if (rc == 0)
 		*ret = TAKE(config);
 	return rc;

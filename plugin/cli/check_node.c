@@ -99,7 +99,9 @@ void check_rdma_mode(struct findings *findings, const struct device_list *device
 		if (!*devices->devices[i]->facts.rdma_device)
 			continue;
 		any = true;
-		if (!shared && devices->devices[i]->share_claims)
+		/* A group that gives no verbs can share it in either mode. */
+		if (!shared && devices->devices[i]->share_claims &&
+		    (devices->devices[i]->withheld || devices->devices[i]->retired))
 			shared = devices->devices[i];
 	}
 	if (!any)

@@ -8,11 +8,12 @@
 #include "plugin/config/setting_access.h"
 #include "plugin/config/shared_nic.h"
 #include "plugin/config/tenant.h"
+#include "settings/settings.h"
 
 struct merged {
 	json_t *config;
-	/* Its pool is meant for attach: vfio too. One that came before that was meant for a link. */
-	bool pool_for_vfio;
+	/* Its pool or name is meant for attach: vfio too. One that came before that was meant for a link. */
+	bool pool_for_vfio, name_for_vfio;
 	bool claim_by_ordinal; /* The administrator's byOrdinal is only for the claims that have a pool. */
 };
 
@@ -27,8 +28,13 @@ static void merge(struct merged *merged, const json_t *layer)
 		for (size_t i = 0; i < ARRAY_SIZE(address_keys); i++)
 			json_object_del(interface, address_keys[i]);
 	json_object_update_recursive(merged->config, copy);
+
+	bool vfio = text_equal(json_text_at(merged->config, "attach"), "vfio");
+
 	if (json_at(layer, "interface.pool"))
-		merged->pool_for_vfio = text_equal(json_text_at(merged->config, "attach"), "vfio");
+		merged->pool_for_vfio = vfio;
+	if (json_at(layer, "interface.name"))
+		merged->name_for_vfio = vfio;
 }
 
 static int read_layer(const json_t *layers, size_t index, json_t **ret, struct error *err)
@@ -90,10 +96,27 @@ static int merge_claim(const struct nic_config_sources *sources, struct merged *
 		merge(merged, layer);
 	}
 	merged->pool_for_vfio |= json_at(asked, "interface.pool") != NULL;
+	merged->name_for_vfio |= json_at(asked, "interface.name") != NULL;
 	merged->claim_by_ordinal = json_true_at(asked, "interface.byOrdinal");
 	if (json_true_at(asked, "interface.verify") && !json_at(config, "attach"))
 		json_set_text(config, "attach", "pod"); /* A claim that asks for it must not go without. */
 	return nic_schema_check_attach(&at, asked, json_text_at(config, "attach"), err);
+}
+
+/* It comes after the claim's checks, so that one config suits both kinds of function. */
+static void keep_vfio(const struct nic_config_sources *sources, struct merged *merged)
+{
+	const json_t *defaults = sources->group ? sources->group->defaults : NULL;
+	bool for_vfio = sources->on_vfio || text_equal(json_text_at(defaults, "attach"), "vfio");
+	struct nic_settings settings;
+
+	nic_settings_read(&settings, merged->config);
+	if (settings.keep_vfio && for_vfio && !sources->shared && settings.attach != ATTACH_CNI &&
+	    settings.attach != ATTACH_VFIO) {
+		merged->pool_for_vfio = merged->name_for_vfio = settings.attach != ATTACH_NONE;
+		nic_settings_set_attach(&settings, ATTACH_VFIO);
+	}
+	nic_settings_clear(&settings);
 }
 
 /* A link keeps these two flags when it moves, so false asks for something. */
@@ -117,6 +140,7 @@ bool nic_config_wants_link(const json_t *config)
 /* Removes what only served to cancel an earlier layer. */
 static void prune(const struct merged *merged)
 {
+	static const char *const need_verbs[] = { "umad", "issm", "trafficClass" };
 	json_t *config = merged->config;
 	const char *attach = json_text_at(config, "attach"), *key;
 	json_t *interface = json_at(config, "interface"), *value;
@@ -129,6 +153,11 @@ static void prune(const struct merged *merged)
 	}
 	if (text_equal(attach, "vfio") && !merged->pool_for_vfio)
 		json_object_del(interface, "pool");
+	if (text_equal(attach, "vfio") && !merged->name_for_vfio &&
+	    !text_ends_with(json_text_at(interface, "name") ?: "", NAME_NUMBER))
+		json_object_del(interface, "name");
+	for (size_t i = 0; json_is_false(json_at(config, "rdma.verbs")) && i < ARRAY_SIZE(need_verbs); i++)
+		json_object_del(json_at(config, "rdma"), need_verbs[i]);
 	if (!interface_has_pool(interface) && !merged->claim_by_ordinal)
 		json_object_del(interface, "byOrdinal");
 	json_object_foreach_safe(config, next, key, value) {
@@ -172,6 +201,7 @@ int nic_config_resolve(const struct nic_config_sources *sources, json_t **ret, s
 	rc = merge_claim(sources, &merged, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "the claim's NicConfig");
+	keep_vfio(sources, &merged);
 	prune(&merged);
 	rc = check_whole(config, sources, ret, err);
 	if (rc < 0)

@@ -17,8 +17,9 @@ struct nic_config_sources {
 	const json_t *class_config, *claim_config; /* arrays of unchecked NicConfig objects */
 	/* In a claim that spans several classes, those of class_config that name no request; else NULL. */
 	const json_t *ambiguous_config;
-	bool shared; /* the device is a shared NIC */
-	bool admin;  /* the claim has admin access to it */
+	bool shared;  /* the device is a shared NIC */
+	bool on_vfio; /* the device is bound to vfio */
+	bool admin;   /* the claim has admin access to it */
 };
 
 /* Checks each source, merges group defaults, class and claim field by field, enforces what a tenant may

@@ -1,6 +1,7 @@
 #include "plugin/inventory/misfit.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/json.h"
 #include "base/text.h"
@@ -264,6 +265,8 @@ static char *doubt_exclusive(const struct host *host, const struct host_device *
 {
 	const struct sysfs_device *sysfs = nic->sysfs;
 
+	if (json_true_at(nic->group->defaults, "keepVfio") && sysfs->driver && strstr(sysfs->driver, "vfio"))
+		return NULL;
 	if (text_equal(attach, "vfio") && !sysfs->pci_address)
 		return xstrdup(DEFAULTS "attach: vfio, since it is not a PCI function");
 	if (text_equal(attach, "vfio") && sysfs->iommu_group < 0)

@@ -204,6 +204,12 @@ bool policy_carries_a_claim(const struct host *host, const struct host_device *n
 	return reason != NULL;
 }
 
+/* Then the RDMA namespace mode is of no concern to its pods. */
+static bool gives_no_verbs(const struct group *group)
+{
+	return group && json_is_false(json_at(group->defaults, "rdma.verbs"));
+}
+
 static const char *unfit_to_share(struct host *host, const struct sysfs_device *sysfs,
 				  const struct group *group)
 {
@@ -211,9 +217,11 @@ static const char *unfit_to_share(struct host *host, const struct sysfs_device *
 		return "cannot be shared while it is bound to vfio or uio";
 	if (!sysfs->netdev_count && !group->share_parent && !text_equal(group->share_mode, "none"))
 		return "has no netdev to share: give share a parent, or the mode none";
-	if (sysfs->rdma_count && host_rdma_is_exclusive(host) < 0)
+	if (!sysfs->rdma_count || gives_no_verbs(group))
+		return NULL;
+	if (host_rdma_is_exclusive(host) < 0)
 		return "cannot be shared until the RDMA namespace mode can be read";
-	if (sysfs->rdma_count && host_rdma_is_exclusive(host))
+	if (host_rdma_is_exclusive(host))
 		return "cannot be shared, because RDMA devices are in exclusive namespace mode";
 	return NULL;
 }
@@ -258,7 +266,7 @@ static char *stays_on_host(struct host *host, const struct sysfs_device *sysfs, 
 	const char *driver = sysfs_device_usable_rdma(sysfs) ? sysfs_device_rdma_fixed_by(sysfs) : NULL;
 
 	if (!driver || policy_attaches(group, "none") || policy_attaches(group, "vfio") ||
-	    policy_attaches(group, "cni") || host_rdma_is_exclusive(host) != 1)
+	    policy_attaches(group, "cni") || gives_no_verbs(group) || host_rdma_is_exclusive(host) != 1)
 		return NULL;
 	return xasprintf(
 		"has an RDMA device that the driver %s cannot move into a pod, as exclusive namespace "

@@ -11,6 +11,7 @@
 #include "base/workers.h"
 #include "plugin/kubelet/dra_reply.h"
 #include "plugin/kubelet/named_resources.h"
+#include "plugin/model/pod_request.h"
 #include "proto/dra.pb-c.h"
 
 #define CLAIMS_MAX 1024
@@ -26,7 +27,7 @@ struct dra {
 
 struct task {
 	struct batch *batch;
-	const Dra__Claim *claim;
+	const struct requested_claim *claim;
 	struct claim_result *result;
 };
 
@@ -35,9 +36,9 @@ struct batch {
 	struct rpc_call *call;
 	enum reply_version version;
 	msec_t deadline;
-	struct task *tasks;
+	struct pod_request request;
+	struct task *tasks; /* These two have an item for each of its claims. */
 	struct claim_result *results;
-	size_t count;
 	atomic_size_t references;
 };
 
@@ -71,11 +72,15 @@ static void batch_unref(struct batch *batch)
 
 	AUTO(drop_arena) struct arena *arena = arena_new();
 
-	rpc_reply(batch->call, dra_reply_make(arena, batch->version, batch->results, batch->count));
-	for (size_t i = 0; i < batch->count; i++) {
+	rpc_reply(batch->call, dra_reply_make(arena, batch->version, batch->results, batch->request.count));
+	for (size_t i = 0; i < batch->request.count; i++) {
+		allocation_free(batch->request.claims[i].sent);
 		prepared_clear(&batch->results[i].prepared);
 		free(batch->results[i].error);
 	}
+	json_decref(batch->request.link_names);
+	pthread_mutex_destroy(&batch->request.mutex);
+	free(batch->request.claims);
 	free(batch->results);
 	free(batch->tasks);
 	free(batch);
@@ -84,15 +89,16 @@ static void batch_unref(struct batch *batch)
 /* For a claim that never reaches a callback, which would have logged its failure. */
 static void refuse(struct task *task, const char *reason)
 {
-	log_warn("claim %s/%s: %s", task->claim->namespace_, task->claim->name, reason);
+	log_warn("claim %s/%s: %s", task->claim->ref.namespace, task->claim->ref.name, reason);
 	task->result->error = xstrdup(reason);
 }
 
-static void run_callback(struct task *task, const struct allocation *allocation)
+static void run_callback(struct task *task)
 {
 	const struct batch *batch = task->batch;
 	const struct kubelet_options *options = batch->options;
-	const struct claim_ref claim = { task->claim->namespace_, task->claim->name, task->claim->uid };
+	const struct claim_ref claim = task->claim->ref;
+	const struct allocation *allocation = task->claim->sent;
 	/* The kubelet would take an empty text for success. */
 	struct error err = { "failed for an unknown reason" };
 	int rc;
@@ -111,31 +117,32 @@ static void run_callback(struct task *task, const struct allocation *allocation)
 static void run_task(void *argument)
 {
 	struct task *task = argument;
-	const Dra__Claim *claim = task->claim;
-	bool has_allocation = task->batch->version == REPLY_V1ALPHA3 && claim->n_handles > 0;
-	AUTO(drop_allocation) struct allocation *allocation = NULL;
-	struct error err;
 
 	if (clock_until(task->batch->deadline) == 0)
 		refuse(task, "timed out while waiting behind other claims; the kubelet will try again");
-	else if (has_allocation &&
-		 named_resources_allocation(claim->handles, claim->n_handles, &allocation, &err) < 0)
-		refuse(task, err.text);
 	else
-		run_callback(task, allocation);
+		run_callback(task);
 	batch_unref(task->batch);
 }
 
 /* The reply is a map, so a claim that is named twice gets one task. */
 static void add_task(struct batch *batch, const Dra__Claim *claim)
 {
-	for (size_t i = 0; i < batch->count; i++) {
+	for (size_t i = 0; i < batch->request.count; i++) {
 		if (text_equal(batch->results[i].uid, claim->uid))
 			return;
 	}
-	batch->results[batch->count].uid = claim->uid;
-	batch->tasks[batch->count] = (struct task){ batch, claim, &batch->results[batch->count] };
-	batch->count++;
+
+	size_t at = batch->request.count++;
+	struct requested_claim *requested = &batch->request.claims[at];
+	struct error err;
+
+	requested->ref = (struct claim_ref){ claim->namespace_, claim->name, claim->uid, &batch->request };
+	batch->results[at].uid = claim->uid;
+	batch->tasks[at] = (struct task){ batch, requested, &batch->results[at] };
+	if (batch->version == REPLY_V1ALPHA3 && claim->n_handles > 0 &&
+	    named_resources_allocation(claim->handles, claim->n_handles, &requested->sent, &err) < 0)
+		refuse(&batch->tasks[at], err.text);
 }
 
 static void start_batch(struct dra *dra, struct rpc_call *call, const Dra__Request *request,
@@ -159,14 +166,19 @@ static void start_batch(struct dra *dra, struct rpc_call *call, const Dra__Reque
 		.version = version,
 		/* Work ends early, so that the user sees why it failed instead of "deadline exceeded". */
 		.deadline = clock_now() + MIN(rpc_time_left(call) * 8 / 9, WORK_LIMIT_MS),
+		.request = { .claims = xcalloc(request->n_claims, sizeof(*batch->request.claims)),
+			     .mutex = PTHREAD_MUTEX_INITIALIZER },
 		.tasks = xcalloc(request->n_claims, sizeof(*batch->tasks)),
 		.results = xcalloc(request->n_claims, sizeof(*batch->results)),
 	};
 	for (size_t i = 0; i < request->n_claims; i++)
 		add_task(batch, request->claims[i]);
 
-	batch->references = batch->count + 1;
-	for (size_t i = 0; i < batch->count; i++) {
+	batch->references = 1;
+	for (size_t i = 0; i < batch->request.count; i++) {
+		if (batch->results[i].error)
+			continue;
+		batch->references++;
 		if (workers_submit(workers, run_task, &batch->tasks[i], &err) < 0) {
 			refuse(&batch->tasks[i], err.text);
 			batch->references--;

@@ -11,6 +11,8 @@
 /* How the kubelet names a claim. The strings are borrowed. */
 struct claim_ref {
 	const char *namespace, *name, *uid;
+	struct pod_request
+		*request; /* in a call of the kubelet's, else NULL: see plugin/model/pod_request.h */
 };
 
 /* Refuses names that Kubernetes would not make. Those that pass are safe in paths and URLs. */

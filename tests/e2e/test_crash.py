@@ -31,6 +31,7 @@ TUNING = {
     "allMulticast": True,
     "ethtool": {"channels": {"rx": 2}},
 }
+NARROW_ROUTE = {"destination": "198.51.100.128/25", "mtu": 1400, "advmss": 1300, "scope": 0}
 
 
 class VethSweep(SandboxSweep):
@@ -52,6 +53,8 @@ class VethSweep(SandboxSweep):
         assert (tuned["gro_max_size"], tuned["promiscuity"]) == (185000, 1)
         assert self.pod.ip("route", "get", "198.51.100.9", "from", "10.244.1.5")[0]["dev"] == "eth0"
         assert self.traffic_class.read_text() == "106"
+        [route] = self.pod.ip("route", "list", NARROW_ROUTE["destination"])
+        assert route["metrics"] == [{"mtu": 1400, "advmss": 1300}]
         rich.wait_link_local(self.pod, "net1", "net2", "net3")
 
     def host_state(self):
@@ -79,9 +82,11 @@ def test_a_fault_at_any_step_leaves_the_claim_whole_or_undone(
     with rich.routed_rail(hardware):
         config = rich.node_config(hardware)
         job = {"rdma": {"trafficClass": 106, "memlock": "32Ki"}, "variables": {"NCCL_IB_SL": "0"}}
-        config["groups"][1]["defaults"] = job | {"interface": TUNING}
+        config["groups"][1]["defaults"] = job | {"interface": TUNING | {"routes": [NARROW_ROUTE]}}
+        config["groups"][2]["defaults"] = {"rdma": {"verbs": False}}
         daemon.configure(config)
-        claim, rival = rich.claim(claims, hardware), claims.allocated(hardware.vfs[1].name)
+        claim = rich.claim(claims, hardware, storage_link="net%d")
+        rival = claims.allocated(hardware.vfs[1].name)
         steps = VethSweep(sandbox(), hardware, kube, daemon, plugin, claim, rival).run(phase)
     for call in EXPECTED_CALLS[phase]:
         assert any(step.startswith(call) for step in steps), call

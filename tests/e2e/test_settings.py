@@ -101,6 +101,10 @@ ON_NETDEVSIM = ShownBy(
 )
 SAMPLES = {
     "attach": Sample("none", lambda pod, _: list(pod.links()), ["lo"]),
+    "keepVfio": ShownBy(
+        "tests/e2e/test_network_classes.py",
+        "test_one_class_gives_a_link_or_vfio_as_the_function_is_bound",
+    ),
     "vhostNet": Sample(True, has_node("/dev/vhost-net"), arrange=add_vhost_nodes),
     "numa": Sample(
         "warn",
@@ -190,6 +194,7 @@ SAMPLES = {
     "vf.maxTxRateMbps": ON_IGB,
     "vf.linkState": ON_NETDEVSIM,
     "vf.guid": ShownBy("tests/unit/test_netlink_replies.c", "a_setting_is_sent_alone"),
+    "rdma.verbs": Sample(False, has_node("/dev/infiniband/"), False),
     "rdma.umad": Sample(True, has_node("/dev/infiniband/umad")),
     "rdma.issm": Sample(True, has_node("/dev/infiniband/issm")),
     "rdma.memlock": ShownBy(

@@ -294,6 +294,18 @@ class Hardware(Tree):
             self.remove(nic.path / kind)
         nic.rdma = nic.uverbs = None
 
+    def give_to_vfio(self, nic: Nic) -> list[str]:
+        """Bind it as an administrator would. Return the group's node and the container's."""
+        self.bind(nic.path, "vfio-pci")
+        self.hide_netdev(nic)
+        self.remove_rdma(nic)
+        names = [(nic.path / "iommu_group").resolve().name, "vfio"]
+        (self.dev / "vfio").mkdir(exist_ok=True)
+        for name in names:
+            if not (self.dev / "vfio" / name).exists():
+                (self.dev / "vfio" / name).symlink_to("/dev/null")
+        return [f"/dev/vfio/{name}" for name in names]
+
     def close(self) -> None:
         self.switch.close()
         shutil.rmtree(self.folder)

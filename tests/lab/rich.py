@@ -67,10 +67,10 @@ def wait_link_local(netns: Netns, *names: str) -> None:
     wait_for(usable, f"the link-local addresses of {names}")
 
 
-def claim(claims: Claims, hardware: Hardware, name: str = "") -> Claim:
+def claim(claims: Claims, hardware: Hardware, name: str = "", storage_link: str = "net2") -> Claim:
     """The rail as the host has it, a VF with an address from a pool, and a child of a shared PF."""
     storage = {
-        "name": "net2",
+        "name": storage_link,
         "mtu": 4000,
         "pool": "storage",
         "sysctls": {"net.ipv4.conf.IFNAME.arp_ignore": 2},

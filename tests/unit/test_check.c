@@ -14,6 +14,7 @@ static void exclusive_mode_is_a_problem_only_for_shared_rdma(void **state)
 		  "group g cannot share nic; run `rdma system set netns shared`" },
 		{ true, true, false, VERDICT_OK, NULL, "is shared" },
 		{ true, false, true, VERDICT_OK, NULL, "is exclusive" },
+		{ true, true, true, VERDICT_OK, NULL, "is exclusive" }, /* for a group with no verbs */
 		{ false, true, true, VERDICT_OK, NULL, "no RDMA device" },
 		{ true, true, false, VERDICT_UNKNOWN, "no answer",
 		  "cannot tell the namespace mode: no answer" },
@@ -27,6 +28,7 @@ static void exclusive_mode_is_a_problem_only_for_shared_rdma(void **state)
 
 		device->group = xstrdup("g");
 		device->share_claims = cases[i].shared ? 8 : 0;
+		device->withheld = cases[i].verdict == VERDICT_PROBLEM ? xstrdup("cannot be shared") : NULL;
 		text_copy(device->facts.rdma_device, sizeof(device->facts.rdma_device),
 			  cases[i].rdma ? "mlx5_0" : "");
 		check_rdma_mode(&findings, &list, cases[i].exclusive, cases[i].unknown);

@@ -14,6 +14,7 @@ struct example {
 	const char *class, *claim; /* "{...}, {...}", without apiVersion and kind */
 	bool ambiguous;
 	const char *gives, *fails; /* the result, or a part of the error */
+	bool on_vfio;
 };
 
 #define SHARED "share: {claims: 4}, "
@@ -59,6 +60,7 @@ static void try(struct example example)
 						    .class_config = class,
 						    .claim_config = claim,
 						    .ambiguous_config = example.ambiguous ? class : NULL,
+						    .on_vfio = example.on_vfio,
 						    .shared = group && group->share_claims };
 	int rc = nic_config_resolve(&sources, &result, &err);
 
@@ -392,6 +394,66 @@ static void vfio_keeps_only_a_pool_that_was_named_for_it(void **state)
 	TRY_ALL(examples);
 }
 
+static void keep_vfio_follows_the_function(void **state)
+{
+	static const char network[] =
+		"{attach: pod, keepVfio: true, interface: {name: n1, mtu: 9000, pool: p}}";
+	static const char vfio[] = "{attach: vfio, keepVfio: true, interface: {name: n1, pool: p}}";
+	static const struct example examples[] = {
+		{ "defaults: {attach: cni}", network, .gives = network },
+		{ "defaults: {attach: cni}", network, .on_vfio = true, .gives = vfio },
+		{ "defaults: {attach: vfio}", network, INTERFACE("mtu: 1400"), .gives = vfio },
+		{ "defaults: {attach: vfio}", "{attach: pod}", .on_vfio = true, .gives = "{attach: pod}" },
+		{ "defaults: {interface: {pool: p}}", "{attach: none, keepVfio: true}", .on_vfio = true,
+		  .gives = "{attach: vfio, keepVfio: true}" },
+		{ .class = "{attach: cni, keepVfio: true}",
+		  .on_vfio = true,
+		  .gives = "{attach: cni, keepVfio: true}" },
+		{ "allow: {vfio: true}", .claim = "{keepVfio: true}", .fails = "keepVfio: only the class" },
+		{ "defaults: {interface: {name: n1}}", "{attach: vfio}", .gives = "{attach: vfio}" },
+		{ "defaults: {interface: {name: n%d}}", "{attach: vfio}",
+		  .gives = "{attach: vfio, interface: {name: n%d}}" },
+	};
+
+	(void)state;
+	TRY_ALL(examples);
+}
+
+static void allow_can_close_attach(void **state)
+{
+	static const char closed[] = "allow: {attach: false, vfio: true}";
+	static const struct example examples[] = {
+		{ closed, "{attach: cni}", "{attach: cni}", .gives = "{attach: cni}" },
+		{ closed, "{attach: cni}", "{attach: pod}", .fails = "a claim may not change that" },
+		{ closed, .claim = "{attach: vfio}", .fails = "allow.attach of group g is false" },
+		{ closed, "{attach: pod}", .ambiguous = true, .fails = "write one claim for each class" },
+		{ "allow: {attach: true}", "{attach: cni}", "{attach: pod}", .gives = "{attach: pod}" },
+		{ "allow: {attach: true}", .claim = "{attach: vfio}", .fails = "add allow.vfio" },
+	};
+
+	(void)state;
+	TRY_ALL(examples);
+}
+
+static void patterns_and_route_options_have_their_limits(void **state)
+{
+	static const struct example examples[] = {
+		{ .claim = INTERFACE("name: abcdefghijkl%d"), .gives = INTERFACE("name: abcdefghijkl%d") },
+		{ .claim = INTERFACE("name: abcdefghijklm%d"), .fails = "at most 12 and then %d" },
+		{ .claim = INTERFACE("name: '%d'"), .fails = "is not accepted" },
+		{ .claim = INTERFACE("name: a%db"), .fails = "is not accepted" },
+		{ .claim = INTERFACE("name: a%s%d"), .fails = "is not accepted" },
+		{ .claim = INTERFACE("bond: {name: a%d}"), .fails = "is not accepted" },
+		{ .claim = INTERFACE("routes: {destination: 10.0.0.0/8, mtu: 67}"), .fails = "68 to 65520" },
+		{ .claim = INTERFACE("routes: {destination: 10.0.0.0/8, scope: 255}"), .fails = "0 to 254" },
+		{ .claim = INTERFACE("routes: {destination: 10.0.0.0/8, gateway: 10.1.0.1, scope: 253}"),
+		  .fails = "cannot go with a gateway" },
+	};
+
+	(void)state;
+	TRY_ALL(examples);
+}
+
 static void allow_binds_pools_and_addresses_where_it_names_them(void **state)
 {
 	static const struct example examples[] = {
@@ -464,6 +526,9 @@ int main(void)
 		cmocka_unit_test(the_rule_at_its_edges),
 		cmocka_unit_test(a_link_that_contradicts_itself_is_refused),
 		cmocka_unit_test(a_later_source_of_addresses_replaces_an_earlier_one),
+		cmocka_unit_test(keep_vfio_follows_the_function),
+		cmocka_unit_test(allow_can_close_attach),
+		cmocka_unit_test(patterns_and_route_options_have_their_limits),
 		cmocka_unit_test(vfio_keeps_only_a_pool_that_was_named_for_it),
 		cmocka_unit_test(allow_binds_pools_and_addresses_where_it_names_them),
 		cmocka_unit_test(a_shared_nic_refuses_what_would_take_it_whoever_asks),

@@ -115,6 +115,25 @@ def test_an_rdma_device_that_comes_late_is_published(daemon, hardware, kube):
     assert attributes().items() >= expected.items()
 
 
+@pytest.mark.parametrize("mode", ["shared", "exclusive"])
+def test_without_verbs_the_pod_has_no_rdma_device_and_the_host_gets_it_back(
+    daemon, guest, hardware, prepared, sandbox, mode
+):
+    hardware.set_rdma_mode(mode)
+    moved, shared = (hardware.add_soft_roce(vf.link) for vf in (LEFT, RIGHT))
+    group = {"name": "shared", "select": {"rdmaDevices": [shared]}, "share": {"claims": 2}}
+    no_verbs = {"rdma": {"verbs": False}}
+    rest = {"name": "rest", "select": {"types": ["vf"]}}
+    daemon.start(groups=[group | {"defaults": no_verbs}, rest])
+    for device in (LEFT.device, f"{RIGHT.device}-share-0"):
+        with hardware.unchanged(), prepared(device, class_config=ADDRESSED | no_verbs) as ids:
+            seen = sandbox().start(ids, "ls /dev; echo; ls /sys/class/infiniband; ip address")
+            assert "192.0.2.1/24" in seen and "infiniband" not in seen
+            assert mode == "shared" or (moved not in seen and shared not in seen)
+            assert shared in guest.sh("ls /sys/class/infiniband").split()
+        assert {moved, shared} <= set(guest.sh("ls /sys/class/infiniband").split())
+
+
 def test_rdma_is_not_shared_in_exclusive_mode(daemon, hardware, plugin, claims):
     hardware.set_rdma_mode("exclusive")
     select = {"rdmaDevices": [hardware.add_soft_roce(LEFT.link)]}

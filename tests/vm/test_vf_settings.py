@@ -124,6 +124,33 @@ def test_a_vfio_vf_keeps_its_settings_and_comes_back_as_it_was(daemon, guest, ha
             assert hardware.vf_settings(VF.pf, VF.index).items() >= settings.items()
 
 
+def test_a_vf_that_was_bound_to_vfio_gets_a_networks_settings_and_stays_bound(
+    daemon, guest, hardware, prepared, sandbox
+):
+    def bind(old, new, override):
+        guest.sh(f"""
+            cd /sys/bus/pci
+            echo {override} >devices/{VF.address}/driver_override
+            echo {VF.address} >drivers/{old}/unbind
+            echo {VF.address} >drivers/{new}/bind""")
+
+    bind("igbvf", "vfio-pci", "vfio-pci")
+    try:
+        group = {"name": "b", "select": {"types": ["vf"]}, "allow": {"attach": False}}
+        daemon.start(groups=[group | {"defaults": {"attach": "cni", "env": ["pcidevice"]}}])
+        found = hardware.vf_settings(VF.pf, VF.index)
+        settings = {"vlan": 100, "mac": MAC}
+        kept = {"attach": "pod", "keepVfio": True, "interface": {"name": "net%d", "mtu": 1400}}
+        for network in ({"attach": "vfio"}, kept):
+            with prepared(VF.device, class_config=network | {"vf": settings}) as ids:
+                assert "vfio" in sandbox().start(ids, "ls /dev/vfio").split()
+                assert hardware.vf_settings(VF.pf, VF.index).items() >= settings.items()
+            assert hardware.driver(VF) == "vfio-pci"
+            assert hardware.vf_settings(VF.pf, VF.index) == found
+    finally:
+        bind("vfio-pci", "igbvf", "")
+
+
 @pytest.mark.parametrize("has_link", [True, False])
 def test_a_vfio_vf_has_its_mac_again_after_a_spell_on_the_hosts_driver(
     daemon, guest, plugin, claims, hardware, has_link

@@ -116,7 +116,7 @@ void import_reserve(struct import_resource *resource)
 
 char *import_operator_resource(const struct import *import, const char *name)
 {
-	return xasprintf("%s/%s", import->options->resource_prefix ?: "openshift.io", name);
+	return xasprintf("%s/%s", import->operator_prefix, name);
 }
 
 json_t *import_plugin_defaults(bool rdma, bool vhost_net)

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "plugin/config/node_config.h"
 #include "plugin/import/classes.h"
+#include "plugin/import/groups.h"
 #include "plugin/import/network.h"
 #include "plugin/import/notes.h"
 
@@ -76,8 +77,7 @@ static void account_for(struct source *source)
 
 static void run_phases(struct import *import)
 {
-	import_node_policies(import);
-	import_plugin_configs(import);
+	import_devices(import);
 	import_networks(import);
 	for (size_t i = 0; i < import->source_count; i++)
 		account_for(import->sources[i]);
@@ -106,6 +106,7 @@ static void import_clear(struct import *import)
 	string_set_clear(&import->group_names);
 	import_clear_networks(import);
 	import_clear_classes(import);
+	import_clear_resources(import);
 	json_decref(import->groups);
 	json_decref(import->attributes);
 	json_decref(import->pools);

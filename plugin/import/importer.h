@@ -24,8 +24,7 @@ struct import {
 int import_read_inputs(struct import *import, char *const *paths, struct error *err);
 
 /* The phases, in their order. */
-void import_node_policies(struct import *import);
-void import_plugin_configs(struct import *import);
+void import_devices(struct import *import);
 void import_networks(struct import *import);
 
 /* Whether the daemon would load a node config that has only this entry in its list of that name. */

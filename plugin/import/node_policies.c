@@ -1,149 +1,328 @@
 /* The SR-IOV network operator's SriovNetworkNodePolicy. */
+#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/text.h"
-#include "plugin/import/groups.h"
+#include "plugin/config/values.h"
+#include "plugin/import/devices.h"
+#include "plugin/import/nic_models.h"
+#include "plugin/import/pf_merge.h"
 #include "plugin/import/selectors.h"
 
 #define PRIORITY_LAST 99
+#define POLICIES_MAX 1024 /* as many as there can be groups; each is compared with all others */
 
-/* A policy names the PF's device ID, and a selector sees the VF's. */
-static const char *vf_device_id(const char *pf)
+static const char *first_of(const json_t *selector, const char *key)
 {
-	static const char *const ids[][2] = {
-		{ "154c", "0d58 1572 1581 1583 1584 1589 158a 158b 15ff" },
-		{ "37cd", "37d0 37d2" },
-		{ "1889", "1591 1592 1593 159b" },
-		{ "10ed", "10fb" },
-		{ "1520", "1521" },
-		{ "10ca", "10c9" },
-		{ "1014", "1013" },
-		{ "1016", "1015" },
-		{ "1018", "1017" },
-		{ "101a", "1019" },
-		{ "101c", "101b" },
-		{ "101e", "101d 101f 1021 1023 a2d6 a2dc" },
-	};
+	return json_string_value(json_array_get(json_at(selector, key), 0));
+}
 
-	for (size_t i = 0; i < ARRAY_SIZE(ids); i++) {
-		if (strlen(pf) == 4 && !strchr(pf, ' ') && strstr(ids[i][1], pf))
-			return ids[i][0];
+static bool names_pfs(const json_t *selector)
+{
+	return json_at(selector, "pfNames") || json_at(selector, "rootDevices");
+}
+
+static bool is_vfio(const struct node_policy *policy)
+{
+	return text_equal(json_text_at(policy->spec, "deviceType"), "vfio-pci");
+}
+
+/* Returns why it selects nothing, which the caller frees, or NULL. */
+static char *read_nic_selector(struct node_policy *policy)
+{
+	static const char *const keys[] = { "", "vendor", "deviceID", "pfNames", "rootDevices", "netFilter" };
+	static const char *const ours[] = { "", "vendors", "devices", "pfNames", "rootDevices" };
+	const json_t *nic = take_object(policy->source, policy->spec, "nicSelector");
+	const struct selector_copy copy = { policy->source, policy->resource, nic, policy->pfs, true };
+	const char *key;
+	json_t *value;
+
+	json_object_foreach((json_t *)nic, key, value) {
+		int position = text_position(key, keys, ARRAY_SIZE(keys));
+
+		/* The API server refuses the key or drops it. What it was to say is unknown. */
+		if (!position)
+			return xasprintf("the operator knows no nicSelector.%.80s", key);
+		if (text_equal(json_string_value(value), "") || text_equal(key, "netFilter"))
+			take_whole(policy->source, nic, key);
+		else if (!selector_copy_key(&copy, key, ours[position]))
+			return xasprintf("nicSelector.%s matches no NIC", key);
+	}
+	value = json_at(nic, "netFilter");
+	if (value && !json_is_string(value))
+		return xstrdup("nicSelector.netFilter is not text");
+	return json_object_size(policy->pfs) || json_string_length(value)
+		       ? NULL
+		       : xstrdup("its nicSelector is empty");
+}
+
+static char *read_nodes(struct node_policy *policy, const json_t *served)
+{
+	json_t *own = take_whole(policy->source, policy->spec, "nodeSelector"), *value;
+	const char *key;
+
+	if (own && !json_is_object(own))
+		return xstrdup("its nodeSelector is not a mapping of labels");
+	json_object_update(policy->nodes, own);
+	json_object_foreach((json_t *)served, key, value) {
+		if (json_object_get(own, key) && !json_equal(json_object_get(own, key), value))
+			return xstrdup(
+				"its nodeSelector contradicts the operator's configDaemonNodeSelector");
+		json_object_set(policy->nodes, key, value);
 	}
 	return NULL;
 }
 
-static bool select_id(struct source *source, const char *about, const json_t *nic, const char *key,
-		      json_t *to, const char *to_key)
+/* Returns why the policy offers nothing, which the caller frees, or NULL. */
+static char *read_policy(struct node_policy *policy, const json_t *served)
 {
-	return text_equal(json_string_value(take_whole(source, nic, key)), "") ||
-	       import_selector_key(source, about, nic, key, to, to_key);
+	struct source *source = policy->source;
+	const json_t *spec = policy->spec;
+	const char *type = take_text(source, spec, "deviceType") ?: "netdevice";
+	json_int_t priority = take_int(source, spec, "priority", 0),
+		   count = take_int(source, spec, "numVfs", -1);
+	json_int_t mtu = take_int(source, spec, "mtu", 0);
+	char *obstacle = read_nic_selector(policy) ?: read_nodes(policy, served);
+
+	if (obstacle)
+		return obstacle;
+	if (text_equal(source->name, "default"))
+		return xstrdup("the operator ignores the policy of that name");
+	if (!text_equal(type, "netdevice") && !is_vfio(policy))
+		return xstrdup("its deviceType is neither netdevice nor vfio-pci");
+	if (count < 0 || count > UINT16_MAX)
+		return xstrdup("its numVfs is not a number of VFs");
+	/* With none, the operator offers the PFs themselves by their deviceID. */
+	if (count == 0 && (!json_at(policy->pfs, "devices") || names_pfs(policy->pfs)))
+		return xstrdup("it makes no VFs");
+	if (mtu && (mtu < MTU_MIN || mtu > MTU_MAX))
+		source_left(source, "mtu: %lld is not one that a link can have", mtu);
+	else
+		policy->mtu = (int)mtu;
+	policy->priority = priority >= 0 && priority <= PRIORITY_LAST ? (int)priority : PRIORITY_LAST;
+	policy->vf_count = (int)count;
+	return NULL;
 }
 
-/* Fills in to. Returns 1 if that selects the policy's VFs, 0 if it selects more, and -1 if there are none. */
-static int select_vfs(struct source *source, const char *about, const json_t *spec, json_t *to)
+/* The lowest number wins there, and the plugin then lists pools by their policies' names. Here the first
+ * group wins. */
+static int compare_policies(const void *one, const void *other)
 {
-	const json_t *nic = take_object(source, spec, "nicSelector");
-	const char *link_type = take_text(source, spec, "linkType");
-	json_auto_t *pf = json_object();
-	bool exact = !take_text(source, spec, "vdpaType") && !take_text(source, nic, "netFilter");
+	const struct node_policy *a = one, *b = other;
 
-	if (!select_id(source, about, nic, "vendor", to, "vendors") ||
-	    !import_selector_key(source, about, nic, "pfNames", to, "pfNames") ||
-	    !import_selector_key(source, about, nic, "rootDevices", to, "rootDevices") ||
-	    !select_id(source, about, nic, "deviceID", pf, "devices") || json_object_size(nic) == 0)
-		return -1;
+	return a->priority - b->priority ?: strcmp(a->source->name, b->source->name) ?: a->source->line - b->source->line;
+}
 
-	const char *pf_id = json_string_value(json_array_get(json_at(pf, "devices"), 0));
-	if (pf_id && vf_device_id(pf_id)) {
-		json_object_set_new(to, "devices", json_pack("[s]", vf_device_id(pf_id)));
-	} else if (pf_id) {
-		source_left(source, "%s: the device ID of the VFs of a %s is unknown; add it as devices",
-			    about, pf_id);
-		exact &= json_at(to, "pfNames") || json_at(to, "rootDevices");
+static void policy_clear(struct node_policy *policy)
+{
+	free(policy->resource);
+	json_decref(policy->pfs);
+	json_decref(policy->nodes);
+}
+
+/* Our selector for the VFs of these PFs, which the caller owns. */
+static json_t *select_vfs(const struct node_policy *policy, const json_t *pfs, const json_t *models)
+{
+	struct source *source = policy->source;
+	const char *pf_id = first_of(pfs, "devices"),
+		   *link_type = take_text(source, policy->spec, "linkType");
+	json_t *vf_id = pf_id ? json_object_get(models, pf_id) : NULL;
+	json_t *selector = json_pack("{s[s]}", "types", policy->vf_count ? "vf" : "pf");
+
+	json_object_update(selector, (json_t *)pfs);
+	if (vf_id && policy->vf_count)
+		json_object_set_new(selector, "devices", json_pack("[O]", vf_id));
+	else if (policy->vf_count)
+		json_object_del(selector, "devices");
+	/* A guest's virtio or ENA function has no PF. It is its own root device. */
+	if (text_equal(pf_id, json_string_value(vf_id)) && pf_id && !json_at(pfs, "pfNames")) {
+		json_object_set_new(selector, "types", json_pack("[ss]", "vf", "pf"));
+		json_object_set(selector, "pciAddresses", json_at(pfs, "rootDevices"));
+		json_object_del(selector, "rootDevices");
 	}
-	if (link_type)
-		json_object_set_new(to, "linkTypes",
+	if (link_type && !is_vfio(policy))
+		json_object_set_new(selector, "linkTypes",
 				    json_pack("[s]", strcasecmp(link_type, "ib") ? "ether" : "infiniband"));
-	if (json_is_true(take_whole(source, spec, "isRdma")))
-		json_object_set_new(to, "isRdma", json_true());
-	return exact;
+	if (take_bool(source, policy->spec, "isRdma", false))
+		json_object_set_new(selector, "isRdma", json_true());
+	if (is_vfio(policy) && !source->import->options->take_over_vfs)
+		json_object_set_new(selector, "drivers", json_pack("[s]", "vfio-pci"));
+	return selector;
 }
 
-/* Whether the daemon can tell the selector's PFs before they have VFs. A VF's device ID fits several cards.
- */
-static bool names_pfs(const json_t *selector)
+static json_t *group_fields(json_t *selector, json_t *nodes)
 {
-	return json_at(selector, "pfNames") || json_at(selector, "rootDevices") ||
-	       (json_at(selector, "vendors") && !json_at(selector, "devices"));
+	return json_pack("{s[O] sO*}", "select", selector, "nodeSelector",
+			 json_object_size(nodes) ? nodes : NULL);
 }
 
-static void take_over(struct source *source, json_t *group, const json_t *spec, bool vfio)
+/* Returns true if the policy's VFs cannot be told from others, or cannot be given out. They are kept back. */
+static bool park_if_unclear(const struct node_policy *policy, const json_t *models)
 {
-	json_t *pf = json_ensure_object(group, "pf");
+	const char *pf_id = first_of(policy->pfs, "devices"), *why, *remedy;
 
-	json_object_set(pf, "numVfs", take_whole(source, spec, "numVfs"));
-	if (json_integer_value(take_whole(source, spec, "mtu")) > 0)
-		json_object_set(pf, "mtu", take_whole(source, spec, "mtu"));
-	if (vfio)
-		json_set_text(json_at(group, "defaults"), "attach", "vfio");
+	if (take_text(policy->source, policy->spec, "vdpaType")) {
+		why = "vdpaType is not carried over, since nicdra gives out no vDPA devices";
+		remedy = "keep the operator for this policy";
+	} else if (json_string_length(json_at(policy->spec, "nicSelector.netFilter"))) {
+		why = "netFilter is not carried over, since nicdra does not read a cloud's metadata";
+		remedy = "import the operator's ConfigMap device-plugin-config too, which has each node's "
+			 "devices";
+	} else if (pf_id && policy->vf_count && !json_object_get(models, pf_id) && !names_pfs(policy->pfs)) {
+		why = "its deviceID is not of a model that the operator supports, so its VFs' ID is unknown";
+		remedy = "import the operator's ConfigMap supported-nic-ids too, or give the policy pfNames";
+	} else {
+		return false;
+	}
+
+	json_auto_t *selector = select_vfs(policy, policy->pfs, models);
+	import_park(policy->source, policy->resource, group_fields(selector, policy->nodes), why, remedy);
+	take_rest(policy->source, policy->spec);
+	return true;
 }
 
-static void add_policy(struct source *source, const json_t *spec)
+static void note_operator_work(const struct node_policy *policy)
 {
-	AUTO_FREE char *resource = import_resource_name(source, spec, "openshift.io");
-	bool vfio = text_equal(take_text(source, spec, "deviceType"), "vfio-pci");
-	bool ours = source->import->options->take_over_vfs &&
-		    !json_is_true(take_whole(source, spec, "externallyManaged"));
-	json_auto_t *to = json_pack("{s[s]}", "types", "vf");
-	int exact = json_integer_value(take_whole(source, spec, "numVfs")) > 0
-			    ? select_vfs(source, resource, spec, to)
-			    : -1;
+	struct source *source = policy->source;
 
-	if (exact < 0) {
-		source_left(source, "%s: not imported, since it makes no VFs", resource);
+	if (text_equal(take_text(source, policy->spec, "eSwitchMode"), "switchdev"))
+		devices_leave_to_operator(source, "eSwitchMode", "put a PF in switchdev mode");
+	if (json_at(take_whole(source, policy->spec, "bridge"), "ovs"))
+		devices_leave_to_operator(source, "bridge", "make Open vSwitch bridges");
+}
+
+/* A class has one MTU for all of a resource's VFs. Without it, each keeps the one that the operator set. */
+static void note_mtu(const struct node_policy *policy, struct import_resource *resource, int mtu)
+{
+	if (json_array_size(resource->groups) == 1)
+		resource->mtu = mtu;
+	if (resource->mtu == mtu)
+		return;
+	resource->mtu = 0;
+	if (policy->source->import->options->take_over_vfs)
+		source_left(policy->source,
+			    "the VFs of %s differ in their mtu, so its networks get none; give "
+			    "each mtu a resourceName of its own",
+			    policy->resource);
+}
+
+static void add_part(const struct node_policy *policy, const json_t *part, const json_t *models, bool sets_pf)
+{
+	struct source *source = policy->source;
+	json_auto_t *selector = select_vfs(policy, json_at(part, "pfs"), models);
+	json_t *fields = group_fields(selector, json_at(part, "nodes"));
+	json_t *defaults = import_plugin_defaults(json_at(selector, "isRdma"),
+						  take_bool(source, policy->spec, "needVhostNet", false));
+	/* A stronger policy may have left the PF with less. */
+	int mtu = is_vfio(policy) || json_int_at(part, "pf.mtu", 0) < policy->mtu ? 0 : policy->mtu;
+
+	if (is_vfio(policy) && source->import->options->take_over_vfs)
+		json_set_text(defaults, "attach", "vfio");
+	if (sets_pf)
+		json_object_set(fields, "pf", json_at(part, "pf"));
+	json_object_set_new(fields, "defaults", defaults);
+	/* A VF's device ID fits several cards, so the daemon does not go by it to make VFs. */
+	if (sets_pf && !names_pfs(selector) && json_at(selector, "devices"))
+		source_left(source,
+			    "its group creates no VFs until you give it pfNames or rootDevices in its "
+			    "selector, to name the PFs");
+
+	struct import_resource *resource = import_add_to_resource(
+		source, policy->resource, fields, is_vfio(policy) ? RESOURCE_VFIO : RESOURCE_KERNEL);
+	if (!resource)
+		return;
+	resource->aligned |= !take_bool(source, policy->spec, "excludeTopology", false);
+	note_mtu(policy, resource, mtu);
+}
+
+static void add_policy(const struct node_policy *policies, size_t count, size_t index, const json_t *models)
+{
+	const struct node_policy *policy = &policies[index];
+	struct source *source = policy->source;
+	const char *pf_id = first_of(policy->pfs, "devices");
+	bool in_guest = pf_id && text_equal(pf_id, json_string_value(json_object_get(models, pf_id)));
+	bool sets_pf = !take_bool(source, policy->spec, "externallyManaged", false) &&
+		       source->import->options->take_over_vfs && policy->vf_count > 0 && !in_guest;
+
+	if (park_if_unclear(policy, models)) {
+		if (sets_pf)
+			source_left(source, "its group creates no VFs");
 		return;
 	}
-	if (vfio && !ours)
-		json_object_set_new(to, "drivers", json_pack("[s]", "vfio-pci"));
-	if (ours && text_equal(take_text(source, spec, "eSwitchMode"), "switchdev"))
-		source_left(source, "%s: nicdra does not put a PF in switchdev mode", resource);
+	note_operator_work(policy);
 
-	json_auto_t *select = json_pack("[O]", to);
-	json_t *group =
-		exact ? json_pack("{sO so}", "select", select, "defaults",
-				  import_plugin_defaults(json_true_at(to, "isRdma"),
-							 take_bool(source, spec, "needVhostNet", false)))
-		      : json_pack("{sO}", "select", select);
-	if (json_object_size(take_whole(source, spec, "nodeSelector")) > 0)
-		json_object_set(group, "nodeSelector", take_whole(source, spec, "nodeSelector"));
-	if (ours && exact)
-		take_over(source, group, spec, vfio);
-	struct import_resource *added = exact ? import_add_to_resource(source, resource, group,
-								       vfio ? RESOURCE_VFIO : RESOURCE_KERNEL)
-					      : NULL;
-	if (added && !vfio)
-		added->mtu = (int)take_int(source, spec, "mtu", 0);
-	if (!exact)
-		import_park(source, resource, group, "its VFs cannot be told", "narrow its selector by hand");
-	if (ours && !(exact && names_pfs(to)))
-		source_left(source, "%s: its group creates no VFs until you give it %s", resource,
+	json_auto_t *parts = pf_merge(policies, count, index);
+	for (size_t i = 0; sets_pf && i < json_array_size(parts); i++)
+		add_part(policy, json_array_get(parts, i), models, true);
+	if (sets_pf)
+		return;
 
-			    exact ? "pfNames or rootDevices in its selector, to name the PFs"
-				  : "pf.numVfs, and a selector with pfNames or rootDevices");
+	/* Others set the PFs up, so one group will do. */
+	json_int_t mtu = policy->mtu;
+	for (size_t i = 0; i < json_array_size(parts); i++)
+		mtu = MIN(mtu, json_int_at(json_array_get(parts, i), "pf.mtu", 0));
+
+	json_auto_t *whole =
+		json_pack("{sO sO s{sI}}", "pfs", policy->pfs, "nodes", policy->nodes, "pf", "mtu", mtu);
+	add_part(policy, whole, models, false);
 }
 
-/* The lowest number wins there, and the first group here. */
-void import_node_policies(struct import *import)
+/* Returns false if there is nothing more to do for the source. */
+static bool start_policy(struct device_import *devices, struct source *source, const json_t *served,
+			 struct node_policy *policy)
 {
-	for (json_int_t priority = 0; priority <= PRIORITY_LAST; priority++) {
-		SOURCE_FOREACH(source, import, "sriovnetwork.openshift.io", "SriovNetworkNodePolicy") {
-			const json_t *spec = take_object(source, source->value, "spec");
-			json_int_t own = take_int(source, spec, "priority", 0);
+	const json_t *spec = take_object(source, source->value, "spec");
+	const char *name = take_text(source, spec, "resourceName");
 
-			/* The operator's "default" policy has no resource, and selects nothing. */
-			if ((own >= 0 && own <= PRIORITY_LAST ? own : PRIORITY_LAST) == priority &&
-			    take_text(source, spec, "resourceName"))
-				add_policy(source, spec);
-		}
+	/* Earlier releases of the operator made an empty policy called default. Only the operator can resolve
+	 * a netFilter, and its ConfigMap has the result. */
+	if (name ? json_string_length(json_at(spec, "nicSelector.netFilter")) &&
+			    string_set_has(&devices->listed, name)
+		 : text_equal(source->name, "default")) {
+		take_rest(source, spec);
+		return false;
 	}
+	if (!name) {
+		source_refuse(source, "it has no resourceName");
+		return false;
+	}
+	string_set_add(&devices->settled, name);
+	*policy = (struct node_policy){ source, spec, import_operator_resource(devices->import, name),
+					.pfs = json_object(), .nodes = json_object() };
+
+	AUTO_FREE char *obstacle = read_policy(policy, served);
+	if (!obstacle)
+		return true;
+	source_left(source, "it %s for %s, since %s",
+		    devices->import->options->take_over_vfs ? "creates no VFs" : "selects no devices",
+		    policy->resource, obstacle);
+	take_rest(source, spec);
+	policy_clear(policy);
+	return false;
+}
+
+void devices_read_node_policies(struct device_import *devices)
+{
+	json_auto_t *models = nic_models_read(devices->import);
+	const json_t *served = devices_operator_nodes(devices->import);
+	AUTO_FREE struct node_policy *policies = NULL;
+	size_t count = 0;
+
+	SOURCE_FOREACH(source, devices->import, SRIOV_OPERATOR_GROUP, "SriovNetworkNodePolicy") {
+		struct node_policy policy;
+
+		if (start_policy(devices, source, served, &policy))
+			*APPEND(policies, count) = policy;
+	}
+	if (count > 0)
+		qsort(policies, count, sizeof(*policies), compare_policies);
+	for (size_t i = 0; i < count; i++) {
+		if (i < POLICIES_MAX)
+			add_policy(policies, MIN(count, POLICIES_MAX), i, models);
+		else
+			source_refuse(policies[i].source, "a node config holds %d groups", POLICIES_MAX);
+	}
+	for (size_t i = 0; i < count; i++)
+		policy_clear(&policies[i]);
 }

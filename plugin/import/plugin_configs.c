@@ -1,173 +1,337 @@
-/* The configs of the SR-IOV network device plugin and of the shared RDMA device plugin. */
+/* The pools of the SR-IOV network device plugin and of the shared RDMA device plugin. */
 #include <string.h>
 #include <sys/param.h>
 
 #include "base/text.h"
-#include "plugin/import/groups.h"
+#include "plugin/import/devices.h"
 #include "plugin/import/selectors.h"
 
 #define SHARE_CLAIMS_MAX 1024
 
 struct resource_pool {
+	struct source *source;
+	const json_t *from;
+	json_t *nodes;
 	const char *resource;
-	bool auxiliary;
-	json_t *select, *parked;
-	bool vhost_net;
 };
 
-static void add_sriov_selector(struct source *source, struct resource_pool *pool, const json_t *from)
+static void leave_out(const struct resource_pool *pool, const char *reason)
 {
-	static const char *const keys[] = { "vendors",      "devices",     "drivers",
-					    "pciAddresses", "acpiIndexes", "pfNames",
-					    "rootDevices",  "linkTypes",   "pKeys" };
-	json_auto_t *to = pool->auxiliary ? json_pack("{s[s]}", "types", "sf")
-					  : json_pack("{s[ss]}", "types", "vf", "pf");
-	bool selects = !pool->auxiliary ||
-		       import_selector_key(source, pool->resource, from, "auxTypes", to, "auxTypes");
+	source_left(pool->source, "%s: not imported, since %s", pool->resource, reason);
+	take_rest(pool->source, pool->from);
+}
+
+static enum resource_driver driver_of(const struct resource_pool *pool, const json_t *selector)
+{
+	const json_t *drivers = json_at(selector, "drivers");
+	size_t vfio = 0, count = json_array_size(drivers);
+
+	for (size_t i = 0; i < count; i++) {
+		const char *name = json_string_value(json_array_get(drivers, i));
+
+		vfio += strstr(name, "vfio") != NULL;
+		if (text_equal(name, "uio") || text_equal(name, "igb_uio"))
+			source_left(
+				pool->source,
+				"%s: drivers: nicdra gives no /dev/uio; bind the devices on %s to vfio-pci",
+				pool->resource, name);
+	}
+	if (json_at(selector, "isRdma") || json_at(selector, "pKeys") ||
+	    json_array_has_text(json_at(selector, "types"), "sf"))
+		return RESOURCE_KERNEL;
+	return count == 0 || (vfio > 0 && vfio < count) ? RESOURCE_EITHER
+	       : vfio                                   ? RESOURCE_VFIO
+							: RESOURCE_KERNEL;
+}
+
+/* The plugin skips a pool that has a value of the wrong type. These would select more if they were ignored.
+ */
+static bool is_well_typed(const struct source *source, const json_t *selector)
+{
+	const json_t *rdma = source_peek(source, selector, "isRdma");
+	const json_t *vdpa = source_peek(source, selector, "vdpaType");
+	const json_t *profiles = source_peek(source, selector, "ddpProfiles");
+
+	return json_is_object(selector) && (!rdma || json_is_boolean(rdma)) &&
+	       (!vdpa || json_is_string(vdpa)) && (!profiles || json_is_array(profiles));
+}
+
+/* Returns our selector, which the caller owns, or NULL if it selects nothing. */
+static json_t *read_selector(const struct resource_pool *pool, const json_t *from, bool auxiliary)
+{
+	static const char *const of_pci[] = { "vendors",     "devices", "drivers",     "pciAddresses",
+					      "acpiIndexes", "pfNames", "rootDevices", "linkTypes",
+					      "pKeys",       NULL };
+	static const char *const of_auxiliary[] = { "auxTypes", "vendors",     "devices",   "drivers",
+						    "pfNames",  "rootDevices", "linkTypes", NULL };
+	json_auto_t *to =
+		auxiliary ? json_pack("{s[s]}", "types", "sf") : json_pack("{s[ss]}", "types", "vf", "pf");
+	const struct selector_copy copy = { pool->source, pool->resource, from, to, false };
+	bool selects = true;
+
+	for (const char *const *key = auxiliary ? of_auxiliary : of_pci; *key; key++)
+		selects &= selector_copy_key(&copy, *key, *key);
+	if (take_bool(pool->source, from, "isRdma", false))
+		json_object_set_new(to, "isRdma", json_true());
+	return selects ? json_incref(to) : NULL;
+}
+
+struct unseen_key {
+	const char *key, *why, *remedy;
+};
+
+/* The key of a selector that goes by something that nicdra cannot see, or NULL. */
+static const struct unseen_key *unseen_key_of(struct source *source, const json_t *selector)
+{
+	static const struct unseen_key keys[] = {
+		{ "vdpaType", "vdpaType is not carried over, since nicdra gives out no vDPA devices",
+		  "keep the device plugin for this pool" },
+		{ "ddpProfiles",
+		  "ddpProfiles is not carried over, since nicdra does not read which profile a NIC has "
+		  "loaded",
+		  "put the pfNames of the NICs with that profile in its place, and import again" },
+	};
+	const struct unseen_key *found = NULL;
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
-		bool pci_only = text_equal(keys[i], "pciAddresses") || text_equal(keys[i], "acpiIndexes") ||
-				text_equal(keys[i], "pKeys");
+		const json_t *value = take_whole(source, selector, keys[i].key);
 
-		if (!pool->auxiliary || !pci_only)
-			selects &= import_selector_key(source, pool->resource, from, keys[i], to, keys[i]);
+		if (!found && (json_string_length(value) > 0 || json_array_size(value) > 0))
+			found = &keys[i];
 	}
-	if (json_is_true(take_whole(source, from, "isRdma"))) {
-		json_object_set_new(to, "isRdma", json_true());
-		source_left(source, "%s: pods get umad and issm only with defaults.rdma", pool->resource);
-	}
-	pool->vhost_net |= json_is_true(take_whole(source, from, "needVhostNet"));
-
-	bool narrower = take_text(source, from, "vdpaType") ||
-			json_array_size(take_list(source, from, "ddpProfiles")) > 0;
-	if (narrower)
-		source_left(source, "%s: vdpaType or ddpProfiles is not carried over", pool->resource);
-	if (selects)
-		json_array_append(narrower ? pool->parked : pool->select, to);
+	return found;
 }
 
-static void add_sriov_pool(struct source *source, const json_t *from)
+/* What a container gets depends on the selector that matched first. Those that agree share a group. */
+static void add_selector(const struct resource_pool *pool, json_t *groups, json_t *selector, bool vhost_net)
 {
-	AUTO_FREE char *resource = import_resource_name(source, from, "intel.com");
-	const char *type = take_text(source, from, "deviceType") ?: "netDevice";
-	json_t *given = take_list(source, from, "selectors") ?: take_object(source, from, "selectors");
-	json_auto_t *selectors = json_is_array(given) ? json_incref(given) : json_pack("[O*]", given);
-	json_auto_t *select = json_array();
-	json_auto_t *parked = json_array();
-	struct resource_pool pool = { resource, text_equal(type, "auxNetDevice"), select, parked, false };
+	json_auto_t *defaults = import_plugin_defaults(json_at(selector, "isRdma"), vhost_net);
+	json_t *last = json_array_get(groups, json_array_size(groups) - 1);
 
-	if (!pool.auxiliary && !text_equal(type, "netDevice")) {
-		source_left(source, "%s: not imported, since devices of type %.40s are not NICs", resource,
-			    type);
+	if (json_equal(json_at(last, "defaults"), defaults))
+		json_array_append(json_at(last, "select"), selector);
+	else
+		json_array_append_new(groups, json_pack("{s[O] sO* sO}", "select", selector, "nodeSelector",
+							pool->nodes, "defaults", defaults));
+}
+
+static void add_groups(const struct resource_pool *pool, const json_t *groups)
+{
+	bool aligned = !take_bool(pool->source, pool->from, "excludeTopology", false);
+	json_t *group;
+	size_t i;
+
+	json_array_foreach(groups, i, group) {
+		const json_t *select = json_at(group, "select");
+		enum resource_driver driver = driver_of(pool, json_array_get(select, 0));
+
+		for (size_t s = 1; s < json_array_size(select); s++) {
+			if (driver_of(pool, json_array_get(select, s)) != driver)
+				driver = RESOURCE_EITHER;
+		}
+
+		struct import_resource *resource =
+			import_add_to_resource(pool->source, pool->resource, json_incref(group), driver);
+		if (resource)
+			resource->aligned |= aligned;
+	}
+}
+
+static const char *why_no_nics(const struct resource_pool *pool, const char *type, const json_t *selectors)
+{
+	if (text_equal(type, "accelerator"))
+		return "accelerators are not NICs; keep the device plugin for this pool";
+	if (!text_equal(type, "netDevice") && !text_equal(type, "auxNetDevice"))
+		return "its deviceType is neither netDevice nor auxNetDevice";
+	for (size_t i = 0; i < json_array_size(selectors); i++) {
+		if (!is_well_typed(pool->source, json_array_get(selectors, i)))
+			return "a selector has a value of the wrong type, for which the device plugin skips "
+			       "it too";
+	}
+	return json_array_size(selectors) ? NULL : "it has no selectors";
+}
+
+static void add_sriov_pool(const struct resource_pool *pool)
+{
+	struct source *source = pool->source;
+	const char *type = take_text(source, pool->from, "deviceType") ?: "netDevice";
+	json_t *given =
+		take_list(source, pool->from, "selectors") ?: take_object(source, pool->from, "selectors");
+	json_auto_t *selectors = json_is_array(given) ? json_incref(given) : json_pack("[O*]", given);
+	json_auto_t *groups = json_array();
+	json_auto_t *parked = json_array();
+	const char *obstacle = why_no_nics(pool, type, selectors);
+	const struct unseen_key *unseen = NULL;
+	json_t *from;
+	size_t i;
+
+	if (obstacle)
+		return leave_out(pool, obstacle);
+	json_array_foreach(selectors, i, from) {
+		json_auto_t *selector = read_selector(pool, from, text_equal(type, "auxNetDevice"));
+		const struct unseen_key *key = unseen_key_of(source, from);
+		bool vhost_net = take_bool(source, from, "needVhostNet", false);
+
+		if (selector && key)
+			json_array_append(parked, selector);
+		else if (selector)
+			add_selector(pool, groups, selector, vhost_net);
+		unseen = unseen ?: key;
+	}
+	if (json_array_size(groups) + json_array_size(parked) == 0)
+		return leave_out(pool, "none of its selectors is left");
+	if (json_object_size(take_whole(source, pool->from, "additionalInfo")) > 0)
+		source_left(
+			source,
+			"%s: additionalInfo is not carried over, so PCIDEVICE_*_INFO has no \"extra\"; give "
+			"the group defaults.variables instead",
+			pool->resource);
+	add_groups(pool, groups);
+	if (unseen && json_array_size(parked) > 0)
+		import_park(source, pool->resource,
+			    json_pack("{sO sO*}", "select", parked, "nodeSelector", pool->nodes), unseen->why,
+			    unseen->remedy);
+}
+
+/* The selector of a group that may match NICs of a shared pool, or NULL. Links with names are most likely
+ * PFs. */
+static const json_t *rival_selector(const json_t *group, const json_t *shared)
+{
+	json_t *selector;
+	size_t i;
+
+	json_array_foreach(json_at(group, "select"), i, selector) {
+		bool only_vfs = !json_array_has_text(json_at(selector, "types"), "pf") ||
+				json_at(selector, "pfNames") || json_at(selector, "rootDevices");
+
+		if (selectors_may_meet(selector, shared) && !(only_vfs && json_at(shared, "ifNames")))
+			return selector;
+	}
+	return NULL;
+}
+
+static int precision_of(const json_t *selector)
+{
+	if (json_at(selector, "ifNames") || json_at(selector, "pciAddresses") ||
+	    json_at(selector, "pfNames") || json_at(selector, "rootDevices"))
+		return 2;
+	return json_at(selector, "devices") != NULL;
+}
+
+/* Both plugins could offer one NIC, but it joins only the first group that selects it. The pool's group,
+ * which is the last, moves before any that would take its NICs along with all others of their make. */
+static void settle_rivals(const struct resource_pool *pool, const json_t *selector)
+{
+	json_t *groups = pool->source->import->groups;
+	size_t last = json_array_size(groups) - 1;
+
+	for (size_t i = 0; i < last; i++) {
+		const json_t *group = json_array_get(groups, i), *nodes = json_at(group, "nodeSelector");
+		const json_t *rival = rival_selector(group, selector);
+
+		if (!rival || (nodes && pool->nodes && !json_equal(nodes, pool->nodes)) ||
+		    text_equal(json_text_at(group, "resourceName"), pool->resource))
+			continue;
+
+		bool wins = precision_of(selector) > precision_of(rival) &&
+			    json_array_has_text(json_at(rival, "types"), "pf") && !json_at(group, "share");
+		source_advise(
+			pool->source,
+			"%s: a NIC is in one group only, so any that group %s selects too is now in %s alone",
+			pool->resource, json_text_at(group, "name"), wins ? "this pool" : "that");
+		if (wins) {
+			json_array_insert(groups, i, json_array_get(groups, last));
+			json_array_remove(groups, last + 1);
+		}
 		return;
 	}
-	for (size_t i = 0; i < json_array_size(selectors); i++)
-		add_sriov_selector(source, &pool, json_array_get(selectors, i));
-
-	if (json_array_size(select) > 0)
-		import_add_to_resource(
-			source, resource,
-			json_pack("{sO so}", "select", select, "defaults",
-				  import_plugin_defaults(json_true_at(json_array_get(select, 0), "isRdma"),
-							 pool.vhost_net)),
-			json_array_has_text(json_at(json_array_get(select, 0), "drivers"), "vfio-pci")
-				? RESOURCE_VFIO
-				: RESOURCE_EITHER);
-	else
-		source_left(source, "%s: not imported, since none of its selectors is left", resource);
-	if (json_array_size(parked) > 0)
-		import_park(source, resource, json_pack("{sO}", "select", parked),
-			    "its devices cannot be told", "narrow its selector by hand");
 }
 
-static void read_sriov_plugin(struct source *source, const json_t *config)
+static void note_links(struct import_resource *resource, const json_t *selector)
 {
-	const json_t *pools = take_list(source, config, "resourceList");
+	json_t *names = json_at(selector, "ifNames");
 
-	for (size_t i = 0; i < json_array_size(pools); i++)
-		add_sriov_pool(source, json_array_get(pools, i));
+	if (json_array_size(resource->groups) == 1) {
+		resource->links = json_incref(names);
+	} else if (!json_equal(resource->links, names)) {
+		json_decref(resource->links);
+		resource->links = NULL;
+	}
 }
 
-static void add_shared_pool(struct source *source, const json_t *from)
+static void add_shared_pool(const struct resource_pool *pool)
 {
 	static const char *const keys[][2] = { { "vendors", "vendors" },
 					       { "deviceIDs", "devices" },
 					       { "drivers", "drivers" },
 					       { "ifNames", "ifNames" },
 					       { "linkTypes", "linkTypes" } };
-	AUTO_FREE char *resource = import_resource_name(source, from, "rdma");
-	const json_t *selectors = take_object(source, from, "selectors");
-	json_int_t tokens = json_integer_value(take_whole(source, from, "rdmaHcaMax"));
+	struct source *source = pool->source;
+	json_int_t tokens = take_int(source, pool->from, "rdmaHcaMax", 0);
 	json_auto_t *to = json_object();
-	bool selects = import_selector_key(source, resource, from, "devices", to, "ifNames");
+	struct selector_copy copy = { source, pool->resource, take_object(source, pool->from, "selectors"),
+				      to, false };
+	bool selects = true;
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-		selects &= import_selector_key(source, resource, selectors, keys[i][0], to, keys[i][1]);
-	if (!selects || json_object_size(to) == 0 || tokens <= 0) {
-		source_left(source, "%s: not imported, since it offers nothing", resource);
-		return;
-	}
+		selects &= selector_copy_key(&copy, keys[i][0], keys[i][1]);
+	if (json_object_size(to) > 0 && json_array_size(source_peek(source, pool->from, "devices")) > 0)
+		return leave_out(pool, "it has both devices and selectors, which the plugin refuses too");
+	copy.from = pool->from;
+	selects &= selector_copy_key(&copy, "devices", "ifNames");
+	if (tokens <= 0)
+		return leave_out(pool, "its rdmaHcaMax is not a number above 0, so it offers nothing");
+	if (!selects || json_object_size(to) == 0)
+		return leave_out(pool, "it selects nothing");
 
 	json_object_update_new(to, json_pack("{s[ss] sb}", "types", "pf", "vf", "isRdma", true));
-	import_add_to_resource(source, resource,
-			       json_pack("{s[O] s{sI ss}}", "select", to, "share", "claims",
-					 MIN(tokens, SHARE_CLAIMS_MAX), "mode", "none"),
-			       RESOURCE_KERNEL);
-	if (tokens > SHARE_CLAIMS_MAX)
-		source_left(source, "%s: rdmaHcaMax is lowered to %d claims for each NIC", resource,
-			    SHARE_CLAIMS_MAX);
-	source_left(source,
-		    "%s: a request now gets one NIC, without umad, and not all of the pool; a NIC that an "
-		    "earlier group selects stays in that",
-		    resource);
-}
 
-static void read_shared_plugin(struct source *source, const json_t *config)
-{
-	const json_t *pools = take_list(source, config, "configList");
-
-	for (size_t i = 0; i < json_array_size(pools); i++)
-		add_shared_pool(source, json_array_get(pools, i));
-}
-
-static void read_once(struct source *source, json_t *seen, void (*read)(struct source *, const json_t *))
-{
-	if (!source)
+	struct import_resource *resource = import_add_to_resource(
+		source, pool->resource,
+		json_pack("{s[O] sO* s{sI ss} s{s{sb sb}}}", "select", to, "nodeSelector", pool->nodes,
+			  "share", "claims", MIN(tokens, SHARE_CLAIMS_MAX), "mode", "none", "defaults",
+			  "rdma", "umad", true, "issm", true),
+		RESOURCE_KERNEL);
+	if (!resource)
 		return;
-
-	AUTO_FREE char *text = json_dumps(source->value, JSON_SORT_KEYS | JSON_ENCODE_ANY);
-	if (json_object_get(seen, text))
-		take_rest(source, source->value);
-	else
-		read(source, source->value);
-	json_object_set_new(seen, text, json_true());
+	settle_rivals(pool, to);
+	note_links(resource, to);
+	if (tokens > SHARE_CLAIMS_MAX)
+		source_left(source, "%s: rdmaHcaMax is lowered to %d claims for each NIC", pool->resource,
+			    SHARE_CLAIMS_MAX);
+	if (json_array_size(json_at(to, "ifNames")) != 1)
+		source_left(
+			source,
+			"%s: a request now gets one NIC, and not all of the pool; a pod that needs several "
+			"makes a request for each",
+			pool->resource);
 }
 
-/* Reads each config that has this key once, whether it is bare or in a ConfigMap. */
-static void read_configs(struct import *import, const char *key,
-			 void (*read)(struct source *, const json_t *))
+void devices_read_pools(const struct device_import *devices, const struct plugin_config *config)
 {
-	json_auto_t *seen = json_object();
+	struct source *source = config->source;
+	bool shared = config->kind == PLUGIN_SHARED;
+	json_t *from;
+	size_t i;
 
-	for (size_t i = 0; i < import->source_count; i++) {
-		struct source *source = import->sources[i];
-		json_t *data = source_is(source, "", "ConfigMap") ? json_at(source->value, "data") : NULL,
-		       *value;
-		const char *name;
+	if (shared)
+		take_ignored(source, source->value, "periodicUpdateInterval");
+	json_array_foreach(take_list(source, source->value, shared ? "configList" : "resourceList"), i,
+			   from) {
+		const char *name = take_text(source, from, "resourceName");
+		AUTO_FREE char *resource =
+			name ? xasprintf("%s/%s", take_text(source, from, "resourcePrefix") ?: config->prefix,
+					 name)
+			     : xasprintf("pool %zu", i + 1);
+		const struct resource_pool pool = { source, from, config->nodes, resource };
 
-		if (source_is(source, "", "") && source_peek(source, source->value, key))
-			read_once(source, seen, read);
-		json_object_foreach(data, name, value) {
-			if (!strcasestr(json_string_value(value) ?: "", key))
-				continue;
-			take_whole(source, source->value, "data");
-			read_once(take_json(source, data, name), seen, read);
-		}
+		if (!name)
+			leave_out(&pool, "it has no resourceName");
+		else if (config->runner == RUN_BY_SRIOV_OPERATOR && string_set_has(&devices->settled, name))
+			take_rest(source, from);
+		else if (shared)
+			add_shared_pool(&pool);
+		else
+			add_sriov_pool(&pool);
 	}
-}
-
-void import_plugin_configs(struct import *import)
-{
-	read_configs(import, "resourceList", read_sriov_plugin);
-	read_configs(import, "configList", read_shared_plugin);
 }

@@ -1,4 +1,4 @@
-"""What the class of an imported network relies on: route options, keepVfio, rdma.verbs and allow.attach."""
+"""What an imported network's class relies on: route options, keepVfio, verbs and allow.attach."""
 
 import json
 import os

@@ -168,7 +168,7 @@ def test_a_claim_that_two_pods_use_in_turn(daemon, plugin, claims, claim_of, san
     passed_on, own = claim_of(None, pod=one), claim_of(None, pod=other)
     prepare(plugin, passed_on)
 
-    # The next pod comes before the first has gone, so the kubelet does not ask for that claim again.
+    # The next pod comes before the first has gone, so the kubelet leaves that claim out.
     reserve(claims, passed_on, other)
     prepare(plugin, own)
     assert names(daemon, own, passed_on) == [["net2"], ["net1"]]

@@ -61,6 +61,24 @@ def bond_of(pod, name="bond0"):
     return pod.links()[name]["linkinfo"]["info_data"]
 
 
+def test_a_bonds_ports_and_a_vlans_parent_are_numbered_with_the_pods_other_links(
+    daemon, hardware, claims, plugin, sandbox
+):
+    start(daemon)
+    plain = claims.allocated(
+        Vf("pf0", 1).device, config={"interface": {"name": "net%d", "vlans": [{"id": 100}]}}
+    )
+    bonded = claims.allocated(*PORTS, config=interface(name="net%d", bond={"name": "net2"}))
+    pod = sandbox()
+    with hardware.unchanged():
+        results = plugin.prepare_all(plain, bonded)
+        pod.start([cdi_id for each in results for cdi_id in each.cdi_ids])
+        masters = {name: link.get("master") for name, link in pod.links().items()}
+        alone = dict.fromkeys(("lo", "net1", "net1.100", "net2"))
+        assert masters == alone | {"net3": "net2", "net4": "net2"}
+        assert plugin.unprepare_all(plain, bonded) == ["", ""]
+
+
 @pytest.mark.quick
 def test_a_bond_of_two_pfs_vfs_keeps_passing_traffic_when_one_pf_goes_down(
     daemon, guest, hardware, claims, plugin, sandbox, far

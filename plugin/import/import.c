@@ -79,6 +79,7 @@ static void run_phases(struct import *import)
 {
 	import_devices(import);
 	import_networks(import);
+	import_workloads(import);
 	for (size_t i = 0; i < import->source_count; i++)
 		account_for(import->sources[i]);
 }

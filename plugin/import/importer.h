@@ -17,7 +17,8 @@ struct import {
 	const char *operator_prefix;                   /* likewise */
 	struct string_set classes;                     /* see classes.h */
 	struct string_set networks;                    /* see network.h */
-	json_t *workloads; /* documents for kubectl: claim templates and what uses them */
+	json_t *workloads;           /* documents for kubectl: claim templates and what uses them */
+	struct string_set templates; /* of those, by namespace and name */
 };
 
 /* Fills in the sources. Fails only if a file cannot be read, or is not YAML. */
@@ -26,6 +27,7 @@ int import_read_inputs(struct import *import, char *const *paths, struct error *
 /* The phases, in their order. */
 void import_devices(struct import *import);
 void import_networks(struct import *import);
+void import_workloads(struct import *import);
 
 /* Whether the daemon would load a node config that has only this entry in its list of that name. */
 int import_check_entry(const char *list, const json_t *entry, struct error *err);

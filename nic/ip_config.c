@@ -255,12 +255,14 @@ static bool route_from(struct ip_config *config, const json_t *entry, json_int_t
 	return true;
 }
 
-/* Whether the main table has the link's subnets, or its other routes, beside the link's own table. */
-static bool main_has(const struct ip_config *config, bool subnets)
+/* Whether the main table has the link's on-link routes, or those with a gateway, beside the link's own table.
+ * Without the first, a reverse path filter would drop what a DHCP server broadcasts. */
+static bool main_has(const struct ip_config *config, bool on_link)
 {
 	const char *choice = config->settings->interface.main_routes ?: "all";
 
-	return text_equal(choice, "all") || (subnets && text_equal(choice, "subnets"));
+	return text_equal(choice, "all") ||
+	       (on_link && (text_equal(choice, "subnets") || config->settings->interface.dhcp));
 }
 
 /* The main table sends a whole subnet through whichever link came first. So every link gets a table of its
@@ -273,9 +275,12 @@ static void add_source_routing(struct ip_config *config)
 	json_t *entry;
 	size_t i;
 
-	for (i = json_array_size(routes); !main_has(config, false) && i-- > 0;)
-		if (in_main_table(json_array_get(routes, i)))
+	for (i = json_array_size(routes); i-- > 0;) {
+		entry = json_array_get(routes, i);
+		if (in_main_table(entry) &&
+		    !main_has(config, json_int_at(entry, "scope", 0) == RT_SCOPE_LINK))
 			json_array_remove(config->entries[IP_ROUTES], i);
+	}
 	json_array_foreach(config->entries[IP_ADDRESSES], i, entry) {
 		if (!route_from(config, entry, table))
 			continue;

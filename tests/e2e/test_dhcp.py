@@ -320,13 +320,15 @@ def test_rebinding_finds_another_server_and_changed_options_are_followed(scene, 
 
 
 @pytest.mark.parametrize(
-    ("net_raw", "end"), [(False, "refused"), (False, "expired"), (True, "refused")]
+    ("net_raw", "end", "main"),
+    [(False, "refused", "none"), (False, "expired", "all"), (True, "refused", "all")],
 )
-def test_an_address_that_is_lost_goes_and_a_new_one_comes(scene, scripted, net_raw, end):
+def test_an_address_that_is_lost_goes_and_a_new_one_comes(scene, scripted, net_raw, end, main):
     scripted.options[dhcp.ROUTER] = packed(SERVER)
     scripted.options[dhcp.T1 if end == "refused" else dhcp.LEASE_TIME] = seconds(2)
     scene.start(net_raw)
-    pod = scene.run(dhcp=True, routes=[{"destination": "10.9.0.0/16", "gateway": SERVER}])
+    routes = [{"destination": "10.9.0.0/16", "gateway": SERVER}]
+    pod = scene.run(dhcp=True, routes=routes, mainRoutes=main)
     scripted.extra = [(dhcp.MESSAGE, b"go\naway\xff")]
     scripted.answers = {dhcp.REQUEST: dhcp.NAK} if end == "refused" else {}
     cause = f'refused {LEASED} ("go?away?")' if end == "refused" else f"lease of {LEASED} ran out"
@@ -341,7 +343,7 @@ def test_an_address_that_is_lost_goes_and_a_new_one_comes(scene, scripted, net_r
     scene.wait_status("Attached", ["192.0.2.101/24"])
     assert pod.addresses("net1") == scene.described() == ["192.0.2.101/24"]
     assert "192.0.2.100" not in json.dumps(pod.ip("rule"))
-    assert way(pod, "10.9.0.1") == ("net1", SERVER)
+    assert way(pod, "10.9.0.1") == (("net1", SERVER) if main == "all" else PRIMARY)
     ping(pod, "192.0.2.101", BEYOND)
     scene.plugin.unprepare(scene.claim)
     assert "192.0.2" not in json.dumps(pod.ip("rule"))

@@ -135,6 +135,10 @@ bool cni_read_sbr(struct import *import, struct network *network, struct source 
 		route_by_table(network, plugin, table);
 	} else {
 		json_set_text(network_interface(network), "mainRoutes", hints ? "subnets" : "none");
+		if (!hints && json_true_at(network->config, "interface.dhcp"))
+			source_advise(
+				plugin,
+				"the lease's subnet stays in the main table, so that the server is heard");
 		json_array_extend(gateways, network->gateways);
 		json_array_foreach(gateways, i, gateway)
 			add_default_route(network, plugin, json_string_value(gateway) ?: "");

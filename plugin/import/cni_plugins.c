@@ -78,6 +78,10 @@ bool cni_read_main(struct import *import, struct network *network, struct source
 
 	if (!type)
 		source_refuse(config, "it names no CNI plugin as its type");
+	else if (text_equal(type, "ovs"))
+		source_refuse(network->source,
+			      "nicdra does not add links or representors to Open vSwitch; the "
+			      "network stays with Multus");
 	else if (!known)
 		source_refuse(
 			network->source,

@@ -119,9 +119,10 @@ void network_set(struct network *network, struct source *plugin, const char *key
 /* The name on which a class selects, which the caller frees. No group can have one without a prefix. */
 static char *selected_resource(const struct import *import, const struct network *network)
 {
-	AUTO_FREE char *full = strchr(network->resource, '/')
-				       ? xstrdup(network->resource)
-				       : import_operator_resource(import, network->resource);
+	AUTO_FREE char *full =
+		strchr(network->resource, '/') || import_has_resource(import, network->resource)
+			? xstrdup(network->resource)
+			: import_operator_resource(import, network->resource);
 	const struct import_resource *resource = import_find_resource(import, full);
 
 	return xstrdup(resource ? resource->name : full);
@@ -147,9 +148,8 @@ int network_add_class(struct import *import, const struct network *network, cons
 }
 
 /* Before addresses and chained plugins are read, since those depend on whether there is a link. */
-static void choose_attach(const struct import *import, struct network *network)
+static void choose_attach(struct network *network, const struct import_resource *resource)
 {
-	const struct import_resource *resource = resource_of(import, network);
 	bool by_resource = network->resource && !network->group;
 
 	network->vfio |= resource && resource->driver == RESOURCE_VFIO;
@@ -194,8 +194,16 @@ static bool read_config(struct import *import, struct network *network, struct s
 	}
 	if (!cni_read_main(import, network, config))
 		return false;
+
+	const struct import_resource *resource = resource_of(import, network);
+	if (network->role == NETWORK_DEVICE && resource && resource->shared) {
+		source_refuse(network->source,
+			      "%s is the shared RDMA plugin's, and gave %s no device to move",
+			      network->resource, network->type);
+		return false;
+	}
 	if (network->role == NETWORK_DEVICE)
-		choose_attach(import, network);
+		choose_attach(network, resource);
 	if (!cni_read_rest(import, network, config))
 		return false;
 	if (network->role == NETWORK_LAYER)

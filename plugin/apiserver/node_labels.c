@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "plugin/apiserver/request.h"
+#include "plugin/config/node_selector.h"
 
 int api_node_labels(struct api *api, const char *node, msec_t deadline, json_t **ret, struct error *err)
 {
@@ -18,7 +19,6 @@ int api_node_labels(struct api *api, const char *node, msec_t deadline, json_t *
 
 	if (rc < 0)
 		return error_wrap(err, rc, "read node %s", node);
-	*ret = json_object();
-	json_object_update(*ret, json_at(reply, "metadata.labels"));
+	*ret = node_selector_labels(reply);
 	return 0;
 }

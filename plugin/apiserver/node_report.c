@@ -9,8 +9,9 @@
 #include "base/text.h"
 #include "plugin/apiserver/slice.h"
 
-/* The API allows an object twice as much, and every scheduler is sent a copy. */
+/* The API allows an object 256 KiB of annotations, and every scheduler is sent a copy. */
 #define DEVICES_BYTES_MAX (128 << 10)
+#define POOLS_BYTES_MAX (96 << 10)
 #define ATTRIBUTES_MAX 32
 
 static json_t *pool_entry(const struct address_pool *pool)
@@ -37,12 +38,19 @@ json_t *node_report_pools(const struct node_config *config, const json_t *labels
 {
 	const struct address_pool *pool;
 	json_t *pools = NULL;
+	size_t bytes = 0;
 
 	for (size_t i = 0; (pool = node_config_pool_at(config, i)); i++) {
 		if (!address_pool_is_for_node(pool, labels))
 			continue;
+
+		json_auto_t *entry = pool_entry(pool);
+
+		bytes += json_dumpb(entry, NULL, 0, JSON_COMPACT) + 1;
+		if (bytes > POOLS_BYTES_MAX)
+			break;
 		pools = pools ?: json_array();
-		json_array_append_new(pools, pool_entry(pool));
+		json_array_append(pools, entry);
 	}
 	return pools;
 }

@@ -15,6 +15,7 @@
 #include "plugin/apiserver/node_report.h"
 #include "plugin/apiserver/slice_pool.h"
 #include "plugin/apiserver/watch.h"
+#include "plugin/config/node_selector.h"
 #include "plugin/model/offer.h"
 #include "state/locks.h"
 
@@ -53,14 +54,13 @@ static void on_node(void *context, const json_t *node, bool deleted)
 {
 	struct publisher *publisher = context;
 	const char *uid = deleted ? NULL : json_text_at(node, "metadata.uid");
-	json_auto_t *labels = json_object();
+	json_auto_t *labels = node_selector_labels(node);
 
 	if (!text_equal(uid, publisher->node_uid)) {
 		free(publisher->node_uid);
 		publisher->node_uid = xstrdup(uid);
 		publisher->sync_at = 0;
 	}
-	json_object_update(labels, json_at(node, "metadata.labels"));
 	if (deleted || json_equal(labels, publisher->labels))
 		return;
 	json_decref(publisher->labels);

@@ -8,6 +8,7 @@
 #include "plugin/apiserver/node.h"
 #include "plugin/claims/address_markers.h"
 #include "plugin/claims/piece_choice.h"
+#include "plugin/config/node_selector.h"
 
 #define PASSES 12        /* each of which lists what the other nodes hold */
 #define TRIES_PER_PASS 6 /* After so many collisions, other nodes have overtaken the list. */
@@ -64,10 +65,11 @@ const struct piece_outcome *piece_outcome_of(const struct piece_settlement *sett
 json_t *piece_terms_of(const struct node_config *config, const json_t *node)
 {
 	json_t *selected = json_object();
+	json_auto_t *labels = node_selector_labels(node);
 	const struct address_pool *pool;
 
 	for (size_t i = 0; (pool = node_config_pool_at(config, i)); i++) {
-		if (pool->piece_prefix && address_pool_is_for_node(pool, json_at(node, "metadata.labels")))
+		if (pool->piece_prefix && address_pool_is_for_node(pool, labels))
 			json_object_set_new(selected, pool->name, json_true());
 	}
 	return json_pack("{ss so so}", "uid", json_text_at(node, "metadata.uid") ?: "", "selected", selected,

@@ -14,6 +14,7 @@
 #include "plugin/claims/address_markers.h"
 #include "plugin/claims/address_sweep.h"
 #include "plugin/claims/piece_settle.h"
+#include "plugin/config/node_selector.h"
 
 #define ROUND_TIME 60000
 #define RETRY_FIRST 1000 /* The waits for another round, while a piece is missing or the watch is broken. */
@@ -345,7 +346,9 @@ int pieces_pool_here(struct pieces *pieces, const struct address_pool *pool, mse
 		return 0;
 
 	int rc = get_node(pieces, deadline, &node, err);
-	if (rc == 0 && !address_pool_is_for_node(pool, json_at(node, "metadata.labels")))
+	json_auto_t *labels = node_selector_labels(node);
+
+	if (rc == 0 && !address_pool_is_for_node(pool, labels))
 		return error_set(err, -EPERM, "its nodeSelector does not select node %s",
 				 pieces->options->host.node);
 	if (!pool->piece_prefix || (rc < 0 && rc != -ENOENT))

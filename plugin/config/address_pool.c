@@ -8,7 +8,7 @@
 #include "plugin/config/selector.h"
 #include "plugin/config/values.h"
 
-static struct ip ip_before(const struct ip *ip)
+struct ip ip_before(const struct ip *ip)
 {
 	struct ip out = *ip;
 
@@ -87,8 +87,15 @@ struct address_pool address_pool_from(const json_t *rule)
 		.piece_prefix = (unsigned)json_int_at(rule, "perNode.prefix", 0),
 		.gateway_index = json_int_at(rule, "perNode.gatewayIndex", -1),
 		.pinned = json_at(rule, "perNode.pinned"),
+		.excluded_indexes = json_at(rule, "perNode.excludeIndexes"),
 	};
+	const json_t *gateway;
+	size_t index;
 
+	json_array_foreach(json_at(rule, "perNode.gateways"), index, gateway)
+		*APPEND(pool.gateways, pool.gateway_count) =
+			(struct ip_span){ value_ip(gateway), value_ip(gateway) };
+	pool.gateway_count = ip_spans_merge(pool.gateways, pool.gateway_count);
 	for (size_t i = 0; i < json_array_size(exclude); i++)
 		*APPEND(pool.excluded, pool.excluded_count) = span_from(json_array_get(exclude, i));
 	pool.excluded_count = ip_spans_merge(pool.excluded, pool.excluded_count);
@@ -98,6 +105,7 @@ struct address_pool address_pool_from(const json_t *rule)
 void address_pool_clear(struct address_pool *pool)
 {
 	free(pool->excluded);
+	free(pool->gateways);
 }
 
 bool address_pool_admits(const struct address_pool *pool, const char *namespace)
@@ -132,11 +140,40 @@ const struct ip_span *ip_spans_from(const struct ip_span *items, size_t count, c
 	return low < count ? &items[low] : NULL;
 }
 
+/* Makes the span the gap, if it does not end below from and starts before the gap does. */
+static void nearer_gap(struct ip_span *gap, const struct ip_span *span, const struct ip *from)
+{
+	if (span && ip_compare(from, &span->last) <= 0 &&
+	    (!gap->first.family || compare_spans(span, gap) < 0))
+		*gap = *span;
+}
+
+/* The first exclusion that does not end below from, with the indexes of that piece; of no family if none. */
+static struct ip_span next_exclusion(const struct address_pool *pool, const struct ip *piece,
+				     const struct ip *from)
+{
+	struct ip_span gap = { 0 };
+	const json_t *pair;
+	size_t i;
+
+	nearer_gap(&gap, ip_spans_from(pool->excluded, pool->excluded_count, from), from);
+	json_array_foreach(piece ? pool->excluded_indexes : NULL, i, pair) {
+		const struct ip_span span = { ip_add(piece, json_integer_value(json_array_get(pair, 0))),
+					      ip_add(piece, json_integer_value(json_array_get(pair, 1))) };
+
+		nearer_gap(&gap, &span, from);
+	}
+	return gap;
+}
+
 bool address_pool_excludes(const struct address_pool *pool, const struct ip *ip)
 {
-	const struct ip_span *span = ip_spans_from(pool->excluded, pool->excluded_count, ip);
+	struct ip piece = pool->piece_prefix && ip_contains(&pool->subnet, ip)
+				  ? with_prefix(ip, pool->piece_prefix)
+				  : pool->subnet;
+	struct ip_span gap = next_exclusion(pool, &piece, ip);
 
-	return span && ip_compare(&span->first, ip) <= 0;
+	return gap.first.family && ip_compare(&gap.first, ip) <= 0;
 }
 
 bool address_pool_has(const struct address_pool *pool, const struct ip *ip)
@@ -154,18 +191,17 @@ static bool next_run(const struct address_pool *pool, struct ip from, struct ip_
 	if (ip_compare(&from, &pool->first) < 0)
 		from = pool->first;
 	while (ip_compare(&from, &pool->last) <= 0) {
-		const struct ip_span *gap = ip_spans_from(pool->excluded, pool->excluded_count, &from);
+		struct ip_span gap = next_exclusion(pool, pool->piece_prefix ? NULL : &pool->subnet, &from);
 
-		if (pool->has_gateway && ip_compare(&from, &pool->gateway) <= 0 &&
-		    (!gap || compare_spans(&gateway, gap) < 0))
-			gap = &gateway;
-		if (gap && ip_compare(&gap->first, &from) <= 0) {
-			from = ip_add(&gap->last, 1);
+		nearer_gap(&gap, pool->has_gateway ? &gateway : NULL, &from);
+		if (gap.first.family && ip_compare(&gap.first, &from) <= 0) {
+			from = ip_add(&gap.last, 1);
 			continue;
 		}
 		ret->first = from;
-		ret->last = gap && ip_compare(&gap->first, &pool->last) <= 0 ? ip_before(&gap->first)
-									     : pool->last;
+		ret->last = gap.first.family && ip_compare(&gap.first, &pool->last) <= 0
+				    ? ip_before(&gap.first)
+				    : pool->last;
 		return true;
 	}
 	return false;
@@ -230,6 +266,42 @@ bool address_pools_overlap(const struct address_pool *a, const struct address_po
 	return false;
 }
 
+static int compare_subnets(const void *a, const void *b, void *context)
+{
+	const struct address_pool *pools = context;
+	size_t i = *(const size_t *)a, j = *(const size_t *)b;
+
+	return ip_compare(&pools[i].subnet, &pools[j].subnet) ?: (i > j) - (i < j);
+}
+
+/* In the order of their subnets, a pool meets only those that follow it closely, and a shared pool looks
+ * only at the perNode ones among them. */
+bool address_pools_find_clash(const struct address_pool *pools, size_t count, size_t ret[2],
+			      struct ip *ret_shared)
+{
+	AUTO_FREE size_t *order = xcalloc(count + 1, sizeof(*order));
+	AUTO_FREE size_t *next_per_node = xcalloc(count + 1, sizeof(*next_per_node));
+
+	for (size_t i = 0; i < count; i++)
+		order[i] = i;
+	qsort_r(order, count, sizeof(*order), compare_subnets, (void *)pools);
+	next_per_node[count] = count;
+	for (size_t i = count; i-- > 0;)
+		next_per_node[i] = pools[order[i]].piece_prefix ? i : next_per_node[i + 1];
+	for (size_t i = 0; i < count; i++) {
+		const struct address_pool *pool = &pools[order[i]];
+
+		for (size_t j = i; (j = pool->piece_prefix ? j + 1 : next_per_node[j + 1]) < count &&
+				   ip_contains(&pool->subnet, &pools[order[j]].subnet);) {
+			ret[0] = MIN(order[i], order[j]);
+			ret[1] = MAX(order[i], order[j]);
+			if (address_pools_overlap(&pools[ret[1]], &pools[ret[0]], ret_shared))
+				return true;
+		}
+	}
+	return false;
+}
+
 struct ip_span subnet_hosts(const struct ip *subnet)
 {
 	struct ip_span hosts = { *subnet, ip_last(subnet) };
@@ -247,6 +319,7 @@ struct address_pool address_pool_piece(const struct address_pool *pool, const st
 {
 	struct address_pool view = *pool;
 	struct ip_span hosts = subnet_hosts(piece);
+	const struct ip_span *own = ip_spans_from(pool->gateways, pool->gateway_count, piece);
 
 	view.subnet = *piece;
 	view.piece_prefix = 0;
@@ -255,7 +328,10 @@ struct address_pool address_pool_piece(const struct address_pool *pool, const st
 	if (ip_compare(&hosts.last, &view.last) < 0)
 		view.last = hosts.last;
 	view.has_gateway = pool->gateway_index >= 0;
-	if (view.has_gateway) {
+	if (own && ip_contains(piece, &own->first)) {
+		view.has_gateway = true;
+		view.gateway = own->first;
+	} else if (view.has_gateway) {
 		view.gateway = ip_add(piece, pool->gateway_index);
 		view.gateway.prefix = ip_size(piece) * 8;
 	}
@@ -274,11 +350,13 @@ bool address_pool_has_gateway_at(const struct address_pool *pool, const struct i
 {
 	if (!pool->piece_prefix)
 		return pool->has_gateway && ip_compare(&pool->gateway, ip) == 0;
-	if (pool->gateway_index < 0 || !ip_contains(&pool->subnet, ip))
+	if (!ip_contains(&pool->subnet, ip))
 		return false;
 
-	struct ip piece = with_prefix(ip, pool->piece_prefix), gateway = ip_add(&piece, pool->gateway_index);
-	return ip_compare(&gateway, ip) == 0 && piece_is_usable(pool, &piece);
+	struct ip piece = with_prefix(ip, pool->piece_prefix);
+	struct address_pool view = address_pool_piece(pool, &piece);
+
+	return view.has_gateway && ip_compare(&view.gateway, ip) == 0 && piece_is_usable(pool, &piece);
 }
 
 int address_pool_check_piece(const struct address_pool *pool, const struct ip *piece, struct error *err)

@@ -9,6 +9,9 @@
 /* Counts stop here, so of a larger IPv6 pool only the first so many addresses or pieces are chosen from. */
 #define POOL_COUNT_MAX ((uint64_t)1 << 48)
 
+/* The node config's limits: its pools, and a pool's routes and exclusions. */
+enum { POOLS_MAX = 16384, POOL_ROUTES_MAX = 64, POOL_EXCLUSIONS_MAX = 4096 };
+
 struct ip_span {
 	struct ip first, last;
 };
@@ -31,9 +34,12 @@ struct address_pool {
 	const json_t *rule; /* the entry's normal form */
 
 	/* perNode. Addresses come only from a piece: see address_pool_piece(). */
-	unsigned piece_prefix; /* 0 for a pool that all nodes share */
-	int64_t gateway_index; /* -1: pieces have no gateway */
-	const json_t *pinned;  /* a node's name to its piece in CIDR form; or NULL */
+	unsigned piece_prefix;    /* 0 for a pool that all nodes share */
+	int64_t gateway_index;    /* -1: pieces have no gateway */
+	const json_t *pinned;     /* a node's name to its piece in CIDR form; or NULL */
+	struct ip_span *gateways; /* single addresses, in order, that are their pieces' gateways instead */
+	size_t gateway_count;
+	const json_t *excluded_indexes; /* [[first, last]] within every piece; or NULL */
 };
 
 /* From the normal form, which must outlive it. */
@@ -59,6 +65,12 @@ bool address_pool_next(const struct address_pool *pool, const struct ip *from, s
 
 /* Finds an address that both could give out, alone or within a piece. */
 bool address_pools_overlap(const struct address_pool *a, const struct address_pool *b, struct ip *ret);
+
+/* Finds two such pools of which one is perNode, and gives their places in rising order. */
+bool address_pools_find_clash(const struct address_pool *pools, size_t count, size_t ret[2],
+			      struct ip *ret_shared);
+
+struct ip ip_before(const struct ip *ip); /* wraps around */
 
 /* A subnet without its own address and IPv4's broadcast address. Point-to-point subnets have neither. */
 struct ip_span subnet_hosts(const struct ip *subnet);

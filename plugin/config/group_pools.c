@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "plugin/config/node_schema.h"
+#include "plugin/config/node_selector.h"
 #include "plugin/config/values.h"
 #include "settings/settings.h"
 
@@ -12,22 +13,13 @@ struct group_pools {
 	const struct config_node *interface; /* of the group's defaults */
 };
 
-static const json_t *find_pool(const json_t *pools, const char *name)
-{
-	for (size_t i = 0; i < json_array_size(pools); i++) {
-		if (text_equal(json_text_at(json_array_get(pools, i), "name"), name))
-			return json_array_get(pools, i);
-	}
-	return NULL;
-}
-
 static int check_names(const struct config_node *at, const char *key, const json_t *names,
 		       const json_t *pools, struct error *err)
 {
 	const char *name;
 
 	for (size_t i = 0; (name = setting_text(names, i)); i++) {
-		if (!find_pool(pools, name))
+		if (!json_object_get(pools, name))
 			return member_fail(at, key, err, "addressPools has no pool called %s; add it there",
 					   name);
 	}
@@ -50,18 +42,6 @@ static bool share_a_namespace(const json_t *group, const json_t *pool)
 	return !ours || !theirs;
 }
 
-static bool share_a_node(const json_t *group, const json_t *pool)
-{
-	const char *label;
-	json_t *value;
-
-	json_object_foreach(json_at(group, "nodeSelector"), label, value) {
-		if (!json_equal(value, json_object_get(json_at(pool, "nodeSelector"), label) ?: value))
-			return false;
-	}
-	return true;
-}
-
 static int check_pool(const struct group_pools *all, const struct config_node *link, const json_t *pool,
 		      struct error *err)
 {
@@ -81,7 +61,7 @@ static int check_pool(const struct group_pools *all, const struct config_node *l
 				   "gives a pod one address on any node, and pool %s is perNode", name);
 	if (!share_a_namespace(all->group, pool))
 		return member_fail(link, "pool", err, "pool %s is for none of the group's namespaces", name);
-	if (!share_a_node(all->group, pool))
+	if (node_selectors_exclude(json_at(all->group, "nodeSelector"), json_at(pool, "nodeSelector")))
 		return member_fail(link, "pool", err, "pool %s is for none of the group's nodes", name);
 	return 0;
 }
@@ -91,10 +71,11 @@ static bool has_gateway(const json_t *pools, const json_t *names, int family)
 	const char *name;
 
 	for (size_t i = 0; (name = setting_text(names, i)); i++) {
-		const json_t *pool = find_pool(pools, name);
+		const json_t *pool = json_object_get(pools, name);
 
 		if (family_of(pool, "subnet") == family &&
-		    (json_at(pool, "gateway") || json_at(pool, "perNode.gatewayIndex")))
+		    (json_at(pool, "gateway") || json_at(pool, "perNode.gatewayIndex") ||
+		     json_at(pool, "perNode.gateways")))
 			return true;
 	}
 	return false;
@@ -110,7 +91,7 @@ static int check_link(const struct group_pools *all, const struct config_node *a
 	size_t index;
 
 	for (size_t i = 0; rc == 0 && i < setting_count(names); i++)
-		rc = check_pool(all, at, find_pool(all->pools, setting_text(names, i)), err);
+		rc = check_pool(all, at, json_object_get(all->pools, setting_text(names, i)), err);
 	if (rc < 0 || setting_count(names) == 0) /* A class or a claim may name the pool. */
 		return rc;
 	json_array_foreach(json_at(link, "routes"), index, route) {

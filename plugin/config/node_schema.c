@@ -142,29 +142,21 @@ static int check_group(const struct config_node *at, json_t *group, struct error
 				       : 0;
 }
 
-static size_t find_named(const json_t *list, const char *name)
-{
-	size_t index = 0;
-
-	while (index < json_array_size(list) &&
-	       !text_equal(json_text_at(json_array_get(list, index), "name"), name))
-		index++;
-	return index;
-}
-
 static int check_names_differ(const struct config_node *at, json_t *list, struct error *err)
 {
+	json_auto_t *places = json_object();
 	json_t *entry;
 	size_t index;
 
 	json_array_foreach(list, index, entry) {
 		struct config_node item = config_node_item(at, index);
 		const char *name = json_text_at(entry, "name");
-		size_t first = find_named(list, name);
+		const json_t *first = json_object_get(places, name);
 
-		if (first < index)
-			return member_fail(&item, "name", err, "%s[%zu] is called %s too; rename one",
-					   at->key, first, name);
+		if (first)
+			return member_fail(&item, "name", err, "%s[%lld] is called %s too; rename one",
+					   at->key, json_integer_value(first), name);
+		json_object_set_new(places, name, json_integer((json_int_t)index));
 	}
 	return 0;
 }
@@ -173,12 +165,15 @@ static int check_config(const struct config_node *at, json_t *config, struct err
 {
 	struct config_node groups = config_node_member(at, "groups"),
 			   pools = config_node_member(at, "addressPools");
-	json_t *group;
+	json_auto_t *by_name = json_object();
+	json_t *group, *pool;
 	size_t index;
 
+	json_array_foreach(json_at(config, "addressPools"), index, pool)
+		json_object_set(by_name, json_text_at(pool, "name"), pool);
 	json_array_foreach(json_at(config, "groups"), index, group) {
 		struct config_node item = config_node_item(&groups, index);
-		int rc = node_schema_check_group_pools(&item, group, json_at(config, "addressPools"), err);
+		int rc = node_schema_check_group_pools(&item, group, by_name, err);
 
 		if (rc < 0)
 			return rc;
@@ -186,16 +181,17 @@ static int check_config(const struct config_node *at, json_t *config, struct err
 	return node_schema_check_pools(&pools, json_at(config, "addressPools"), err);
 }
 
-#define NAMED_LIST(of) TYPE(.read = schema_list, .item = (of), .max = 1024, .check = check_names_differ)
+#define NAMED_LIST(of, most)                                                                                 \
+	TYPE(.read = schema_list, .item = (of), .max = (most), .check = check_names_differ)
 
 static const struct field config_fields[] = {
 	{ "apiVersion", .type = CHOICE(CONFIG_API_VERSION), .required = true },
 	{ "kind", .type = CHOICE("NodeConfig"), .required = true },
 	{ "publish", .type = CHOICE("all", "groups"), .fallback = "\"all\"" },
 	{ "exclude", .type = LIST(&selector_exclusion, 1024), .fallback = "[]" },
-	{ "groups", .type = NAMED_LIST(OBJECT(group_fields, check_group)), .fallback = "[]" },
+	{ "groups", .type = NAMED_LIST(OBJECT(group_fields, check_group), 1024), .fallback = "[]" },
 	{ "attributes", .type = &node_schema_attributes, .fallback = "[]" },
-	{ "addressPools", .type = NAMED_LIST(&node_schema_pool), .fallback = "[]" },
+	{ "addressPools", .type = NAMED_LIST(&node_schema_pool, POOLS_MAX), .fallback = "[]" },
 	{ "metadataFiles", .type = &schema_boolean },
 	{ "resourceList", .refusal = "this is a device plugin's config; `nicdra import` converts it" },
 	{ "configList", .refusal = "this is a device plugin's config; `nicdra import` converts it" },

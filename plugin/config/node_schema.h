@@ -14,7 +14,7 @@ extern const struct type node_schema_namespaces;
 
 /* Compares the entries of addressPools with each other. */
 int node_schema_check_pools(const struct config_node *at, const json_t *rules, struct error *err);
-/* Compares a group's defaults and allow with them. */
+/* Compares a group's defaults and allow with them, which here are an object by name. */
 int node_schema_check_group_pools(const struct config_node *at, const json_t *group, const json_t *pools,
 				  struct error *err);
 

@@ -9,8 +9,6 @@
 #include "plugin/config/selector.h"
 #include "plugin/config/values.h"
 
-#define PINNED_MAX 65536
-
 static json_t *range_of(const struct ip *first, const struct ip *last)
 {
 	return json_pack("[ss]", ip_text(first).text, ip_text(last).text);
@@ -39,17 +37,21 @@ static json_t *parse_exclusion(const char *text)
 	return range_of(&first, &last);
 }
 
-static json_t *parse_node_name(const char *text)
-{
-	return text_is_dns_subdomain(text) ? json_string(text) : NULL;
-}
-
 /* Host bits stay, so that check_pinned() can name the piece that was meant. */
 static json_t *parse_piece(const char *text)
 {
 	struct ip ip;
 
 	return ip_parse(text, &ip) == 0 ? json_string(ip_cidr(&ip).text) : NULL;
+}
+
+static json_t *parse_indexes(const char *text)
+{
+	json_auto_t *ranges = json_array();
+
+	return ranges_parse(text, 0, UINT32_MAX, ranges) && json_array_size(ranges) == 1
+		       ? json_incref(json_array_get(ranges, 0))
+		       : NULL;
 }
 
 static bool is_ipv6_link_local(const struct ip *ip)
@@ -109,7 +111,7 @@ static int check_routes(const struct config_node *at, const struct address_pool 
 		const json_t *route = json_array_get(pool->routes, i);
 		struct ip destination = value_ip(route);
 
-		if (!pool->has_gateway && pool->gateway_index < 0)
+		if (!pool->has_gateway && pool->gateway_index < 0 && !pool->gateway_count)
 			return config_node_fail(&routes, err, "these lead through the pool's gateway; add %s",
 						pool->piece_prefix ? "perNode.gatewayIndex" : "gateway");
 		if (destination.family != pool->subnet.family)
@@ -167,6 +169,48 @@ static int check_piece_shape(const struct config_node *at, const struct address_
 	return 0;
 }
 
+static int check_piece_gateways(const struct config_node *at, const struct address_pool *pool,
+				struct error *err)
+{
+	for (size_t i = 0; i < pool->gateway_count; i++) {
+		const struct ip *gateway = &pool->gateways[i].first;
+
+		if (!ip_contains(&pool->subnet, gateway))
+			return member_fail(at, "gateways", err, "%s lies outside the subnet, %s",
+					   ip_text(gateway).text, ip_cidr(&pool->subnet).text);
+
+		struct ip piece = address_pool_piece_around(pool, gateway);
+		if (i > 0 && ip_contains(&piece, &pool->gateways[i - 1].first))
+			return member_fail(at, "gateways", err, "the piece %s has two; it can have one",
+					   ip_cidr(&piece).text);
+	}
+	return 0;
+}
+
+/* The search for a usable piece counts on this: it would try every one of them. */
+static int check_excluded_indexes(const struct config_node *at, const struct address_pool *pool,
+				  struct error *err)
+{
+	const struct address_pool bare = { .first = pool->subnet,
+					   .last = ip_last(&pool->subnet),
+					   .gateway_index = pool->gateway_index,
+					   .excluded_indexes = pool->excluded_indexes };
+	struct ip piece = address_pool_piece_around(pool, &pool->subnet), any;
+	struct address_pool view = address_pool_piece(&bare, &piece);
+	size_t host_bits = ip_size(&piece) * 8 - piece.prefix, i;
+	const json_t *pair;
+
+	json_array_foreach(pool->excluded_indexes, i, pair) {
+		if (host_bits < 32 && json_integer_value(json_array_get(pair, 1)) >> host_bits)
+			return member_fail(at, "excludeIndexes", err,
+					   "the addresses of a piece of /%u count from 0 to %lld",
+					   piece.prefix, (1LL << host_bits) - 1);
+	}
+	return address_pool_next(&view, &piece, &any)
+		       ? 0
+		       : member_fail(at, "excludeIndexes", err, "leaves a piece no address for a pod");
+}
+
 static int check_pinned(const struct config_node *at, const struct address_pool *pool, struct error *err)
 {
 	struct config_node pinned = config_node_member(at, "pinned");
@@ -200,8 +244,11 @@ static int check_pool(const struct config_node *at, json_t *rule, struct error *
 	rc = rc ?: check_gateway(at, &pool, err);
 	rc = rc ?: check_routes(at, &pool, err);
 	rc = rc ?: check_exclusions(at, &pool, err);
-	if (rc == 0 && pool.piece_prefix)
+	if (rc == 0 && pool.piece_prefix) {
 		rc = check_piece_shape(&per_node, &pool, err);
+		rc = rc ?: check_piece_gateways(&per_node, &pool, err);
+		rc = rc ?: check_excluded_indexes(&per_node, &pool, err);
+	}
 	if (rc < 0)
 		return rc;
 	if (!(pool.piece_prefix ? address_pool_next_piece : address_pool_next)(&pool, &pool.first, &any))
@@ -214,23 +261,19 @@ static int check_pool(const struct config_node *at, json_t *rule, struct error *
 int node_schema_check_pools(const struct config_node *at, const json_t *rules, struct error *err)
 {
 	AUTO_FREE struct address_pool *pools = NULL;
-	size_t count = 0;
+	size_t count = 0, pair[2];
+	struct ip shared;
 	int rc = 0;
 
-	while (rc == 0 && count < json_array_size(rules)) {
-		struct config_node item = config_node_item(at, count);
-		struct address_pool pool = address_pool_from(json_array_get(rules, count));
-		struct ip shared;
+	for (size_t i = 0; i < json_array_size(rules); i++)
+		*APPEND(pools, count) = address_pool_from(json_array_get(rules, i));
+	if (count && address_pools_find_clash(pools, count, pair, &shared)) {
+		struct config_node item = config_node_item(at, pair[1]);
 
-		for (size_t i = 0; rc == 0 && i < count; i++) {
-			if ((pool.piece_prefix || pools[i].piece_prefix) &&
-			    address_pools_overlap(&pool, &pools[i], &shared))
-				rc = member_fail(&item, "subnet", err,
-						 "pool %s has %s too, and a perNode pool shares no address; "
-						 "exclude the overlap from one of them",
-						 pools[i].name, ip_text(&shared).text);
-		}
-		*APPEND(pools, count) = pool;
+		rc = member_fail(&item, "subnet", err,
+				 "pool %s has %s too, and a perNode pool shares no address; "
+				 "exclude the overlap from one of them",
+				 pools[pair[0]].name, ip_text(&shared).text);
 	}
 	for (size_t i = 0; i < count; i++)
 		address_pool_clear(&pools[i]);
@@ -241,8 +284,11 @@ static const struct field per_node_fields[] = {
 	{ "prefix", .type = INTEGER(1, 128), .required = true },
 	{ "gatewayIndex", .type = INTEGER(0, UINT32_MAX) },
 	{ "pinned",
-	  .type = MAP(TEXT(parse_node_name, "the name of a Node"),
-		      TEXT(parse_piece, "a piece of the subnet, such as 192.0.2.6/31"), PINNED_MAX) },
+	  .type = MAP(&selector_node_name, TEXT(parse_piece, "a piece of the subnet, such as 192.0.2.6/31"),
+		      NODES_MAX) },
+	{ "gateways", .type = LIST(&value_host_ip, NODES_MAX) },
+	{ "excludeIndexes",
+	  .type = LIST(TEXT(parse_indexes, "an index or a range of them, such as 0-9"), 64) },
 	{ 0 },
 };
 
@@ -252,11 +298,11 @@ static const struct field pool_fields[] = {
 	{ "range", .type = TEXT(parse_range, "a first and a last address, such as 192.0.2.10-192.0.2.250") },
 	{ "gateway", .type = &value_host_ip },
 	{ "perNode", .type = TYPE(.read = schema_object, .fields = per_node_fields, .never_blank = true) },
-	{ "routes", .type = LIST(&value_subnet, 64) },
+	{ "routes", .type = LIST(&value_subnet, POOL_ROUTES_MAX) },
 	{ "exclude",
 	  .type = LIST(TEXT(parse_exclusion, "an address, a range such as 192.0.2.1-192.0.2.9, or a "
 					     "network with no host bits set"),
-		       4096) },
+		       POOL_EXCLUSIONS_MAX) },
 	{ "namespaces", .type = &node_schema_namespaces },
 	{ "nodeSelector", .type = &selector_of_nodes },
 	{ 0 },

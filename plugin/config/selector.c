@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "plugin/config/node_selector.h"
 #include "plugin/config/values.h"
 
 static bool has_any(const json_t *values, const char *const *names)
@@ -190,12 +191,5 @@ bool selector_matches_everything(const json_t *selector)
 
 bool selector_rule_applies(const json_t *rule, const json_t *labels)
 {
-	const char *key;
-	json_t *value;
-
-	json_object_foreach(json_at(rule, "nodeSelector"), key, value) {
-		if (!json_equal(value, json_object_get(labels, key)))
-			return false;
-	}
-	return true;
+	return node_selector_matches(json_at(rule, "nodeSelector"), labels);
 }

@@ -6,9 +6,12 @@
 #include "plugin/config/node_config.h"
 #include "plugin/config/schema.h"
 
+#define NODES_MAX 65536
+
 extern const struct type selector_list;      /* one selector or several, of which any may match */
 extern const struct type selector_exclusion; /* a selector that may hold a nodeSelector */
 extern const struct type selector_of_nodes;
+extern const struct type selector_node_name;
 extern const struct type selector_link_name;
 
 /* These take normal forms. */

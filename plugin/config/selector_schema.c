@@ -1,5 +1,6 @@
 /* How selectors are written. Names and grammar are those of the SR-IOV network device plugin. */
 #include <ctype.h>
+#include <limits.h>
 #include <net/if.h>
 #include <regex.h>
 #include <stdio.h>
@@ -128,11 +129,82 @@ static json_t *parse_label_value(const char *text)
 	return !*text || is_label_value(text) ? json_string(text) : NULL;
 }
 
+static const struct type label_key = { .read = schema_text,
+				       .parse = parse_label_key,
+				       .accepts = "a label's key, such as topology.kubernetes.io/zone" };
+
+static const struct type label_value = {
+	.read = schema_text,
+	.parse = parse_label_value,
+	.accepts = "a label's value: at most 63 letters, digits, '_', '.' and '-', or \"\"",
+};
+
+static int check_requirement(const struct config_node *at, json_t *requirement, struct error *err)
+{
+	const char *operation = json_text_at(requirement, "operator");
+	const json_t *values = json_at(requirement, "values");
+	size_t count = json_array_size(values);
+	long long number;
+
+	if (text_ends_with(operation, "In"))
+		return count ? 0 : member_fail(at, "values", err, "%s needs at least one", operation);
+	if (strstr(operation, "Exist"))
+		return count ? member_fail(at, "values", err, "%s takes none", operation) : 0;
+	if (count != 1 ||
+	    text_to_int(json_string_value(json_array_get(values, 0)), 10, 0, LLONG_MAX, &number) < 0)
+		return member_fail(at, "values", err, "%s needs one integer", operation);
+	return 0;
+}
+
+static const struct field expression_fields[] = {
+	{ "key", .type = &label_key, .required = true },
+	{ "operator", .type = CHOICE("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"), .required = true },
+	{ "values", .type = LIST(&label_value, NODES_MAX) },
+	{ 0 },
+};
+
+static json_t *parse_node_name(const char *text)
+{
+	return text_is_dns_subdomain(text) ? json_string(text) : NULL;
+}
+
+const struct type selector_node_name = { .read = schema_text,
+					 .parse = parse_node_name,
+					 .accepts = "the name of a Node" };
+
+static const struct field name_fields[] = {
+	{ "key", .type = CHOICE("metadata.name"), .required = true },
+	{ "operator", .type = CHOICE("In", "NotIn"), .required = true },
+	{ "values", .type = LIST(&selector_node_name, NODES_MAX) },
+	{ 0 },
+};
+
+static const struct field term_fields[] = {
+	{ "matchExpressions", .type = LIST(OBJECT(expression_fields, check_requirement), 32) },
+	{ "matchFields", .type = LIST(OBJECT(name_fields, check_requirement), 32) },
+	{ 0 },
+};
+
+static const struct field terms_fields[] = {
+	{ "nodeSelectorTerms", .type = TYPE(.read = schema_list, .item = OBJECT(term_fields, NULL), .min = 1,
+					    .max = 256, .never_blank = true) },
+	{ 0 },
+};
+
+static int read_node_selector(const struct type *type, const struct config_node *at, json_t **ret,
+			      struct error *err)
+{
+	const json_t *terms = json_object_get(at->value, "nodeSelectorTerms");
+
+	return (json_is_array(terms) || json_is_object(terms) ? schema_object : schema_map)(type, at, ret,
+											    err);
+}
+
 const struct type selector_of_nodes = {
-	.read = schema_map,
-	.key = TEXT(parse_label_key, "a label's key, such as topology.kubernetes.io/zone"),
-	.item = TEXT(parse_label_value,
-		     "a label's value: at most 63 letters, digits, '_', '.' and '-', or \"\""),
+	.read = read_node_selector,
+	.fields = terms_fields,
+	.key = &label_key,
+	.item = &label_value,
 	.max = 32,
 	.never_blank = true,
 };

@@ -5,12 +5,14 @@
 #include "base/text.h"
 #include "plugin/claims/piece_choice.h"
 #include "plugin/config/node_config.h"
+#include "plugin/config/node_selector.h"
 #include "tests/unit/unit.h"
 
 #define AUTO_CONFIG AUTO(drop_node_config) struct node_config *
 #define POOL(fields) "addressPools: [{name: p, " fields "}]"
 #define V4(fields) POOL("subnet: 192.0.2.0/24, " fields)
 #define PER_NODE(keys) V4("perNode: {" keys "}")
+#define TERM(keys) V4("nodeSelector: {nodeSelectorTerms: [{" keys "}]}")
 #define TWO(first, second) "addressPools: [{name: p, " first "}, {name: q, " second "}]"
 #define GROUP(fields) "groups: [{name: g, select: {types: vf}, " fields "}]\n"
 #define DEFAULTS(interface) GROUP("defaults: {interface: {" interface "}}")
@@ -55,6 +57,23 @@ static void contradictions_are_named(void **state)
 		       "'2001:DB8:0::02/127'}}"),
 		  "is pinned to a too" },
 		{ PER_NODE("prefix: 23"), "perNode.prefix: a piece of /23 is larger than the subnet" },
+		{ PER_NODE("prefix: 28, gateways: 192.0.3.1"),
+		  "gateways: 192.0.3.1 lies outside the subnet" },
+		{ PER_NODE("prefix: 28, gateways: '2001:db8::1'"), "lies outside the subnet" },
+		{ PER_NODE("prefix: 28, gateways: [192.0.2.30, 192.0.2.1, 192.0.2.17]"),
+		  "192.0.2.16/28 has two" },
+		{ PER_NODE("prefix: 28, excludeIndexes: 3-16"), "count from 0 to 15" },
+		{ PER_NODE("prefix: 28, excludeIndexes: 5-3"), "use an index or a range" },
+		{ POOL("subnet: '2001:db8::/32', perNode: {prefix: 126, gatewayIndex: 1, excludeIndexes: [2, "
+		       "3]}"),
+		  "leaves a piece no address" },
+		{ V4("nodeSelector: {nodeSelectorTerms: []}"), "at least one" },
+		{ V4("nodeSelector: {nodeSelectorTerms: [{}], rack: a}"), "rack: unknown key" },
+		{ TERM("matchExpressions: [{key: a, operator: In}]"), "values: In needs at least one" },
+		{ TERM("matchExpressions: [{key: a, operator: Exists, values: [b]}]"), "Exists takes none" },
+		{ TERM("matchExpressions: [{key: a, operator: Gt, values: [b]}]"), "Gt needs one integer" },
+		{ TERM("matchExpressions: [{key: /name, operator: Exists}]"), "use a label's key" },
+		{ TERM("matchFields: [{key: spec.x, operator: In, values: [b]}]"), "use metadata.name" },
 		{ PER_NODE("prefix: 33"), "at most 32" },
 		{ PER_NODE("prefix: 0"), "an integer from 1 to 128" },
 		{ PER_NODE(""), "perNode.prefix: missing" },
@@ -328,6 +347,93 @@ static void thousands_of_nodes_can_be_pinned(void **state)
 	assert_choice(&scene, config, "10.0.63.254/31");
 }
 
+static void terms_select_nodes_as_in_kubernetes(void **state)
+{
+	static const struct {
+		const char *body;
+		bool matches;
+	} cases[] = {
+		{ TERM("matchExpressions: [{key: rack, operator: In, values: [b, a]}]"), true },
+		{ TERM("matchExpressions: [{key: rack, operator: NotIn, values: [a]}]"), false },
+		{ TERM("matchExpressions: [{key: row, operator: NotIn, values: [a]}]"), true },
+		{ TERM("matchExpressions: [{key: rack, operator: Exists}, {key: row, operator: Exists}]"),
+		  false },
+		{ TERM("matchExpressions: [{key: row, operator: DoesNotExist}]"), true },
+		{ TERM("matchExpressions: [{key: gpus, operator: Gt, values: [7]}]"), true },
+		{ TERM("matchExpressions: [{key: gpus, operator: Lt, values: [8]}]"), false },
+		{ TERM("matchFields: [{key: metadata.name, operator: In, values: [m, n]}]"), true },
+		{ TERM("matchFields: [{key: metadata.name, operator: NotIn, values: [n]}]"), false },
+		{ TERM(""), false },
+		{ TERM("}, {matchExpressions: [{key: rack, operator: Exists}]"), true },
+		{ V4("nodeSelector: {nodeSelectorTerms: a}"), false },
+		{ GROUP("nodeSelector: {nodeSelectorTerms: [{}]}, defaults: {interface: {pool: p}}")
+			  TERM("matchExpressions: [{key: rack, operator: Exists}]"),
+		  true },
+	};
+	json_auto_t *node =
+		json_pack("{s{ss s{ss ss}}}", "metadata", "name", "n", "labels", "rack", "a", "gpus", "8");
+	json_auto_t *labels = node_selector_labels(node);
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		AUTO_CONFIG config = load(cases[i].body);
+
+		assert_true(node_config_needs_labels(config));
+		if (address_pool_is_for_node(node_config_pool(config, "p"), labels) != cases[i].matches)
+			fail_msg("%s", cases[i].body);
+	}
+}
+
+static void a_piece_may_have_its_own_gateway_and_lacks_the_excluded_indexes(void **state)
+{
+	static const char *const cases[][3] = {
+		{ "192.0.2.0/29", "192.0.2.1", "192.0.2.4 192.0.2.5" },
+		{ "192.0.2.8/29", "192.0.2.13", "192.0.2.9 192.0.2.12" },
+		{ "192.0.2.16/29", "192.0.2.17", "192.0.2.21" },
+	};
+	AUTO_CONFIG config = load(V4("exclude: 192.0.2.20, perNode: {prefix: 29, gatewayIndex: 1, gateways: "
+				     "192.0.2.13, excludeIndexes: [6, 2-3]}"));
+	const struct address_pool *pool = node_config_pool(config, "p");
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct ip piece = ip_of(cases[i][0]), ip;
+		struct address_pool view = address_pool_piece(pool, &piece);
+		AUTO_FREE char *all = NULL;
+
+		assert_ip(ip_text(&view.gateway), cases[i][1]);
+		assert_true(address_pool_has_gateway_at(pool, &view.gateway));
+		for (uint64_t index = 0; address_pool_at(&view, index, &ip); index++) {
+			assert_true(address_pool_has(pool, &ip) && !address_pool_has_gateway_at(pool, &ip));
+			text_append(&all, " ", "%s", ip_text(&ip).text);
+		}
+		assert_string_equal(all, cases[i][2]);
+		ip = ip_add(&piece, 3);
+		assert_false(address_pool_has(pool, &ip) || address_pool_has(&view, &ip));
+	}
+}
+
+static void a_clash_is_found_among_thousands_of_pools(void **state)
+{
+	AUTO_FREE char *pools = NULL;
+	struct node_config *none = NULL;
+	struct error err;
+
+	(void)state;
+	for (int i = 0; i < 5000; i++)
+		text_append(&pools, "\n", "- {name: p%d, subnet: 10.%d.%d.0/24%s}", i, i % 250, i / 250,
+			    i % 2 ? ", perNode: {prefix: 28}" : "");
+
+	AUTO_FREE char *body = xasprintf("addressPools:\n%s", pools);
+	AUTO_FREE char *more =
+		xasprintf("%s\n- {name: wide, subnet: 10.0.0.0/8, range: 10.200.0.1-10.201.0.9}", body);
+	AUTO_CONFIG config = load(body);
+
+	assert_non_null(node_config_pool(config, "p4999"));
+	assert_int_equal(parse(more, &none, &err), -EINVAL);
+	assert_non_null(strstr(err.text, "addressPools[5000].subnet: pool p201 has 10.201.0.0 too"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -340,6 +446,9 @@ int main(void)
 		cmocka_unit_test(a_choice_jumps_over_huge_obstacles),
 		cmocka_unit_test(pieces_of_deleted_nodes_do_not_pile_up),
 		cmocka_unit_test(thousands_of_nodes_can_be_pinned),
+		cmocka_unit_test(terms_select_nodes_as_in_kubernetes),
+		cmocka_unit_test(a_piece_may_have_its_own_gateway_and_lacks_the_excluded_indexes),
+		cmocka_unit_test(a_clash_is_found_among_thousands_of_pools),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

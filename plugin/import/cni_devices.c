@@ -1,12 +1,11 @@
 /* The CNI plugins that move a whole device into the pod. */
 #include <ctype.h>
-#include <stdlib.h>
+#include <fnmatch.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "plugin/import/cni_plugins.h"
 #include "plugin/import/groups.h"
-#include "sysfs/pci.h"
 
 /* The group for one device that a config names, borrowed; or NULL, after a note. It goes first, since a
  * device joins the first group that selects it. */
@@ -61,7 +60,8 @@ static bool use_resource_or(struct network *network, struct source *plugin, cons
 		return true;
 	if (address)
 		return use_device(network, plugin, "pciAddresses", address);
-	source_refuse(network->source, "it names no device: it has neither a resourceName annotation nor %s",
+	source_refuse(network->source,
+		      "it names no device; give it the annotation k8s.v1.cni.cncf.io/resourceName, or %s",
 		      key);
 	return false;
 }
@@ -201,7 +201,7 @@ static char *function_of_path(const char *path)
 
 	for (char *rest = copy, *part; (part = strsep(&rest, "/"));)
 		if (*part && !text_starts_with(part, "virtio"))
-			found = pci_routing_id(part) < 0 ? NULL : part;
+			found = fnmatch("*:??:??.?", part, 0) == 0 ? part : NULL;
 	return xstrdup(found);
 }
 

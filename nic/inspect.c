@@ -1,11 +1,10 @@
 /* nic_inspect(): everything that can be refused is refused here, before anything is changed. */
-#include <net/if_arp.h>
-
 #include "base/text.h"
 #include "netlink/link_mobility.h"
 #include "nic/binding.h"
 #include "nic/find_link.h"
 #include "nic/link_snapshot.h"
+#include "nic/pod_child.h"
 #include "nic/pod_lease.h"
 #include "nic/pod_tuning.h"
 #include "nic/rdma_fixed.h"
@@ -14,24 +13,6 @@
 #include "nic/upper_inspect.h"
 #include "nic/vf.h"
 #include "nic/vf_guid.h"
-
-static int check_child(const struct claimed_nic *nic, const struct link *parent, struct error *err)
-{
-	bool infiniband = parent->type == ARPHRD_INFINIBAND;
-	const char *kind = nic->device->share_mode ?: "ipoib";
-	int mtu = nic->settings->interface.mtu;
-
-	if (nic->settings->interface.pkey >= 0 && !infiniband)
-		return error_set(err, -EINVAL, "interface.pkey needs an InfiniBand link, and %s is none",
-				 parent->name);
-	if (text_equal(kind, "ipoib") != infiniband)
-		return error_set(err, -EINVAL, "share mode %s does not suit the link type of %s", kind,
-				 parent->name);
-	if (!infiniband && mtu > parent->mtu)
-		return error_set(err, -ERANGE, "interface.mtu %d is above the %d of the shared link %s", mtu,
-				 parent->mtu, parent->name);
-	return 0;
-}
 
 /* What no shared NIC may be asked for has been refused with the config. This is what depends on the host. */
 static int inspect_shared(const struct claimed_nic *nic, const struct nic_rdma *rdma, struct error *err)
@@ -53,7 +34,7 @@ static int inspect_shared(const struct claimed_nic *nic, const struct nic_rdma *
 	if (rc < 0 || nic->mode->link != LINK_CHILD)
 		return rc;
 	rc = nic_find_parent(nic, &parent, err);
-	rc = rc ?: check_child(nic, &parent, err);
+	rc = rc ?: pod_child_check(nic, &parent, err);
 	return rc ?: pod_tuning_check(nic, &parent, err);
 }
 
@@ -120,7 +101,7 @@ static int inspect_link(const struct claimed_nic *nic, const struct sysfs_device
 	if (rc == -ENODEV || rc == -ENOENT)
 		return without_link(nic, device, rc, err);
 	if (rc == 0 && nic->mode->link == LINK_CHILD)
-		rc = check_child(nic, &link, err);
+		rc = pod_child_check(nic, &link, err);
 	rc = rc ?: check_mobility(nic, device, &link, err);
 	rc = rc ?: pod_tuning_check(nic, &link, err);
 	rc = rc ?: link_snapshot_take(&snapshot, link.index, err);
@@ -163,6 +144,9 @@ static int inspect(const struct claimed_nic *nic, struct nic_original *original,
 		assume_published_rdma(nic, device, original);
 		return 0;
 	}
+	if (nic->mode->owns && nic->settings->interface.child)
+		return error_set(err, -EINVAL,
+				 "interface.child needs a shared NIC; give the device's group a share");
 	if (nic->mode->owns) {
 		rc = nic_check_unused(nic, device, err);
 		rc = rc ?: rdma_check_movable(nic, device, given, err);

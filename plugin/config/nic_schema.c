@@ -348,6 +348,7 @@ static const struct type pool_names = { .read = read_pool_names, .item = &value_
 static const struct field vlan_fields[] = {
 	{ "id", .type = INTEGER(1, VLAN_MAX), .required = true },
 	{ "name", .type = &link_name },
+	{ "mac", .type = &mac_address },
 	{ "mtu", .type = INTEGER(MTU_MIN, MTU_MAX) },
 	{ "addresses", .type = &link_addresses },
 	{ "pool", .type = &pool_names },

@@ -1,4 +1,4 @@
-/* A class selects the devices of one resource or of one group, by an attribute. The names have been
+/* A class selects the devices of one resource, group or link, by an attribute. The names have been
  * checked, so they are safe inside CEL's quotes. */
 #include "plugin/import/classes.h"
 
@@ -35,8 +35,8 @@ int import_check_resource(const char *resource, struct error *err)
 	return 0;
 }
 
-static int add_class(struct import *import, const char *name, const char *resource, const char *group,
-		     json_t *config, struct error *err)
+int import_add_attribute_class(struct import *import, const char *name, const char *attribute,
+			       const char *value, json_t *config, struct error *err)
 {
 	if (!text_is_dns_subdomain(name))
 		return error_set(err, -EINVAL, "\"%.80s\" is not a valid name for a class", name);
@@ -47,8 +47,7 @@ static int add_class(struct import *import, const char *name, const char *resour
 
 	struct string_member *member = string_set_add(&import->classes, name);
 	struct import_class *class = member->value = xcalloc(1, sizeof(*class));
-	*class =
-		(struct import_class){ member->text, xstrdup(resource), xstrdup(group), json_incref(config) };
+	*class = (struct import_class){ member->text, attribute, xstrdup(value), json_incref(config) };
 	return 0;
 }
 
@@ -57,13 +56,7 @@ int import_add_class(struct import *import, const char *name, const char *resour
 {
 	int rc = import_check_resource(resource, err);
 
-	return rc ?: add_class(import, name, resource, NULL, config, err);
-}
-
-int import_add_group_class(struct import *import, const char *name, const char *group, json_t *config,
-			   struct error *err)
-{
-	return add_class(import, name, NULL, group, config, err);
+	return rc ?: import_add_attribute_class(import, name, NULL, resource, config, err);
 }
 
 void import_clear_classes(struct import *import)
@@ -71,8 +64,7 @@ void import_clear_classes(struct import *import)
 	STRING_SET_FOREACH(member, &import->classes) {
 		struct import_class *class = member->value;
 
-		free(class->resource);
-		free(class->group);
+		free(class->value);
 		json_decref(class->config);
 	}
 	string_set_free_values(&import->classes);
@@ -83,9 +75,9 @@ static void write_resource_class(const struct import *import, const struct impor
 {
 	const char *driver = import->options->driver, *version = "resource.k8s.io/v1alpha2";
 	json_t *config = class->config;
-	const char *key = class->group ? "group" : "resource-name";
+	const char *key = class->attribute ?: "resource-name";
 	json_t *selector = json_sprintf("\"%s\" in attributes.string && attributes.string[\"%s\"] == \"%s\"",
-					key, key, class->group ?: class->resource);
+					key, key, class->value);
 
 	json_array_append_new(documents,
 			      json_pack("{ss ss s{ss} ss sb s{ss ss ss ss}}", "apiVersion", version, "kind",
@@ -106,13 +98,13 @@ static void write_resource_class(const struct import *import, const struct impor
 static void write_device_class(const struct import *import, const struct import_class *class,
 			       json_t *documents)
 {
-	const char *driver = import->options->driver, *resource = class->resource;
+	const char *driver = import->options->driver;
 	json_t *config = class->config;
-	const char *domain = class->group ? driver : "k8s.cni.cncf.io";
-	const char *key = class->group ? "group" : "resourceName";
+	const char *domain = class->attribute ? driver : "k8s.cni.cncf.io";
+	const char *key = class->attribute ?: "resourceName";
 	json_t *selector = json_sprintf("device.driver == \"%s\" && \"%s\" in device.attributes[\"%s\"] && "
 					"device.attributes[\"%s\"].%s == \"%s\"",
-					driver, key, domain, domain, key, class->group ?: resource);
+					driver, key, domain, domain, key, class->value);
 	json_t *spec = json_pack("{s[{s{so}}]}", "selectors", "cel", "expression", selector);
 
 	if (config)
@@ -120,7 +112,7 @@ static void write_device_class(const struct import *import, const struct import_
 			spec, "config",
 			json_pack("[{s{ss sO}}]", "opaque", "driver", driver, "parameters", config));
 	else if (text_equal(import->options->resource_api, "v1"))
-		json_set_text(spec, "extendedResourceName", resource);
+		json_set_text(spec, "extendedResourceName", class->value);
 	json_array_append_new(
 		documents, json_pack("{so ss s{ss} so}", "apiVersion",
 				     json_sprintf("resource.k8s.io/%s", import->options->resource_api),

@@ -5,8 +5,9 @@
 
 struct import_class {
 	const char *name;
-	char *resource, *group; /* It selects by one of them. */
-	json_t *config;         /* a NicConfig, or NULL */
+	const char *attribute; /* of the driver's own, by which it selects; or NULL for the resource's name */
+	char *value;
+	json_t *config; /* a NicConfig, or NULL */
 };
 
 /* NULL if there is none. */
@@ -16,9 +17,9 @@ struct import_class *import_find_class(const struct import *import, const char *
 int import_add_class(struct import *import, const char *name, const char *resource, json_t *config,
 		     struct error *err);
 
-/* The same for a class that selects one of the import's groups. */
-int import_add_group_class(struct import *import, const char *name, const char *group, json_t *config,
-			   struct error *err);
+/* The same for a class that selects by another attribute, such as group. That name is borrowed. */
+int import_add_attribute_class(struct import *import, const char *name, const char *attribute,
+			       const char *value, json_t *config, struct error *err);
 
 /* Whether the daemon would take that NicConfig from a class. */
 int import_check_config(json_t *config, struct error *err);

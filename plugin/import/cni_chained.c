@@ -40,12 +40,6 @@ static void read_sysctls(struct network *network, struct source *plugin, const j
 	take_rest(plugin, sysctls);
 }
 
-static bool is_zero(const json_t *value)
-{
-	return json_is_false(value) || text_equal(json_string_value(value), "") ||
-	       (json_is_integer(value) && !json_integer_value(value));
-}
-
 bool cni_read_tuning(struct import *import, struct network *network, struct source *plugin)
 {
 	static const struct {
@@ -71,7 +65,7 @@ bool cni_read_tuning(struct import *import, struct network *network, struct sour
 		if (text_equal(key, "mac"))
 			value = take_whole(plugin, cni_runtime_config(plugin), key) ?: value;
 		value = take_whole(plugin, args, key) ?: value;
-		if (value && (keys[i].sets_zero || !is_zero(value)) && !lacks_link(network, plugin, key))
+		if (value && (keys[i].sets_zero || !cni_is_zero(value)) && !lacks_link(network, plugin, key))
 			network_set(network, plugin, key, keys[i].field, value);
 	}
 	return true;
@@ -171,7 +165,7 @@ bool cni_read_vrf(struct import *import, struct network *network, struct source 
 {
 	json_t *table = take_whole(plugin, plugin->value, "table");
 	json_auto_t *vrf = json_pack("{sO* sO*}", "name", take_whole(plugin, plugin->value, "vrfname"),
-				     "table", table && !is_zero(table) ? table : NULL);
+				     "table", table && !cni_is_zero(table) ? table : NULL);
 	struct error err;
 
 	(void)import;

@@ -31,8 +31,7 @@ static json_t *group_of_device(struct source *plugin, const char *selector, cons
 	return group;
 }
 
-static bool use_device(struct network *network, struct source *plugin, const char *selector,
-		       const char *value)
+bool cni_use_device(struct network *network, struct source *plugin, const char *selector, const char *value)
 {
 	const json_t *group = group_of_device(plugin, selector, value);
 
@@ -40,6 +39,7 @@ static bool use_device(struct network *network, struct source *plugin, const cha
 		source_refuse(plugin, "its device cannot be selected");
 		return false;
 	}
+	free(network->group);
 	network->group = xstrdup(json_text_at(group, "name"));
 	if (text_equal(selector, "pciAddresses"))
 		json_object_set_new(network->config, "keepVfio", json_true());
@@ -59,7 +59,7 @@ static bool use_resource_or(struct network *network, struct source *plugin, cons
 	if (network->resource)
 		return true;
 	if (address)
-		return use_device(network, plugin, "pciAddresses", address);
+		return cni_use_device(network, plugin, "pciAddresses", address);
 	source_refuse(network->source,
 		      "it names no device; give it the annotation k8s.v1.cni.cncf.io/resourceName, or %s",
 		      key);
@@ -218,9 +218,9 @@ bool cni_read_host_device(struct import *import, struct network *network, struct
 	(void)import;
 	take_ignored(plugin, plugin->value, "deviceID");
 	if (name)
-		return use_device(network, plugin, "ifNames", name);
+		return cni_use_device(network, plugin, "ifNames", name);
 	if (!mac && function)
-		return use_device(network, plugin, "pciAddresses", function);
+		return cni_use_device(network, plugin, "pciAddresses", function);
 	if (!mac && !path)
 		return use_resource_or(network, plugin, "device or pciBusID", id ?: address);
 	source_refuse(plugin, "%s; name the link with device or pciBusID",

@@ -15,6 +15,11 @@ static const struct cni_plugin plugins[] = {
 	{ "sriov", cni_read_sriov, .capabilities = NETWORK_VF_MAC },
 	{ "ib-sriov", .read = cni_read_ib_sriov },
 	{ "host-device", .read = cni_read_host_device },
+	{ "macvlan", cni_read_macvlan, .capabilities = NETWORK_LINK_MAC },
+	{ "ipvlan", .read = cni_read_ipvlan },
+	{ "ipoib", .read = cni_read_ipoib },
+	{ "vlan", .read = cni_read_vlan },
+	{ "bond", .read = cni_read_bond },
 	{ "tuning", cni_read_tuning, .chained = true, NETWORK_LINK_MAC | NETWORK_TUNING },
 	{ "sbr", cni_read_sbr, .chained = true },
 	{ "vrf", cni_read_vrf, .chained = true },
@@ -29,6 +34,12 @@ json_t *cni_args(struct source *plugin)
 json_t *cni_runtime_config(struct source *plugin)
 {
 	return take_object(plugin, plugin->value, "runtimeConfig");
+}
+
+bool cni_is_zero(const json_t *value)
+{
+	return json_is_false(value) || text_equal(json_string_value(value), "") ||
+	       (json_is_integer(value) && !json_integer_value(value));
 }
 
 static const struct cni_plugin *find_plugin(const char *type, bool chained)
@@ -110,5 +121,5 @@ bool cni_read_rest(struct import *import, struct network *network, struct source
 		     "cniVersion cniVersions disableCheck disableGC loadOnlyInlinedPlugins");
 	for (size_t i = 1; kept && i < json_array_size(chain_of(config)); i++)
 		kept = read_chained(import, network, chained_plugin(config, i));
-	return kept;
+	return kept && cni_finish_link(network);
 }

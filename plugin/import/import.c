@@ -80,6 +80,8 @@ static void run_phases(struct import *import)
 	import_devices(import);
 	import_networks(import);
 	import_workloads(import);
+	import_lone_layers(import);
+	import_place_masters(import);
 	for (size_t i = 0; i < import->source_count; i++)
 		account_for(import->sources[i]);
 }
@@ -106,6 +108,7 @@ static void import_clear(struct import *import)
 	string_set_clear(&import->notes);
 	string_set_clear(&import->group_names);
 	import_clear_networks(import);
+	string_set_free_values(&import->host_links);
 	import_clear_classes(import);
 	import_clear_resources(import);
 	json_decref(import->groups);

@@ -5,6 +5,8 @@
 #include "base/string_set.h"
 #include "plugin/import/import.h"
 
+#define SHARE_CLAIMS_MAX 1024
+
 struct import {
 	const struct import_options *options;
 	struct source **sources; /* the input's objects, in its order */
@@ -17,6 +19,8 @@ struct import {
 	const char *operator_prefix;                   /* likewise */
 	struct string_set classes;                     /* see classes.h */
 	struct string_set networks;                    /* see network.h */
+	struct string_set host_links;                  /* see host_links.h */
+	json_t *masters;                               /* likewise: their group, or NULL */
 	json_t *workloads;           /* documents for kubectl: claim templates and what uses them */
 	struct string_set templates; /* of those, by namespace and name */
 };
@@ -28,6 +32,8 @@ int import_read_inputs(struct import *import, char *const *paths, struct error *
 void import_devices(struct import *import);
 void import_networks(struct import *import);
 void import_workloads(struct import *import);
+void import_lone_layers(struct import *import);
+void import_place_masters(struct import *import);
 
 /* Whether the daemon would load a node config that has only this entry in its list of that name. */
 int import_check_entry(const char *list, const json_t *entry, struct error *err);

@@ -7,6 +7,7 @@
 #include "plugin/import/classes.h"
 #include "plugin/import/cni_plugins.h"
 #include "plugin/import/groups.h"
+#include "plugin/import/host_links.h"
 
 struct network *import_find_network(const struct import *import, const char *namespace, const char *name)
 {
@@ -140,8 +141,12 @@ static struct import_resource *resource_of(const struct import *import, const st
 int network_add_class(struct import *import, const struct network *network, const char *name, json_t *config,
 		      struct error *err)
 {
+	const struct host_links *links = network->host_links;
+
+	if (links)
+		return import_add_attribute_class(import, name, links->attribute, links->value, config, err);
 	if (network->group)
-		return import_add_group_class(import, name, network->group, config, err);
+		return import_add_attribute_class(import, name, "group", network->group, config, err);
 
 	AUTO_FREE char *resource = selected_resource(import, network);
 	return import_add_class(import, name, resource, config, err);

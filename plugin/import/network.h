@@ -29,12 +29,14 @@ struct network {
 	char *class;    /* a valid name that no other network has, also if there is no such class */
 	char *resource; /* the extended resource that a pod asked for beside it, or NULL */
 	char *group;    /* if set, the class selects this group and not the resource */
-	json_t *config; /* a NicConfig */
-	json_t *links;  /* of a layer: the names of the pod's links beneath it */
+	const struct host_links *host_links; /* if set, it selects these, whichever group they are in */
+	json_t *config;                      /* a NicConfig */
+	json_t *links; /* the names of those beneath it: of the pod's links, or of a device's the host's */
 	/* Arrays of texts, for sbr: the subnets of its addresses, and the gateways of written ones. */
 	json_t *subnets, *gateways;
 	unsigned capabilities; /* of enum network_capability */
 	bool vfio;             /* the pod gets the function, and no link */
+	bool used;             /* by a pod of the input */
 };
 
 /* NULL if the input has no such network. One that is left is found too. */

@@ -195,6 +195,8 @@ static void place_attachment(struct pod_plan *plan, const struct attachment *att
 	const char *resource = network ? resource_as_imported(plan->import, network->resource) : NULL;
 	struct pod_container *container;
 
+	if (network)
+		attachment->network->used = true;
 	if (attachment->stays) {
 		container = is_shared(plan, resource) ? NULL : take_device(plan, resource);
 		if (container)

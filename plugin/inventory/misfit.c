@@ -11,6 +11,12 @@
 #define SHARING "cannot be shared"
 #define DEFAULTS "cannot have its group's default "
 
+/* Of a shared group, for a class that does not say. */
+static const char *mode_of(const struct group *group)
+{
+	return json_text_at(group->defaults, "interface.child.type") ?: group->share_mode;
+}
+
 /* As prepare would settle it, or NULL where that depends on the device. */
 static const char *attach_of(const struct group *group)
 {
@@ -20,7 +26,7 @@ static const char *attach_of(const struct group *group)
 		return "pod";
 	if (attach || !group->share_claims)
 		return attach;
-	return text_equal(group->share_mode, "none") ? "none" : "pod";
+	return text_equal(mode_of(group), "none") ? "none" : "pod";
 }
 
 /* A link hands what it receives to one taker only: its master, or its children of one of these kinds. */
@@ -40,7 +46,7 @@ static bool is_rival(const char *kind, const void *mode)
 
 static char *rival_children(struct host *host, const struct host_device *nic, const struct link *parent)
 {
-	const char *mode = nic->group->share_mode;
+	const char *mode = mode_of(nic->group);
 	struct link upper;
 	struct error err;
 
@@ -80,9 +86,9 @@ static char *rival_master(const struct host *host, const struct host_device *nic
 		return xasprintf(SHARING
 				 " by %s: %s is a port of Open vSwitch; set share.parent to an internal "
 				 "port of its bridge",
-				 nic->group->share_mode, parent->name);
-	return xasprintf(SHARING " by %s: %s is a port of %s; set share.parent to that",
-			 nic->group->share_mode, parent->name, master.name);
+				 mode_of(nic->group), parent->name);
+	return xasprintf(SHARING " by %s: %s is a port of %s; set share.parent to that", mode_of(nic->group),
+			 parent->name, master.name);
 }
 
 /* What a link of that type, with that much room, cannot be given. An IPoIB link's MTU follows its broadcast
@@ -134,11 +140,11 @@ static bool find_parent(const struct host *host, const struct host_device *nic, 
 
 static char *unsuited_mode(const struct group *group, const struct link *parent, enum sysfs_link_type type)
 {
-	bool ipoib = text_equal(group->share_mode, "ipoib");
+	bool ipoib = text_equal(mode_of(group), "ipoib");
 
 	if ((type || parent->index) && type != (ipoib ? SYSFS_LINK_INFINIBAND : SYSFS_LINK_ETHERNET))
-		return xasprintf(SHARING " by %s: that does not suit the link type of %s%s",
-				 group->share_mode, parent->name,
+		return xasprintf(SHARING " by %s: that does not suit the link type of %s%s", mode_of(group),
+				 parent->name,
 				 type == SYSFS_LINK_INFINIBAND ? "; set share.mode: ipoib"
 				 : type                        ? "; set share.mode: macvlan"
 							       : "");
@@ -157,14 +163,13 @@ static char *barren_parent(struct host *host, struct host_device *nic)
 	struct link parent;
 
 	if (!find_parent(host, nic, &parent, &type) ||
-	    (type == SYSFS_LINK_INFINIBAND && text_equal(group->share_mode, "macvlan")))
+	    (type == SYSFS_LINK_INFINIBAND && text_equal(mode_of(group), "macvlan")))
 		return NULL;
 
 	char *reason = unsuited_mode(group, &parent, type);
 
 	/* A child of a child becomes its sibling. */
-	if (reason || text_equal(group->share_mode, "ipoib") ||
-	    text_equal(taker_of(parent.kind), group->share_mode))
+	if (reason || !taker_of(mode_of(group)) || text_equal(taker_of(parent.kind), mode_of(group)))
 		return reason;
 	reason = rival_master(host, nic, &parent);
 	if (reason || !parent.index)
@@ -180,7 +185,7 @@ static char *bar_shared(struct host *host, struct host_device *nic, const char *
 		return xstrdup(SHARING
 			       " with its group's default attach: cni, which would take it from its other "
 			       "users; remove that default, or share");
-	if (!text_equal(attach, "pod") || text_equal(nic->group->share_mode, "none"))
+	if (!text_equal(attach, "pod") || text_equal(mode_of(nic->group), "none"))
 		return NULL;
 
 	char *reason = barren_parent(host, nic);
@@ -198,7 +203,7 @@ static char *doubt_shared(const struct host *host, const struct host_device *nic
 
 	if (!text_equal(attach, "pod"))
 		return NULL;
-	if (text_equal(group->share_mode, "none"))
+	if (text_equal(mode_of(group), "none"))
 		return xstrdup(DEFAULTS "attach: pod or interface, since share.mode: none gives no link");
 	if (!find_parent(host, nic, &parent, &type))
 		return NULL;
@@ -276,6 +281,9 @@ static char *doubt_exclusive(const struct host *host, const struct host_device *
 	if (text_equal(attach, "none") && sysfs_device_in_userspace(sysfs))
 		return xasprintf(DEFAULTS "attach: none, which gives nothing while it is bound to %s",
 				 sysfs->driver);
+
+	if (text_equal(attach, "pod") && json_at(nic->group->defaults, "interface.child"))
+		return xstrdup(DEFAULTS "interface.child, since the group has no share");
 
 	bool moves = text_equal(attach, "pod") || text_equal(attach, "cni");
 

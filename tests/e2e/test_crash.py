@@ -25,12 +25,15 @@ PRIMARY_LINK = """
     ip link add eth0 type veth peer name far; ip link set eth0 addrgenmode none up
     ip address add 10.244.1.5/32 dev eth0; ip route add default dev eth0"""
 TUNING = {
+    "mac": "02:00:00:00:00:42",
+    "txQueueLength": 5000,
     "gsoMaxSize": 185000,
     "groMaxSize": 185000,
     "promiscuous": True,
     "allMulticast": True,
     "ethtool": {"channels": {"rx": 2}},
 }
+CHILD = {"child": {"type": "macvlan", "mode": "vepa"}, "mac": "02:00:00:00:00:43"}
 NARROW_ROUTE = {"destination": "198.51.100.128/25", "mtu": 1400, "advmss": 1300, "scope": 0}
 
 
@@ -51,6 +54,9 @@ class VethSweep(SandboxSweep):
         rich.check_pod(self.pod)
         tuned = self.pod.links()["net2"]
         assert (tuned["gro_max_size"], tuned["promiscuity"]) == (185000, 1)
+        assert (tuned["address"], tuned["txqlen"]) == (TUNING["mac"], 5000)
+        child = self.pod.links()["net3"]
+        assert (child["address"], child["linkinfo"]["info_data"]["mode"]) == (CHILD["mac"], "vepa")
         assert self.pod.ip("route", "get", "198.51.100.9", "from", "10.244.1.5")[0]["dev"] == "eth0"
         assert self.traffic_class.read_text() == "106"
         [route] = self.pod.ip("route", "list", NARROW_ROUTE["destination"])
@@ -83,7 +89,7 @@ def test_a_fault_at_any_step_leaves_the_claim_whole_or_undone(
         config = rich.node_config(hardware)
         job = {"rdma": {"trafficClass": 106, "memlock": "32Ki"}, "variables": {"NCCL_IB_SL": "0"}}
         config["groups"][1]["defaults"] = job | {"interface": TUNING | {"routes": [NARROW_ROUTE]}}
-        config["groups"][2]["defaults"] = {"rdma": {"verbs": False}}
+        config["groups"][2]["defaults"] = {"rdma": {"verbs": False}, "interface": CHILD}
         daemon.configure(config)
         claim = rich.claim(claims, hardware, storage_link="net%d")
         rival = claims.allocated(hardware.vfs[1].name)

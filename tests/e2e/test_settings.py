@@ -116,6 +116,13 @@ SAMPLES = {
         {"NCCL_IB_SL": "3"}, lambda _, container: container.env.get("NCCL_IB_SL"), "3"
     ),
     "interface.name": Sample("fast0", lambda pod, _: list(pod.links()), ["lo", "fast0"]),
+    "interface.child": ShownBy(
+        "tests/e2e/test_children.py", "test_one_nic_serves_device_nodes_and_several_networks"
+    ),
+    "interface.mac": ShownBy(
+        "tests/e2e/test_children.py", "test_a_device_that_is_not_shared_has_no_child_but_takes_a_mac"
+    ),
+    "interface.txQueueLength": Sample(5000, lambda pod, _: net1(pod)["txqlen"], 5000),
     "interface.mtu": Sample(4000, lambda pod, _: net1(pod)["mtu"], 4000),
     "interface.bond": ShownBy(
         "tests/vm/test_bonds.py",

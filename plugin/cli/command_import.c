@@ -67,6 +67,8 @@ static int deliver(const struct options *options, const struct import_result *re
 
 int command_import(const struct options *options)
 {
+	long long share = 0;
+	int odd_share = options->pool_share ? text_to_int(options->pool_share, 10, 1, 100, &share) : 0;
 	const struct import_options settings = {
 		.driver = options->driver_name,
 		.resource_prefix = options->resource_prefix,
@@ -74,6 +76,7 @@ int command_import(const struct options *options)
 		.rdma_prefix = options->rdma_prefix,
 		.resource_api = options->resource_api,
 		.namespace = options->namespace,
+		.pool_share = (unsigned)share,
 		.take_over_vfs = options->take_over_vfs,
 		.strict = options->strict,
 	};
@@ -83,6 +86,9 @@ int command_import(const struct options *options)
 	if (options->argument_count == 0)
 		return command_fail(
 			error_set(&err, EXIT_USAGE, "import takes files, or - for standard input"), &err);
+	if (odd_share < 0)
+		return command_fail(error_set(&err, EXIT_USAGE, "--pool-share takes a number from 1 to 100"),
+				    &err);
 	if (options->namespace && !text_is_dns_label(options->namespace))
 		return command_fail(error_set(&err, EXIT_USAGE,
 					      "--namespace: \"%.80s\" is not a namespace's name",

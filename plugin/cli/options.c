@@ -93,6 +93,8 @@ static const struct flag {
 	  .help = "the same, for the shared RDMA plugin's only" },
 	{ "resource-api", "v1|v1beta2|v1beta1|v1alpha3|v1alpha2", FIELD(resource_api), IMPORT,
 	  "the classes' API version", .fallback = "v1" },
+	{ "pool-share", "PERCENT", FIELD(pool_share), IMPORT,
+	  .help = "leave the rest of each address range to the old IPAM" },
 	{ "emit", "values|classes|workloads", FIELD(emit), IMPORT,
 	  .help = "print only this part, for helm or kubectl" },
 	{ "output-dir", "DIR", FIELD(output_dir), IMPORT,

@@ -25,7 +25,7 @@ extern const char *const command_names[COMMAND_COUNT];
 /* Defaults are filled in and folders are absolute. NULL means not given. */
 struct options {
 	char *node_name, *kubeconfig, *config, *driver_name, *pod_uid, *http_address;
-	char *registration_wait;
+	char *registration_wait, *pool_share;
 	char *log_level, *log_format;
 	char *sysfs_root, *dev_root, *kubelet_dir, *cdi_dir, *state_dir, *hook_dir, *devinfo_dir;
 	char *lldpd_root;

@@ -52,7 +52,10 @@ static int read_ips(struct asked_key *key)
 		return 0;
 	if (!(key->attachment->network->capabilities & NETWORK_IPS))
 		return -ENOENT;
-	return error_set(&key->err, -ENOTSUP, "write them into the claim as interface.addresses");
+
+	const struct network *network = key->attachment->network;
+	return ipam_request_addresses(network->source->import, network, ips, attachment_link(key->attachment),
+				      &key->err);
 }
 
 static bool is_default_route(const json_t *route)

@@ -78,10 +78,13 @@ static void account_for(struct source *source)
 static void run_phases(struct import *import)
 {
 	import_devices(import);
+	import_pools(import);
 	import_networks(import);
 	import_workloads(import);
 	import_lone_layers(import);
 	import_place_masters(import);
+	import_leases(import);
+	import_write_pools(import);
 	for (size_t i = 0; i < import->source_count; i++)
 		account_for(import->sources[i]);
 }
@@ -107,6 +110,7 @@ static void import_clear(struct import *import)
 	free(import->sources);
 	string_set_clear(&import->notes);
 	string_set_clear(&import->group_names);
+	import_clear_pools(import);
 	import_clear_networks(import);
 	string_set_free_values(&import->host_links);
 	import_clear_classes(import);

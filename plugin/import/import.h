@@ -10,8 +10,9 @@
 struct import_options {
 	const char *driver;
 	const char *resource_prefix, *operator_prefix, *rdma_prefix; /* each may be NULL */
-	const char *resource_api;    /* the version of resource.k8s.io that the output is for */
-	const char *namespace;       /* of objects that name none; NULL for "default" */
+	const char *resource_api; /* the version of resource.k8s.io that the output is for */
+	const char *namespace;    /* of objects that name none; NULL for "default" */
+	unsigned pool_share;      /* how many percent of each address range are nicdra's; 0 for all */
 	bool take_over_vfs;
 	bool strict; /* a loss is an error */
 };

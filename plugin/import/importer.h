@@ -21,6 +21,7 @@ struct import {
 	struct string_set networks;                    /* see network.h */
 	struct string_set host_links;                  /* see host_links.h */
 	json_t *masters;                               /* likewise: their group, or NULL */
+	struct import_ipam *ipam;                      /* see pool_drafts.h */
 	json_t *workloads;           /* documents for kubectl: claim templates and what uses them */
 	struct string_set templates; /* of those, by namespace and name */
 };
@@ -30,10 +31,15 @@ int import_read_inputs(struct import *import, char *const *paths, struct error *
 
 /* The phases, in their order. */
 void import_devices(struct import *import);
+void import_pools(struct import *import);
 void import_networks(struct import *import);
 void import_workloads(struct import *import);
 void import_lone_layers(struct import *import);
 void import_place_masters(struct import *import);
+void import_leases(struct import *import);
+void import_write_pools(struct import *import);
+
+void import_clear_pools(struct import *import);
 
 /* Whether the daemon would load a node config that has only this entry in its list of that name. */
 int import_check_entry(const char *list, const json_t *entry, struct error *err);

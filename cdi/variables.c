@@ -58,7 +58,8 @@ static char *list_name(const struct list_kind *kind, const struct record *record
 }
 
 /* One device's entry in PCIDEVICE_*_INFO, in the SR-IOV device plugin's shape. */
-static json_t *device_plugin_info(const struct nic_description *description)
+static json_t *device_plugin_info(const struct record_device *device,
+				  const struct nic_description *description)
 {
 	static const struct {
 		const char *prefix, *section, *key;
@@ -88,6 +89,8 @@ static json_t *device_plugin_info(const struct nic_description *description)
 	}
 	if (json_at(info, "rdma"))
 		json_set_text(json_at(info, "rdma"), "rdma_dev", description->rdma_device);
+	if (device->settings.additional_info)
+		json_object_set_new(info, "extra", json_deep_copy(device->settings.additional_info));
 	return info;
 }
 
@@ -114,7 +117,8 @@ static void add_list(json_t *variables, const struct list_kind *kind, const char
 		    json_object_get(members, member))
 			continue;
 		json_object_set_new(members, member,
-				    kind->variable ? json_true() : device_plugin_info(description));
+				    kind->variable ? json_true()
+						   : device_plugin_info(&record->devices[i], description));
 		if (!kind->with_port)
 			text_append(&list, ",", "%s%s", list ? "" : kind->lead, member);
 		else if (!description->rdma_ports)

@@ -1,6 +1,7 @@
 /* nic_apply(). Like those of nic_restore(), each step can be repeated. */
 #include "nic/apply.h"
 
+#include "netlink/link.h"
 #include "nic/binding.h"
 #include "nic/find_link.h"
 #include "nic/restore.h"
@@ -49,6 +50,20 @@ static int renew_link(struct nic_work *work, struct error *err)
 	return work->rebound && work->nic->original->lacked_guid ? nic_restore_link(work, err) : 0;
 }
 
+/* A CNI plugin takes the link as it finds it. */
+static int set_mtu_for_cni(struct nic_work *work, struct error *err)
+{
+	const struct claimed_nic *nic = work->nic;
+	int mtu = nic->settings->interface.mtu;
+
+	if (nic->mode->link != LINK_FROM_CNI || mtu < 0 || !nic->original->link.name)
+		return 0;
+
+	int rc = nic_work_find_link(work, err);
+	rc = rc ?: link_set_mtu(nic->host->route, work->link.index, mtu, err);
+	return rc < 0 ? error_wrap(err, rc, "interface.mtu") : 0;
+}
+
 /* A CNI plugin may move the RDMA device before the hook runs. */
 static int set_class(struct nic_work *work, struct error *err)
 {
@@ -87,9 +102,9 @@ const struct nic_work *nic_apply_again(struct nic_work *works, size_t count)
 /* The PF's settings come early: an unprepare that was cut short may have undone them, and the link may refuse
  * a MAC that its PF does not have. */
 static nic_step *const prepare_steps[] = {
-	vf_mac_learn_origin,  nic_vf_apply,  detach,        keep_original_mac,
-	stop_if_cni_has_link, binding_apply, binding_await, set_link_mac,
-	renew_link,           set_class,     NULL,
+	vf_mac_learn_origin,  nic_vf_apply,    detach,        keep_original_mac,
+	stop_if_cni_has_link, binding_apply,   binding_await, set_link_mac,
+	renew_link,           set_mtu_for_cni, set_class,     NULL,
 };
 
 /* Returns 1 or 0, or a negative errno. */

@@ -107,6 +107,8 @@ unsigned nic_changed_by_prepare(const struct claimed_nic *nic)
 	const struct nic_original *original = nic->original;
 	unsigned parts = nic->settings->undo | (original->traffic_classes ? UNDO_CLASS : 0);
 
+	if (nic->mode->link == LINK_FROM_CNI && nic->settings->interface.mtu > 0 && original->link.name)
+		parts |= UNDO_LINK;
 	if (original->given_mac)
 		parts |= UNDO_VF | (text_equal(original->given_mac, original->link.mac) ? 0 : UNDO_LINK);
 	return original->lacked_guid ? parts | UNDO_VF | UNDO_DRIVER | UNDO_LINK : parts;

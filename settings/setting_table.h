@@ -31,6 +31,8 @@
 	ROW(env, "env", JSON, LIST(CHOICE("pcidevice", "nccl", "ucx"), 3), \
 	    ANYONE, READ_IN("cdi/variables.c"), ENDS_WITH_POD) \
 	ROW(variables, "variables", JSON, &container_schema_variables, \
+	    ADMIN_ONLY, READ_IN("cdi/variables.c"), ENDS_WITH_POD) \
+	ROW(additional_info, "additionalInfo", JSON, &container_schema_additional_info, \
 	    ADMIN_ONLY, READ_IN("cdi/variables.c"), ENDS_WITH_POD)
 
 /* Forwarding on a child link, like LRO off, makes the kernel turn LRO off on the parent. */

@@ -67,13 +67,28 @@ static int read_variable_value(const struct type *type, const struct config_node
 	return 0;
 }
 
+static const struct type variable_value = {
+	.read = read_variable_value,
+	.accepts = "an integer, or up to 1024 bytes of text in quotes with no control characters",
+};
+
 const struct type container_schema_variables = {
 	.read = schema_map,
 	.key = TEXT(parse_variable_name, "up to 128 letters, digits and '_', which start with no digit and "
 					 "with neither NICDRA_ nor PCIDEVICE_"),
-	.item = TYPE(.read = read_variable_value,
-		     .accepts =
-			     "an integer, or up to 1024 bytes of text in quotes with no control characters"),
+	.item = &variable_value,
+	.max = 64,
+};
+
+static json_t *parse_info_key(const char *text)
+{
+	return *text && strlen(text) <= 128 && value_is_printable(text) ? json_string(text) : NULL;
+}
+
+const struct type container_schema_additional_info = {
+	.read = schema_map,
+	.key = TEXT(parse_info_key, "up to 128 bytes of text with no control characters"),
+	.item = &variable_value,
 	.max = 64,
 };
 

@@ -7,6 +7,7 @@
 extern const struct type container_schema_memlock;
 
 extern const struct type container_schema_variables;
+extern const struct type container_schema_additional_info;
 
 /* Refuses a NicConfig whose variables name a list that its env asks for. */
 int container_schema_check(const struct config_node *at, const json_t *config, struct error *err);

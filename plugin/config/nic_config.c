@@ -14,6 +14,7 @@ struct merged {
 	json_t *config;
 	/* Its pool or name is meant for attach: vfio too. One that came before that was meant for a link. */
 	bool pool_for_vfio, name_for_vfio;
+	bool mtu_for_cni;      /* An entry has both, or the claim has the MTU. */
 	bool claim_by_ordinal; /* The administrator's byOrdinal is only for the claims that have a pool. */
 };
 
@@ -35,6 +36,8 @@ static void merge(struct merged *merged, const json_t *layer)
 		merged->pool_for_vfio = vfio;
 	if (json_at(layer, "interface.name"))
 		merged->name_for_vfio = vfio;
+	merged->mtu_for_cni |=
+		json_at(layer, "interface.mtu") && text_equal(json_text_at(layer, "attach"), "cni");
 }
 
 static int read_layer(const json_t *layers, size_t index, json_t **ret, struct error *err)
@@ -97,6 +100,7 @@ static int merge_claim(const struct nic_config_sources *sources, struct merged *
 	}
 	merged->pool_for_vfio |= json_at(asked, "interface.pool") != NULL;
 	merged->name_for_vfio |= json_at(asked, "interface.name") != NULL;
+	merged->mtu_for_cni |= json_at(asked, "interface.mtu") != NULL;
 	merged->claim_by_ordinal = json_true_at(asked, "interface.byOrdinal");
 	if (json_true_at(asked, "interface.verify") && !json_at(config, "attach"))
 		json_set_text(config, "attach", "pod"); /* A claim that asks for it must not go without. */
@@ -148,7 +152,9 @@ static void prune(const struct merged *merged)
 
 	/* A group's or a class's interface settings are for the claims that attach one. */
 	json_object_foreach_safe(interface, next, key, value) {
-		if (!interface_suits_attach(key, attach) || asks_nothing(key, value))
+		bool for_cni = merged->mtu_for_cni && text_equal(attach, "cni") && text_equal(key, "mtu");
+
+		if ((!interface_suits_attach(key, attach) && !for_cni) || asks_nothing(key, value))
 			json_object_del(interface, key);
 	}
 	if (text_equal(attach, "vfio") && !merged->pool_for_vfio)
@@ -156,6 +162,7 @@ static void prune(const struct merged *merged)
 	if (text_equal(attach, "vfio") && !merged->name_for_vfio &&
 	    !text_ends_with(json_text_at(interface, "name") ?: "", NAME_NUMBER))
 		json_object_del(interface, "name");
+
 	for (size_t i = 0; json_is_false(json_at(config, "rdma.verbs")) && i < ARRAY_SIZE(need_verbs); i++)
 		json_object_del(json_at(config, "rdma"), need_verbs[i]);
 	if (!interface_has_pool(interface) && !merged->claim_by_ordinal)

@@ -423,7 +423,9 @@ int nic_schema_check_attach(const struct config_node *at, const json_t *config, 
 	if (!attach || text_equal(attach, "pod"))
 		return 0;
 	json_object_foreach(json_at(config, "interface"), key, value) {
-		if (!interface_value_cancels(value) && !interface_suits_attach(key, attach))
+		bool for_cni = text_equal(key, "mtu") && text_equal(json_text_at(config, "attach"), "cni");
+
+		if (!interface_value_cancels(value) && !interface_suits_attach(key, attach) && !for_cni)
 			return member_fail(&interface, key, err,
 					   "has no effect with attach: %s; remove it, or use attach: pod",
 					   attach);

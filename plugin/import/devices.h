@@ -4,6 +4,7 @@
 #include "plugin/import/groups.h"
 
 #define SRIOV_OPERATOR_GROUP "sriovnetwork.openshift.io"
+#define SRIOV_OPERATOR_PLUGIN "sriov-device-plugin" /* the name of its DaemonSet */
 
 enum plugin_kind { PLUGIN_SRIOV, PLUGIN_SHARED };
 enum plugin_runner { RUN_BY_HAND, RUN_BY_SRIOV_OPERATOR, RUN_BY_NVIDIA_OPERATOR };

@@ -37,6 +37,14 @@ json_t *import_add_group(struct source *source, const char *about, json_t *field
 	return group;
 }
 
+void import_move_last_group(struct import *import, size_t position)
+{
+	size_t count = json_array_size(import->groups);
+
+	json_array_insert(import->groups, position, json_array_get(import->groups, count - 1));
+	json_array_remove(import->groups, count);
+}
+
 /* intel.com/sriov_a is the class sriov-a.intel.com. */
 static char *free_class_name(const struct import *import, const char *resource)
 {

@@ -42,6 +42,9 @@ json_t *import_add_group(struct source *source, const char *about, json_t *field
 struct import_resource *import_add_to_resource(struct source *source, const char *name, json_t *fields,
 					       enum resource_driver driver);
 
+/* Puts the group that was added last before the one at that position, so that it selects first. */
+void import_move_last_group(struct import *import, size_t position);
+
 /* Lets import_find_resource() find it by another name too. */
 void import_alias_resource(struct import *import, const char *alias, struct import_resource *resource);
 

@@ -43,7 +43,9 @@ static char *read_nic_selector(struct node_policy *policy)
 
 		/* The API server refuses the key or drops it. What it was to say is unknown. */
 		if (!position)
-			return xasprintf("the operator knows no nicSelector.%.80s", key);
+			return xasprintf("the operator knows no nicSelector.%.80s; its keys are vendor, "
+					 "deviceID, pfNames, rootDevices and netFilter",
+					 key);
 		if (text_equal(json_string_value(value), "") || text_equal(key, "netFilter"))
 			take_whole(policy->source, nic, key);
 		else if (!selector_copy_key(&copy, key, ours[position]))
@@ -111,7 +113,9 @@ static int compare_policies(const void *one, const void *other)
 {
 	const struct node_policy *a = one, *b = other;
 
-	return a->priority - b->priority ?: strcmp(a->source->name, b->source->name) ?: a->source->line - b->source->line;
+	int order = a->priority - b->priority ?: strcmp(a->source->name, b->source->name);
+
+	return order ?: a->source->line - b->source->line;
 }
 
 static void policy_clear(struct node_policy *policy)
@@ -192,21 +196,6 @@ static void note_operator_work(const struct node_policy *policy)
 		devices_leave_to_operator(source, "bridge", "make Open vSwitch bridges");
 }
 
-/* A class has one MTU for all of a resource's VFs. Without it, each keeps the one that the operator set. */
-static void note_mtu(const struct node_policy *policy, struct import_resource *resource, int mtu)
-{
-	if (json_array_size(resource->groups) == 1)
-		resource->mtu = mtu;
-	if (resource->mtu == mtu)
-		return;
-	resource->mtu = 0;
-	if (policy->source->import->options->take_over_vfs)
-		source_left(policy->source,
-			    "the VFs of %s differ in their mtu, so its networks get none; give "
-			    "each mtu a resourceName of its own",
-			    policy->resource);
-}
-
 static void add_part(const struct node_policy *policy, const json_t *part, const json_t *models, bool sets_pf)
 {
 	struct source *source = policy->source;
@@ -217,8 +206,11 @@ static void add_part(const struct node_policy *policy, const json_t *part, const
 	/* A stronger policy may have left the PF with less. */
 	int mtu = is_vfio(policy) || json_int_at(part, "pf.mtu", 0) < policy->mtu ? 0 : policy->mtu;
 
+	/* The operator bound each VF, or gave it its MTU, also where others made them. */
 	if (is_vfio(policy) && source->import->options->take_over_vfs)
 		json_set_text(defaults, "attach", "vfio");
+	if (mtu && source->import->options->take_over_vfs)
+		json_object_set_new(defaults, "interface", json_pack("{si}", "mtu", mtu));
 	if (sets_pf)
 		json_object_set(fields, "pf", json_at(part, "pf"));
 	json_object_set_new(fields, "defaults", defaults);
@@ -233,7 +225,7 @@ static void add_part(const struct node_policy *policy, const json_t *part, const
 	if (!resource)
 		return;
 	resource->aligned |= !take_bool(source, policy->spec, "excludeTopology", false);
-	note_mtu(policy, resource, mtu);
+	resource->mtu = json_array_size(resource->groups) == 1 || resource->mtu == mtu ? mtu : 0;
 }
 
 static void add_policy(const struct node_policy *policies, size_t count, size_t index, const json_t *models)

@@ -115,25 +115,77 @@ static void add_selector(const struct resource_pool *pool, json_t *groups, json_
 							pool->nodes, "defaults", defaults));
 }
 
-static void add_groups(const struct resource_pool *pool, const json_t *groups)
+/* additionalInfo has an entry "*" for all devices, and may have one for each PCI address. Returns those that
+ * can be carried over, in a new object. */
+static json_t *read_additional_info(const struct resource_pool *pool)
 {
-	bool aligned = !take_bool(pool->source, pool->from, "excludeTopology", false);
-	json_t *group;
-	size_t i;
+	json_t *given = take_object(pool->source, pool->from, "additionalInfo"), *entries = json_object(),
+	       *entry;
+	const char *id;
 
-	json_array_foreach(groups, i, group) {
-		const json_t *select = json_at(group, "select");
-		enum resource_driver driver = driver_of(pool, json_array_get(select, 0));
+	json_object_foreach(given, id, entry) {
+		json_auto_t *select =
+			text_equal(id, "*") ? json_object() : json_pack("{s[s]}", "pciAddresses", id);
+		json_auto_t *trial = json_pack("{ss sO s{sO}}", "name", "trial", "select", select, "defaults",
+					       "additionalInfo", entry);
+		struct error err;
 
-		for (size_t s = 1; s < json_array_size(select); s++) {
-			if (driver_of(pool, json_array_get(select, s)) != driver)
-				driver = RESOURCE_EITHER;
-		}
+		if (json_is_object(entry) && json_object_size(entry) == 0)
+			source_changed(pool->source,
+				       "%s: additionalInfo is not carried over for %.80s, where it is empty",
+				       pool->resource, id);
+		else if (import_check_entry("groups", trial, &err) < 0)
+			source_left(pool->source,
+				    "%s: additionalInfo is not carried over for %.80s, since %s",
+				    pool->resource, id, err.text);
+		else
+			json_object_set(entries, id, entry);
+	}
+	take_rest(pool->source, given);
+	return entries;
+}
 
-		struct import_resource *resource =
-			import_add_to_resource(pool->source, pool->resource, json_incref(group), driver);
-		if (resource)
-			resource->aligned |= aligned;
+/* A new group like this one, for only the device at that address; NULL if it does not select that. */
+static json_t *group_for_one(const json_t *group, const char *address, json_t *info)
+{
+	json_auto_t *one = json_deep_copy(group);
+	json_t *select = json_at(one, "select");
+
+	for (size_t i = json_array_size(select); i-- > 0;) {
+		json_t *selector = json_array_get(select, i), *addresses = json_at(selector, "pciAddresses");
+
+		if (addresses && !json_array_has_text(addresses, address))
+			json_array_remove(select, i);
+		else
+			json_object_set_new(selector, "pciAddresses", json_pack("[s]", address));
+	}
+	json_object_update(json_ensure_object(json_at(one, "defaults"), "additionalInfo"), info);
+	return json_array_size(select) > 0 ? json_incref(one) : NULL;
+}
+
+static void add_group(const struct resource_pool *pool, json_t *group, const json_t *infos)
+{
+	json_t *all = pool->source->import->groups, *info;
+	const json_t *select = json_at(group, "select");
+	enum resource_driver driver = driver_of(pool, json_array_get(select, 0));
+	const char *id;
+
+	for (size_t i = 1; i < json_array_size(select); i++) {
+		if (driver_of(pool, json_array_get(select, i)) != driver)
+			driver = RESOURCE_EITHER;
+	}
+	json_object_set(json_at(group, "defaults"), "additionalInfo", json_object_get(infos, "*"));
+
+	struct import_resource *resource =
+		import_add_to_resource(pool->source, pool->resource, json_incref(group), driver);
+	if (!resource)
+		return;
+	resource->aligned |= !take_bool(pool->source, pool->from, "excludeTopology", false);
+	json_object_foreach((json_t *)infos, id, info) {
+		json_t *one = text_equal(id, "*") ? NULL : group_for_one(group, id, info);
+
+		if (one && import_add_to_resource(pool->source, pool->resource, one, driver))
+			import_move_last_group(pool->source->import, json_array_size(all) - 2);
 	}
 }
 
@@ -180,13 +232,12 @@ static void add_sriov_pool(const struct resource_pool *pool)
 	}
 	if (json_array_size(groups) + json_array_size(parked) == 0)
 		return leave_out(pool, "none of its selectors is left");
-	if (json_object_size(take_whole(source, pool->from, "additionalInfo")) > 0)
-		source_left(
-			source,
-			"%s: additionalInfo is not carried over, so PCIDEVICE_*_INFO has no \"extra\"; give "
-			"the group defaults.variables instead",
-			pool->resource);
-	add_groups(pool, groups);
+
+	json_auto_t *infos = read_additional_info(pool);
+	for (i = 0; i < json_array_size(groups); i++)
+		add_group(pool, json_array_get(groups, i), infos);
+	/* The operator writes the last two into its configs, always as null. */
+	take_ignored(source, pool->from, "excludeTopology SelectorObj SelectorObjs");
 	if (unseen && json_array_size(parked) > 0)
 		import_park(source, pool->resource,
 			    json_pack("{sO sO*}", "select", parked, "nodeSelector", pool->nodes), unseen->why,
@@ -239,10 +290,8 @@ static void settle_rivals(const struct resource_pool *pool, const json_t *select
 			pool->source,
 			"%s: a NIC is in one group only, so any that group %s selects too is now in %s alone",
 			pool->resource, json_text_at(group, "name"), wins ? "this pool" : "that");
-		if (wins) {
-			json_array_insert(groups, i, json_array_get(groups, last));
-			json_array_remove(groups, last + 1);
-		}
+		if (wins)
+			import_move_last_group(pool->source->import, i);
 		return;
 	}
 }

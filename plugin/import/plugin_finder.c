@@ -11,9 +11,11 @@ static const char *const list_keys[] = { [PLUGIN_SRIOV] = "resourceList", [PLUGI
 
 struct config_search {
 	struct device_import *devices;
-	json_t *mounts;           /* by "namespace/name" of a ConfigMap, the DaemonSets that mount it */
-	const json_t *daemon_set; /* the first that gives the SR-IOV plugin a prefix */
-	struct string_set of_nvidia, known; /* configs as text; the second with their prefix and nodes */
+	json_t *mounts; /* by "namespace/name" of a ConfigMap: the positions of DaemonSets that mount it */
+	const char *prefix; /* the first that any DaemonSet gives, for a config that none mounts */
+	/* Configs as text: those in NVIDIA's policies, those in ConfigMaps, and all with their prefix and
+	 * nodes. */
+	struct string_set of_nvidia, of_maps, known;
 };
 
 void devices_add_config(struct device_import *devices, struct plugin_config config)
@@ -26,25 +28,33 @@ static char *as_text(const json_t *value)
 	return json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
 }
 
-static void index_daemon_sets(struct config_search *search)
+static void index_daemon_set(struct config_search *search, size_t position)
 {
-	SOURCE_FOREACH(source, search->devices->import, "apps", "DaemonSet") {
-		json_t *volume;
-		size_t i;
+	const struct source *source = search->devices->import->sources[position];
+	json_t *volume;
+	size_t i;
 
-		json_array_foreach(json_at(source->value, "spec.template.spec.volumes"), i, volume) {
-			const char *name = json_text_at(volume, "configMap.name");
-			AUTO_FREE char *key = name ? xasprintf("%s/%s", source->namespace, name) : NULL;
+	json_array_foreach(json_at(source->value, "spec.template.spec.volumes"), i, volume) {
+		const char *name = json_text_at(volume, "configMap.name");
+		AUTO_FREE char *key = name ? xasprintf("%s/%s", source->namespace, name) : NULL;
 
-			if (key)
-				json_array_append_new(json_ensure_array(search->mounts, key),
-						      json_pack("{sO sO*}", "by", source->value, "items",
-								json_at(volume, "configMap.items")));
-		}
-		if (!search->daemon_set && devices_prefix_argument(source->value) &&
-		    !text_equal(source->name, "sriov-device-plugin")) /* which is the operator's */
-			search->daemon_set = source->value;
+		if (key)
+			json_array_append_new(json_ensure_array(search->mounts, key),
+					      json_pack("{sI sO*}", "by", (json_int_t)position, "items",
+							json_at(volume, "configMap.items")));
 	}
+	if (!search->prefix && !text_equal(source->name, SRIOV_OPERATOR_PLUGIN))
+		search->prefix = devices_prefix_argument(source->value);
+}
+
+/* The DaemonSet, which then counts as read; NULL for NULL. */
+static const json_t *take_mounter(const struct config_search *search, const json_t *mount)
+{
+	struct source *source = mount ? search->devices->import->sources[json_int_at(mount, "by", 0)] : NULL;
+
+	if (source)
+		take_rest(source, source->value);
+	return source ? source->value : NULL;
 }
 
 /* Adds the config as each kind that it is, unless it is a copy. Takes over how.nodes. */
@@ -59,6 +69,8 @@ static void add_once(struct config_search *search, struct plugin_config how)
 	if (string_set_has(&search->of_nvidia, content) || string_set_has(&search->known, identity))
 		return take_rest(source, source->value);
 	string_set_add(&search->known, identity);
+	if (source->outer)
+		string_set_add(&search->of_maps, content);
 	for (how.kind = PLUGIN_SRIOV; how.kind <= PLUGIN_SHARED; how.kind++) {
 		if (!source_peek(source, source->value, list_keys[how.kind]))
 			continue;
@@ -109,12 +121,11 @@ static void add_entry(struct config_search *search, struct source *map, const ch
 
 		if (!mounts_entry(mount, key))
 			continue;
-		add_once(search, as_run_by(config, json_at(mount, "by")));
+		add_once(search, as_run_by(config, take_mounter(search, mount)));
 		mounted = true;
 	}
 	if (config && !mounted)
-		add_once(search, (struct plugin_config){
-					 config, .prefix = devices_prefix_argument(search->daemon_set) });
+		add_once(search, (struct plugin_config){ config, .prefix = search->prefix });
 }
 
 static void list_operator_pools(struct device_import *devices, const struct source *config)
@@ -130,7 +141,7 @@ static void list_operator_pools(struct device_import *devices, const struct sour
 static void add_entries_by_node(struct config_search *search, struct source *map, const json_t *keys)
 {
 	const json_t *data = json_at(map->value, "data");
-	const json_t *daemon_set = json_at(json_array_get(mounts_of(search, map), 0), "by");
+	const json_t *daemon_set = take_mounter(search, json_array_get(mounts_of(search, map), 0));
 	bool operators = text_equal(map->name, OPERATOR_CONFIG_MAP);
 	json_auto_t *nodes_by_text = json_object();
 	json_t *key, *names;
@@ -159,8 +170,8 @@ static void add_entries_by_node(struct config_search *search, struct source *map
 /* Whether the plugin picks its entry with --config-file=/etc/pcidp/$(NODE_NAME). */
 static bool is_by_node(const struct config_search *search, const struct source *map, const json_t *keys)
 {
-	const json_t *mount = json_array_get(mounts_of(search, map), 0);
-	AUTO_FREE char *containers = as_text(json_at(mount, "by.spec.template.spec.containers"));
+	const json_t *daemon_set = take_mounter(search, json_array_get(mounts_of(search, map), 0));
+	AUTO_FREE char *containers = as_text(json_at(daemon_set, "spec.template.spec.containers"));
 
 	for (size_t i = 0; i < json_array_size(keys); i++) {
 		const char *key = json_string_value(json_array_get(keys, i));
@@ -211,6 +222,24 @@ static void search_config_map(struct config_search *search, struct source *map)
 				   "import the plugin's DaemonSets too");
 }
 
+/* The ConfigMap may be for fewer nodes. */
+static void drop_bare_copies(const struct config_search *search)
+{
+	struct device_import *devices = search->devices;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < devices->config_count; i++) {
+		struct source *source = devices->configs[i].source;
+		AUTO_FREE char *content = source->outer ? NULL : as_text(source->value);
+
+		if (content && string_set_has(&search->of_maps, content))
+			take_rest(source, source->value);
+		else
+			devices->configs[kept++] = devices->configs[i];
+	}
+	devices->config_count = kept;
+}
+
 void devices_find_configs(struct device_import *devices)
 {
 	json_auto_t *mounts = json_object();
@@ -223,7 +252,10 @@ void devices_find_configs(struct device_import *devices)
 
 		string_set_add(&search.of_nvidia, content);
 	}
-	index_daemon_sets(&search);
+	for (size_t i = 0; i < devices->import->source_count; i++) {
+		if (source_is(devices->import->sources[i], "apps", "DaemonSet"))
+			index_daemon_set(&search, i);
+	}
 	for (size_t i = 0; i < devices->import->source_count; i++) {
 		struct source *source = devices->import->sources[i];
 
@@ -232,9 +264,10 @@ void devices_find_configs(struct device_import *devices)
 		else if (source_is(source, "", "") &&
 			 (source_peek(source, source->value, list_keys[PLUGIN_SRIOV]) ||
 			  source_peek(source, source->value, list_keys[PLUGIN_SHARED])))
-			add_once(&search, (struct plugin_config){ source, .prefix = devices_prefix_argument(
-										  search.daemon_set) });
+			add_once(&search, (struct plugin_config){ source, .prefix = search.prefix });
 	}
+	drop_bare_copies(&search);
 	string_set_clear(&search.of_nvidia);
+	string_set_clear(&search.of_maps);
 	string_set_clear(&search.known);
 }

@@ -38,7 +38,7 @@ static const char *prefix_of_operator_pods(const struct source *source)
 	json_t *container, *variable;
 	size_t c, v;
 
-	if (source_is(source, "apps", "DaemonSet") && text_equal(source->name, "sriov-device-plugin"))
+	if (source_is(source, "apps", "DaemonSet") && text_equal(source->name, SRIOV_OPERATOR_PLUGIN))
 		return devices_prefix_argument(source->value);
 	if (!source_is(source, "apps", "Deployment") || !strstr(source->name, "sriov"))
 		return NULL;
@@ -165,6 +165,8 @@ static const char *operator_prefix(const struct device_import *devices, bool nee
 	for (size_t i = 0; !prefix && i < import->source_count; i++) {
 		prefix = prefix_of_operator_pods(import->sources[i]);
 		nvidia |= hints_at_nvidia(import->sources[i]);
+		if (prefix && needed)
+			take_rest(import->sources[i], import->sources[i]->value);
 	}
 	if (!prefix && needed)
 		prefix = prefix_in_use(devices);

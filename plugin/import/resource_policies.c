@@ -89,17 +89,20 @@ static json_t *read_filter(struct source *source, const char *about, const json_
 	return selects ? json_incref(to) : NULL;
 }
 
-static void add_config(struct source *source, const json_t *config, json_t *nodes,
+static void add_config(struct source *source, const json_t *config, size_t index, json_t *nodes,
 		       const struct source_list *sets)
 {
-	const char *given = resource_of(source, config, sets), *name = given ?: source->name;
+	AUTO_FREE char *own = index ? xasprintf("%s-%zu", source->name, index + 1) : xstrdup(source->name);
+	const char *name = resource_of(source, config, sets) ?: own;
 	AUTO_FREE char *resource = strchr(name, '/') ? xstrdup(name) : xasprintf("nic.dra/%s", name);
 	const json_t *filters = take_list(source, config, "resourceFilters");
 	json_auto_t *select = json_array();
 
-	/* No filter selects every VF. */
-	for (size_t i = 0; i < (json_array_size(filters) ?: filters == json_at(config, "resourceFilters"));
-	     i++)
+	/* With no filter, it has every VF. */
+	if (json_array_size(filters) == 0 && filters == json_at(config, "resourceFilters") &&
+	    json_is_object(config))
+		json_array_append_new(select, read_filter(source, resource, NULL));
+	for (size_t i = 0; i < json_array_size(filters); i++)
 		json_array_append_new(select, read_filter(source, resource, json_array_get(filters, i)));
 	if (json_array_size(select) == 0)
 		return source_left(source, "%s: not imported, since none of its resourceFilters is left",
@@ -135,7 +138,7 @@ void devices_read_resource_policies(struct import *import)
 		size_t c;
 
 		json_array_foreach(take_list(source, spec, "configs"), c, config)
-			add_config(source, config, all ? NULL : nodes, &sets);
+			add_config(source, config, c, all ? NULL : nodes, &sets);
 	}
 	free((void *)policies.items);
 	free((void *)sets.items);

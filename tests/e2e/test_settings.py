@@ -115,6 +115,9 @@ SAMPLES = {
     "variables": Sample(
         {"NCCL_IB_SL": "3"}, lambda _, container: container.env.get("NCCL_IB_SL"), "3"
     ),
+    "additionalInfo": ShownBy(
+        "tests/e2e/test_import_devices.py", "test_additional_info_reaches_the_container"
+    ),
     "interface.name": Sample("fast0", lambda pod, _: list(pod.links()), ["lo", "fast0"]),
     "interface.child": ShownBy(
         "tests/e2e/test_children.py", "test_one_nic_serves_device_nodes_and_several_networks"

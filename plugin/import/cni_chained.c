@@ -1,4 +1,5 @@
 /* The CNI plugins that are chained to another, and work on its link. */
+#include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -12,13 +13,27 @@ static bool lacks_link(const struct network *network, struct source *plugin, con
 	return network->vfio;
 }
 
-static void read_sysctl(struct network *network, struct source *plugin, const char *key, json_t *value)
+/* The name as nicdra has it, which the caller frees. Before tuning knew IFNAME, people wrote the name that
+ * Multus would give the link. */
+static char *sysctl_name(struct source *plugin, const char *key)
 {
 	AUTO_FREE char *name = xstrdup(key);
-	json_auto_t *sysctls = json_copy(json_at(network->config, "interface.sysctls")) ?: json_object();
+	int start = 0, end = 0;
 
 	for (char *slash; (slash = strchr(name, '/'));)
 		*slash = '.';
+	if (sscanf(name, "net.%*[^.].%*[^.].%nnet%*[0-9]%n", &start, &end) == EOF || !end || name[end] != '.')
+		return TAKE(name);
+	source_changed(plugin, "%.*s in a sysctl's name is taken to be this network's own link", end - start,
+		       name + start);
+	return xasprintf("%.*sIFNAME%s", start, name, name + end);
+}
+
+static void read_sysctl(struct network *network, struct source *plugin, const char *key, json_t *value)
+{
+	AUTO_FREE char *name = sysctl_name(plugin, key);
+	json_auto_t *sysctls = json_copy(json_at(network->config, "interface.sysctls")) ?: json_object();
+
 	json_object_set(sysctls, name, value);
 	if (!strstr(name, ".IFNAME."))
 		source_left(

@@ -97,6 +97,30 @@ static void add_dhcp(json_t *interface, const struct dhcp_lease *lease, int inde
 	}
 }
 
+static bool leads_through_router(const json_t *route)
+{
+	return text_equal(json_text_at(route, "gateway"), "dhcp");
+}
+
+/* The routes with gateway: dhcp, which are there only while a lease names a router. */
+static void add_router_routes(json_t *routes, const struct nic_settings *claimed,
+			      const struct dhcp_lease *lease)
+{
+	json_t *route;
+	size_t i;
+
+	if (!dhcp_lease_is_held(lease) || !lease->gateway)
+		return;
+	json_array_foreach(claimed->interface.routes, i, route) {
+		if (!leads_through_router(route))
+			continue;
+
+		json_t *copy = json_copy(route);
+		json_set_text(copy, "gateway", lease->gateway);
+		json_array_append_new(routes, copy);
+	}
+}
+
 /* What the claim itself says still holds. */
 static void add_sysctl(json_t *interface, const char *key, const char *value)
 {
@@ -136,13 +160,14 @@ struct nic_settings pod_lease_settings(const struct record_device *device, const
 	size_t i;
 
 	json_array_foreach(claimed->interface.routes, i, route)
-		if (!must_wait(route, claimed, lease))
+		if (!leads_through_router(route) && !must_wait(route, claimed, lease))
 			json_array_append(routes, route);
 	for (i = 0; i < setting_count(claimed->pool_gateway); i++)
 		json_array_append_new(gateways, json_string(setting_text(claimed->pool_gateway, i)));
 	json_object_set_new(interface, "routes", routes);
 	json_object_set_new(interface, "poolGateway", gateways);
 	add_dhcp(interface, &lease->dhcp, link->index);
+	add_router_routes(routes, claimed, &lease->dhcp);
 
 	/* Below that MTU a link has no IPv6, and none of its sysctls. A container may have set it. */
 	bool is_narrow = (claimed->interface.mtu > 0 ? claimed->interface.mtu : link->mtu) < IPV6_MIN_MTU;

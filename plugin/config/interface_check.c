@@ -175,7 +175,7 @@ int interface_check(const struct config_node *at, json_t *interface, struct erro
 	return rc;
 }
 
-static int check_pool_routes(const struct config_node *at, const json_t *link, struct error *err)
+static int check_named_gateways(const struct config_node *at, const json_t *link, struct error *err)
 {
 	struct config_node routes = config_node_member(at, "routes");
 
@@ -186,6 +186,11 @@ static int check_pool_routes(const struct config_node *at, const json_t *link, s
 		    !setting_count(json_at(link, "pool")))
 			return member_fail(&route, "gateway", err,
 					   "the link has no pool; name one, or write the gateway's address");
+		if (text_equal(json_text_at(route.value, "gateway"), "dhcp") &&
+		    (!json_true_at(link, "dhcp") ||
+		     value_ip(json_at(route.value, "destination")).family != AF_INET))
+			return member_fail(&route, "gateway", err,
+					   "dhcp is for an IPv4 route of a link with dhcp: true");
 	}
 	return 0;
 }
@@ -193,12 +198,12 @@ static int check_pool_routes(const struct config_node *at, const json_t *link, s
 int interface_check_complete(const struct config_node *at, const json_t *interface, struct error *err)
 {
 	struct config_node vlans = config_node_member(at, "vlans");
-	int rc = check_pool_routes(at, interface, err);
+	int rc = check_named_gateways(at, interface, err);
 
 	for (size_t i = 0; i < json_array_size(vlans.value); i++) {
 		struct config_node vlan = config_node_item(&vlans, i);
 
-		rc = rc ?: check_pool_routes(&vlan, vlan.value, err);
+		rc = rc ?: check_named_gateways(&vlan, vlan.value, err);
 	}
 	if (rc == 0 && json_true_at(interface, "byOrdinal") && !interface_has_pool(interface))
 		rc = member_fail(at, "byOrdinal", err, "needs a pool to count in; set interface.pool too");

@@ -171,12 +171,15 @@ static int check_rule(const struct config_node *at, json_t *rule, struct error *
 
 static json_t *parse_gateway(const char *text)
 {
+	if (strcasecmp(text, "dhcp") == 0)
+		return json_string("dhcp");
 	return strcasecmp(text, "pool") == 0 ? json_string("pool") : value_host_ip.parse(text);
 }
 
 static const struct field route_fields[] = {
 	{ "destination", .type = &value_subnet, .required = true },
-	{ "gateway", .type = TEXT(parse_gateway, "a unicast IP address with no prefix length, or pool") },
+	{ "gateway",
+	  .type = TEXT(parse_gateway, "a unicast IP address with no prefix length, pool or dhcp") },
 	{ "source", .type = &value_host_ip },
 	{ "table", .type = &table_number },
 	{ "metric", .type = INTEGER(0, UINT32_MAX) },

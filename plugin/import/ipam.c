@@ -110,6 +110,23 @@ static bool read_static(struct addressing *addressing)
 	return true;
 }
 
+/* The plugin makes the server's router the pod's default, which nicdra does only when asked. */
+static void add_dhcp_default_route(struct addressing *addressing)
+{
+	json_int_t metric = take_int(addressing->plugin, addressing->ipam, "priority", 0);
+	json_t *route = json_pack("{ss ss}", "destination", "0.0.0.0/0", "gateway", "dhcp");
+
+	if (metric > 0 && metric <= UINT32_MAX) {
+		json_object_set_new(route, "metric", json_integer(metric));
+		source_advise(addressing->plugin, "ipam.priority is the metric of the default route; the "
+						  "server's other routes have none");
+	} else if (metric != 0) {
+		source_left(addressing->plugin,
+			    "ipam.priority is left out, since it is not a route's metric");
+	}
+	json_array_append_new(json_ensure_array(network_interface(addressing->network), "routes"), route);
+}
+
 static bool read_dhcp(struct addressing *addressing)
 {
 	struct source *plugin = addressing->plugin;
@@ -137,10 +154,9 @@ static bool read_dhcp(struct addressing *addressing)
 			plugin,
 			"ipam.provide: option %.40s is not sent; nicdra sends a server no options of yours",
 			json_string_value(source_peek(plugin, each, "option")) ?: "?");
-	source_advise(
-		plugin,
-		"the DHCP server now knows the pod by its link's MAC, and its router serves only what is "
-		"sent from the link's address; write a route to 0.0.0.0/0 if it must stay the pod's default");
+	add_dhcp_default_route(addressing);
+	import_advise(addressing->import, "a DHCP server now knows a pod by its link's MAC or by its claim, "
+					  "so check the server's reservations");
 	return true;
 }
 

@@ -143,13 +143,9 @@ static void read_allocation(struct pool_draft *draft, const json_t *allocation, 
 	struct ip piece = ipam_ip(prefix), gateway = ipam_ip(take_text(draft->source, allocation, "gateway"));
 	struct error cause;
 
-	if (node && json_object_get(json_at(per_node, "pinned"), node))
-		return; /* The status repeats a static allocation, or has yet to follow it. */
-	if (!node) {    /* kept free for no node */
-		pool_draft_exclude(draft, (struct ip_span){ ip_network(&piece), ip_last(&piece) });
-		pool->excluded_count = spans_join(pool->excluded, pool->excluded_count);
+	/* The status repeats a static allocation, or has yet to follow it. */
+	if (!node || json_object_get(json_at(per_node, "pinned"), node))
 		return;
-	}
 
 	/* Its own gateway may be what leaves the piece an address. */
 	struct address_pool alone = *pool;
@@ -182,11 +178,18 @@ static void read_allocations(struct pool_draft *draft, const json_t *spec)
 {
 	struct source *source = draft->source;
 	const json_t *status = json_at(source->value, "status.allocations"), *each;
+	const json_t *fixed = take_list(source, spec, "staticAllocations");
 	json_auto_t *owners = json_object();
 	size_t i;
 
+	json_array_foreach(fixed, i, each) {
+		struct ip piece = ipam_ip(take_text(source, each, "prefix"));
+
+		if (!take_text(source, each, "nodeName")) /* kept from every node */
+			pool_draft_exclude(draft, (struct ip_span){ ip_network(&piece), ip_last(&piece) });
+	}
 	draft->pool.excluded_count = spans_join(draft->pool.excluded, draft->pool.excluded_count);
-	json_array_foreach(take_list(source, spec, "staticAllocations"), i, each)
+	json_array_foreach(fixed, i, each)
 		read_allocation(draft, each, owners);
 	json_array_foreach(status, i, each)
 		read_allocation(draft, each, owners);

@@ -93,7 +93,7 @@ bool whereabouts_read(struct addressing *addressing)
 
 	take_ignored(
 		plugin, ipam,
-		"name datastore kubernetes configuration_path log_file log_level sleep_for_race "
+		"name datastore kubernetes configuration_path log_file log_level fast_ipam sleep_for_race "
 		"reconciler_cron_expression leader_lease_duration leader_renew_deadline leader_retry_period "
 		"etcd_host etcd_username etcd_password etcd_key_file etcd_cert_file etcd_ca_cert_file");
 	json_array_extend(ranges, take_list(plugin, ipam, "ipRanges"));

@@ -349,6 +349,29 @@ def test_an_address_that_is_lost_goes_and_a_new_one_comes(scene, scripted, net_r
     assert "192.0.2" not in json.dumps(pod.ip("rule"))
 
 
+def test_a_route_through_the_leases_router_follows_it(scene, scripted, plugin):
+    routes = [{"destination": "0.0.0.0/0", "gateway": "dhcp"}]
+    scripted.options |= {dhcp.T1: seconds(1), dhcp.ROUTER: packed(SERVER)}
+    scene.start()
+    pod = scene.run(dhcp=True, routes=routes)
+    assert way(pod, BEYOND) == ("net1", SERVER)
+    pod.start(scene.ids)
+    scripted.options[dhcp.ROUTER] = packed("192.0.2.9")
+    wait_for(lambda: way(pod, BEYOND) == ("net1", "192.0.2.9"), "the new router")
+    del scripted.options[dhcp.ROUTER]
+    wait_for(lambda: way(pod, BEYOND) == PRIMARY, "the route to go")
+
+    scripted.options[dhcp.ROUTER], scripted.address = packed(SERVER), "192.0.2.101"
+    apart = scene.run(vf=2, dhcp=True, routes=routes, mainRoutes="none")
+    assert way(apart, BEYOND) == PRIMARY
+    assert way(apart, BEYOND, "from", scripted.address) == ("net1", SERVER)
+
+    unleased = scene.claims.allocated(
+        scene.hardware.vfs[1].name, config={"interface": {"routes": routes}}
+    )
+    assert "routes[0].gateway: dhcp is for an IPv4 route" in plugin.refusal(unleased)
+
+
 def test_a_route_that_does_not_fit_a_new_lease_is_told_of(scene, scripted):
     scripted.options[dhcp.T1] = seconds(1)
     scene.start(net_raw=True)

@@ -310,12 +310,20 @@ def test_a_static_address_that_is_a_pools_gateway_is_named():
     assert_left(result, "the gateway of pool net-team")
 
 
-def test_dhcp_names_the_options_that_are_not_sent():
-    ipam = {"type": "dhcp", "daemonSocketPath": "/s", "request": [{"option": "subnet-mask"}]}
+def test_dhcp_gives_the_default_route_and_names_the_options_that_are_not_sent():
+    ipam = {
+        "type": "dhcp",
+        "priority": 50,
+        "daemonSocketPath": "/s",
+        "request": [{"option": "subnet-mask"}],
+    }
     result = imported(
         sriov(a={}), network(ipam | {"provide": [{"option": "host-name", "fromArg": "X"}]})
     )
-    assert link_of(result)["dhcp"] is True
+    assert link_of(result) == {
+        "dhcp": True,
+        "routes": [route("0.0.0.0/0", gateway="dhcp", metric=50)],
+    }
     assert_left(result, "option host-name is not sent")
 
 
@@ -658,6 +666,20 @@ def test_a_node_keeps_its_prefix_gateway_and_routes(
     routes = {each["dst"]: each.get("gateway") for each in new.ip("route", "show", "dev", "net1")}
     assert routes == {"192.0.2.40/29": None, FAR: "192.0.2.46"}
     assert pieces.held(kube) == {NODE: ["192.0.2.40/29"]}
+
+
+@pytest.mark.hardware(cards=1)
+def test_a_pod_gets_its_routes_and_no_others(daemon, plugin, claims, hardware, sandbox):
+    routes = [{"dst": FAR}, {"dst": "10.9.0.0/16", "gw": GATEWAY, "table": 100, "priority": 500}]
+    result = imported(network(whereabouts(range=V4, gateway="203.0.113.1", routes=routes)))
+    start(daemon, result)
+    new = sandbox()
+    new.start(plugin.prepare(claim_of(claims, hardware.vfs[0], result)).cdi_ids)
+
+    main = {each["dst"]: each.get("gateway") for each in new.ip("route", "show", "dev", "net1")}
+    assert main == {V4: None, FAR: "203.0.113.1"}
+    [other] = new.ip("route", "show", "table", "100")
+    assert (other["dst"], other["gateway"], other["metric"]) == ("10.9.0.0/16", GATEWAY, 500)
 
 
 @pytest.mark.hardware(cards=1)

@@ -136,6 +136,12 @@ static const char *tuning_setting(const char *key)
 	return NULL;
 }
 
+/* A mapping has been read key by key. */
+static int read_odd_arguments(struct asked_key *key)
+{
+	return json_is_object(key->value) ? 0 : error_set(&key->err, -EINVAL, "it is not a mapping");
+}
+
 static int read_cni_argument(struct asked_key *key)
 {
 	const char *name = key->name + strlen(CNI_ARGS);
@@ -182,24 +188,24 @@ static const struct {
 	{ "name", NULL },
 	{ "namespace", NULL },
 	{ "interface", NULL },
-	{ "interfacerequest", NULL },
-	{ "cni-args", NULL },
+	{ "interfaceRequest", NULL },
+	{ "cni-args", read_odd_arguments },
 	{ "mac", read_mac },
 	{ "infiniband-guid", read_guid },
 	{ "ips", read_ips },
 	{ "default-route", read_default_route },
-	{ "deviceid", read_device },
-	{ "portmappings", read_unsupported },
+	{ "deviceID", read_device },
+	{ "portMappings", read_unsupported },
 	{ "bandwidth", read_unsupported },
 	{ "ipam-claim-reference", read_unsupported },
 };
 
-static bool is_known(const char *key)
+const char *attachment_key_known(const char *key)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-		if (text_equal(key, keys[i].key))
-			return true;
-	return false;
+		if (strcasecmp(key, keys[i].key) == 0)
+			return keys[i].key;
+	return NULL;
 }
 
 static void settle(struct workload *workload, struct attachment *attachment)
@@ -219,7 +225,7 @@ static void settle(struct workload *workload, struct attachment *attachment)
 			apply(workload, attachment, keys[i].key, keys[i].read, value);
 	}
 	json_object_foreach(attachment->entry, key, value)
-		if (!is_known(key))
+		if (!attachment_key_known(key))
 			source_advise(workload->source,
 				      "%s: %.80s is no key that Multus reads, and had no effect",
 				      attachment->interface, key);

@@ -18,6 +18,11 @@ bool claims_can_mix_classes(const struct import *import)
 	return release_of(import) > 31;
 }
 
+bool claims_can_compete(const struct import *import)
+{
+	return release_of(import) > 30;
+}
+
 char *name_by_content(const char *about, const json_t *content)
 {
 	AUTO_FREE char *text = json_dumps(content, JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);

@@ -1,6 +1,4 @@
 /* A pod's list of networks, as Multus reads it: "a, space/b@name", or the same as JSON with more keys. */
-#include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -42,13 +40,8 @@ static json_t *entry_of_object(json_t *object)
 	json_t *entry = json_is_object(object) ? json_object() : NULL, *value;
 	const char *key;
 
-	json_object_foreach(object, key, value) {
-		AUTO_FREE char *lower = xstrdup(key);
-
-		for (char *at = lower; *at; at++)
-			*at = (char)tolower((unsigned char)*at);
-		json_object_set(entry, lower, value);
-	}
+	json_object_foreach(object, key, value)
+		json_object_set(entry, attachment_key_known(key) ?: key, value);
 	return entry;
 }
 
@@ -103,7 +96,7 @@ static bool read_annotation(struct workload *workload, const json_t *annotations
 	}
 	json_array_foreach(entries, i, entry) {
 		AUTO_FREE char *usual = primary ? xstrdup("eth0") : xasprintf("net%zu", i + 1);
-		const char *interface = text_of(entry, "interface") ?: text_of(entry, "interfacerequest");
+		const char *interface = text_of(entry, "interface") ?: text_of(entry, "interfaceRequest");
 
 		if (!text_of(entry, "name")) {
 			source_refuse(workload->source, "item %zu of %s does not name a network", i + 1, key);
@@ -126,25 +119,6 @@ bool networks_annotation_read(struct workload *workload)
 	return read_annotation(workload, annotations, true) && read_annotation(workload, annotations, false);
 }
 
-/* Other readers of the annotation may mind the case. */
-static json_t *spelled_as_usual(const struct attachment *attachment)
-{
-	static const char *const mixed[] = { "portMappings", "deviceID" };
-	json_t *entry = json_object(), *value;
-	const char *key;
-
-	json_object_foreach(attachment->entry, key, value) {
-		const char *usual = key;
-
-		for (size_t i = 0; i < ARRAY_SIZE(mixed); i++)
-			usual = strcasecmp(key, mixed[i]) == 0 ? mixed[i] : usual;
-		json_object_set(entry, usual, value);
-	}
-	json_object_del(entry, "interfacerequest");
-	json_set_text(entry, "interface", attachment->interface);
-	return entry;
-}
-
 void networks_annotation_write(struct workload *workload)
 {
 	json_t *annotations = json_at(workload->template, "metadata.annotations");
@@ -159,7 +133,8 @@ void networks_annotation_write(struct workload *workload)
 		changes |= !each->stays;
 		if (!each->stays || each->primary)
 			continue;
-		json_array_append_new(entries, spelled_as_usual(each));
+		json_set_text(each->entry, "interface", each->interface);
+		json_array_append(entries, each->entry);
 		text_append(&items, ",", "%s%s%s@%s", namespace ?: "", namespace ? "/" : "", each->name,
 			    each->interface);
 	}

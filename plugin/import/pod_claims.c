@@ -193,14 +193,12 @@ static void place_attachment(struct pod_plan *plan, const struct attachment *att
 {
 	const struct network *network = attachment->network;
 	const char *resource = network ? resource_as_imported(plan->import, network->resource) : NULL;
-	struct pod_container *container;
 
 	if (network)
 		attachment->network->used = true;
 	if (attachment->stays) {
-		container = is_shared(plan, resource) ? NULL : take_device(plan, resource);
-		if (container)
-			add_count(container->keeps, resource, 1);
+		if (resource && !is_shared(plan, resource))
+			add_count((take_device(plan, resource) ?: plan->main)->keeps, resource, 1);
 		return;
 	}
 	do_injectors_work(plan, attachment);
@@ -208,7 +206,7 @@ static void place_attachment(struct pod_plan *plan, const struct attachment *att
 		return;
 
 	struct workload_request *request = request_for_attachment(plan->workload, attachment);
-	container = request ? take_device(plan, request->list) : NULL;
+	struct pod_container *container = request ? take_device(plan, request->list) : NULL;
 	give(plan, container ?: plan->main, request);
 	if (!request)
 		return;
@@ -322,6 +320,37 @@ static void join_claims(struct pod_plan *plan)
 				requests_join(plan->workload, both);
 		}
 	}
+}
+
+static bool may_get_same_device(const struct workload_request *one, const struct workload_request *other)
+{
+	const struct network *a = one->attachment ? one->attachment->network : NULL;
+	const struct network *b = other->attachment ? other->attachment->network : NULL;
+
+	if (one->list || other->list)
+		return text_equal(one->list, other->list);
+	if (a && b)
+		return a->host_links == b->host_links && text_equal(a->group, b->group);
+	/* A shared pool may have another network's master. */
+	return (a || b) && json_at((a ?: b)->config, "interface.child");
+}
+
+static bool check_competition(const struct pod_plan *plan)
+{
+	FOREACH_REQUEST(one, plan, claims_can_compete(plan->import) ? 0 : UINT64_MAX)
+	{
+		FOREACH_REQUEST(other, plan, ~one->claim)
+		{
+			if (!may_get_same_device(one, other))
+				continue;
+			source_left(plan->workload->source,
+				    "it stays as it is, since %s and %s need a claim each, and the scheduler "
+				    "of Kubernetes 1.30 would give both the same device",
+				    one->name, other->name);
+			return false;
+		}
+	}
+	return true;
 }
 
 /* Whether the container gets the request's variable from elsewhere: it would keep only the last value. */
@@ -535,6 +564,9 @@ static void plan_claims(struct pod_plan *plan)
 	if (plan->failed)
 		return;
 	join_claims(plan);
+	plan->failed = !check_competition(plan);
+	if (plan->failed)
+		return;
 	for (size_t i = 0; i < plan->count; i++) {
 		name_claims(plan, &plan->containers[i], named);
 		named |= plan->containers[i].names;

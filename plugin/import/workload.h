@@ -60,8 +60,9 @@ struct workload {
 json_t *workload_mapping(json_t *object, const char *key);
 json_t *workload_list(json_t *object, const char *key);
 void workload_remove(const struct workload *workload, json_t *object, const char *key);
-/* Takes out what the cluster had added, so that the object can be created again, and scheduled. */
-void workload_clean(struct workload *workload);
+/* Take out what the cluster had added, so that the object can be created again, and its pods scheduled. */
+void workload_clean(const char *kind, json_t *object);
+void workload_clean_template(struct workload *workload);
 
 /* networks_annotation.c */
 
@@ -69,7 +70,7 @@ void workload_clean(struct workload *workload);
 bool networks_annotation_read(struct workload *workload);
 /* Leaves only the attachments that stay, under the names that they had. */
 void networks_annotation_write(struct workload *workload);
-/* Takes over entry, whose keys are in lower case. The result is valid until the next call. */
+/* Takes over entry, whose keys are spelled as usual. The result is valid until the next call. */
 struct attachment *workload_attach(struct workload *workload, const char *namespace, const char *name,
 				   const char *interface, json_t *entry);
 
@@ -87,6 +88,8 @@ void attachments_fold_layers(struct workload *workload);
 
 /* attachment_settings.c */
 
+/* The usual spelling of a key of the annotation, or NULL if Multus has no such key. */
+const char *attachment_key_known(const char *key);
 /* Fills in what each attachment that leaves Multus wants. */
 void attachments_settle(struct workload *workload);
 
@@ -108,6 +111,8 @@ void request_unlist(struct workload_request *request);
 
 /* Whether the release of the output can keep the configs of several classes in one claim apart. */
 bool claims_can_mix_classes(const struct import *import);
+/* Whether its scheduler gives different devices to two claims of one pod that could have the same. */
+bool claims_can_compete(const struct import *import);
 /* Writes the template of a claim and lists it in the pod. Returns the pod's name for it, borrowed. */
 const char *workload_add_claim(struct workload *workload, request_set claim);
 /* "<about>-<hash>" for an object whose spec cannot be changed, which the caller frees. */

@@ -16,9 +16,7 @@ static const struct addition {
 	  " deployment.kubernetes.io/revision deprecated.daemonset.template.generation "
 	  "kubevirt.io/latest-observed-api-version "
 	  "kubevirt.io/storage-observed-api-version" },
-	{ NULL, "spec.template.metadata", "creationTimestamp" },
 	{ "CronJob", "spec.jobTemplate.metadata", "creationTimestamp" },
-	{ "CronJob", "spec.jobTemplate.spec.template.metadata", "creationTimestamp" },
 	/* What the network plugins wrote about the old sandbox. Some would take it for a request. */
 	{ "Pod", "metadata.annotations",
 	  "k8s.v1.cni.cncf.io/network-status k8s.v1.cni.cncf.io/networks-status k8s.ovn.org/pod-networks "
@@ -67,10 +65,11 @@ static void delete_if_empty(json_t *object, const char *key)
 		json_object_del(object, key);
 }
 
-/* The server makes a Job's selector from its UID. */
+/* The server makes a Job's selector and these labels from its UID and name. */
 static void clean_job(json_t *job)
 {
-	static const char labels[] = "controller-uid batch.kubernetes.io/controller-uid";
+	static const char labels[] =
+		"controller-uid job-name batch.kubernetes.io/controller-uid batch.kubernetes.io/job-name";
 
 	if (json_true_at(job, "spec.manualSelector"))
 		return;
@@ -113,18 +112,20 @@ static void leave_to_scheduler(struct workload *workload)
 	workload_remove(workload, spec, "nodeName");
 }
 
-void workload_clean(struct workload *workload)
+void workload_clean_template(struct workload *workload)
 {
-	const char *kind = workload->source->kind;
-	json_t *object = workload->object;
+	leave_to_scheduler(workload);
+	json_object_del(json_at(workload->template, "metadata"), "creationTimestamp");
+	delete_if_empty(json_at(workload->template, "metadata"), "annotations");
+}
 
+void workload_clean(const char *kind, json_t *object)
+{
 	json_object_del(object, "status");
 	for (const struct addition *each = additions; each < additions + ARRAY_SIZE(additions); each++)
 		if (!each->kind || text_equal(each->kind, kind))
 			delete_keys(json_at(object, each->path), each->keys);
 	if (text_equal(kind, "Job"))
 		clean_job(object);
-	leave_to_scheduler(workload);
 	delete_if_empty(json_at(object, "metadata"), "annotations");
-	delete_if_empty(json_at(workload->template, "metadata"), "annotations");
 }

@@ -11,9 +11,8 @@ static const struct workload_kind {
 	const char
 		*template; /* the path of what has the pod's metadata and spec; NULL for the object itself */
 	const char *maker; /* the kind that makes these, with names of its own name and a suffix */
-	bool machine;
-	bool updates;    /* its template can be changed in place */
-	bool disposable; /* its controller would only make it again */
+	bool updates;      /* kubectl apply merges its template with the old one */
+	bool disposable;   /* its controller would only make it again */
 } kinds[] = {
 	{ "", "Pod", NULL, .disposable = true },
 	{ "", "ReplicationController", "spec.template", .updates = true, .disposable = true },
@@ -23,8 +22,8 @@ static const struct workload_kind {
 	{ "apps", "DaemonSet", "spec.template", .updates = true },
 	{ "batch", "Job", "spec.template", "CronJob", .disposable = true },
 	{ "batch", "CronJob", "spec.jobTemplate.spec.template", .updates = true },
-	{ "kubevirt.io", "VirtualMachineInstance", NULL, .machine = true, .disposable = true },
-	{ "kubevirt.io", "VirtualMachine", "spec.template", .machine = true, .updates = true },
+	{ "kubevirt.io", "VirtualMachineInstance", NULL, .disposable = true },
+	{ "kubevirt.io", "VirtualMachine", .template = "spec.template" },
 };
 
 static const struct workload_kind *kind_named(const char *name)
@@ -42,9 +41,60 @@ static const struct workload_kind *kind_of(const struct source *source)
 	return kind && source_is(source, kind->api_group, kind->name) ? kind : NULL;
 }
 
-static json_t *template_of(const struct workload_kind *kind, json_t *object)
+static bool is_machine(const json_t *template)
 {
-	return kind->template ? json_at(object, kind->template) : object;
+	return json_is_object(json_at(template, "spec.domain.devices"));
+}
+
+static bool is_template(const json_t *value)
+{
+	return is_machine(value) || json_is_array(json_at(value, "spec.containers"));
+}
+
+static void gather_templates(json_t *value, json_t *found)
+{
+	const char *key;
+	json_t *inner;
+	size_t i;
+
+	if (is_template(value)) {
+		json_array_append(found, value);
+		return;
+	}
+	json_object_foreach(value, key, inner)
+		gather_templates(inner, found);
+	json_array_foreach(value, i, inner)
+		gather_templates(inner, found);
+}
+
+/* An array, which the caller owns, for the source's value or a copy of it. An operator's kind, such as an
+ * MPIJob, may have several templates anywhere in its spec. */
+static json_t *templates_of(const struct source *source, json_t *object)
+{
+	const struct workload_kind *kind = kind_of(source);
+	json_t *found = json_array();
+	json_t *template = kind && kind->template ? json_at(object, kind->template) : object;
+
+	if (!kind && *source->kind)
+		gather_templates(json_at(object, "spec"), found);
+	else if (kind && is_template(template))
+		json_array_append(found, template);
+	return found;
+}
+
+static bool template_uses_networks(const struct import *import, const json_t *template)
+{
+	return (is_machine(template) ? machine_uses_networks : pod_uses_networks)(import, template);
+}
+
+static bool uses_networks(const struct source *source)
+{
+	json_auto_t *templates = templates_of(source, source->value);
+
+	for (size_t i = 0; i < json_array_size(templates); i++)
+		if (template_uses_networks(source->import, json_array_get(templates, i)))
+			return true;
+	return false;
 }
 
 static char *key_of(const char *kind, const char *namespace, const char *name)
@@ -73,19 +123,21 @@ static const json_t *controller_of(const struct source *source)
 }
 
 /* A dump of Deployments and pods has not the ReplicaSets between them. */
-static bool has_owner(const struct string_set *all, const char *namespace, const char *kind, const char *name)
+static struct source *find_owner(const struct string_set *all, const char *namespace, const char *kind,
+				 const char *name)
 {
 	const struct workload_kind *known = kind_named(kind);
 	const char *dash = strrchr(name, '-');
 	AUTO_FREE char *stem = xstrndup(name, dash ? (size_t)(dash - name) : 0);
 
-	return find(all, kind, namespace, name) ||
-	       (known && known->maker && find(all, known->maker, namespace, stem));
+	return find(all, kind, namespace, name)
+		       ?: known && known->maker ? find(all, known->maker, namespace, stem)
+						: NULL;
 }
 
-static bool is_to_be_written(struct source *source, const struct workload_kind *kind,
-			     const struct string_set *all)
+static bool is_to_be_written(struct source *source, const struct string_set *all)
 {
+	bool disposable = kind_of(source) && kind_of(source)->disposable;
 	const struct source *last =
 		*source->name ? find(all, source->kind, source->namespace, source->name) : source;
 	const json_t *owner = controller_of(source);
@@ -99,20 +151,25 @@ static bool is_to_be_written(struct source *source, const struct workload_kind *
 	}
 	if (!owner)
 		return true;
-	if (has_owner(all, source->namespace, owner_kind, owner_name))
+
+	const struct source *maker = find_owner(all, source->namespace, owner_kind, owner_name);
+	/* A Deployment keeps the ReplicaSets of its earlier templates. */
+	if (maker && (uses_networks(maker) || !text_equal(source->kind, "Pod")))
 		return false;
 	if (text_equal(owner_kind, "Node"))
 		source_left(source, "a static pod cannot have claims; make it a DaemonSet");
-	else if (!kind->disposable)
+	else if (!disposable)
 		source_advise(source, "its owner, %s %s, may undo the change", owner_kind, owner_name);
-	else if (kind_named(owner_kind))
+	else if (!maker)
 		source_left(source,
 			    "it is not rewritten, since %s %s makes it; import that, or what owns that",
 			    owner_kind, owner_name);
 	else
-		source_left(source, "it is not rewritten, since %s %s makes it; give that the claims by hand",
-			    owner_kind, owner_name);
-	return !kind->disposable;
+		source_left(
+			source,
+			"it is not rewritten, since %s %s makes it, and has no template with its networks",
+			maker->kind, maker->name);
+	return !disposable;
 }
 
 static void workload_clear(struct workload *workload)
@@ -132,28 +189,51 @@ static void workload_clear(struct workload *workload)
 		json_decref(workload->requests[i].config);
 	}
 	free(workload->attachments);
-	json_decref(workload->object);
 }
 
-static void rewrite(struct source *source, const struct workload_kind *kind)
+static bool rewrite_template(struct source *source, json_t *object, const json_t *old, json_t *template)
 {
-	AUTO(workload_clear) struct workload workload = { .source = source, .object = source_copy(source) };
+	const struct workload_kind *kind = kind_of(source);
+	AUTO(workload_clear)
+	struct workload workload = {
+		.source = source,
+		.object = object,
+		.template = template,
+		.old_template = old,
+		.patches = kind && kind->updates && json_at(object, "metadata.uid") &&
+			   !json_text_in(object, "metadata.annotations", LAST_APPLIED_ANNOTATION),
+	};
 
-	workload.old_template = template_of(kind, source->value);
-	workload.template = template_of(kind, workload.object);
-	workload.patches = kind->updates && json_at(source->value, "metadata.uid") &&
-			   !json_text_in(source->value, "metadata.annotations", LAST_APPLIED_ANNOTATION);
-	if (!json_at(workload.object, "apiVersion") || !json_is_object(json_at(workload.template, "spec"))) {
-		source_refuse(source, "it lacks an apiVersion or a spec");
+	if (!template_uses_networks(source->import, old) ||
+	    !(is_machine(old) ? machine_rewrite : pod_rewrite)(&workload))
+		return false;
+	workload_clean_template(&workload);
+	return true;
+}
+
+static void rewrite(struct source *source)
+{
+	json_auto_t *object = source_copy(source);
+	json_auto_t *old = templates_of(source, source->value), *templates = templates_of(source, object);
+	bool changed = false;
+
+	if (!json_at(object, "apiVersion")) {
+		source_refuse(source, "it has no apiVersion");
 		return;
 	}
 	if (!source->names_namespace)
-		json_set_text(workload_mapping(workload.object, "metadata"), "namespace",
+		json_set_text(workload_mapping(object, "metadata"), "namespace",
 			      source->import->options->namespace);
-	if (!(kind->machine ? machine_rewrite : pod_rewrite)(&workload))
+	for (size_t i = 0; i < json_array_size(templates); i++)
+		changed |= rewrite_template(source, object, json_array_get(old, i),
+					    json_array_get(templates, i));
+	if (!changed || source->outcome == OUTCOME_LEFT)
 		return;
-	workload_clean(&workload);
-	json_array_append(source->import->workloads, workload.object);
+	if (!kind_of(source))
+		source_advise(source,
+			      "its operator must be new enough to pass resourceClaims on to its pods");
+	workload_clean(source->kind, object);
+	json_array_append(source->import->workloads, object);
 }
 
 void import_workloads(struct import *import)
@@ -164,18 +244,10 @@ void import_workloads(struct import *import)
 		struct source *source = import->sources[i];
 		AUTO_FREE char *key = key_of(source->kind, source->namespace, source->name);
 
-		if (kind_of(source))
-			string_set_add(&all, key)->value = source;
+		string_set_add(&all, key)->value = source;
 	}
-	for (size_t i = 0; i < import->source_count; i++) {
-		struct source *source = import->sources[i];
-		const struct workload_kind *kind = kind_of(source);
-
-		if (kind &&
-		    (kind->machine ? machine_uses_networks
-				   : pod_uses_networks)(import, template_of(kind, source->value)) &&
-		    is_to_be_written(source, kind, &all))
-			rewrite(source, kind);
-	}
+	for (size_t i = 0; i < import->source_count; i++)
+		if (uses_networks(import->sources[i]) && is_to_be_written(import->sources[i], &all))
+			rewrite(import->sources[i]);
 	string_set_clear(&import->templates);
 }

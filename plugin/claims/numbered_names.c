@@ -136,9 +136,10 @@ static int read_other(struct numbering *work, const struct requested_claim *clai
 	struct resolve_input input = *work->input;
 	int rc = claim_ref_check(&claim->ref, err);
 
-	rc = rc
-		     ?: api_claim_read(work->options->api, input.host->driver, &claim->ref, work->deadline,
-				       &fetched, err);
+	if (rc < 0)
+		return rc;
+	rc = api_claim_read(work->options->api, input.host->driver, &claim->ref, work->deadline, &fetched,
+			    err);
 	if (rc < 0)
 		return rc;
 	narrow_pods(work, fetched->pods);
@@ -167,7 +168,10 @@ static int read_members(struct numbering *work, const struct record *own, struct
 				: read_other(work, claim, member, err);
 		if (rc < 0)
 			return error_wrap(err, rc, "the pod's claim %.253s", claim->ref.name);
-		take_names(work, member->draft ?: member->saved);
+		if (member->draft)
+			take_names(work, member->draft);
+		else if (member->saved)
+			take_names(work, member->saved);
 	}
 	return 0;
 }
@@ -223,12 +227,14 @@ static int take_names_of_prepared(struct numbering *work, struct error *err)
 
 		if (is_member(work, *uid))
 			continue;
-		rc = record_load(work->options->state_dir, *uid, &record, err);
+
+		int loaded = record_load(work->options->state_dir, *uid, &record, err);
 		/* A record that stays unreadable must not keep every other pod from starting. */
-		if (rc < 0 && !errno_is_shortage(rc))
-			rc = 0;
-		else if (rc == 0)
-			rc = is_of_the_pod(work, record, err);
+		if (loaded < 0 && errno_is_shortage(loaded))
+			return loaded;
+		if (loaded < 0)
+			continue;
+		rc = is_of_the_pod(work, record, err);
 		if (rc > 0)
 			take_names(work, record);
 	}

@@ -102,7 +102,8 @@ static json_t *two_values(const struct access_row *row)
 		parse_json("[true, false, 1, 2, 1500, 9000, 'a', 'b', '192.0.2.7/24', '192.0.2.8/24', "
 			   "'02:00:00:00:00:01', "
 			   "'02:00:00:00:00:02', '02:00:00:00:00:00:00:01', '02:00:00:00:00:00:00:02', "
-			   "{'A': '1'}, {'A': '2'}, {'a': true}, {'b': true}, {'id': 1}, {'id': 2}]");
+			   "{'A': '1'}, {'A': '2'}, {'a': true}, {'b': true}, {'id': 1}, {'id': 2}, "
+			   "{'type': 'macvlan'}, {'type': 'ipvlan'}]");
 	json_t *values = json_array();
 
 	for (const char *const *choice = type->choices; choice && *choice; choice++)

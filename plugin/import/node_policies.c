@@ -112,7 +112,6 @@ static char *read_policy(struct node_policy *policy, const json_t *served)
 static int compare_policies(const void *one, const void *other)
 {
 	const struct node_policy *a = one, *b = other;
-
 	int order = a->priority - b->priority ?: strcmp(a->source->name, b->source->name);
 
 	return order ?: a->source->line - b->source->line;

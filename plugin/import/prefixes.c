@@ -132,10 +132,12 @@ static const char *prefix_in_use(const struct device_import *devices)
 	list_operator_names(devices, &search.names);
 	for (size_t i = 0; i < devices->import->source_count; i++)
 		note_uses(&search, devices->import->sources[i]);
-	if (string_set_count(&search.prefixes) == 1) {
-		const struct source *witness = search.prefixes.members->value;
 
-		prefix = string_intern(search.prefixes.members->text);
+	const struct string_member *first = search.prefixes.members;
+	if (first && string_set_count(&search.prefixes) == 1) {
+		const struct source *witness = first->value;
+
+		prefix = string_intern(first->text);
 		if (!text_equal(prefix, OPERATOR_DEFAULT))
 			import_advise(
 				devices->import,

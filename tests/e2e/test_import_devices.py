@@ -1,4 +1,4 @@
-"""`nicdra import` of pools and policies: the same devices are offered, and containers get the same."""
+"""`nicdra import` of pools and policies: the same devices, with the same nodes and variables."""
 
 import json
 import os

@@ -248,6 +248,10 @@ static void add_policy(const struct node_policy *policies, size_t count, size_t 
 		add_part(policy, json_array_get(parts, i), models, true);
 	if (sets_pf)
 		return;
+	if (!source->import->options->take_over_vfs && !json_true_at(policy->spec, "externallyManaged"))
+		import_advise(source->import,
+			      "the SR-IOV operator still makes the VFs, so a node that leaves it has them "
+			      "only until it reboots; with --take-over-vfs nicdra makes them");
 
 	/* Others set the PFs up, so one group will do. */
 	json_int_t mtu = policy->mtu;

@@ -5,11 +5,9 @@
 
 void devices_leave_to_operator(struct source *source, const char *key, const char *work)
 {
-	if (source->import->options->take_over_vfs)
-		source_left(source, "%s: nicdra does not %s; have the node do that once the operator is gone",
-			    key, work);
-	else
-		source_advise(source, "%s: nicdra does not %s, so keep the operator for that", key, work);
+	(source->import->options->take_over_vfs ? source_left : source_advise)(
+		source, "%s: nicdra does not %s; have a node that leaves the operator do that at boot", key,
+		work);
 }
 
 const json_t *devices_operator_nodes(const struct import *import)
@@ -40,10 +38,8 @@ static void read_pool_config(struct source *source)
 
 	/* The kernel's own default is shared. */
 	if (mode && !text_equal(mode, "shared"))
-		devices_leave_to_operator(
-			source, "rdmaMode",
-			"set the RDMA namespace mode (ib_core's netns_mode=0), though it works "
-			"in either");
+		devices_leave_to_operator(source, "rdmaMode",
+					  "set the RDMA namespace mode (ib_core's netns_mode=0)");
 	if (json_string_length(json_at(take_whole(source, spec, "ovsHardwareOffloadConfig"), "name")))
 		devices_leave_to_operator(source, "ovsHardwareOffloadConfig", "set up Open vSwitch");
 	take_ignored(source, spec, "nodeSelector maxUnavailable");

@@ -10,6 +10,8 @@
 #include "base/text.h"
 #include "plugin/import/selectors.h"
 
+#define NODE_SETS_MAX 16 /* that are told apart among one policy's nodes */
+
 struct vf_span {
 	long first, last;
 };
@@ -118,6 +120,14 @@ static void add_parts(const struct pf_sharers *sharers, const struct node_policy
 	for (size_t i = 0; i < sharers->count; i++) {
 		if (labels_agree(policy->nodes, sharers->policies[i]->nodes, true))
 			continue;
+
+		if (json_object_size(tried) == NODE_SETS_MAX) {
+			source_advise(policy->source,
+				      "policies with more than %d other nodeSelectors may share its PFs, and "
+				      "only the first are merged with it",
+				      NODE_SETS_MAX);
+			break;
+		}
 
 		json_auto_t *nodes = json_copy(policy->nodes);
 		json_object_update(nodes, sharers->policies[i]->nodes);

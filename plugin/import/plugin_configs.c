@@ -6,8 +6,6 @@
 #include "plugin/import/devices.h"
 #include "plugin/import/selectors.h"
 
-#define SHARE_CLAIMS_MAX 1024
-
 struct resource_pool {
 	struct source *source;
 	const json_t *from;

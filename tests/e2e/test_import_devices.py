@@ -362,9 +362,11 @@ def test_policies_that_may_share_a_pf_are_named():
 )
 def test_what_only_the_operator_does_is_a_loss_once_it_goes(source, key):
     kept = imported(source, POLICY, flags=["--strict"])
-    assert [note for note in kept.notes("advice") if key in note and "keep the operator" in note]
-    [note] = imported(source, POLICY, flags=TAKE_OVER).notes("left")
+    assert [note for note in kept.notes("advice") if key in note and "at boot" in note]
+    taken = imported(source, POLICY, flags=TAKE_OVER)
+    [note] = taken.notes("left")
     assert key in note
+    assert [each.report.count("only until it reboots") for each in (kept, taken)] == [1, 0]
 
 
 def test_a_node_state_shows_a_policy_that_is_missing():

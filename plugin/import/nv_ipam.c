@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "plugin/config/values.h"
 #include "plugin/import/ipam_readers.h"
 
 #define NV_GROUP "nv-ipam.nvidia.com"
@@ -251,6 +252,10 @@ static int add_pool(struct source *source, const char *name, bool cidr, const js
 	struct string_member *member = string_set_add(&import->ipam->nv_pools, key);
 	if (!subnet.family || !strchr(text, '/'))
 		return error_set(err, -EINVAL, "its %s is not a network", cidr ? "cidr" : "subnet");
+	/* A pool's arithmetic counts on this, and is used before the daemon's parser has seen the draft. */
+	if (!value_is_unicast(&draft->pool.first) || !value_is_unicast(&draft->pool.last))
+		return error_set(err, -EINVAL, "%s has addresses that no host can have",
+				 ip_cidr(&subnet).text);
 	draft->pool.name = pool_draft_name(import, key, name, "");
 
 	int rc = read_exclusions(draft, spec, err);

@@ -49,9 +49,8 @@ static struct pool_draft *read_range(struct source *plugin, const json_t *range)
 			    text);
 		return NULL;
 	}
-	/* It keeps IPv6's last address back too. nicdra never gets that far in a large subnet. */
-	if (subnet.family == AF_INET6 && subnet.prefix < 127 &&
-	    address_pool_size(&draft->pool) < POOL_COUNT_MAX)
+	/* It keeps IPv6's last address back too. nicdra uses only the first 2^48 of a larger subnet. */
+	if (subnet.family == AF_INET6 && subnet.prefix < 127 && subnet.prefix >= 80)
 		draft->pool.last = ip_before(&draft->pool.last);
 	narrow(draft, &draft->pool.first, &first);
 	narrow(draft, &draft->pool.last, &last);

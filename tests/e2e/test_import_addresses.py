@@ -144,6 +144,7 @@ def excluded(pool):
         (host_local(subnet="192.0.2.0/31"), [], ["host-local would refuse"]),
         (host_local(subnet=V4, rangeEnd="198.51.100.9"), [], ["host-local would refuse"]),
         (host_local(subnet="224.0.0.0/24"), [], ["cannot be a pool"]),
+        (whereabouts(range="::/0"), [], ["cannot be a pool"]),
         (host_local(), [], ["names no subnet"]),
         (
             whereabouts(range="192.0.2.77/24", log_level="debug", kubernetes={"kubeconfig": "/k"}),
@@ -425,6 +426,7 @@ def test_nv_ipams_pools_are_imported_alone(pool, wanted, left):
     ("pool", "why"),
     [
         (ip_pool(subnet="soon"), "its subnet is not a network"),
+        (cidr_pool(cidr="255.255.255.0/24"), "no host can have"),
         (ip_pool(perNodeBlockSize="8"), "perNodeBlockSize"),
         (ip_pool(exclusions=[{"startIP": "192.0.2.9"}]), "needs a startIP and an endIP"),
         (ip_pool(nodeSelector={"nodeSelectorTerms": []}), "nodeSelector"),

@@ -245,8 +245,6 @@ bool cni_read_bond(struct import *import, struct network *network, struct source
 	(void)import;
 	if (!has_ports || !has_right_types(plugin))
 		return false;
-	if (!in_pod && !network_use_ports(network, plugin))
-		return false;
 	if (!mode) {
 		source_refuse(plugin, "it has no mode, which the plugin needs too");
 		return false;
@@ -261,7 +259,7 @@ bool cni_read_bond(struct import *import, struct network *network, struct source
 		source_advise(plugin, "ifname is dropped, since bond-cni takes the bond's name from Multus");
 	if (in_pod)
 		network->role = NETWORK_LAYER;
-	return true;
+	return in_pod || network_use_ports(network, plugin);
 }
 
 /* Why the link can have no MAC of its own, or NULL. */

@@ -106,7 +106,7 @@ struct link {
 	struct net_device *dev;
 	struct function *function;
 	struct net_device *parent; /* of an IPoIB child */
-	u16 pkey;
+	u16 pkey, mode, umcast;
 };
 
 /* main.c */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
-/* IPoIB links in datagram mode, and their children. */
+/* IPoIB links and their children. The mode and umcast are remembered, and have no effect. */
 #include "imitation.h"
 
 #include <linux/if_arp.h>
@@ -152,6 +152,18 @@ int ipoib_add_link(struct function *f)
 	return rc;
 }
 
+static int change_link(struct net_device *dev, struct nlattr *tb[], struct nlattr *data[],
+		       struct netlink_ext_ack *extack)
+{
+	struct link *link = netdev_priv(dev);
+
+	if (data && data[IFLA_IPOIB_MODE])
+		link->mode = nla_get_u16(data[IFLA_IPOIB_MODE]);
+	if (data && data[IFLA_IPOIB_UMCAST])
+		link->umcast = nla_get_u16(data[IFLA_IPOIB_UMCAST]);
+	return 0;
+}
+
 static int add_child(struct net_device *dev, struct rtnl_newlink_params *params,
 		     struct netlink_ext_ack *extack)
 {
@@ -171,6 +183,7 @@ static int add_child(struct net_device *dev, struct rtnl_newlink_params *params,
 	if (parent->parent || child->pkey == FULL_MEMBER)
 		return -EINVAL;
 	dev->mtu = child->parent->mtu;
+	change_link(dev, params->tb, params->data, extack);
 	return register_netdevice(dev);
 }
 
@@ -189,13 +202,17 @@ static int fill_info(struct sk_buff *skb, const struct net_device *dev)
 {
 	const struct link *link = netdev_priv(dev);
 
-	if (nla_put_u16(skb, IFLA_IPOIB_PKEY, link->pkey) ||
-	    nla_put_u16(skb, IFLA_IPOIB_MODE, IPOIB_MODE_DATAGRAM) || nla_put_u16(skb, IFLA_IPOIB_UMCAST, 0))
+	if (nla_put_u16(skb, IFLA_IPOIB_PKEY, link->pkey) || nla_put_u16(skb, IFLA_IPOIB_MODE, link->mode) ||
+	    nla_put_u16(skb, IFLA_IPOIB_UMCAST, link->umcast))
 		return -EMSGSIZE;
 	return 0;
 }
 
-static const struct nla_policy policy[IFLA_IPOIB_MAX + 1] = { [IFLA_IPOIB_PKEY] = { .type = NLA_U16 } };
+static const struct nla_policy policy[IFLA_IPOIB_MAX + 1] = {
+	[IFLA_IPOIB_PKEY] = { .type = NLA_U16 },
+	[IFLA_IPOIB_MODE] = { .type = NLA_U16 },
+	[IFLA_IPOIB_UMCAST] = { .type = NLA_U16 },
+};
 
 struct rtnl_link_ops ipoib_link_ops = {
 	.kind = "ipoib",
@@ -205,6 +222,7 @@ struct rtnl_link_ops ipoib_link_ops = {
 	.policy = policy,
 	.setup = setup,
 	.newlink = add_child,
+	.changelink = change_link,
 	.dellink = delete_child,
 	.get_size = info_size,
 	.fill_info = fill_info,

@@ -160,6 +160,8 @@ static void add_pool_gateways(struct ip_config *config, json_int_t table, bool b
 	int families = 0;
 	struct ip gateway;
 
+	if (settings->interface.no_gateway_route)
+		return;
 	for (size_t i = 0; i < setting_count(settings->pool_gateway); i++) {
 		if (ip_parse(setting_text(settings->pool_gateway, i) ?: "", &gateway) < 0 ||
 		    families & 1 << gateway.family)

@@ -90,6 +90,8 @@
 	    ANYONE, IN_IP_CONFIG(ip_config_add_routes), ENDS_WITH_POD) \
 	ROW(main_routes, "mainRoutes", TEXT, CHOICE("all", "subnets", "none"), \
 	    ANYONE, READ_IN("nic/ip_config.c"), ENDS_WITH_POD) \
+	ROW(no_gateway_route, "gatewayRoute", OPT_OUT, &schema_boolean, \
+	    ANYONE, READ_IN("nic/ip_config.c"), ENDS_WITH_POD) \
 	ROW(rules, "rules", JSON, LIST(OBJECT(rule_fields, check_rule), 64), \
 	    ANYONE, IN_IP_CONFIG(ip_config_add_rules), ENDS_WITH_POD) \
 	ROW(neighbors, "neighbors", JSON, LIST(OBJECT(neighbor_fields, NULL), 128), \

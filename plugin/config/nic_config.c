@@ -123,11 +123,11 @@ static void keep_vfio(const struct nic_config_sources *sources, struct merged *m
 	nic_settings_clear(&settings);
 }
 
-/* A link keeps these two flags when it moves, so false asks for something. */
+/* A link keeps the first two flags when it moves, and has the third unasked, so false asks for something. */
 static bool asks_nothing(const char *key, const json_t *value)
 {
 	return interface_value_cancels(value) && !text_equal(key, "promiscuous") &&
-	       !text_equal(key, "allMulticast");
+	       !text_equal(key, "allMulticast") && !text_equal(key, "gatewayRoute");
 }
 
 bool nic_config_wants_link(const json_t *config)

@@ -168,6 +168,15 @@ static void choose_attach(struct network *network, const struct import_resource 
 		json_object_set_new(network_interface(network), "mtu", json_integer(resource->mtu));
 }
 
+/* Only sbr made a default route of a range's gateway. The IPAM's own routes name theirs. */
+static void drop_gateway_route(struct network *network)
+{
+	json_t *interface = network_interface(network);
+
+	if (!network->vfio && json_at(interface, "pool") && !json_at(interface, "mainRoutes"))
+		json_object_set_new(interface, "gatewayRoute", json_false());
+}
+
 static void advise(struct import *import, const struct network *network)
 {
 	AUTO_FREE char *plain = xasprintf("%s.%s", network->name, network->namespace);
@@ -211,6 +220,7 @@ static bool read_config(struct import *import, struct network *network, struct s
 		choose_attach(network, resource);
 	if (!cni_read_rest(import, network, config))
 		return false;
+	drop_gateway_route(network);
 	if (network->role == NETWORK_LAYER)
 		return true;
 	if (network_add_class(import, network, network->class, network->config, &err) < 0) {

@@ -245,6 +245,20 @@ def test_the_resource_decides_between_a_link_and_vfio(devices, resource, expecte
     assert ("no group has the resourceName" in result.report) == ("absent" in resource)
 
 
+@pytest.mark.parametrize(
+    ("chained", "has_route"),
+    [
+        ([], False),
+        ([cni("sbr")], True),
+        ([cni("sbr", table=50)], False),
+        ([cni("sbr"), cni("vrf", vrfname="red")], False),
+    ],
+)
+def test_only_sbr_makes_a_default_route_of_the_gateway(chained, has_route):
+    found = settings(imported(KERNEL, attachment(chain(*chained, ipam=RANGE))))
+    assert found.get("interface.gatewayRoute", True) == has_route
+
+
 def test_chained_plugins_have_no_link_to_work_on_with_vfio():
     chained = cni("tuning", mtu=9000), cni("sbr"), cni("vrf", vrfname="red")
     result = imported(VFIO, attachment(chain(*chained)))

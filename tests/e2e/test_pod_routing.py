@@ -186,6 +186,20 @@ def test_routes_that_stay_out_of_the_main_table(
     assert routing(pod) == before
 
 
+@pytest.mark.parametrize(("wanted", "way"), [(True, "192.0.2.254"), (False, "10.244.1.1")])
+def test_a_pools_gateway_need_not_be_a_default_route(
+    daemon, plugin, claims, hardware, pod_in, wanted, way
+):
+    pool = {"name": "p", "subnet": "192.0.2.0/24", "gateway": "192.0.2.254"}
+    daemon.configure({"addressPools": [pool]})
+    daemon.start()
+    interface = {"name": "net1", "pool": "p", "gatewayRoute": wanted}
+    claim, pod = claims.allocated(hardware.vfs[0].name, config={"interface": interface}), pod_in()
+    pod.start(plugin.prepare(claim).cdi_ids)
+    [address] = pod.addresses("net1")
+    assert route(pod, FAR[0], "from", address.partition("/")[0])["gateway"] == way
+
+
 def test_a_mended_route_stays_behind_the_pods_own(prepare, pod_in):
     pod, (_, ids) = pod_in(), prepare({"routes": routes("10.96.0.0/12")})
     pod.ip("route", "add", "10.96.0.0/12", "via", "10.244.1.1")

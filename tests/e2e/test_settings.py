@@ -123,7 +123,8 @@ SAMPLES = {
         "tests/e2e/test_children.py", "test_one_nic_serves_device_nodes_and_several_networks"
     ),
     "interface.mac": ShownBy(
-        "tests/e2e/test_children.py", "test_a_device_that_is_not_shared_has_no_child_but_takes_a_mac"
+        "tests/e2e/test_children.py",
+        "test_a_device_that_is_not_shared_has_no_child_but_takes_a_mac",
     ),
     "interface.txQueueLength": Sample(5000, lambda pod, _: net1(pod)["txqlen"], 5000),
     "interface.mtu": Sample(4000, lambda pod, _: net1(pod)["mtu"], 4000),
@@ -155,6 +156,9 @@ SAMPLES = {
     ),
     "interface.mainRoutes": ShownBy(
         "tests/e2e/test_pod_routing.py", "test_routes_that_stay_out_of_the_main_table"
+    ),
+    "interface.gatewayRoute": ShownBy(
+        "tests/e2e/test_pod_routing.py", "test_a_pools_gateway_need_not_be_a_default_route"
     ),
     "interface.rules": Sample(
         [{"priority": 100, "destination": "100.64.0.0/10", "table": 50}],

@@ -196,7 +196,7 @@ static void place_attachment(struct pod_plan *plan, const struct attachment *att
 
 	if (network)
 		attachment->network->used = true;
-	if (attachment->stays) {
+	if (!network || attachment->stays) {
 		if (resource && !is_shared(plan, resource))
 			add_count((take_device(plan, resource) ?: plan->main)->keeps, resource, 1);
 		return;

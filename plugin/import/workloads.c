@@ -122,17 +122,16 @@ static const json_t *controller_of(const struct source *source)
 	return NULL;
 }
 
-/* A dump of Deployments and pods has not the ReplicaSets between them. */
+/* A dump of Deployments and pods lacks the ReplicaSets between them. */
 static struct source *find_owner(const struct string_set *all, const char *namespace, const char *kind,
 				 const char *name)
 {
 	const struct workload_kind *known = kind_named(kind);
 	const char *dash = strrchr(name, '-');
 	AUTO_FREE char *stem = xstrndup(name, dash ? (size_t)(dash - name) : 0);
+	struct source *owner = find(all, kind, namespace, name);
 
-	return find(all, kind, namespace, name)
-		       ?: known && known->maker ? find(all, known->maker, namespace, stem)
-						: NULL;
+	return !owner && known && known->maker ? find(all, known->maker, namespace, stem) : owner;
 }
 
 static bool is_to_be_written(struct source *source, const struct string_set *all)
@@ -154,7 +153,7 @@ static bool is_to_be_written(struct source *source, const struct string_set *all
 
 	const struct source *maker = find_owner(all, source->namespace, owner_kind, owner_name);
 	/* A Deployment keeps the ReplicaSets of its earlier templates. */
-	if (maker && (uses_networks(maker) || !text_equal(source->kind, "Pod")))
+	if (maker && (uses_networks(maker) || (kind_of(maker) && !text_equal(source->kind, "Pod"))))
 		return false;
 	if (text_equal(owner_kind, "Node"))
 		source_left(source, "a static pod cannot have claims; make it a DaemonSet");

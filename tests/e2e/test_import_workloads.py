@@ -663,6 +663,13 @@ def test_a_pod_whose_owner_is_not_rewritten(owner, note):
     assert note in got.notes("left")
 
 
+def test_a_controller_that_an_operator_makes_is_written_with_a_warning():
+    database = {"apiVersion": "example.com/v1", "kind": "Database", "metadata": pod()["metadata"]}
+    got = Rewritten(owned(controller("StatefulSet", pod("n3")), "Database", "web"), database)
+    assert got.requests() == [N3]
+    assert "may undo the change" in got.notes("advice")
+
+
 def test_each_template_of_an_operators_kind_is_rewritten():
     roles = {"Launcher": pod(), "Worker": pod("n3", asking(limits={A: 1})), "Store": pod("right")}
     specs = {

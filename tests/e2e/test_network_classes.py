@@ -35,6 +35,7 @@ def resource(daemon, **defaults):
     [
         ("192.0.2.7/24", "192.0.2.1", "203.0.113.0/24"),
         ("2001:db8::7/64", "2001:db8::1", "2001:db8:9::/48"),
+        ("2001:db8::7/64", None, "2001:db8:9::/48"),
     ],
 )
 def test_a_route_has_its_mtu_and_mss_and_gets_them_back(
@@ -63,7 +64,8 @@ def test_a_route_has_its_mtu_and_mss_and_gets_them_back(
     assert options() == [[{"mtu": 1400, "advmss": 1300}]] * 2
     pod.start(ids)
     assert listed() == first
-    pod.ip("route", "replace", far, "via", gateway, "dev", "net1", "mtu", 1280)
+    via = ["via", gateway] if gateway else []
+    pod.ip("route", "replace", far, *via, "dev", "net1", "mtu", 1280)
     pod.start(ids)
     assert options() == [[{"mtu": 1400, "advmss": 1300}]] * 2
 

@@ -57,12 +57,13 @@ int fuzz_parameters(struct bytes input, struct error *err)
 {
 	json_auto_t *layers = NULL, *config = NULL, *found = json_object();
 	int rc = fuzz_json(input, &layers, err);
-	const struct nic_config_sources sources = { tenant_group(),
-						    json_at(layers, "class"),
-						    json_at(layers, "claim"),
-						    json_at(layers, "ambiguous"),
-						    json_true_at(layers, "shared"),
-						    json_true_at(layers, "admin") };
+	const struct nic_config_sources sources = { .group = tenant_group(),
+						    .class_config = json_at(layers, "class"),
+						    .claim_config = json_at(layers, "claim"),
+						    .ambiguous_config = json_at(layers, "ambiguous"),
+						    .shared = json_true_at(layers, "shared"),
+						    .on_vfio = json_true_at(layers, "onVfio"),
+						    .admin = json_true_at(layers, "admin") };
 
 	if (rc < 0 || (rc = nic_config_resolve(&sources, &config, err)) < 0)
 		return rc;

@@ -181,7 +181,9 @@ static int read_scalar(struct reader *reader, struct node *node)
 	if (tag)
 		plain = !text_equal(tag, YAML_STR_TAG) && !text_equal(tag, "!");
 	node->value = plain ? plain_value(text) : json_string(text);
-	node->detail = plain ? json_string(text) : json_null();
+	node->detail = json_null();
+	if (plain)
+		node->detail = json_is_string(node->value) ? json_incref(node->value) : json_string(text);
 	if (!node->value)
 		return fail_at(reader, node->line, "a value is not valid UTF-8");
 	return charge(reader, 0, (json_int_t)strlen(text), 0);

@@ -108,7 +108,7 @@
 	ROW(verify, "verify", FLAG, &schema_boolean, \
 	    ANYONE, READ_IN("nic/attach_verify.c"), ENDS_WITH_POD) \
 	ROW(pkey, "pkey", NUMBER, &partition_key, \
-	    WITH_ALLOW("pkeys", ALLOW_PKEYS), READ_IN("nic/pod_link.c"), UNDO_BY_MODE)
+	    WITH_ALLOW("pkeys", ALLOW_PKEYS), READ_IN("nic/pod_child.c"), UNDO_BY_MODE)
 
 #define OF_THE_WHOLE_NIC SHARED_REFUSES({ .reason = "they are the whole NIC's, and this NIC is shared" })
 

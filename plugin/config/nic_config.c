@@ -28,6 +28,8 @@ static void merge(struct merged *merged, const json_t *layer)
 	if (interface_chooses_addresses(json_at(layer, "interface")))
 		for (size_t i = 0; i < ARRAY_SIZE(address_keys); i++)
 			json_object_del(interface, address_keys[i]);
+	if (json_at(layer, "interface.child")) /* Its keys depend on its type. */
+		json_object_del(interface, "child");
 	json_object_update_recursive(merged->config, copy);
 
 	bool vfio = text_equal(json_text_at(merged->config, "attach"), "vfio");

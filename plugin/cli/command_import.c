@@ -78,6 +78,7 @@ int command_import(const struct options *options)
 		.namespace = options->namespace,
 		.pool_share = (unsigned)share,
 		.take_over_vfs = options->take_over_vfs,
+		.no_extended_resources = options->no_extended_resources,
 		.strict = options->strict,
 	};
 	AUTO(import_result_clear) struct import_result result = { 0 };

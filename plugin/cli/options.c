@@ -107,6 +107,8 @@ static const struct flag {
 	  .help = "put the PFs back and remove nicdra's files, once no claim is left" },
 	{ "take-over-vfs", NULL, FIELD(take_over_vfs), IMPORT,
 	  .help = "nicdra creates the VFs, in place of the operator" },
+	{ "no-extended-resources", NULL, FIELD(no_extended_resources), IMPORT,
+	  .help = "keep pods that are not rewritten off nicdra's nodes" },
 	{ "strict", NULL, FIELD(strict), IMPORT, .help = "fail if anything is not carried over" },
 	{ "problems", NULL, FIELD(problems), STATUS, .help = "only the nodes and pools that have one" },
 	/* These two are commands in all but name. */

@@ -32,7 +32,7 @@ struct options {
 	char *output; /* "table", "json" or "yaml" */
 	char *resource_prefix, *operator_prefix, *rdma_prefix, *resource_api, *emit, *output_dir;
 	char *context, *namespace, *selector, *group;
-	bool all, force, purge, take_over_vfs, strict, problems, help, version;
+	bool all, force, purge, take_over_vfs, no_extended_resources, strict, problems, help, version;
 
 	unsigned long long given; /* the flags on the command line, as a set that only options.c can read */
 	const char *command;

@@ -111,7 +111,7 @@ static void write_device_class(const struct import *import, const struct import_
 		json_object_set_new(
 			spec, "config",
 			json_pack("[{s{ss sO}}]", "opaque", "driver", driver, "parameters", config));
-	else if (text_equal(import->options->resource_api, "v1"))
+	else if (text_equal(import->options->resource_api, "v1") && !import->options->no_extended_resources)
 		json_set_text(spec, "extendedResourceName", class->value);
 	json_array_append_new(
 		documents, json_pack("{so ss s{ss} so}", "apiVersion",

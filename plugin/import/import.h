@@ -14,7 +14,8 @@ struct import_options {
 	const char *namespace;    /* of objects that name none; NULL for "default" */
 	unsigned pool_share;      /* how many percent of each address range are nicdra's; 0 for all */
 	bool take_over_vfs;
-	bool strict; /* a loss is an error */
+	bool no_extended_resources; /* no class serves a pod that asks for a resource by its name */
+	bool strict;                /* a loss is an error */
 };
 
 struct import_result {

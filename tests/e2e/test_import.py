@@ -190,3 +190,11 @@ def test_a_pod_runs_on_what_was_imported(daemon, claims, pods, kube, hardware, r
     pod = pods.run(claims.create(Request(device_class="net.team")))
     assert pod.env(prefix="PCIDEVICE")["PCIDEVICE_INTEL_COM_A"] == vf.address
     assert "net1" in pod.sh("ls /sys/class/net").split()
+
+
+@pytest.mark.parametrize(
+    ("flags", "name"), [([], "intel.com/a"), (["--no-extended-resources"], None)]
+)
+def test_a_resources_class_serves_unchanged_pods_unless_told_not_to(flags, name):
+    (only,) = imported(sriov(a={}), flags=flags).classes
+    assert only["spec"].get("extendedResourceName") == name

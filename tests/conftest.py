@@ -8,12 +8,14 @@ import pytest
 
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # its handlers can stall subprocess; before import
 
-from lab import cdi, isolation, tools, turns
+from lab import cdi, isolation, manifests, tools, turns
 from lab.claims import Claims
 from lab.cluster import Cluster
 from lab.control_plane import not_default
 from lab.daemon import Daemon
 from lab.hardware import Hardware
+from lab.kind.chart import Release, image_archive
+from lab.kube import ApiError
 from lab.netns import HOST
 from lab.plugin import API_OF_RELEASE, Plugin
 from lab.pods import Pods
@@ -251,3 +253,25 @@ def pods(request, control_plane, node, daemon):
         if not daemon.running:
             daemon.start()
         made.delete_all()
+
+
+@pytest.fixture
+def chart(control_plane):
+    """A Release, not yet installed, on a cluster that no later test gets."""
+    for name in ("classes.yaml", "rbac.yaml"):
+        for each in manifests.load(name, control_plane.release):
+            if each["kind"] != "Namespace":
+                metadata = each["metadata"]
+                control_plane.kube.delete(each["kind"], metadata["name"], metadata.get("namespace"))
+    yield Release(control_plane)
+    control_plane.apiserver.kill()
+
+
+@pytest.fixture
+def on_node(chart, node, hardware):
+    """The same, with the image on the node and made-up hardware in the values."""
+    node.ctr("images", "import", image_archive())
+    chart.values["paths"] = {"sysfs": str(hardware.sys), "dev": str(hardware.dev)}
+    yield chart
+    with contextlib.suppress(ApiError):
+        print(chart.report())

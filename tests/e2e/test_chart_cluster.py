@@ -12,7 +12,7 @@ import yaml
 
 from lab import lldp, manifests, pieces, slices, tools
 from lab.claims import Request
-from lab.kind.chart import NO_HELM, Release, has_helm, image_archive
+from lab.kind.chart import NO_HELM, has_helm
 from lab.kube import ApiError, Kube
 from lab.netns import HOST
 from lab.node import CDI_DIR, KUBELET_DIR
@@ -41,28 +41,6 @@ def wait_unreserved(kube):
         lambda: not any(each["status"].get("reservedFor") for each in kube.items("ResourceClaim")),
         "the claims to be free",
     )
-
-
-@pytest.fixture
-def chart(control_plane):
-    """A Release, not yet installed, on a cluster that no later test gets."""
-    for name in ("classes.yaml", "rbac.yaml"):
-        for each in manifests.load(name, control_plane.release):
-            if each["kind"] != "Namespace":
-                metadata = each["metadata"]
-                control_plane.kube.delete(each["kind"], metadata["name"], metadata.get("namespace"))
-    yield Release(control_plane)
-    control_plane.apiserver.kill()
-
-
-@pytest.fixture
-def on_node(chart, node, hardware):
-    """The same, with the image on the node and made-up hardware in the values."""
-    node.ctr("images", "import", image_archive())
-    chart.values["paths"] = {"sysfs": str(hardware.sys), "dev": str(hardware.dev)}
-    yield chart
-    with contextlib.suppress(ApiError):
-        print(chart.report())
 
 
 @pytest.mark.k8s("1.30", tools.MAIN)

@@ -231,8 +231,8 @@ class ControlPlane:
         by_default = not not_default(self.release, [gate])
         return gate in self.gates or (by_default and f"{gate}=false" not in self.gates)
 
-    def start_scheduling(self) -> None:
-        """Start the scheduler and the controllers that claims need, unless they run."""
+    def start_scheduling(self, *others: str) -> None:
+        """Start the scheduler, the controllers that claims need and `others`, unless they run."""
         if self.scheduler.running:
             return
         common = {"feature-gates": self.feature_gates, "secure-port": 0}
@@ -248,7 +248,7 @@ class ControlPlane:
         self._spawn(self.scheduler, common | retry | {"config": self._write("sched.yaml", config)})
         further = [name for gate, name in GATED_CONTROLLERS.items() if self.has(gate)]
         flags = {
-            "controllers": ",".join([CONTROLLERS, *further]),
+            "controllers": ",".join([CONTROLLERS, *further, *others]),
             "kubeconfig": self.admin_kubeconfig,
             "leader-elect": "false",
             "root-ca-file": self.ca,

@@ -1,17 +1,12 @@
 """`attach: cni` under a real Multus and sriov-cni, on igb VFs."""
 
-import os
-import shutil
-
 import pytest
 
 from lab import multus
 from lab.claims import Request
 from lab.multus import SRIOV_CNI, V4_3, needs
-from lab.node import RUNTIME_SOCKET
-from lab.vm.guest import SHARE
+from lab.vm import old_stack
 from lab.vm.hardware import Vf
-from lab.vm.node import SETTINGS
 from lab.vm.traffic import ping
 
 pytestmark = needs(V4_3, SRIOV_CNI)
@@ -19,16 +14,8 @@ pytestmark = needs(V4_3, SRIOV_CNI)
 
 @pytest.fixture
 def with_multus(guest, control_plane, daemon, pods):
-    for name, variable in (("multus", V4_3), ("sriov", SRIOV_CNI)):
-        shutil.copy(os.environ[variable], SHARE / name)
-        guest.run("cp", f"/share/{name}", "/usr/lib/cni")
-    multus.define_networks(control_plane.kube)
-    path, socket = f"{SETTINGS}/cni/{multus.CONFIG_NAME}", guest.forward(RUNTIME_SOCKET)
-    guest.write(path, multus.config(control_plane.admin_kubeconfig))
-    multus.wait_in_use(socket, True)
-    yield
-    guest.run("rm", path)
-    multus.wait_in_use(socket, False)
+    with old_stack.multus_in(guest, control_plane, "sriov"):
+        yield
 
 
 def test_sriov_cni_gets_the_claimed_vfs(with_multus, daemon, guest, kube, hardware, claims, pods):

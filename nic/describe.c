@@ -238,6 +238,19 @@ struct nic_description nic_describe(const struct record *record, const struct re
 	return description;
 }
 
+/* The claim was not scheduled for these NICs, so it does not wait for one that has gone. */
+static int add_bundled_nodes(const struct claimed_nic *nic, const struct node_search *search, const char *id,
+			     struct error *err)
+{
+	AUTO(drop_sysfs_device) struct sysfs_device *device = NULL;
+	int rc = sysfs_device_read_brief(search->sysfs_root, id, &device, err);
+
+	for (size_t i = 0; rc == 0 && i < device->rdma_count; i++)
+		rc = sysfs_rdma_nodes(search, device->rdma[i].name, nic->settings->rdma.umad,
+				      nic->settings->rdma.issm, err);
+	return rc == -ENOENT ? 0 : rc;
+}
+
 static int add_nodes(const struct claimed_nic *nic, const struct sysfs_device *device,
 		     const struct nic_rdma *rdma, struct device_nodes *nodes, struct error *err)
 {
@@ -257,6 +270,8 @@ static int add_nodes(const struct claimed_nic *nic, const struct sysfs_device *d
 			rc = sysfs_rdma_nodes(&search, found->entry.name, settings->rdma.umad,
 					      settings->rdma.issm, err);
 	}
+	for (size_t i = 0; i < nic->device->bundle_count; i++)
+		rc = rc ?: add_bundled_nodes(nic, &on_host, nic->device->bundle[i].id, err);
 	return rc == 0 && settings->vhost_net ? sysfs_vhost_nodes(&on_host, err) : rc;
 }
 

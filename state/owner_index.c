@@ -13,10 +13,13 @@ static char *entry_path(const char *state_dir, const char *device, const char *u
 }
 
 /* What a claim has of a device. An entry is a symbolic link to one of these words. */
-enum ownership { OWNS_ALONE, OWNS_SHARE, OWNS_UPPER_LINK };
+enum ownership { OWNS_ALONE, OWNS_SHARE, OWNS_UPPER_LINK, OWNS_NODES };
 
 static const char *const ownership_names[] = {
-	[OWNS_ALONE] = "exclusive", [OWNS_SHARE] = "shared", [OWNS_UPPER_LINK] = "beneath"
+	[OWNS_ALONE] = "exclusive",
+	[OWNS_SHARE] = "shared",
+	[OWNS_UPPER_LINK] = "beneath",
+	[OWNS_NODES] = "bundled",
 };
 
 struct owner_entry {
@@ -24,6 +27,20 @@ struct owner_entry {
 	enum ownership ownership;
 	int limit; /* of shares */
 };
+
+/* A device has one entry for a claim, and any other kind says more. */
+static void add_bundle(const struct record_device *device, struct owner_entry **entries, size_t *count)
+{
+	for (size_t i = 0; i < device->bundle_count; i++) {
+		const char *name = device->bundle[i].name;
+		bool known = false;
+
+		for (size_t j = 0; j < *count; j++)
+			known |= text_equal((*entries)[j].name, name);
+		if (!known)
+			*APPEND(*entries, *count) = (struct owner_entry){ name, OWNS_NODES, 0 };
+	}
+}
 
 /* The entries that a record needs. The caller frees the array, which ends in one with no name. */
 static struct owner_entry *entries_of(const struct record *record)
@@ -46,6 +63,8 @@ static struct owner_entry *entries_of(const struct record *record)
 			*APPEND(entries, count) =
 				(struct owner_entry){ device->lowers[j].name, OWNS_UPPER_LINK, 0 };
 	}
+	for (size_t i = 0; i < record->device_count; i++)
+		add_bundle(&record->devices[i], &entries, &count);
 	*APPEND(entries, count) = (struct owner_entry){ 0 };
 	return entries;
 }

@@ -44,6 +44,12 @@ static const struct json_member lower_members[] = {
 	{ 0 },
 };
 
+static const struct json_member bundle_members[] = {
+	JSON_MEMBER(struct bundled_device, name, "name"),
+	JSON_MEMBER(struct bundled_device, id, "id"),
+	{ 0 },
+};
+
 static const struct json_member device_members[] = {
 	JSON_MEMBER(struct record_device, offer, "offer"),
 	JSON_MEMBER(struct record_device, slot, "slot", .absent = -1),
@@ -61,6 +67,7 @@ static const struct json_member device_members[] = {
 	JSON_MEMBER(struct record_device, class_name, "className"),
 	JSON_MEMBER(struct record_device, container, "container"),
 	JSON_LIST(struct record_device, lowers, lower_count, "lowers", lower_members),
+	JSON_LIST(struct record_device, bundle, bundle_count, "bundle", bundle_members),
 	{ 0 },
 };
 
@@ -138,6 +145,9 @@ static bool device_is_sound(const struct record_device *device)
 {
 	for (size_t i = 0; i < device->lower_count; i++)
 		if (!is_safe_name(device->lowers[i].name))
+			return false;
+	for (size_t i = 0; i < device->bundle_count; i++)
+		if (!is_safe_name(device->bundle[i].name) || !device->bundle[i].id)
 			return false;
 	for (size_t i = 0; i < device->original.rdma_count; i++)
 		if (!device->original.rdma[i].name)

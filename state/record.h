@@ -15,6 +15,11 @@ struct lower_device {
 	char *name;
 };
 
+/* Another NIC of a bundled group, whose RDMA nodes come with a claimed share. */
+struct bundled_device {
+	char *name, *id;
+};
+
 /* What a request is called in paths and files where Kubernetes gives it no name. */
 #define RECORD_NAMELESS_REQUEST "nic"
 
@@ -51,6 +56,8 @@ struct record_device {
 	struct nic_original original;
 	struct lower_device *lowers;
 	size_t lower_count;
+	struct bundled_device *bundle;
+	size_t bundle_count;
 };
 
 /* Where things are, as both the daemon and the hook see them. */

@@ -168,6 +168,27 @@ static void apply_group(const struct group *group, struct record_device *device)
 	}
 }
 
+/* Groups with one resourceName are one pool to those who claim from it. */
+static void add_bundle(const struct resolve_input *input, const struct group *own,
+		       struct record_device *device)
+{
+	for (size_t i = 0; i < input->devices->count; i++) {
+		const struct device *other = input->devices->devices[i];
+		const struct group *group =
+			other->group ? node_config_group(input->config, other->group) : NULL;
+
+		if (!group || !group->bundled || !group_admits(group, input->claim->namespace))
+			continue;
+		if (group != own &&
+		    !(own->resource_name && text_equal(group->resource_name, own->resource_name)))
+			continue;
+		if (other->share_claims && !other->withheld && !other->retired && *other->facts.rdma_device &&
+		    !text_equal(other->name, device->name))
+			*APPEND(device->bundle, device->bundle_count) =
+				(struct bundled_device){ xstrdup(other->name), xstrdup(other->id) };
+	}
+}
+
 static int add_device(const struct resolve_input *input, const struct allocation_result *result,
 		      struct record *record, struct error *err)
 {
@@ -203,6 +224,8 @@ static int add_device(const struct resolve_input *input, const struct allocation
 	device->container = container_of_request(input, result->request);
 	if (group)
 		apply_group(group, device);
+	if (group && group->bundled && !device->admin && !device->settings.rdma.no_verbs)
+		add_bundle(input, group, device);
 	if (device->admin)
 		nic_settings_make_passive(&device->settings);
 	else if (device->settings.attach == ATTACH_UNSET)

@@ -35,6 +35,7 @@ static struct group group_from(const json_t *json)
 		.share_claims = (int)json_int_at(json, "share.claims", 0),
 		.share_mode = json_text_at(json, "share.mode"),
 		.share_parent = json_text_at(json, "share.parent"),
+		.bundled = json_true_at(json, "bundled"),
 		.namespaces = json_at(json, "namespaces"),
 		.lldp = json_true_at(json, "lldp") || json_at(json, "expect.switch"),
 		.expect.devices = (int)json_int_at(json, "expect.devices", 0),

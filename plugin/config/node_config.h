@@ -14,7 +14,7 @@ struct node_config;
 struct selector_subject {
 	const char *type; /* "pf", "vf", "sf" or "virtual" */
 	const char *pci_address, *vendor, *device, *driver, *acpi_index;
-	const char *pf_name, *pf_pci_address;
+	const char *pf_name, *pf_pci_address, *pf_device;
 	int index;             /* of a VF or scalable function on its PF */
 	const char *link_type; /* "ethernet" or "infiniband" */
 	const char *pkey;
@@ -48,6 +48,7 @@ struct group {
 	int share_claims;          /* 0: not shared */
 	const char *share_mode;    /* "macvlan", "ipvlan", "ipoib" or "none" */
 	const char *share_parent;  /* NULL: the device's own netdev */
+	bool bundled;              /* a share of one NIC gives the RDMA nodes of all */
 	const json_t *namespaces;  /* for group_admits() */
 	bool lldp;                 /* also where expect names a switch */
 	struct expectations expect;
@@ -87,7 +88,7 @@ const struct group *node_config_group_for(const struct node_config *config,
 					  const struct selector_subject *subject, const json_t *labels);
 
 /* The first group with a pf section that means this PF: one that selects it, or that would select its VFs
- * by pfNames, rootDevices or vendors once it has them. NULL if there is none. */
+ * by pfNames, rootDevices, pfDevices or vendors once it has them. NULL if there is none. */
 const struct group *node_config_group_for_pf(const struct node_config *config,
 					     const struct selector_subject *pf, const json_t *labels);
 

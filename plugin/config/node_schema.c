@@ -119,6 +119,7 @@ static const struct field group_fields[] = {
 	  .type = TEXT(parse_resource_name,
 		       "a domain and a name of at most 64 characters together, such as intel.com/sriov") },
 	{ "share", .type = OBJECT(share_fields, NULL) },
+	{ "bundled", .type = &schema_boolean },
 	{ "expect", .type = OBJECT(expect_fields, NULL) },
 	{ "lldp", .type = &schema_boolean },
 	{ 0 },
@@ -132,6 +133,8 @@ static int check_group(const struct config_node *at, json_t *group, struct error
 
 	if (json_is_false(json_at(group, "lldp")) && json_at(group, "expect.switch"))
 		return member_fail(at, "lldp", err, "expect.switch needs LLDP; leave one of them out");
+	if (json_true_at(group, "bundled") && !json_at(group, "share"))
+		return member_fail(at, "bundled", err, "needs share, since every claim then has every NIC");
 	json_array_foreach(json_at(group, "select"), index, selector) {
 		if (json_true_at(group, "takeFromHost") && selector_matches_everything(selector))
 			return member_fail(at, "takeFromHost", err,

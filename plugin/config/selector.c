@@ -51,7 +51,7 @@ static bool is_pf(const struct selector_subject *subject)
 
 static bool is_pf_key(const char *key)
 {
-	return text_equal(key, "pfNames") || text_equal(key, "rootDevices");
+	return text_equal(key, "pfNames") || text_equal(key, "rootDevices") || text_equal(key, "pfDevices");
 }
 
 static bool names_any(const json_t *entries, const char *const *names, int index)
@@ -63,10 +63,12 @@ static bool names_any(const json_t *entries, const char *const *names, int index
 	return false;
 }
 
-/* Whether pfNames or rootDevices names the subject itself. */
+/* Whether a key about PFs names the subject itself. */
 static bool names_subject(const char *key, const json_t *entries, const struct selector_subject *pf,
 			  int index)
 {
+	if (text_equal(key, "pfDevices"))
+		return json_array_has_text(entries, pf->device);
 	if (text_equal(key, "rootDevices"))
 		return names_pf(entries, pf->pci_address, index);
 	return names_any(entries, pf->if_names, index);
@@ -81,6 +83,7 @@ static bool key_matches(const char *key, const json_t *values, const struct sele
 		{ "auxTypes", subject->type },
 		{ "vendors", subject->vendor },
 		{ "devices", subject->device },
+		{ "pfDevices", subject->pf_device },
 		{ "drivers", subject->driver },
 		{ "pciAddresses", subject->pci_address },
 		{ "acpiIndexes", subject->acpi_index },
@@ -169,7 +172,8 @@ static bool names_a_pf(const json_t *selector)
 	const char *key;
 	json_t *values;
 
-	if (json_at(selector, "pfNames") || json_at(selector, "rootDevices"))
+	if (json_at(selector, "pfNames") || json_at(selector, "rootDevices") ||
+	    json_at(selector, "pfDevices"))
 		return true;
 	json_object_foreach((json_t *)selector, key, values) {
 		if (!key_foretells(key))

@@ -237,6 +237,7 @@ static const struct field exclusion_fields[] = {
 	{ "rootDevices",
 	  .type = ANY_OF(TEXT(parse_root_device, "a PF's PCI address, alone or with VF numbers and then in "
 						 "quotes, such as \"0000:3b:00.0#0,2-7\"")) },
+	{ "pfDevices", .type = ANY_OF(&pci_id) },
 	{ "linkTypes", .type = ANY_OF(TEXT(parse_link_type, "ethernet (or ether) or infiniband")) },
 	{ "pKeys", .type = ANY_OF(TEXT(parse_pkey, "up to four hex digits, such as \"0x8001\"")) },
 	{ "auxTypes", .type = ANY_OF(CHOICE("sf")) },

@@ -41,12 +41,14 @@ static char *read_nic_selector(struct node_policy *policy)
 	json_object_foreach((json_t *)nic, key, value) {
 		int position = text_position(key, keys, ARRAY_SIZE(keys));
 
-		/* The API server refuses the key or drops it. What it was to say is unknown. */
+		/* The API server refuses the key, or drops it before the operator sees the policy. */
 		if (!position)
-			return xasprintf("the operator knows no nicSelector.%.80s; its keys are vendor, "
-					 "deviceID, pfNames, rootDevices and netFilter",
-					 key);
-		if (text_equal(json_string_value(value), "") || text_equal(key, "netFilter"))
+			source_left(
+				policy->source,
+				"the operator knows no nicSelector.%.80s, and goes by the other keys alone: "
+				"vendor, deviceID, pfNames, rootDevices and netFilter",
+				key);
+		if (!position || text_equal(json_string_value(value), "") || text_equal(key, "netFilter"))
 			take_whole(policy->source, nic, key);
 		else if (!selector_copy_key(&copy, key, ours[position]))
 			return xasprintf("nicSelector.%s matches no NIC", key);
@@ -107,8 +109,7 @@ static char *read_policy(struct node_policy *policy, const json_t *served)
 	return NULL;
 }
 
-/* The lowest number wins there, and the plugin then lists pools by their policies' names. Here the first
- * group wins. */
+/* The lowest number sets a PF up. Among equals, the plugin gave a VF to the first name. */
 static int compare_policies(const void *one, const void *other)
 {
 	const struct node_policy *a = one, *b = other;
@@ -199,6 +200,11 @@ static void add_part(const struct node_policy *policy, const json_t *part, const
 {
 	struct source *source = policy->source;
 	json_auto_t *selector = select_vfs(policy, json_at(part, "pfs"), models);
+
+	/* A VF's device ID fits several cards, so it cannot say which PFs are to have VFs. */
+	if (sets_pf)
+		json_object_set(selector, "pfDevices", json_at(part, "pfs.devices"));
+
 	json_t *fields = group_fields(selector, json_at(part, "nodes"));
 	json_t *defaults = import_plugin_defaults(json_at(selector, "isRdma"),
 						  take_bool(source, policy->spec, "needVhostNet", false));
@@ -213,11 +219,6 @@ static void add_part(const struct node_policy *policy, const json_t *part, const
 	if (sets_pf)
 		json_object_set(fields, "pf", json_at(part, "pf"));
 	json_object_set_new(fields, "defaults", defaults);
-	/* A VF's device ID fits several cards, so the daemon does not go by it to make VFs. */
-	if (sets_pf && !names_pfs(selector) && json_at(selector, "devices"))
-		source_left(source,
-			    "its group creates no VFs until you give it pfNames or rootDevices in its "
-			    "selector, to name the PFs");
 
 	struct import_resource *resource = import_add_to_resource(
 		source, policy->resource, fields, is_vfio(policy) ? RESOURCE_VFIO : RESOURCE_KERNEL);
@@ -227,15 +228,16 @@ static void add_part(const struct node_policy *policy, const json_t *part, const
 	resource->mtu = json_array_size(resource->groups) == 1 || resource->mtu == mtu ? mtu : 0;
 }
 
-static void add_policy(const struct node_policy *policies, size_t count, size_t index, const json_t *models)
+static void add_policy(const struct node_policy *policies, size_t count, struct node_policy *policy,
+		       const json_t *models)
 {
-	const struct node_policy *policy = &policies[index];
 	struct source *source = policy->source;
 	const char *pf_id = first_of(policy->pfs, "devices");
 	bool in_guest = pf_id && text_equal(pf_id, json_string_value(json_object_get(models, pf_id)));
 	bool sets_pf = !take_bool(source, policy->spec, "externallyManaged", false) &&
 		       source->import->options->take_over_vfs && policy->vf_count > 0 && !in_guest;
 
+	policy->added = true;
 	if (park_if_unclear(policy, models)) {
 		if (sets_pf)
 			source_left(source, "its group creates no VFs");
@@ -243,7 +245,7 @@ static void add_policy(const struct node_policy *policies, size_t count, size_t 
 	}
 	note_operator_work(policy);
 
-	json_auto_t *parts = pf_merge(policies, count, index);
+	json_auto_t *parts = pf_merge(policies, count, policy);
 	for (size_t i = 0; sets_pf && i < json_array_size(parts); i++)
 		add_part(policy, json_array_get(parts, i), models, true);
 	if (sets_pf)
@@ -261,6 +263,40 @@ static void add_policy(const struct node_policy *policies, size_t count, size_t 
 	json_auto_t *whole =
 		json_pack("{sO sO s{sI}}", "pfs", policy->pfs, "nodes", policy->nodes, "pf", "mtu", mtu);
 	add_part(policy, whole, models, false);
+}
+
+/* Whether the operator's plugin would have offered VFs of the stronger policy as the weaker one's. It has the
+ * weaker pool first, and no pool says which driver it wants. */
+static bool takes_vfs_of(const struct node_policy *weaker, const struct node_policy *stronger)
+{
+	return weaker->priority > stronger->priority && !text_equal(weaker->resource, stronger->resource) &&
+	       is_vfio(weaker) == is_vfio(stronger) && policies_may_meet(weaker, stronger);
+}
+
+/* Where policies overlap, the one that names its PFs has their VFs, since the other would leave it none. The
+ * operator's webhook refuses an overlap of two that both do. */
+static void add_policies(struct node_policy *policies, size_t count, const json_t *models)
+{
+	for (struct node_policy *policy = policies; policy < policies + count; policy++) {
+		const struct node_policy *rival = NULL;
+
+		if (policy->added)
+			continue;
+		for (struct node_policy *other = policy + 1; other < policies + count; other++) {
+			if (other->added || !takes_vfs_of(other, policy))
+				continue;
+			if (!names_pfs(other->pfs))
+				rival = rival ?: other;
+			else if (!names_pfs(policy->pfs))
+				add_policy(policies, count, other, models);
+		}
+		add_policy(policies, count, policy, models);
+		if (rival)
+			source_advise(policy->source,
+				      "by its priority it has any VFs that policy %.253s selects too; the "
+				      "operator's plugin may have offered those as %s",
+				      rival->source->name, rival->resource);
+	}
 }
 
 /* Returns false if there is nothing more to do for the source. */
@@ -312,12 +348,9 @@ void devices_read_node_policies(struct device_import *devices)
 	}
 	if (count > 0)
 		qsort(policies, count, sizeof(*policies), compare_policies);
-	for (size_t i = 0; i < count; i++) {
-		if (i < POLICIES_MAX)
-			add_policy(policies, MIN(count, POLICIES_MAX), i, models);
-		else
-			source_refuse(policies[i].source, "a node config holds %d groups", POLICIES_MAX);
-	}
+	add_policies(policies, MIN(count, POLICIES_MAX), models);
+	for (size_t i = POLICIES_MAX; i < count; i++)
+		source_refuse(policies[i].source, "a node config holds %d groups", POLICIES_MAX);
 	for (size_t i = 0; i < count; i++)
 		policy_clear(&policies[i]);
 }

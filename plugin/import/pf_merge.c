@@ -55,6 +55,11 @@ static bool labels_agree(const json_t *labels, const json_t *others, bool all)
 	return true;
 }
 
+bool policies_may_meet(const struct node_policy *a, const struct node_policy *b)
+{
+	return labels_agree(a->nodes, b->nodes, false) && selectors_may_meet(a->pfs, b->pfs);
+}
+
 static struct vf_span span_on(const struct node_policy *policy, const json_t *pfs)
 {
 	const char *name = json_string_value(json_array_get(json_at(pfs, "pfNames"), 0));
@@ -157,7 +162,7 @@ static void note_doubt(const struct pf_sharers *sharers, const struct node_polic
 	for (size_t i = 0; i < sharers->count; i++) {
 		const struct node_policy *other = sharers->policies[i];
 
-		if (other > policy && (other->vf_count > policy->vf_count || other->mtu > policy->mtu) &&
+		if (!other->added && (other->vf_count > policy->vf_count || other->mtu > policy->mtu) &&
 		    selectors_may_meet(other->pfs, pfs) && !covers(other->pfs, pfs))
 			return source_advise(
 				policy->source,
@@ -167,18 +172,16 @@ static void note_doubt(const struct pf_sharers *sharers, const struct node_polic
 	}
 }
 
-json_t *pf_merge(const struct node_policy *policies, size_t count, size_t index)
+json_t *pf_merge(const struct node_policy *policies, size_t count, const struct node_policy *policy)
 {
-	const struct node_policy *policy = &policies[index];
 	const char *key = json_at(policy->pfs, "pfNames") ? "pfNames" : "rootDevices";
 	const json_t *entries = json_at(policy->pfs, key);
 	struct pf_sharers sharers = { 0 };
 	json_t *parts = json_array();
 
 	for (size_t i = 0; i < count; i++) {
-		if (i == index ||
-		    (policies[i].vf_count > 0 && labels_agree(policy->nodes, policies[i].nodes, false) &&
-		     selectors_may_meet(policy->pfs, policies[i].pfs)))
+		if (&policies[i] == policy ||
+		    (policies[i].vf_count > 0 && policies_may_meet(policy, &policies[i])))
 			*APPEND(sharers.policies, sharers.count) = &policies[i];
 	}
 	for (size_t i = 0; i < MAX(json_array_size(entries), 1); i++) {

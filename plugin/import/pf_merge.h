@@ -11,10 +11,14 @@ struct node_policy {
 			*/
 	json_t *nodes; /* labels; never NULL */
 	int priority, vf_count;
-	int mtu; /* 0: none */
+	int mtu;    /* 0: none */
+	bool added; /* It has its groups, or is getting them. */
 };
 
-/* The PFs of policies[index], in parts that each have one number of VFs and one MTU: a new array of objects
- * with "pfs" and "nodes", which narrow the policy's, and "pf", as a group has it. Where parts overlap, the
- * first counts. policies begins with the one that wins. */
-json_t *pf_merge(const struct node_policy *policies, size_t count, size_t index);
+/* False if their nodes or their PFs surely differ. */
+bool policies_may_meet(const struct node_policy *a, const struct node_policy *b);
+
+/* The PFs of one of the policies, in parts that each have one number of VFs and one MTU: a new array of
+ * objects with "pfs" and "nodes", which narrow the policy's, and "pf", as a group has it. Where parts
+ * overlap, the first counts. policies begins with the one that wins. */
+json_t *pf_merge(const struct node_policy *policies, size_t count, const struct node_policy *policy);

@@ -242,18 +242,26 @@ static void add_sriov_pool(const struct resource_pool *pool)
 			    unseen->remedy);
 }
 
+static bool may_select_pfs(const json_t *selector)
+{
+	return json_array_has_text(json_at(selector, "types"), "pf") && !json_at(selector, "pfNames") &&
+	       !json_at(selector, "rootDevices");
+}
+
 /* The selector of a group that may match NICs of a shared pool, or NULL. Links with names are most likely
- * PFs. */
+ * PFs, and a function on vfio has no RDMA device. */
 static const json_t *rival_selector(const json_t *group, const json_t *shared)
 {
 	json_t *selector;
 	size_t i;
 
 	json_array_foreach(json_at(group, "select"), i, selector) {
-		bool only_vfs = !json_array_has_text(json_at(selector, "types"), "pf") ||
-				json_at(selector, "pfNames") || json_at(selector, "rootDevices");
+		const json_t *drivers = json_at(selector, "drivers");
 
-		if (selectors_may_meet(selector, shared) && !(only_vfs && json_at(shared, "ifNames")))
+		if (json_array_size(drivers) == 1 && json_array_has_text(drivers, "vfio-pci"))
+			continue;
+		if (selectors_may_meet(selector, shared) &&
+		    (may_select_pfs(selector) || !json_at(shared, "ifNames")))
 			return selector;
 	}
 	return NULL;
@@ -261,37 +269,61 @@ static const json_t *rival_selector(const json_t *group, const json_t *shared)
 
 static int precision_of(const json_t *selector)
 {
-	if (json_at(selector, "ifNames") || json_at(selector, "pciAddresses") ||
-	    json_at(selector, "pfNames") || json_at(selector, "rootDevices"))
+	if (json_at(selector, "ifNames") || json_at(selector, "pciAddresses"))
 		return 2;
 	return json_at(selector, "devices") != NULL;
 }
 
-/* Both plugins could offer one NIC, but it joins only the first group that selects it. The pool's group,
- * which is the last, moves before any that would take its NICs along with all others of their make. */
-static void settle_rivals(const struct resource_pool *pool, const json_t *selector)
+/* Both plugins could offer one NIC, but it joins only the first group that selects it. The SR-IOV plugin
+ * passed over a PF that has VFs, so PFs go to the shared pool unless the other is the more precise. Returns
+ * the position of the first group that the pool's PFs are to be kept from, or that of the end. */
+static size_t settle_rivals(const struct resource_pool *pool, const json_t *selector, bool *ret_whole)
 {
-	json_t *groups = pool->source->import->groups;
-	size_t last = json_array_size(groups) - 1;
+	json_t *groups = pool->source->import->groups, *group;
+	size_t i, place = json_array_size(groups);
 
-	for (size_t i = 0; i < last; i++) {
-		const json_t *group = json_array_get(groups, i), *nodes = json_at(group, "nodeSelector");
-		const json_t *rival = rival_selector(group, selector);
+	json_array_foreach(groups, i, group) {
+		const json_t *rival = rival_selector(group, selector),
+			     *nodes = json_at(group, "nodeSelector");
+		const char *name = json_text_at(group, "name");
 
 		if (!rival || (nodes && pool->nodes && !json_equal(nodes, pool->nodes)) ||
 		    text_equal(json_text_at(group, "resourceName"), pool->resource))
 			continue;
-
-		bool wins = precision_of(selector) > precision_of(rival) &&
-			    json_array_has_text(json_at(rival, "types"), "pf") && !json_at(group, "share");
-		source_advise(
+		if (json_at(group, "share") || !may_select_pfs(rival) ||
+		    precision_of(rival) > precision_of(selector)) {
+			source_advise(
+				pool->source,
+				"%s: a NIC is in one group only, so the pool lacks any that group %s selects",
+				pool->resource, name);
+			continue;
+		}
+		/* Whoever names a link for sharing does not mean it to be given away too. */
+		(json_at(selector, "ifNames") ? source_advise : source_left)(
 			pool->source,
-			"%s: a NIC is in one group only, so any that group %s selects too is now in %s alone",
-			pool->resource, json_text_at(group, "name"), wins ? "this pool" : "that");
-		if (wins)
-			import_move_last_group(pool->source->import, i);
-		return;
+			"%s: a NIC is in one group only, so group %s can no longer give a pod a PF that this "
+			"pool selects; narrow the pool if it should",
+			pool->resource, name);
+		if (i < place) {
+			place = i;
+			*ret_whole = precision_of(selector) > precision_of(rival);
+		}
 	}
+	return place;
+}
+
+static struct import_resource *add_shared_group(const struct resource_pool *pool, json_t *selector,
+						json_int_t tokens)
+{
+	bool one_nic = json_array_size(json_at(selector, "ifNames")) == 1;
+
+	return import_add_to_resource(pool->source, pool->resource,
+				      json_pack("{s[O] sO* s{sI ss} so* s{s{sb sb}}}", "select", selector,
+						"nodeSelector", pool->nodes, "share", "claims",
+						MIN(tokens, SHARE_CLAIMS_MAX), "mode", "none", "bundled",
+						one_nic ? NULL : json_true(), "defaults", "rdma", "umad",
+						true, "issm", true),
+				      RESOURCE_KERNEL);
 }
 
 static void note_links(struct import_resource *resource, const json_t *selector)
@@ -333,25 +365,20 @@ static void add_shared_pool(const struct resource_pool *pool)
 
 	json_object_update_new(to, json_pack("{s[ss] sb}", "types", "pf", "vf", "isRdma", true));
 
-	struct import_resource *resource = import_add_to_resource(
-		source, pool->resource,
-		json_pack("{s[O] sO* s{sI ss} s{s{sb sb}}}", "select", to, "nodeSelector", pool->nodes,
-			  "share", "claims", MIN(tokens, SHARE_CLAIMS_MAX), "mode", "none", "defaults",
-			  "rdma", "umad", true, "issm", true),
-		RESOURCE_KERNEL);
+	bool whole = true;
+	size_t place = settle_rivals(pool, to, &whole);
+	struct import_resource *resource = add_shared_group(pool, to, tokens);
+	json_auto_t *pfs = json_copy(to);
+
 	if (!resource)
 		return;
-	settle_rivals(pool, to);
 	note_links(resource, to);
+	json_object_set_new(pfs, "types", json_pack("[s]", "pf"));
+	if (whole || add_shared_group(pool, pfs, tokens))
+		import_move_last_group(source->import, place);
 	if (tokens > SHARE_CLAIMS_MAX)
 		source_left(source, "%s: rdmaHcaMax is lowered to %d claims for each NIC", pool->resource,
 			    SHARE_CLAIMS_MAX);
-	if (json_array_size(json_at(to, "ifNames")) != 1)
-		source_left(
-			source,
-			"%s: a request now gets one NIC, and not all of the pool; a pod that needs several "
-			"makes a request for each",
-			pool->resource);
 }
 
 void devices_read_pools(const struct device_import *devices, const struct plugin_config *config)

@@ -73,6 +73,7 @@ static struct selector_subject make_subject(const struct host *host, const struc
 		.pf_pci_address = sysfs->pf_id && text_starts_with(sysfs->pf_id, SYSFS_PCI)
 					  ? path_last(sysfs->pf_id)
 					  : NULL,
+		.pf_device = pf ? pf->device : NULL,
 		.index = sysfs->index,
 		.link_type = sysfs_link_type_name(policy_link_type(sysfs, pf)),
 		.pkey = port ? port->pkey : NULL,

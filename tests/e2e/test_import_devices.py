@@ -7,6 +7,7 @@ import stat
 import pytest
 import yaml
 
+from lab import slices
 from lab.daemon import NICDRA
 from lab.importing import RESOURCE, attachment, imported, offered, policy, sriov
 from lab.netns import HOST
@@ -128,6 +129,57 @@ def test_a_shared_nic_has_its_management_nodes(daemon, hardware, plugin, claims,
     assert node_kinds(container) == {"uverbs", "umad", "issm", "rdma_cm"}
 
 
+def shared(name="s", **selectors):
+    return {"configList": [{"resourceName": name, "rdmaHcaMax": 2, "selectors": selectors}]}
+
+
+def verbs_of(container):
+    return {os.path.basename(node) for node in container.nodes if "uverbs" in str(node)}
+
+
+@pytest.mark.hardware(vfs=0, rdma="ib")
+def test_one_share_gives_the_whole_pool_and_no_other_nic(daemon, hardware, plugin, claims, sandbox):
+    apart, own, gone, last = hardware.pfs
+    source = shared("other", ifNames=[apart.ifname, "spare"]), shared(vendors=["15b3"])
+    daemon.configure(imported(*source, flags=["--strict"]).config)
+    daemon.start()
+
+    claim = claims.allocated(f"{own.name}-share-0")
+    container = sandbox().start(plugin.prepare(claim).cdi_ids)
+    assert verbs_of(container) == {own.uverbs, gone.uverbs, last.uverbs}
+    assert len([node for node in container.nodes if "umad" in str(node)]) == 3
+    bare = claims.allocated(f"{own.name}-share-1", class_config={"rdma": {"verbs": False}})
+    assert not sandbox().start(plugin.prepare(bare).cdi_ids).nodes
+
+    # A NIC that the pod was not scheduled for may go, and one outside the pool get its number.
+    number = int(gone.uverbs.removeprefix("uverbs"))
+    hardware.remove_rdma(gone)
+    hardware.remove_rdma(apart)
+    hardware.add_rdma(apart, uverbs=number)
+    assert verbs_of(sandbox().start(plugin.prepare(claim).cdi_ids)) == {own.uverbs, last.uverbs}
+
+
+@pytest.mark.hardware(cards=1, vfs=0)
+def test_nobody_has_a_nic_alone_while_it_is_in_a_pods_pool(daemon, hardware, plugin, claims, kube):
+    own, other = hardware.pfs
+    daemon.configure(imported(shared(vendors=["15b3"])).config)
+    daemon.start()
+    holder = claims.allocated(f"{own.name}-share-0")
+    plugin.prepare(holder)
+    sharers = [claims.allocated(f"{other.name}-share-{slot}") for slot in (0, 1)]
+    for claim in sharers:  # The holder takes none of that NIC's shares.
+        plugin.prepare(claim)
+    plugin.unprepare_all(*sharers)
+    daemon.stop()
+    daemon.configure(imported(shared(ifNames=[own.ifname]), sriov(a={})).config)
+    daemon.start()
+    slices.wait_published(kube, [f"{own.name}-share-0", f"{own.name}-share-1", other.name])
+    rival = claims.allocated(other.name)
+    assert f"is held by claim {holder.namespace}/{holder.name}" in plugin.refusal(rival)
+    plugin.unprepare(holder)
+    plugin.prepare(rival)
+
+
 @pytest.mark.hardware(cards=1)
 def test_additional_info_reaches_the_container(daemon, hardware, start):
     plain, special, _, outside = hardware.vfs
@@ -235,8 +287,6 @@ def test_a_policy_offers_what_the_operator_did(hardware, spec, links):
 @pytest.mark.parametrize(
     ("spec", "reason"),
     [
-        ({"nicSelector": {"pfName": ["ens1f0"]}}, "knows no nicSelector.pfName"),
-        ({"nicSelector": {"vendor": "15b3", "deviceId": "1017"}}, "knows no nicSelector.deviceId"),
         ({"nicSelector": {"vendor": "", "pfNames": []}}, "nicSelector is empty"),
         ({"nicSelector": "ens1f0"}, "nicSelector is empty"),
         ({"nicSelector": {"vendor": "15B3"}}, "nicSelector.vendor matches no NIC"),
@@ -258,6 +308,14 @@ def test_an_odd_policy_offers_nothing_and_the_rest_is_imported(spec, reason):
     assert reason in note and f"SriovNetworkNodePolicy {odd['metadata']['name']}" in note
 
 
+@pytest.mark.hardware(cards=1)
+@pytest.mark.parametrize(("rest", "links"), [({}, set()), (on("ens1f1"), vfs("ens1f1"))])
+def test_an_unknown_key_is_named_and_the_others_select(hardware, rest, links):
+    result = imported(policy("p", nicSelector={"deviceId": "1017"} | rest))
+    assert offered(hardware, result.config).get("openshift.io/p", set()) == links
+    assert "knows no nicSelector.deviceId" in result.notes("left")[0]
+
+
 def test_the_operators_list_of_models_adds_to_ours():
     source = policy("p", nicSelector={"vendor": "1234", "deviceID": "abcd"})
     alone = imported(source)
@@ -271,6 +329,36 @@ def test_the_operators_list_of_models_adds_to_ours():
 def test_of_equal_priorities_the_first_name_has_the_devices(hardware):
     source = [policy(name, priority=5, nicSelector=on("ens1f0")) for name in "bac"]
     assert offered(hardware, imported(*source).config) == {"openshift.io/a": vfs("ens1f0")}
+
+
+@pytest.mark.hardware(cards=1)
+@pytest.mark.parametrize(("priority", "warns"), [(1, True), (99, False)])
+def test_a_policy_that_names_its_pf_keeps_it_from_a_wider_one(hardware, priority, warns):
+    wide = policy("wide", priority=50, nicSelector={"vendor": "15b3"})
+    result = imported(wide, policy("p", priority=priority, nicSelector=on("ens1f0")))
+    assert offered(hardware, result.config) == {
+        "openshift.io/p": vfs("ens1f0"),
+        "openshift.io/wide": vfs("ens1f1"),
+    }
+    assert ("may have offered those as openshift.io/wide" in result.report) == warns
+
+
+@pytest.mark.hardware(cards=1, vfs=0)
+def test_taking_over_makes_vfs_on_that_model_alone(daemon, hardware):
+    ours, others = list(hardware.pfs), hardware.add_card(rdma="ib")
+    for pf in others:
+        hardware.set_vfs(pf, 0)
+    source = [
+        policy("p", nicSelector={"vendor": "15b3", "deviceID": "101d"}),
+        policy("q", nicSelector=on(others[0].ifname, deviceID="1021")),
+        policy("last", numVfs=1, nicSelector=on(others[1].ifname)),
+    ]
+    daemon.configure(imported(*source, flags=["--strict", *TAKE_OVER]).config)
+    daemon.start()
+    for pf in (*ours, others[1]):
+        daemon.wait_log(f"set up the PF {pf.name}")
+    daemon.stop()
+    assert [int((pf.path / "sriov_numvfs").read_text()) for pf in hardware.pfs] == [2, 2, 0, 1]
 
 
 @pytest.mark.parametrize(
@@ -540,15 +628,24 @@ def test_a_loss_has_its_reason(selector, reason):
 
 
 @pytest.mark.hardware(cards=1)
-@pytest.mark.parametrize("selectors", [{"ifNames": ["ens1f0", "ens1f1"]}, {"deviceIDs": ["101d"]}])
-def test_a_pool_of_all_a_vendors_functions_leaves_the_shared_pfs(hardware, selectors):
-    shared = {"configList": [{"resourceName": "s", "rdmaHcaMax": 2, "selectors": selectors}]}
-    result = imported(nvidia(sriov_config=sriov(a={"vendors": ["15b3"]}), rdma_config=shared))
+@pytest.mark.parametrize(
+    ("selectors", "kind"),
+    [
+        ({"ifNames": ["ens1f0", "ens1f1"]}, "advice"),
+        ({"deviceIDs": ["101d"]}, "left"),
+        ({"vendors": ["15b3"]}, "left"),
+    ],
+)
+def test_a_pool_of_all_a_vendors_functions_leaves_the_shared_pfs(hardware, selectors, kind):
+    pools = sriov(first=on("ens1f1"), dpdk={"drivers": ["vfio-pci"]}, a={"vendors": ["15b3"]})
+    result = imported(nvidia(sriov_config=pools, rdma_config=shared(**selectors)))
     assert offered(hardware, result.config) == {
-        "intel.com/a": vfs("ens1f0", "ens1f1"),
+        "intel.com/first": vfs("ens1f1"),
+        "intel.com/a": vfs("ens1f0"),
         "rdma/s": {"ens1f0", "ens1f1"},
     }
-    assert "gets one NIC, and not all of the pool" in result.notes("left")[0]
+    assert "group a can no longer give a pod a PF" in "".join(result.notes(kind))
+    assert "group dpdk" not in result.report
 
 
 def test_nvidias_operator_stays_for_the_driver():

@@ -145,28 +145,36 @@ static bool has_claim(const json_t *claims, const char *name)
 	return false;
 }
 
+static json_t *new_entry(const struct workload *workload, const char *about)
+{
+	json_t *claims = workload_list(json_at(workload->template, "spec"), "resourceClaims");
+	AUTO_FREE char *name = xstrdup(about);
+
+	for (int number = 2; has_claim(claims, name); number++) {
+		free(name);
+		name = xasprintf("%s-%d", about, number);
+	}
+
+	json_t *entry = json_pack("{ss}", "name", name);
+	json_array_append_new(claims, entry);
+	return entry;
+}
+
 const char *workload_add_claim(struct workload *workload, request_set claim)
 {
 	struct import *import = workload->source->import;
 	const struct workload_request *first = &workload->requests[__builtin_ctzll(claim)];
-	json_t *claims = workload_list(json_at(workload->template, "spec"), "resourceClaims");
 	AUTO_FREE char *template = write_template(workload, claim);
-	AUTO_FREE char *name = xstrdup(first->about);
+	json_t *entry =
+		claim & workload->replacement ? workload->replaced : new_entry(workload, first->about);
 
-	for (int number = 2; has_claim(claims, name); number++) {
-		free(name);
-		name = xasprintf("%s-%d", first->about, number);
-	}
-
-	json_t *entry = json_pack("{ss}", "name", name);
 	json_set_text(release_of(import) == 30 ? json_ensure_object(entry, "source") : entry,
 		      "resourceClaimTemplateName", template);
-	json_array_append_new(claims, entry);
 	for (size_t i = 0; i < workload->request_count; i++) {
 		if ((claim & REQUEST_BIT(i)) && !text_equal(workload->requests[i].class, first->class))
 			import_advise(import,
 				      "some claims use several classes, which needs Kubernetes 1.32.10, "
-				      "1.33.6, 1.34.2 or later; an older scheduler mixes up their settings");
+				      "1.33.6, 1.34.2 or later; with an older scheduler nicdra refuses them");
 	}
 	return json_text_at(entry, "name");
 }

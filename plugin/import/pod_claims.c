@@ -1,303 +1,9 @@
-/* Gives each container of a pod, by claims, the devices that it had by extended resources.
- *
- * Multus gave a resource's networks the devices of the containers in their order, and the network resources
- * injector asked for missing ones in the first container. The kubelet lent an init container the devices of
- * later containers. */
-#include <stdlib.h>
-#include <string.h>
-
-#include "base/quantity.h"
+/* Gathers a pod's requests into claims, and has each container name those that it needs. */
 #include "base/text.h"
 #include "plugin/import/groups.h"
-#include "plugin/import/workload.h"
+#include "plugin/import/pod_plan.h"
 
 #define CLAIM_DEVICES_MAX 32
-
-struct pod_container {
-	json_t *spec;
-	const char *name;
-	json_t *wants, *keeps; /* counts by resource: yet to be dealt with, and to stay as they are */
-	request_set has;       /* the requests that stand for what it had */
-	request_set names;     /* those of the claims that it names */
-};
-
-struct pod_plan {
-	struct workload *workload;
-	struct import *import;
-	/* Those that last, sidecars first, and then the init containers that run to their end. */
-	struct pod_container *containers;
-	size_t count, lasting;
-	struct pod_container *main, *first; /* containers[0] of the spec, and the one that starts first */
-	json_t *pools;                      /* by shared resource: the position of its first request */
-	bool failed;
-};
-
-#define FOREACH_REQUEST(each, plan, set)                                                                     \
-	for (struct workload_request * (each) = (plan)->workload->requests;                                  \
-	     (each) < (plan)->workload->requests + (plan)->workload->request_count; (each)++)                \
-		if (bit_of((plan), (each)) & (set))
-
-static request_set bit_of(const struct pod_plan *plan, const struct workload_request *request)
-{
-	return REQUEST_BIT(request - plan->workload->requests);
-}
-
-static const char *const resource_lists[] = { "resources.requests", "resources.limits" };
-
-/* 0 for what is no count. */
-static int count_in(const json_t *value)
-{
-	long double count = json_number_value(value);
-
-	if (json_is_string(value) && !quantity_parse(json_string_value(value), &count))
-		return 0;
-	return count >= 1 && count <= INT16_MAX ? (int)count : 0;
-}
-
-static int count_of(const json_t *counts, const char *resource)
-{
-	return (int)json_integer_value(json_object_get(counts, resource));
-}
-
-static void add_count(json_t *counts, const char *resource, int more)
-{
-	json_object_set_new(counts, resource, json_integer(count_of(counts, resource) + more));
-}
-
-static bool asks_for_import(const struct import *import, const json_t *containers)
-{
-	const json_t *container, *value;
-	const char *name;
-	size_t i;
-
-	json_array_foreach(containers, i, container)
-		for (size_t j = 0; j < ARRAY_SIZE(resource_lists); j++)
-			json_object_foreach(json_at(container, resource_lists[j]), name, value)
-				if (import_find_resource(import, name) && count_in(value))
-					return true;
-	return false;
-}
-
-/* Multus is not called for a pod in the host's network. */
-static bool has_networks(const json_t *template)
-{
-	const char *text = json_text_in(template, "metadata.annotations", NETWORKS_ANNOTATION);
-
-	return text && text[strspn(text, "[] \t\r\n")] && !json_true_at(template, "spec.hostNetwork");
-}
-
-bool pod_uses_networks(const struct import *import, const json_t *template)
-{
-	return has_networks(template) || asks_for_import(import, json_at(template, "spec.containers")) ||
-	       asks_for_import(import, json_at(template, "spec.initContainers"));
-}
-
-static void add_containers(struct pod_plan *plan, const char *path, bool lasting)
-{
-	json_t *spec, *value;
-	const char *name;
-	size_t i;
-
-	json_array_foreach(json_at(plan->workload->template, path), i, spec) {
-		bool lasts = text_equal(path, "spec.containers") ||
-			     text_equal(json_text_at(spec, "restartPolicy"), "Always");
-
-		if (lasts != lasting || !json_is_object(spec))
-			continue;
-
-		struct pod_container *container = APPEND(plan->containers, plan->count);
-		*container = (struct pod_container){ spec, json_text_at(spec, "name") ?: "",
-						     .wants = json_object(), .keeps = json_object() };
-		for (size_t j = 0; j < ARRAY_SIZE(resource_lists); j++)
-			json_object_foreach(json_at(spec, resource_lists[j]), name, value)
-				json_object_set_new(container->wants,
-						    resource_as_imported(plan->import, name),
-						    json_integer(count_in(value)));
-	}
-}
-
-static struct pod_container *container_at(const struct pod_plan *plan, const char *path)
-{
-	const json_t *spec = json_array_get(json_at(plan->workload->template, path), 0);
-
-	for (size_t i = 0; i < plan->count; i++)
-		if (plan->containers[i].spec == spec)
-			return &plan->containers[i];
-	return NULL;
-}
-
-static void plan_clear(struct pod_plan *plan)
-{
-	for (size_t i = 0; i < plan->count; i++) {
-		json_decref(plan->containers[i].wants);
-		json_decref(plan->containers[i].keeps);
-	}
-	free(plan->containers);
-	json_decref(plan->pools);
-}
-
-static bool is_shared(const struct pod_plan *plan, const char *name)
-{
-	const struct import_resource *resource = name ? import_find_resource(plan->import, name) : NULL;
-
-	return resource && resource->shared;
-}
-
-/* The container whose device a network got, or NULL if none asks for one. */
-static struct pod_container *take_device(struct pod_plan *plan, const char *resource)
-{
-	for (size_t i = 0; resource && i < plan->lasting; i++) {
-		if (count_of(plan->containers[i].wants, resource) > 0) {
-			add_count(plan->containers[i].wants, resource, -1);
-			return &plan->containers[i];
-		}
-	}
-	return NULL;
-}
-
-static void give(struct pod_plan *plan, struct pod_container *container,
-		 const struct workload_request *request)
-{
-	if (request)
-		container->has |= request->claim;
-	plan->failed |= !request;
-}
-
-/* What the injector did for a network, and will no longer do once the annotation does not name it. */
-static void do_injectors_work(struct pod_plan *plan, const struct attachment *attachment)
-{
-	const struct network *network = attachment->network;
-	const char *resource = resource_as_imported(plan->import, network->resource);
-	AUTO_FREE char *selector = xstrdup(network->node_selector);
-	bool asked = false;
-
-	if (selector) {
-		char *value = selector, *label = strsep(&value, "=");
-
-		json_set_text(workload_mapping(json_at(plan->workload->template, "spec"), "nodeSelector"),
-			      text_trim(label), value ? text_trim(value) : "");
-	}
-	if (!resource || !network->group)
-		return;
-	for (size_t i = 0; i < plan->lasting; i++)
-		asked |= count_of(plan->containers[i].wants, resource) > 0;
-	if (!asked && import_find_resource(plan->import, resource))
-		add_count(plan->main->wants, resource, 1);
-	else if (!asked)
-		source_left(plan->workload->source,
-			    "%s: the input does not have %.253s, which came with that network; import it too",
-			    attachment->interface, resource);
-}
-
-static void place_attachment(struct pod_plan *plan, const struct attachment *attachment)
-{
-	const struct network *network = attachment->network;
-	const char *resource = network ? resource_as_imported(plan->import, network->resource) : NULL;
-
-	if (network)
-		attachment->network->used = true;
-	if (!network || attachment->stays) {
-		if (resource && !is_shared(plan, resource))
-			add_count((take_device(plan, resource) ?: plan->main)->keeps, resource, 1);
-		return;
-	}
-	do_injectors_work(plan, attachment);
-	if (network->role != NETWORK_DEVICE)
-		return;
-
-	struct workload_request *request = request_for_attachment(plan->workload, attachment);
-	struct pod_container *container = request ? take_device(plan, request->list) : NULL;
-	give(plan, container ?: plan->main, request);
-	if (!request)
-		return;
-
-	json_t *interface = json_ensure_object(request->config, "interface");
-	json_set_text(network->links ? json_ensure_object(interface, "bond") : interface, "name",
-		      attachment->interface);
-	if (request->list && !container &&
-	    json_array_size(json_at(plan->workload->template, "spec.resourceClaims")) > 0)
-		source_advise(
-			plan->workload->source,
-			"%s has a claim of its own now; remove any other that gave that network its device",
-			attachment->interface);
-}
-
-/* Whether claims take the place of the extended resource. */
-static bool is_ours(const struct pod_plan *plan, const char *resource)
-{
-	for (size_t i = 0; i < plan->workload->attachment_count; i++) {
-		const struct attachment *each = &plan->workload->attachments[i];
-
-		if (!each->stays && each->network->role == NETWORK_DEVICE && !each->network->group &&
-		    text_equal(each->network->resource, resource))
-			return true;
-	}
-	return import_find_resource(plan->import, resource) != NULL;
-}
-
-static bool has_unknown_network(const struct workload *workload)
-{
-	for (size_t i = 0; i < workload->attachment_count; i++)
-		if (!workload->attachments[i].network)
-			return true;
-	return false;
-}
-
-/* All containers can share one claim on a shared pool. */
-static void give_shared_pool(struct pod_plan *plan, struct pod_container *container, const char *resource)
-{
-	struct workload *workload = plan->workload;
-
-	if (!json_object_get(plan->pools, resource)) {
-		add_count(plan->pools, resource, (int)workload->request_count);
-		plan->failed |= !requests_for_shared_pool(workload, resource);
-	}
-	if (!plan->failed)
-		give(plan, container, &workload->requests[count_of(plan->pools, resource)]);
-}
-
-/* Returns how many of the count are still wanted. */
-static int lend(struct pod_plan *plan, struct pod_container *init, const char *resource, int count)
-{
-	int kept = 0;
-
-	FOREACH_REQUEST(request, plan, UINT64_MAX)
-	{
-		if (count > 0 && text_equal(request->list, resource)) {
-			init->has |= bit_of(plan, request);
-			count -= request->count;
-		}
-	}
-	for (size_t i = 0; i < plan->lasting; i++)
-		kept += count_of(plan->containers[i].keeps, resource);
-	kept = count < kept ? count : kept;
-	if (kept > 0)
-		add_count(init->keeps, resource, kept);
-	return count - kept;
-}
-
-static void place_other_devices(struct pod_plan *plan, struct pod_container *container)
-{
-	bool is_init = container >= plan->containers + plan->lasting;
-	const char *resource;
-	json_t *value;
-
-	json_object_foreach(container->wants, resource, value) {
-		int count = (int)json_integer_value(value);
-
-		if (count == 0 || !is_ours(plan, resource))
-			continue;
-		if (is_shared(plan, resource)) {
-			give_shared_pool(plan, container, resource);
-			continue;
-		}
-		count = is_init ? lend(plan, container, resource, count) : count;
-		if (count > 0 && has_unknown_network(plan->workload))
-			add_count(container->keeps, resource, count);
-		else if (count > 0)
-			give(plan, container, request_for_devices(plan->workload, resource, count));
-	}
-}
 
 /* A bond's ports must be in one claim, and so must the devices of one PCIDEVICE_* variable. */
 static void join_claims(struct pod_plan *plan)
@@ -364,7 +70,7 @@ static bool list_is_taken(const struct pod_plan *plan, const struct pod_containe
 		if (text_equal(other->list, request->list))
 			return true;
 	}
-	return count_of(container->keeps, request->list) > 0;
+	return container_keeps(container, request->list);
 }
 
 static bool claim_fits(const struct pod_plan *plan, const struct pod_container *container, request_set claim)
@@ -438,28 +144,31 @@ static void bring_links_early(struct pod_plan *plan)
 {
 	struct pod_container *first = plan->first;
 	struct source *source = plan->workload->source;
+	bool is_init = first != plan->main; /* it may wait for the link, and hold back all the others */
+	bool has_all_nodes = json_true_at(first->spec, "securityContext.privileged");
+	request_set missing = ~first->names;
+	AUTO_FREE char *early = NULL, *late = NULL;
 
-	FOREACH_REQUEST(request, plan, ~first->names)
+	FOREACH_REQUEST(request, plan, missing)
 	{
 		if (!has_link(request))
 			continue;
 
-		const char *link = (request->attachment->bond ?: request->attachment)->interface;
-		if (first == plan->main) {
-			source_advise(source, "%s comes a moment after container %.63s has started", link,
-				      first->name);
-		} else if (gives_nodes(plan, request->claim) || !claim_fits(plan, first, request->claim)) {
-			source_left(source,
-				    "container %.63s starts before %s is there; if it needs the link, let it "
-				    "name that claim, and it gets the device too",
-				    first->name, link);
-		} else {
-			first->names |= request->claim;
-			source_changed(source,
-				       "container %.63s names the claim of %s, to find the link there",
-				       first->name, link);
-		}
+		bool harmless = (has_all_nodes || !gives_nodes(plan, request->claim)) &&
+				claim_fits(plan, first, request->claim);
+		bool can = is_init && harmless;
+		first->names |= can ? request->claim : 0;
+		text_append(can ? &early : &late, ", ", "%s", request->attachment->interface);
 	}
+	if (early)
+		source_changed(source, "container %.63s starts first, so it names the claims that bring %s",
+			       first->name, early);
+	if (late)
+		(is_init ? source_left : source_advise)(
+			source,
+			"container %.63s starts without %s; if it needs such a link, let it name the claim, "
+			"and it gets the device too",
+			first->name, late);
 }
 
 static bool check_sizes(const struct pod_plan *plan)
@@ -482,33 +191,6 @@ static bool check_sizes(const struct pod_plan *plan)
 	return true;
 }
 
-static void write_resources(const struct pod_plan *plan, const struct pod_container *container)
-{
-	const char *name;
-	json_t *value;
-	void *next;
-
-	for (size_t i = 0; i < ARRAY_SIZE(resource_lists); i++) {
-		json_t *list = json_at(container->spec, resource_lists[i]);
-		size_t before = json_object_size(list);
-
-		json_object_foreach_safe(list, next, name, value) {
-			const char *resource = resource_as_imported(plan->import, name);
-			int kept = count_of(container->keeps, resource);
-
-			if (!is_ours(plan, resource) || kept == count_in(value))
-				continue;
-			if (kept)
-				json_object_set_new(list, name, json_sprintf("%d", kept));
-			else
-				workload_remove(plan->workload, list, name);
-		}
-		if (before > 0 && json_object_size(list) == 0)
-			json_object_del(json_at(container->spec, "resources"),
-					strchr(resource_lists[i], '.') + 1);
-	}
-}
-
 static void write_claims(const struct pod_plan *plan)
 {
 	request_set written = 0;
@@ -527,76 +209,42 @@ static void write_claims(const struct pod_plan *plan)
 	}
 }
 
-/* Variables and volumes, also projected ones, name a field of the pod in the same way. */
-static void check_downward_api(struct source *source, json_t *value)
+static bool plan_claims(struct pod_plan *plan)
 {
-	const char *path = json_text_at(value, "fieldRef.fieldPath") ?: "", *key;
-	json_t *inner;
-	size_t i;
-
-	if (strstr(path, "k8s.v1.cni.cncf.io/network"))
-		source_left(source,
-			    "%.100s will not have the claims' links; read /run/nicdra/*/*/device.json", path);
-	else if (text_equal(path, "metadata.annotations"))
-		source_advise(source,
-			      "a volume has the pod's annotations, where network-status will not have "
-			      "the claims' links; they are in /run/nicdra/*/*/device.json");
-	json_object_foreach(value, key, inner)
-		check_downward_api(source, inner);
-	json_array_foreach(value, i, inner)
-		check_downward_api(source, inner);
-}
-
-static void plan_claims(struct pod_plan *plan)
-{
-	struct workload *workload = plan->workload;
 	request_set named = 0;
 
-	attachments_choose(workload);
-	attachments_settle(workload);
-	attachments_fold_layers(workload);
-	for (size_t i = 0; !plan->failed && i < workload->attachment_count; i++)
-		place_attachment(plan, &workload->attachments[i]);
-	if (workload->request_count > 0)
-		check_downward_api(workload->source, json_at(workload->template, "spec"));
-	for (size_t i = 0; !plan->failed && i < plan->count; i++)
-		place_other_devices(plan, &plan->containers[i]);
-	if (plan->failed)
-		return;
+	attachments_choose(plan->workload);
+	attachments_settle(plan->workload);
+	attachments_fold_layers(plan->workload);
+	plan_place_devices(plan);
+	if (plan->failed || plan->workload->request_count == 0)
+		return false;
 	join_claims(plan);
-	plan->failed = !check_competition(plan);
-	if (plan->failed)
-		return;
+	if (!check_competition(plan) || !check_sizes(plan))
+		return false;
 	for (size_t i = 0; i < plan->count; i++) {
 		name_claims(plan, &plan->containers[i], named);
 		named |= plan->containers[i].names;
 	}
 	bring_links_early(plan);
+	return true;
 }
 
 bool pod_rewrite(struct workload *workload)
 {
-	AUTO(plan_clear)
-	struct pod_plan plan = { workload, workload->source->import, .pools = json_object() };
+	AUTO(plan_clear) struct pod_plan plan = plan_new(workload);
 
-	add_containers(&plan, "spec.initContainers", true);
-	add_containers(&plan, "spec.containers", true);
-	plan.lasting = plan.count;
-	add_containers(&plan, "spec.initContainers", false);
-	plan.main = container_at(&plan, "spec.containers");
-	plan.first = container_at(&plan, "spec.initContainers") ?: plan.main;
 	if (!plan.main) {
 		source_refuse(workload->source, "it has no container");
 		return false;
 	}
 	if (!json_true_at(workload->template, "spec.hostNetwork") && !networks_annotation_read(workload))
 		return false;
-	plan_claims(&plan);
-	if (plan.failed || workload->request_count == 0 || !check_sizes(&plan))
+	if (!plan_claims(&plan))
 		return false;
+	plan_check_programs(&plan);
 	networks_annotation_write(workload);
-	for (size_t i = 0; i < plan.count; i++)
-		write_resources(&plan, &plan.containers[i]);
+	plan_write_resources(&plan);
 	write_claims(&plan);
 	return true;
 }

@@ -83,22 +83,32 @@ static void note_use(struct prefix_search *search, struct source *source, const 
 		string_set_add(&search->prefixes, prefix)->value = source;
 }
 
+/* An operator's kind may have its pods' templates anywhere. */
+static void note_limits(struct prefix_search *search, struct source *source, json_t *value)
+{
+	const char *key;
+	json_t *inner;
+	size_t i;
+
+	json_object_foreach(json_object_get(value, "limits"), key, inner)
+		note_use(search, source, key);
+	json_object_foreach(value, key, inner)
+		note_limits(search, source, inner);
+	json_array_foreach(value, i, inner)
+		note_limits(search, source, inner);
+}
+
 static void note_uses(struct prefix_search *search, struct source *source)
 {
 	const json_t *object = source->value;
-	const json_t *pod = json_at(object, "spec.template.spec") ?: json_at(object, "spec");
-	json_t *container, *amount;
+	json_t *amount;
 	const char *name;
-	size_t i;
 
 	note_use(search, source,
 		 json_text_in(object, "metadata.annotations", "k8s.v1.cni.cncf.io/resourceName"));
 	json_object_foreach(json_at(object, "status.allocatable"), name, amount)
 		note_use(search, source, name);
-	json_array_foreach(json_at(pod, "containers"), i, container) {
-		json_object_foreach(json_at(container, "resources.limits"), name, amount)
-			note_use(search, source, name);
-	}
+	note_limits(search, source, json_at(object, "spec"));
 }
 
 /* A name that some other plugin has too says nothing about the operator. */

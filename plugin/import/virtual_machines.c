@@ -110,8 +110,10 @@ static void move_to_host_devices(struct workload *workload, const char *name, js
 	json_array_append_new(workload_list(devices, "hostDevices"), device);
 	json_array_remove(interfaces, position_of(interfaces, name));
 	json_array_remove(networks, position_of(networks, name));
-	source_changed(workload->source,
-		       "%.63s has become a host device, since another network stays with Multus", name);
+	source_left(workload->source,
+		    "%.63s has become a host device, since another network stays with Multus; KubeVirt "
+		    "does not migrate a running machine that has one",
+		    name);
 }
 
 static void write_request(struct workload *workload, struct workload_request *request, bool keeps_multus)

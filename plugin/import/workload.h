@@ -42,17 +42,23 @@ struct workload_request {
 
 struct workload {
 	struct source *source;
-	json_t *object;             /* the copy that is rewritten */
-	json_t *template;           /* within it: what has the pod's metadata and spec */
-	const json_t *old_template; /* the same within the source */
-	bool patches;               /* kubectl apply will remove only what it names as null */
+	json_t *object;                   /* the copy that is rewritten */
+	json_t *template;                 /* within it: what has the pod's metadata and spec */
+	const json_t *old_template;       /* the same within the source */
+	bool patches;                     /* kubectl apply may remove only what it names as null */
+	const struct string_set *objects; /* of the input, for workload_find() */
 
 	struct attachment *attachments;
 	size_t attachment_count;
 	bool comma_form; /* of the annotation */
 	struct workload_request requests[WORKLOAD_REQUESTS_MAX];
 	size_t request_count;
+	json_t *replaced;        /* an item of the pod's resourceClaims, or NULL */
+	request_set replacement; /* what that is to ask for */
 };
+
+/* An object of the input in the workload's namespace, or NULL. */
+const struct source *workload_find(const struct workload *workload, const char *kind, const char *name);
 
 /* workload_object.c */
 
@@ -118,7 +124,7 @@ const char *workload_add_claim(struct workload *workload, request_set claim);
 /* "<about>-<hash>" for an object whose spec cannot be changed, which the caller frees. */
 char *name_by_content(const char *about, const json_t *content);
 
-/* pod_claims.c and virtual_machines.c. Each returns whether the object was rewritten. */
+/* pod_*.c and virtual_machines.c. A rewrite returns whether the object was rewritten. */
 
 bool pod_uses_networks(const struct import *import, const json_t *template);
 bool pod_rewrite(struct workload *workload);

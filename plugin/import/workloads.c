@@ -8,11 +8,10 @@
 
 static const struct workload_kind {
 	const char *api_group, *name;
-	const char
-		*template; /* the path of what has the pod's metadata and spec; NULL for the object itself */
-	const char *maker; /* the kind that makes these, with names of its own name and a suffix */
-	bool updates;      /* kubectl apply merges its template with the old one */
-	bool disposable;   /* its controller would only make it again */
+	const char *template; /* the path of the pod's metadata and spec; NULL for the object itself */
+	const char *maker;    /* the kind that makes these, with its own name and perhaps a suffix */
+	bool updates;         /* kubectl apply merges its template with the old one */
+	bool disposable;      /* its controller would only make it again */
 } kinds[] = {
 	{ "", "Pod", NULL, .disposable = true },
 	{ "", "ReplicationController", "spec.template", .updates = true, .disposable = true },
@@ -22,7 +21,7 @@ static const struct workload_kind {
 	{ "apps", "DaemonSet", "spec.template", .updates = true },
 	{ "batch", "Job", "spec.template", "CronJob", .disposable = true },
 	{ "batch", "CronJob", "spec.jobTemplate.spec.template", .updates = true },
-	{ "kubevirt.io", "VirtualMachineInstance", NULL, .disposable = true },
+	{ "kubevirt.io", "VirtualMachineInstance", NULL, "VirtualMachine", .disposable = true },
 	{ "kubevirt.io", "VirtualMachine", .template = "spec.template" },
 };
 
@@ -110,6 +109,11 @@ static struct source *find(const struct string_set *all, const char *kind, const
 	return string_set_value(all, key);
 }
 
+const struct source *workload_find(const struct workload *workload, const char *kind, const char *name)
+{
+	return find(workload->objects, kind, workload->source->namespace, name);
+}
+
 static const json_t *controller_of(const struct source *source)
 {
 	const json_t *owner;
@@ -122,13 +126,13 @@ static const json_t *controller_of(const struct source *source)
 	return NULL;
 }
 
-/* A dump of Deployments and pods lacks the ReplicaSets between them. */
+/* A dump of Deployments and pods lacks the ReplicaSets between them, and one of machines their instances. */
 static struct source *find_owner(const struct string_set *all, const char *namespace, const char *kind,
 				 const char *name)
 {
 	const struct workload_kind *known = kind_named(kind);
-	const char *dash = strrchr(name, '-');
-	AUTO_FREE char *stem = xstrndup(name, dash ? (size_t)(dash - name) : 0);
+	const char *dash = known && known->template ? strrchr(name, '-') : NULL;
+	AUTO_FREE char *stem = xstrndup(name, dash ? (size_t)(dash - name) : strlen(name));
 	struct source *owner = find(all, kind, namespace, name);
 
 	return !owner && known && known->maker ? find(all, known->maker, namespace, stem) : owner;
@@ -152,8 +156,10 @@ static bool is_to_be_written(struct source *source, const struct string_set *all
 		return true;
 
 	const struct source *maker = find_owner(all, source->namespace, owner_kind, owner_name);
-	/* A Deployment keeps the ReplicaSets of its earlier templates. */
-	if (maker && (uses_networks(maker) || (kind_of(maker) && !text_equal(source->kind, "Pod"))))
+	/* A Deployment keeps the ReplicaSets of its earlier templates, and KubeVirt writes a pod's
+	 * annotation. */
+	if (maker && (uses_networks(maker) || text_equal(maker->api_group, "kubevirt.io") ||
+		      (kind_of(maker) && !text_equal(source->kind, "Pod"))))
 		return false;
 	if (text_equal(owner_kind, "Node"))
 		source_left(source, "a static pod cannot have claims; make it a DaemonSet");
@@ -190,7 +196,8 @@ static void workload_clear(struct workload *workload)
 	free(workload->attachments);
 }
 
-static bool rewrite_template(struct source *source, json_t *object, const json_t *old, json_t *template)
+static bool rewrite_template(struct source *source, const struct string_set *all, json_t *object,
+			     const json_t *old, json_t *template)
 {
 	const struct workload_kind *kind = kind_of(source);
 	AUTO(workload_clear)
@@ -199,8 +206,9 @@ static bool rewrite_template(struct source *source, json_t *object, const json_t
 		.object = object,
 		.template = template,
 		.old_template = old,
-		.patches = kind && kind->updates && json_at(object, "metadata.uid") &&
-			   !json_text_in(object, "metadata.annotations", LAST_APPLIED_ANNOTATION),
+		/* Also if it was applied: the annotation or a resource may have been patched in since. */
+		.patches = (!kind || kind->updates) && json_at(object, "metadata.uid"),
+		.objects = all,
 	};
 
 	if (!template_uses_networks(source->import, old) ||
@@ -210,7 +218,7 @@ static bool rewrite_template(struct source *source, json_t *object, const json_t
 	return true;
 }
 
-static void rewrite(struct source *source)
+static void rewrite(struct source *source, const struct string_set *all)
 {
 	json_auto_t *object = source_copy(source);
 	json_auto_t *old = templates_of(source, source->value), *templates = templates_of(source, object);
@@ -224,7 +232,7 @@ static void rewrite(struct source *source)
 		json_set_text(workload_mapping(object, "metadata"), "namespace",
 			      source->import->options->namespace);
 	for (size_t i = 0; i < json_array_size(templates); i++)
-		changed |= rewrite_template(source, object, json_array_get(old, i),
+		changed |= rewrite_template(source, all, object, json_array_get(old, i),
 					    json_array_get(templates, i));
 	if (!changed || source->outcome == OUTCOME_LEFT)
 		return;
@@ -247,6 +255,6 @@ void import_workloads(struct import *import)
 	}
 	for (size_t i = 0; i < import->source_count; i++)
 		if (uses_networks(import->sources[i]) && is_to_be_written(import->sources[i], &all))
-			rewrite(import->sources[i]);
+			rewrite(import->sources[i], &all);
 	string_set_clear(&import->templates);
 }

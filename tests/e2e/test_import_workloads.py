@@ -7,7 +7,8 @@ import re
 import pytest
 import yaml
 
-from lab import slices, tools
+from lab import multus, slices, tools
+from lab.claims import Request
 from lab.importing import attachment, imported, policy, sriov
 from lab.pods import container
 from lab.util import NODE
@@ -361,7 +362,7 @@ N3, N6 = ["net1=n3.team"], ["net2=n6.team"]
         ("n3", {}, [{A: 1}], [N3], ""),  # It found the link there.
         ("child", {}, [{}], [["net1=child.team"]], ""),
         ("fast", {}, [{DPDK: 1}], [], ""),
-        ("right", {}, [{B: 1}], [], "starts before net1 is there"),  # It had no RDMA device.
+        ("right", {}, [{B: 1}], [], "starts without net1"),  # It had no RDMA device.
         ("n3,n6", {A: 1}, [{A: 2}], [N3 + N6], "gets net2 too"),
         ("n3,n6", {A: 2}, [{A: 1}, {A: 1}], [N3], "does not get net2"),
     ],
@@ -371,6 +372,14 @@ def test_an_init_container(networks, init, limits, expected, loss):
     got = Rewritten(pod(networks, *containers, initContainers=[asking("init", limits=init)]))
     assert got.requests("init") == expected
     assert loss in got.notes("left") if loss else not got.notes("left")
+
+
+def test_a_privileged_init_container_had_every_device_and_finds_the_links():
+    init = asking("init") | {"securityContext": {"privileged": True}}
+    got = Rewritten(pod("right,right", asking(limits={B: 2}), initContainers=[init]))
+    assert got.requests("init") == got.requests()
+    assert "bring net1, net2" in got.notes("changed")
+    assert not got.notes("left")
 
 
 def test_a_sidecar_has_devices_of_its_own():
@@ -712,6 +721,62 @@ def test_what_read_the_annotations_is_told_what_to_read(field, kind):
     assert "device.json" in Rewritten(pod("n3", volumes=[volume])).notes(kind)
 
 
+@pytest.mark.parametrize("key", ["command", "args"])
+@pytest.mark.parametrize(
+    ("word", "lost"),
+    [("-a=$(PCIDEVICE_INTEL_COM_DPDK)", True), ("$PCIDEVICE_INTEL_COM_DPDK", False)],
+)
+def test_the_kubelet_does_not_put_a_claims_variable_into_a_command_line(key, word, lost):
+    got = Rewritten(pod("fast", asking(limits={DPDK: 1}) | {key: ["testpmd", word]}))
+    assert (f"{key}: the kubelet does not fill in $(PCIDEVICE" in got.notes("left")) == lost
+    assert "no /etc/podnetinfo" in got.result.report
+
+
+def test_an_operators_kind_shows_the_prefix_of_the_resources():
+    network = policy("rail", networkNamespace="team") | {"kind": "SriovNetwork"}
+    del network["spec"]["numVfs"]
+    base = [policy("rail", nicSelector={"pfNames": ["ens1f0"]}), network]
+    old = pod("rail", asking(limits={"nvidia.com/rail": 1, "nvidia.com/gpu": 8}))
+    workers = {"replicaSpecs": {"Worker": controller("Job", old)["spec"]}}
+    job = old | {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "spec": workers}
+
+    got = Rewritten(job, base=base, flags=["--strict"])
+    [main] = got.objects[0]["spec"]["replicaSpecs"]["Worker"]["template"]["spec"]["containers"]
+    assert main["resources"]["limits"] == {"nvidia.com/gpu": 8}
+    wrong = Rewritten(job, base=base, flags=["--operator-prefix=openshift.io"])
+    assert "it still asks for nvidia.com/rail" in wrong.notes("left")
+
+
+OLD_DRIVER = "sriovnetwork.k8snetworkplumbingwg.io"
+
+
+@pytest.mark.parametrize(
+    ("networks", "classes", "names", "kind", "note"),
+    [
+        ("n3,right", [OLD_DRIVER] * 2, ["own"], "changed", "own now has its networks' devices"),
+        ("n3", [OLD_DRIVER] * 2, ["own", "n3"], "left", "still asks dra-driver-sriov"),
+        ("n3", [OLD_DRIVER, "gpu"], ["own", "n3"], "left", "still asks dra-driver-sriov"),
+        ("n3", None, ["own", "n3"], "advice", "if its claim own gave a network its device"),
+        ("n3", ["gpu"], ["own", "n3"], "", ""),
+    ],
+)
+def test_a_claim_that_gave_multus_its_devices_is_replaced(networks, classes, names, kind, note):
+    requests = [{"exactly": {"deviceClassName": each}} for each in classes or ()]
+    template = {
+        "apiVersion": "resource.k8s.io/v1",
+        "kind": "ResourceClaimTemplate",
+        "metadata": {"name": "old" if classes else "other", "namespace": "team"},
+        "spec": {"spec": {"devices": {"requests": requests}}},
+    }
+    user = asking("user") | {"resources": {"claims": [{"name": "own"}]}}
+    claims = [{"name": "own", "resourceClaimTemplateName": "old"}]
+    got = Rewritten(pod(networks, asking(), user, resourceClaims=claims), template)
+    assert [each["name"] for each in got.spec["resourceClaims"]] == names
+    assert note in got.notes(kind) if kind else not got.notes("advice") + got.notes("left")
+    if kind == "changed":
+        assert (got.requests(), got.requests("user")) == ([], [[*N3, "net2=right.team"]])
+
+
 def machine(networks, host_devices=()):
     """Returns a VirtualMachine; `networks` has each interface's network and its own keys."""
     interfaces = [{"name": name} | keys for name, (_, keys) in networks.items()]
@@ -771,6 +836,7 @@ def test_beside_a_network_of_multus_a_machines_function_is_a_host_device():
     }
     assert got.spec["networks"] == [{"name": "br", "multus": {"networkName": "bridge"}}]
     assert "a host device has no bootOrder" in got.notes("left")
+    assert "does not migrate" in got.notes("left")
     assert "HostDevicesWithDRA" in got.notes("advice")
 
 
@@ -785,6 +851,18 @@ def test_beside_a_network_of_multus_a_machines_function_is_a_host_device():
 def test_a_machine_that_stays(network, flags, why):
     got = Rewritten(machine({"one": (network, {"sriov": {}})}), flags=flags)
     assert (got.objects, why in got.notes("left")) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("network", "binding", "written"), [("fast", "sriov", 1), ("child", "bridge", 0)]
+)
+def test_a_machines_pod_is_kubevirts_to_write(network, binding, written):
+    launcher = pod(network, name="virt-launcher-vm-x")
+    owner = {"kind": "VirtualMachineInstance", "name": "vm", "controller": True}
+    launcher["metadata"]["ownerReferences"] = [owner]
+    got = Rewritten(launcher, machine({"one": (network, {binding: {}})}))
+    assert [each["kind"] for each in got.objects] == ["VirtualMachine"] * written
+    assert not got.notes("left")
 
 
 def test_a_dpdk_pod_of_the_operator_passes_strict():
@@ -856,6 +934,43 @@ def test_what_was_dumped_can_be_created_again_or_applied(apply, kube):
         "requests": {"cpu": "1"},
     }
     kube.request("DELETE", kube.path("Pod", "web"), gracePeriodSeconds=0)
+
+
+def test_applying_a_dump_removes_what_was_patched_in(apply, control_plane, kube):
+    space = kube.namespace
+    multus.define_kind(kube, "example.org/v1", "Trainer", "trainers")
+    bare, old = (
+        merged(controller("StatefulSet", pod(*args, namespace=space)), {"spec": {"replicas": 0}})
+        for args in ([], ["n3", asking(limits={A: 1})])
+    )
+    custom = {"apiVersion": "example.org/v1", "kind": "Trainer"}
+    apply(bare, bare | custom)
+    for kind in ("StatefulSet", "Trainer"):
+        patch = json.dumps({"spec": old["spec"]})
+        control_plane.kubectl("patch", "-n", space, kind, "web", "--type=merge", "-p", patch)
+
+    def dump():
+        kinds = "StatefulSet,Trainer"
+        return json.loads(control_plane.kubectl("get", "-n", space, kinds, "-ojson").stdout)
+
+    apply(*imported(*cluster(space), dump()).workloads)
+    templates = [each["spec"]["template"] for each in dump()["items"]]
+    assert [each["metadata"].get("annotations", {}) for each in templates] == [{}, {}]
+    for [main] in (each["spec"]["containers"] for each in templates):
+        assert main["resources"].pop("claims") == [{"name": "n3"}]
+        assert not any(any(each.values()) for each in main["resources"].values())
+
+
+def test_an_older_scheduler_cannot_mix_up_two_networks(daemon, plugin, claims, hardware):
+    """It does not say which request a class's config is for."""
+    pools = sriov(a={"pfNames": ["ens1f0"], "drivers": ["mlx5_core"]})
+    result = imported(pools, attachment({"type": "host-device"}))
+    daemon.configure(result.config)
+    daemon.start()
+    names, config = [vf.name for vf in hardware.pfs[0].vfs], result.nic_config("net.team")
+    requests = [Request("a", device_class="net.team"), Request("b", device_class="other.team")]
+    claim = claims.allocated(*names, requests=requests, class_config=config)
+    assert "the claim uses several classes" in plugin.refusal(claim)
 
 
 @pytest.mark.k8s("1.30", tools.MAIN)

@@ -151,26 +151,34 @@ bool cni_read_sriov(struct import *import, struct network *network, struct sourc
 	return use_function(network, plugin);
 }
 
-/* ib-sriov does nothing with the key. ib-kubernetes reads it, gives the pod a GUID, and has the subnet
- * manager put that in the partition. */
+/* ib-sriov does nothing with the key. ib-kubernetes reads it, with or without ibKubernetesEnabled, gives the
+ * pod a GUID, and has the subnet manager make the partition that GUID's first. */
 static bool read_partition(struct network *network, struct source *plugin)
 {
-	bool managed = take_bool(plugin, plugin->value, "ibKubernetesEnabled", false);
-	json_t *pkey = take_value(plugin, plugin->value, "pkey");
+	bool required = take_bool(plugin, plugin->value, "ibKubernetesEnabled", false);
+	json_auto_t *pkey = read_lower_case(plugin, "pkey", take_value(plugin, plugin->value, "pkey"));
+	const char *text = json_string_value(pkey);
 	struct error err;
 
-	if (managed && pkey && network_try(network, "interface.pkey", pkey, &err) < 0) {
+	if (required)
+		source_left(plugin, "ibKubernetesEnabled is not carried over: ib-kubernetes does not see "
+				    "claims, so a pod has its VF's own GUID");
+	if (!pkey)
+		return true;
+	if (text_equal(text, "0x7fff") || text_equal(text, "0xffff")) {
+		source_changed(plugin, "pkey is not needed, since it is the default partition's");
+	} else if (network_is_vfio(network)) {
+		source_left(plugin, "pkey is not carried over: a function that is bound to vfio has no "
+				    "link; put the VFs' own GUIDs in the partition");
+	} else if (network_try(network, "interface.pkey", pkey, &err) < 0) {
 		source_refuse(plugin, "its pkey cannot be kept: %s", err.text);
 		return false;
+	} else {
+		source_changed(
+			plugin,
+			"pkey gives the pod a child link in that partition, so put the VFs' own GUIDs "
+			"in it; if ib-kubernetes never ran, the key did nothing and you can delete it");
 	}
-	if (managed)
-		source_left(plugin,
-			    "ibKubernetesEnabled is not carried over: ib-kubernetes does not see claims, "
-			    "so put the VFs' own GUIDs in the partition");
-	else if (pkey)
-		source_advise(plugin,
-			      "pkey is dropped, since ib-sriov never set it; if ib-kubernetes did, put "
-			      "the VFs' own GUIDs in the partition");
 	return true;
 }
 
@@ -190,7 +198,7 @@ bool cni_read_ib_sriov(struct import *import, struct network *network, struct so
 			      "have a vf.guid");
 	/* It needs the exclusive mode, and in that mode the hook moves the RDMA device anyway. */
 	take_ignored(plugin, plugin->value, "rdmaIsolation master");
-	return read_partition(network, plugin) && use_function(network, plugin);
+	return use_function(network, plugin) && read_partition(network, plugin);
 }
 
 /* The function that a path in /sys/devices ends in, which the caller frees; or NULL. */

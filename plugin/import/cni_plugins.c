@@ -65,13 +65,19 @@ static struct source *chained_plugin(struct source *config, size_t index)
 	return source_derive(config, what, json_incref(json_array_get(chain_of(config), index)));
 }
 
+static bool asks_nothing(const json_t *value)
+{
+	return !value || (json_is_object(value) && json_object_size(value) == 0);
+}
+
 static bool read_plugin(struct import *import, struct network *network, const struct cni_plugin *known,
 			struct source *plugin)
 {
-	const json_t *capabilities = take_whole(plugin, plugin->value, "capabilities");
+	const json_t *capabilities = take_object(plugin, plugin->value, "capabilities");
 
+	take_rest(plugin, capabilities); /* What a pod asks for with them is judged there. */
 	take_ignored(plugin, plugin->value, "name cniVersion logLevel logFile");
-	if (json_object_size(take_whole(plugin, plugin->value, "dns")))
+	if (!asks_nothing(take_whole(plugin, plugin->value, "dns")))
 		source_advise(plugin, "dns is dropped; Multus only showed it in the pod's network-status");
 	network->capabilities |= known->capabilities;
 	if (!known->chained && json_true_at(capabilities, "ips"))
@@ -106,11 +112,30 @@ static bool read_chained(struct import *import, struct network *network, struct 
 	const char *type = take_text(plugin, plugin->value, "type");
 	const struct cni_plugin *known = find_plugin(type, true);
 
+	if (known && !asks_nothing(take_whole(plugin, plugin->value, "ipam")))
+		source_advise(plugin, "ipam is dropped, since %s never ran it", type);
 	if (known)
 		return read_plugin(import, network, known, plugin);
 	source_left(plugin, "the %.40s plugin is not carried over", type ?: "unnamed");
 	take_rest(plugin, plugin->value);
 	return true;
+}
+
+/* Neither the plugins nor nicdra do anything with a written address's gateway by itself. */
+static void name_idle_gateways(const struct network *network)
+{
+	const json_t *gateway, *route;
+	size_t i, j;
+
+	json_array_foreach(network->gateways, i, gateway) {
+		bool used = false;
+
+		json_array_foreach(json_at(network->config, "interface.routes"), j, route)
+			used |= json_equal(json_at(route, "gateway"), gateway);
+		if (!used)
+			source_advise(network->main, "the gateway %s is dropped, since no route used it",
+				      json_string_value(gateway));
+	}
 }
 
 bool cni_read_rest(struct import *import, struct network *network, struct source *config)
@@ -119,7 +144,10 @@ bool cni_read_rest(struct import *import, struct network *network, struct source
 
 	take_ignored(config, config->value,
 		     "cniVersion cniVersions disableCheck disableGC loadOnlyInlinedPlugins");
+	if (config != network->main && take_whole(config, config->value, "capabilities"))
+		source_advise(config, "capabilities is dropped, since it counts only within a plugin");
 	for (size_t i = 1; kept && i < json_array_size(chain_of(config)); i++)
 		kept = read_chained(import, network, chained_plugin(config, i));
+	name_idle_gateways(network);
 	return kept && cni_finish_link(network);
 }

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "plugin/config/node_config.h"
+#include "plugin/config/yaml.h"
 #include "plugin/import/classes.h"
 #include "plugin/import/groups.h"
 #include "plugin/import/network.h"
@@ -31,12 +32,28 @@ static json_t *new_node_config(void)
 	return json_pack("{ss ss ss}", "apiVersion", "nic.dra/v1", "kind", "NodeConfig", "publish", "groups");
 }
 
-static int check_node_config(const char *name, const json_t *config, struct error *err)
+char *import_as_yaml(const json_t *value)
 {
-	AUTO_FREE char *text = json_dumps(config, JSON_COMPACT);
-	AUTO(drop_node_config) struct node_config *parsed = NULL;
+	char *text = NULL;
+	size_t size;
+	struct error ignored;
+	FILE *out = open_memstream(&text, &size);
 
-	return node_config_parse(name, text, strlen(text), &parsed, err);
+	if (!out)
+		abort();
+	(void)yaml_print(out, value, &ignored); /* Printing the output reports that. */
+	fclose(out);
+	return text;
+}
+
+/* Takes over text. */
+static int check_node_config(const char *name, char *text, struct error *err)
+{
+	AUTO(drop_node_config) struct node_config *parsed = NULL;
+	int rc = node_config_parse(name, text, strlen(text), &parsed, err);
+
+	free(text);
+	return rc;
 }
 
 int import_check_entry(const char *list, const json_t *entry, struct error *err)
@@ -46,7 +63,7 @@ int import_check_entry(const char *list, const json_t *entry, struct error *err)
 
 	json_object_set_new(config, list, json_pack("[O]", entry));
 
-	int rc = check_node_config("", config, &whole);
+	int rc = check_node_config("", json_dumps(config, JSON_COMPACT), &whole);
 	if (rc == 0)
 		return 0;
 
@@ -100,7 +117,7 @@ static int judge(const struct import *import, const json_t *node_config, struct 
 	if (import->options->strict && lossy > 0)
 		return error_set(err, -EINVAL, "--strict: %zu of the objects cannot be carried over whole",
 				 lossy);
-	return check_node_config("the imported node config", node_config, err);
+	return check_node_config("the imported node config", import_as_yaml(node_config), err);
 }
 
 static void import_clear(struct import *import)

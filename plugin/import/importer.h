@@ -44,5 +44,8 @@ void import_clear_pools(struct import *import);
 /* Whether the daemon would load a node config that has only this entry in its list of that name. */
 int import_check_entry(const char *list, const json_t *entry, struct error *err);
 
+/* The text that the output has for it, which the caller frees. The chart's form of it is no longer. */
+char *import_as_yaml(const json_t *value);
+
 /* A DNS label made from any text, which the caller frees. It leaves room for a suffix. */
 char *import_label(const char *text);

@@ -28,6 +28,7 @@ void addressing_add_pool(struct addressing *addressing, struct pool_draft *draft
 			 : error_set(&err, -E2BIG, "a link has at most %d pools", LINK_ADDRESSES_MAX);
 
 	draft->network = addressing->network;
+	draft->place = addressing->pool_count;
 	draft->pool.name = pool_draft_name(addressing->import, class, class, suffix);
 	rc = rc ?: pool_drafts_add(addressing->import, draft, &err);
 	if (rc == 0) {
@@ -97,6 +98,7 @@ static bool read_static(struct addressing *addressing)
 		take_list(addressing->plugin, cni_runtime_config(addressing->plugin), "ips") ?: asked;
 	size_t i;
 
+	take_ignored(addressing->plugin, addressing->ipam, "capabilities"); /* OpenShift writes it, unread. */
 	json_array_foreach(ips, i, each)
 		add_address(addressing, json_string_value(each), &(struct ip){ 0 });
 	if (json_array_size(ips) > 0)
@@ -130,18 +132,20 @@ static void add_dhcp_default_route(struct addressing *addressing)
 static bool read_dhcp(struct addressing *addressing)
 {
 	struct source *plugin = addressing->plugin;
-	const json_t *request = take_whole(plugin, addressing->ipam, "request"), *each;
-	const json_t *provide = take_whole(plugin, addressing->ipam, "provide");
+	const json_t *request = take_list(plugin, addressing->ipam, "request"), *each;
+	const json_t *provide = take_list(plugin, addressing->ipam, "provide");
 	size_t i;
 
 	take_ignored(plugin, addressing->ipam, "daemonSocketPath");
 	if (addressing->network->vfio) {
+		take_rest(plugin, addressing->ipam);
 		source_left(plugin,
 			    "ipam: a function that is bound to vfio has no link to ask for a DHCP lease on");
 		return true;
 	}
 	json_object_set_new(network_interface(addressing->network), "dhcp", json_true());
 	json_array_foreach(request, i, each) {
+		take_rest(plugin, each);
 		if (json_is_true(source_peek(plugin, each, "skipDefault")))
 			source_left(plugin, "ipam.request: skipDefault is not carried over; nicdra always "
 					    "asks for the mask, the router and routes");
@@ -149,11 +153,13 @@ static bool read_dhcp(struct addressing *addressing)
 			source_changed(plugin, "ipam.request: nicdra asks only for the mask, the router and "
 					       "routes, which is all that reached the pod");
 	}
-	json_array_foreach(provide, i, each)
+	json_array_foreach(provide, i, each) {
+		take_rest(plugin, each);
 		source_left(
 			plugin,
 			"ipam.provide: option %.40s is not sent; nicdra sends a server no options of yours",
 			json_string_value(source_peek(plugin, each, "option")) ?: "?");
+	}
 	add_dhcp_default_route(addressing);
 	import_advise(addressing->import, "a DHCP server now knows a pod by its link's MAC or by its claim, "
 					  "so check the server's reservations");
@@ -189,7 +195,9 @@ static void read_dns(struct addressing *addressing)
 /* A pool cannot have a gateway outside its subnet, so only a route can carry one over. */
 static void check_gateway_is_used(const struct addressing *addressing, const struct ip *gateway)
 {
-	bool used = !gateway->family || addressing->pool_count == 0;
+	/* 0.0.0.0 is how people write that there is none. */
+	bool used = memcmp(gateway->bytes, &in6addr_any, sizeof(gateway->bytes)) == 0 ||
+		    addressing->pool_count == 0;
 	const json_t *route;
 	size_t i;
 

@@ -110,8 +110,10 @@ void addressing_read_routes(struct addressing *addressing)
 	json_auto_t *routes = json_array();
 	size_t i;
 
-	if (addressing->network->vfio) { /* There was no link to put them on. */
+	if (addressing->network->vfio && json_array_size(list) > 0) {
 		take_ignored(plugin, addressing->ipam, "routes");
+		source_advise(plugin, "ipam.routes is dropped, since a function that is bound to vfio never "
+				      "had a link to put them on");
 		return;
 	}
 	json_array_foreach(list, i, each) {

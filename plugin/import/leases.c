@@ -30,9 +30,10 @@ static void read_whereabouts_pool(struct source *source)
 	const json_t *spec = take_object(source, source->value, "spec");
 	struct ip base = ipam_ip(take_text(source, spec, "range"));
 	const char *key;
-	json_t *unused;
+	json_t *allocations = take_object(source, spec, "allocations"), *unused;
 
-	json_object_foreach(take_whole(source, spec, "allocations"), key, unused) {
+	take_rest(source, allocations);
+	json_object_foreach(allocations, key, unused) {
 		long long offset = 0;
 		int rc = text_to_int(key, 10, 0, INT64_MAX, &offset);
 		struct ip ip = ip_add(&base, offset);

@@ -117,9 +117,14 @@ void network_set(struct network *network, struct source *plugin, const char *key
 		source_left(plugin, "%s is not carried over: %s", key, err.text);
 }
 
-/* The name on which a class selects, which the caller frees. No group can have one without a prefix. */
-static char *selected_resource(const struct import *import, const struct network *network)
+/* No group can have one without a prefix. */
+char *network_resource(const struct network *network)
 {
+	const struct import *import = network->source->import;
+
+	if (!network->resource || network->group)
+		return NULL;
+
 	AUTO_FREE char *full =
 		strchr(network->resource, '/') || import_has_resource(import, network->resource)
 			? xstrdup(network->resource)
@@ -130,12 +135,18 @@ static char *selected_resource(const struct import *import, const struct network
 }
 
 /* NULL if the network has none, or the input does not have it. */
-static struct import_resource *resource_of(const struct import *import, const struct network *network)
+static struct import_resource *resource_of(const struct network *network)
 {
-	AUTO_FREE char *name =
-		network->resource && !network->group ? selected_resource(import, network) : NULL;
+	AUTO_FREE char *name = network_resource(network);
 
-	return name ? import_find_resource(import, name) : NULL;
+	return name ? import_find_resource(network->source->import, name) : NULL;
+}
+
+bool network_is_vfio(const struct network *network)
+{
+	const struct import_resource *resource = resource_of(network);
+
+	return network->vfio || (resource && resource->driver == RESOURCE_VFIO);
 }
 
 int network_add_class(struct import *import, const struct network *network, const char *name, json_t *config,
@@ -148,7 +159,7 @@ int network_add_class(struct import *import, const struct network *network, cons
 	if (network->group)
 		return import_add_attribute_class(import, name, "group", network->group, config, err);
 
-	AUTO_FREE char *resource = selected_resource(import, network);
+	AUTO_FREE char *resource = network_resource(network);
 	return import_add_class(import, name, resource, config, err);
 }
 
@@ -157,7 +168,7 @@ static void choose_attach(struct network *network, const struct import_resource 
 {
 	bool by_resource = network->resource && !network->group;
 
-	network->vfio |= resource && resource->driver == RESOURCE_VFIO;
+	network->vfio = network_is_vfio(network);
 	json_set_text(network->config, "attach", network->vfio ? "vfio" : "pod");
 	json_set_text(network_interface(network), "name", "net%d");
 	if (network->vfio)
@@ -177,10 +188,11 @@ static void drop_gateway_route(struct network *network)
 		json_object_set_new(interface, "gatewayRoute", json_false());
 }
 
-static void advise(struct import *import, const struct network *network)
+void network_advise(const struct network *network)
 {
+	struct import *import = network->source->import;
 	AUTO_FREE char *plain = xasprintf("%s.%s", network->name, network->namespace);
-	AUTO_FREE char *resource = network->group ? NULL : selected_resource(import, network);
+	AUTO_FREE char *resource = network_resource(network);
 
 	if (!text_equal(plain, network->class))
 		source_advise(network->source, "its class is %s, since the usual name is taken or not valid",
@@ -209,7 +221,7 @@ static bool read_config(struct import *import, struct network *network, struct s
 	if (!cni_read_main(import, network, config))
 		return false;
 
-	const struct import_resource *resource = resource_of(import, network);
+	const struct import_resource *resource = resource_of(network);
 	if (network->role == NETWORK_DEVICE && resource && resource->shared) {
 		source_refuse(network->source,
 			      "%s is the shared RDMA plugin's, and gave %s no device to move",
@@ -227,7 +239,7 @@ static bool read_config(struct import *import, struct network *network, struct s
 		source_refuse(network->source, "%s", err.text);
 		return false;
 	}
-	advise(import, network);
+	network_advise(network);
 	return true;
 }
 
@@ -239,5 +251,5 @@ void network_read(struct network *network, struct source *config)
 	if (!config || !read_config(import, network, config))
 		network->role = NETWORK_LEFT;
 	/* Also for one that is left: its pods' VFs were never to be had without its VLAN. */
-	import_reserve(resource_of(import, network));
+	import_reserve(resource_of(network));
 }

@@ -7,7 +7,7 @@
 enum network_role {
 	NETWORK_LEFT,   /* not imported: it stays with Multus */
 	NETWORK_DEVICE, /* a pod claims a device from its class */
-	NETWORK_LAYER,  /* made of links that the pod has already, as a bond is; it has no class */
+	NETWORK_LAYER,  /* made of links that the pod has already, as a bond is; see lone_layers.c */
 };
 
 /* What a pod may ask for in its networks annotation, and get. */
@@ -59,6 +59,15 @@ int network_try(struct network *network, const char *field, json_t *value, struc
 /* The same, for the value of a plugin's key, which a note names if it is left. value may be NULL. */
 void network_set(struct network *network, struct source *plugin, const char *key, const char *field,
 		 json_t *value);
+
+/* The name of the resource that its class selects, which the caller frees; or NULL if it has none. */
+char *network_resource(const struct network *network);
+
+/* network->vfio as it will be, for a main plugin's reader that has chosen its device. */
+bool network_is_vfio(const struct network *network);
+
+/* What there is to know of its class, once it has one. */
+void network_advise(const struct network *network);
 
 /* Adds a class with the network's devices and another NicConfig, which is shared. */
 int network_add_class(struct import *import, const struct network *network, const char *name, json_t *config,

@@ -327,23 +327,26 @@ static const char *use_pool(struct addressing *addressing, const char *name, con
 			 : !string_set_has(known, shared) && string_set_has(known, per_node);
 	const char *key = cidr ? per_node : shared, *kind = cidr ? "CIDRPool" : "IPPool";
 	const char *own = pool_draft_name(addressing->import, key, name, "");
+	struct pool_draft *draft = string_set_value(known, key);
 
 	if (cidr && !type)
 		source_advise(
 			addressing->plugin,
 			"it has no poolType, and the only pool called %.253s is a CIDRPool, so it gets that",
 			name);
-	if (string_set_value(known, key))
-		addressing->pools[addressing->pool_count++] = string_set_value(known, key);
-	else if (string_set_has(known, key))
+	if (draft) {
+		draft->used = true;
+		addressing->pools[addressing->pool_count++] = draft;
+	} else if (string_set_has(known, key)) {
 		source_left(addressing->plugin,
 			    "its %s %.253s is not imported; its pods wait until addressPools has a pool %s",
 			    kind, name, own);
-	else
+	} else {
 		source_advise(addressing->plugin,
 			      "its %s %.253s is not in the input; import that too, or its pods wait until "
 			      "addressPools has a pool %s",
 			      kind, name, own);
+	}
 	return own;
 }
 

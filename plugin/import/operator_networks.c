@@ -187,8 +187,12 @@ static json_t *render_simple_macvlan(struct source *source, const json_t *simple
 	const json_t *written = take_object(source, addressing, "staticIPAMConfig");
 	const char *type = take_text(source, addressing, "type") ?: "dhcp";
 	AUTO_FREE char *mode = xstrdup(take_text(source, simple, "mode"));
-	json_t *ipam = json_pack("{ss sO*}", "type", strcasecmp(type, "static") == 0 ? "static" : "dhcp",
-				 "addresses", take_whole(source, written, "addresses"));
+	json_t *ipam = json_pack("{ss sO* sO*}", "type",
+				 strcasecmp(type, "static") == 0 ? "static"
+				 : strcasecmp(type, "dhcp") == 0 ? "dhcp"
+								 : type,
+				 "addresses", take_whole(source, written, "addresses"), "dns",
+				 take_whole(source, written, "dns"));
 	size_t i;
 
 	for (char *at = mode; at && *at; at++)
@@ -207,7 +211,9 @@ static void read_additional_network(struct source *cluster, const json_t *entry)
 {
 	struct import *import = cluster->import;
 	const char *name = json_text_at(entry, "name") ?: "";
-	const char *namespace = json_text_at(entry, "namespace") ?: "default";
+	const char *namespace = json_string_length(json_at(entry, "namespace"))
+					? json_text_at(entry, "namespace")
+					: "default";
 
 	if (has_definition(cluster, namespace, name))
 		return;

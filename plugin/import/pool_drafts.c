@@ -7,6 +7,8 @@
 
 #include "base/text.h"
 
+#define OWN_POOLS_MAX 1024
+
 struct ip ipam_ip(const char *text)
 {
 	AUTO_FREE char *copy = xstrdup(text ?: "");
@@ -216,11 +218,11 @@ static json_t *span_text(const struct ip_span *span)
 	return json_string(ip_cidr(&network).text);
 }
 
-json_t *pool_draft_entry(struct pool_draft *draft, struct error *err)
+json_t *pool_draft_entry(const struct pool_draft *draft)
 {
-	struct address_pool *pool = &draft->pool;
+	const struct address_pool *pool = &draft->pool;
 	struct ip_span hosts = subnet_hosts(&pool->subnet);
-	json_auto_t *entry = json_pack("{ss ss}", "name", pool->name, "subnet", ip_cidr(&pool->subnet).text);
+	json_t *entry = json_pack("{ss ss}", "name", pool->name, "subnet", ip_cidr(&pool->subnet).text);
 
 	if (!pool->piece_prefix &&
 	    (ip_compare(&pool->first, &hosts.first) != 0 || ip_compare(&pool->last, &hosts.last) != 0 ||
@@ -233,7 +235,26 @@ json_t *pool_draft_entry(struct pool_draft *draft, struct error *err)
 	json_object_update(entry, draft->keys);
 	for (size_t i = 0; i < pool->excluded_count; i++)
 		json_array_append_new(json_ensure_array(entry, "exclude"), span_text(&pool->excluded[i]));
-	return import_check_entry("addressPools", entry, err) == 0 ? TAKE(entry) : NULL;
+	return entry;
+}
+
+/* A pool named after its network is easier to follow, so networks share one only to save room. */
+static void find_twin(struct import *import, struct pool_draft *draft, json_t *entry)
+{
+	json_object_del(entry, "name");
+
+	AUTO_FREE char *text = json_dumps(entry, JSON_COMPACT);
+	AUTO_FREE char *shape = xasprintf("%d %d %zu %s", draft->type, draft->by_node, draft->place, text);
+	struct string_member *member = string_set_add(&import->ipam->shapes, shape);
+	const struct pool_draft *first = member->value = member->value ?: draft;
+
+	draft->twin = first != draft && import->ipam->draft_count >= OWN_POOLS_MAX;
+	if (!draft->twin)
+		return;
+	draft->pool.name = first->pool.name;
+	import_advise(import,
+		      "past the first %d pools, networks with the same range have one pool between them",
+		      OWN_POOLS_MAX);
 }
 
 int pool_drafts_add(struct import *import, struct pool_draft *draft, struct error *err)
@@ -249,9 +270,11 @@ int pool_drafts_add(struct import *import, struct pool_draft *draft, struct erro
 			    pool->name);
 	pool->excluded_count = spans_coarsen(pool->excluded, pool->excluded_count, MOST);
 
-	json_auto_t *entry = pool_draft_entry(draft, err);
-	if (!entry)
+	json_auto_t *entry = pool_draft_entry(draft);
+	if (import_check_entry("addressPools", entry, err) < 0)
 		return -EINVAL;
+	if (draft->network)
+		find_twin(import, draft, entry);
 	*APPEND(import->ipam->drafts, import->ipam->draft_count) = draft;
 	return 0;
 }

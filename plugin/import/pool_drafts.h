@@ -18,6 +18,9 @@ struct pool_draft {
 	enum ipam_type type;
 	struct source *source;         /* for notes */
 	const struct network *network; /* whose own it is, or NULL */
+	size_t place;                  /* among that network's pools */
+	bool twin;                     /* it has the name of an earlier draft that is just like it */
+	bool used;                     /* some network names it */
 	bool by_node;                  /* the old IPAM gives each node a part that no range can confine */
 	bool left;
 };
@@ -25,7 +28,8 @@ struct pool_draft {
 struct import_ipam {
 	struct pool_draft **drafts;
 	size_t draft_count;
-	struct string_set names;    /* each with the owner that has it or a right to it, as text */
+	struct string_set names;  /* each with the owner that has it or a right to it, as text */
+	struct string_set shapes; /* what networks' drafts are apart from their names, each with the first */
 	struct string_set nv_pools; /* "ippool/<name>" or "cidrpool/<name>"; no draft if it is left out */
 	struct string_set networks; /* by class, each with its struct addressing */
 	struct string_set written;  /* static addresses, each with its source */
@@ -53,10 +57,10 @@ const char *pool_draft_name(struct import *import, const char *owner, const char
 /* Gives those networks that had a pool in earlier releases the first right to its name. */
 void pool_drafts_reserve_names(struct import *import);
 
-/* The entry of addressPools, checked as the daemon would; or NULL. The caller owns it. */
-json_t *pool_draft_entry(struct pool_draft *draft, struct error *err);
+/* The entry of addressPools, which the caller owns. */
+json_t *pool_draft_entry(const struct pool_draft *draft);
 
-/* Checks a named draft, and on success takes it over. */
+/* Checks a named draft, and on success takes it over. Its name may then be another's. */
 int pool_drafts_add(struct import *import, struct pool_draft *draft, struct error *err);
 
 /* Sorts spans and joins those that touch. Returns how many are left. */

@@ -1,13 +1,16 @@
 /* Makes the node config's entries of the drafts, such that no pool gives out what the old IPAM has. */
+#include <netinet/in.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "plugin/config/yaml.h"
 #include "plugin/import/network.h"
 #include "plugin/import/pool_drafts.h"
 
-/* Of all pools together, so that the node config stays within a ConfigMap. */
-#define LEASE_EXCLUSIONS_MAX 12000
+/* The node config must fit a ConfigMap, with some room for what its owner adds. */
+#define CONFIG_BYTES_MAX (YAML_MAX_BYTES - 16 * 1024)
 
 static bool is_live(const struct pool_draft *draft)
 {
@@ -29,15 +32,52 @@ static struct span_list leases_of(const struct import_ipam *ipam, const struct p
 	return (struct span_list){ all + (from - all), to - from };
 }
 
-/* How many exclusions each pool may spend on leases. */
-static size_t lease_allowance(const struct import_ipam *ipam)
+/* As the daemon's limit counts them, with keys. */
+static long count_values(json_t *value)
 {
+	long count = 1;
+	const char *key;
+	json_t *each;
+	size_t i;
+
+	json_object_foreach(value, key, each)
+		count += 1 + count_values(each);
+	json_array_foreach(value, i, each)
+		count += count_values(each);
+	return count;
+}
+
+/* Short values count as longer, so that what fits is within the limit on values too. Takes over value. */
+static long bytes_of(json_t *value)
+{
+	AUTO_FREE char *text = import_as_yaml(value);
+	long least = (count_values(value) - 1) * (YAML_MAX_BYTES / YAML_MAX_VALUES + 1);
+
+	json_decref(value);
+	return MAX((long)strlen(text), least);
+}
+
+/* The most that a pool's leases can take, with so many exclusions. */
+static long lease_bytes(const struct import_ipam *ipam, const struct pool_draft *draft, size_t most)
+{
+	size_t count = draft->twin ? 0 : MIN(leases_of(ipam, draft).count, most);
+	size_t address = draft->pool.subnet.family == AF_INET ? INET_ADDRSTRLEN : INET6_ADDRSTRLEN;
+
+	return count ? (long)(strlen("  exclude:\n") + count * (strlen("  - \"\"") + 2 * address)) : 0;
+}
+
+/* How many exclusions each pool may spend on leases, if all pools are to fit in that room. */
+static size_t lease_allowance(const struct import_ipam *ipam, long room)
+{
+	for (size_t i = 0; ipam->leases.count > 0 && i < ipam->draft_count; i++)
+		if (is_live(ipam->drafts[i]) && !ipam->drafts[i]->twin)
+			room -= bytes_of(json_pack("[o]", pool_draft_entry(ipam->drafts[i])));
 	for (size_t most = POOL_EXCLUSIONS_MAX;; most = most * 3 / 4) {
-		size_t sum = 0;
+		long sum = 0;
 
 		for (size_t i = 0; i < ipam->draft_count; i++)
-			sum += MIN(leases_of(ipam, ipam->drafts[i]).count, most);
-		if (sum <= LEASE_EXCLUSIONS_MAX || most == 1)
+			sum += lease_bytes(ipam, ipam->drafts[i], most);
+		if (sum <= room || most == 1)
 			return most;
 	}
 }
@@ -63,10 +103,9 @@ static void exclude_leases(struct pool_draft *draft, struct span_list leases, si
 {
 	most = MIN(most, POOL_EXCLUSIONS_MAX - draft->pool.excluded_count);
 	if (leases.count > most) {
-		source_advise(draft->source,
-			      "its leases need more exclusions than there is room for, so pool %s also "
-			      "excludes the free addresses between the nearest",
-			      draft->pool.name);
+		import_advise(draft->source->import,
+			      "there is no room to list every lease, so some pools also exclude the free "
+			      "addresses between the nearest");
 		leases = coarsened(known, leases, most);
 	}
 	for (size_t i = 0; i < leases.count; i++)
@@ -159,7 +198,7 @@ static void leave_out(struct pool_draft *draft, const char *why)
 		    why);
 }
 
-/* Each round drops a perNode pool, and those are few. */
+/* Each round drops one of nv-ipam's pools, and those are few. */
 static void drop_clashes(struct import_ipam *ipam)
 {
 	AUTO_FREE struct address_pool *pools = xcalloc(ipam->draft_count + 1, sizeof(*pools));
@@ -178,9 +217,14 @@ static void drop_clashes(struct import_ipam *ipam)
 			return;
 
 		size_t loser = pools[pair[1]].piece_prefix != 0;
-		AUTO_FREE char *why =
-			xasprintf("pool %s has %s too, and a node's prefix must be that node's alone",
-				  pools[pair[!loser]].name, ip_text(&shared).text);
+		const struct pool_draft *other = ipam->drafts[places[pair[!loser]]];
+
+		if (ipam->drafts[places[pair[loser]]]->used && !other->used && !other->network)
+			loser = !loser;
+
+		AUTO_FREE char *why = xasprintf("pool %s has %s too, and a node's prefix must be that node's "
+						"alone; exclude the overlap from one, or import only one",
+						pools[pair[!loser]].name, ip_text(&shared).text);
 
 		leave_out(ipam->drafts[places[pair[loser]]], why);
 	}
@@ -216,38 +260,61 @@ static void advise(struct import *import, const struct pool_draft *draft, bool h
 				      "serves new pods, give each a part of the ranges with --pool-share 50");
 }
 
+static void write_pool(struct import *import, struct pool_draft *draft, struct string_set *written,
+		       long *room)
+{
+	if (string_set_has(written, draft->pool.name))
+		return;
+
+	json_auto_t *entry = pool_draft_entry(draft);
+	long bytes = bytes_of(json_pack("[O]", entry));
+	struct error err;
+
+	if (bytes > *room || json_array_size(import->pools) == POOLS_MAX) {
+		leave_out(draft, "the node config is full at 1 MiB; import only the networks that pods use");
+	} else if (import_check_entry("addressPools", entry, &err) < 0) {
+		/* The draft has passed this check, so only what is excluded since can fail it. */
+		leave_out(draft, draft->type == IPAM_NV && !draft->by_node
+					 ? "nv-ipam has all of its addresses; if only its nodes' blocks have "
+					   "them, take its status out, and give the pods and --pool-share"
+					 : "the old IPAM has all of its addresses; import again when it has "
+					   "given some up");
+	} else {
+		*room -= bytes;
+		string_set_add(written, draft->pool.name);
+		json_array_append(import->pools, entry);
+	}
+}
+
 void import_write_pools(struct import *import)
 {
 	struct import_ipam *ipam = import->ipam;
 	AUTO(string_set_free_values) struct string_set known = { 0 };
-	size_t most = lease_allowance(ipam);
+	AUTO(string_set_clear) struct string_set written = { 0 };
+	unsigned share = import->options->pool_share % 100;
+	long room = CONFIG_BYTES_MAX - bytes_of(json_pack("{sO sO}", "groups", import->groups, "attributes",
+							  import->attributes));
 
 	if (ipam->draft_count == 0 && ipam->leases.count > 0)
 		import_advise(import,
 			      "the input has addresses in use, but no range or pool to exclude them from");
 	drop_clashes(ipam);
+	for (size_t i = 0; share && i < ipam->draft_count; i++)
+		if (is_live(ipam->drafts[i]) && can_be_split(ipam->drafts[i]))
+			leave_old_share(ipam->drafts[i], share);
+
+	size_t most = lease_allowance(ipam, room);
 	for (size_t i = 0; i < ipam->draft_count; i++) {
 		struct pool_draft *draft = ipam->drafts[i];
 		struct span_list leases = leases_of(ipam, draft);
-		struct error err;
 
 		if (!is_live(draft))
 			continue;
-		if (import->options->pool_share % 100 != 0 && can_be_split(draft))
-			leave_old_share(draft, import->options->pool_share);
-		exclude_leases(draft, leases, most, &known);
+		if (!string_set_has(&written, draft->pool.name))
+			exclude_leases(draft, leases, most, &known);
 		draft->pool.excluded_count = spans_join(draft->pool.excluded, draft->pool.excluded_count);
 		keep_full_nodes_out(draft);
-
-		/* The draft has passed this check, so only what is excluded since can fail it. */
-		json_auto_t *entry = pool_draft_entry(draft, &err);
-		if (!entry)
-			leave_out(draft, "the old IPAM has all of its addresses; import again when it has "
-					 "given some up");
-		else if (json_array_size(import->pools) == POOLS_MAX)
-			leave_out(draft, "a node config has no room for more pools");
-		else
-			json_array_append(import->pools, entry);
+		write_pool(import, draft, &written, &room);
 		advise(import, draft, leases.count > 0);
 	}
 }
@@ -264,6 +331,7 @@ void import_clear_pools(struct import *import)
 	free(ipam->leases.items);
 	string_set_free_values(&ipam->names);
 	string_set_free_values(&ipam->networks);
+	string_set_clear(&ipam->shapes);
 	string_set_clear(&ipam->nv_pools);
 	string_set_clear(&ipam->written);
 	free(ipam);

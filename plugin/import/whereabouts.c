@@ -4,11 +4,19 @@
 
 #include "plugin/import/ipam_readers.h"
 
-/* whereabouts ignores a bound that lies outside what is left of the range. */
 static void narrow(struct pool_draft *draft, struct ip *bound, const struct ip *to)
 {
-	if (to->family && ip_compare(&draft->pool.first, to) <= 0 && ip_compare(to, &draft->pool.last) <= 0)
+	struct ip_span hosts = subnet_hosts(&draft->pool.subnet);
+
+	if (!to->family)
+		return;
+	if (ip_compare(&draft->pool.first, to) <= 0 && ip_compare(to, &draft->pool.last) <= 0)
 		*bound = *to;
+	else if (!ip_contains(&draft->pool.subnet, to) ||
+		 (ip_compare(&hosts.first, to) <= 0 && ip_compare(to, &draft->pool.first) < 0))
+		source_advise(draft->source,
+			      "the bound %s is dropped, since whereabouts ignored one outside its range",
+			      ip_text(to).text);
 }
 
 static bool read_exclusions(struct pool_draft *draft, const json_t *range)
@@ -99,7 +107,8 @@ bool whereabouts_read(struct addressing *addressing)
 	read_ranges(addressing, ranges);
 	if (json_array_size(ranges) == 0)
 		addressing_read_addresses(addressing);
-	else if (json_array_size(take_whole(plugin, ipam, "addresses")) > 0)
+	else if (json_array_size(take_list(plugin, ipam, "addresses")) > 0 &&
+		 take_whole(plugin, ipam, "addresses"))
 		source_left(plugin, "ipam.addresses is left out, since a link has written addresses or "
 				    "pools, and not both");
 	if (json_array_size(ranges) + addressing->address_count + addressing->pool_count == 0)

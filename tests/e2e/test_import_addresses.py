@@ -9,6 +9,7 @@ import yaml
 from lab import pieces, slices
 from lab.daemon import NICDRA
 from lab.importing import attachment, imported, sriov
+from lab.kind.chart import CHART, HELM, NO_HELM, has_helm
 from lab.pools import recorded
 from lab.util import NODE, run, wait_for
 
@@ -540,7 +541,73 @@ def test_the_blocks_of_nv_ipams_nodes_are_excluded_and_a_full_pool_is_left():
     full = ip_pool(blocks=[block | {"endIP": "192.0.2.254"}])
     result = imported(sriov(a={}), network(nv(poolName="p")), full)
     assert (pools_of(result), link_of(result)) == ({}, {"pool": "p"})
-    assert_left(result, "the old IPAM has all of its addresses")
+    assert_left(result, "take its status out")
+
+
+def listed(items):
+    return json.dumps({"kind": "List", "items": items})
+
+
+@pytest.mark.skipif(not has_helm(), reason=NO_HELM)
+@pytest.mark.hardware(cards=1)
+def test_pools_past_a_config_maps_size_are_left_and_the_rest_loads(tmp_path, hardware):
+    def dual(n):
+        v4, v6 = f"10.{n // 250}.{n % 250}.", f"2001:db8:ffff:{n:x}::"
+        ranges = [{"range": f"{v4}0/24", "exclude": [f"{v4}{at}" for at in range(100, 140, 2)]}]
+        return whereabouts(ipRanges=[*ranges, {"range": f"{v6}/64"}])
+
+    given = [network(dual(n), name=f"n{n}") for n in range(2400)]
+    done = run(NICDRA, "import", "--emit", "values", "-", input=listed(given))
+    assert "import only the networks that pods use" in done.stderr
+    flags = ["--namespace=nicdra", "--kube-version=1.34", "--show-only=templates/config.yaml"]
+    chart = run(HELM, "template", "nicdra", CHART, *flags, "--values=-", input=done.stdout)
+    text = yaml.load(chart.stdout, yaml.CSafeLoader)["data"]["config.yaml"]
+    assert 0.85 * 2**20 < len(text) < 2**20
+    (path := tmp_path / "config.yaml").write_text(text)
+    run(NICDRA, "list", "--config", path, "--sysfs-root", hardware.sys)
+
+
+def test_many_small_pools_stay_within_the_limit_on_values():
+    def sets(n):
+        return [[{"subnet": f"1.{n // 250}.{n % 250}.{at * 8}/29"}] for at in range(16)]
+
+    given = [network(host_local(ranges=sets(n)), name=f"{n}", namespace="a") for n in range(950)]
+    done = run(NICDRA, "import", "--emit", "values", "-", input=listed(given))
+    assert "the node config is full" in done.stderr
+
+
+def test_past_1024_pools_networks_with_one_range_have_one_pool():
+    refused = [{"type": "sriov", "ipam": whereabouts(range=V4)}, {"type": "vrf"}]
+    first = attachment({"plugins": refused}, name="left")
+    given = [network(whereabouts(range=V4), name=f"n{n}") for n in range(1100)]
+    result = imported(text=listed([first, *given, offsets(V4, [7])]))
+    pools = pools_of(result)
+    assert len(pools) == 1024
+    assert link_of(result, "n5.team")["pool"] == "n5-team"
+    assert pools[link_of(result, "n1099.team")["pool"]]["exclude"] == ["192.0.2.7"]
+
+
+def test_of_two_pools_that_clash_the_one_in_use_stays():
+    result = imported(ip_pool(), cidr_pool(), network(nv(poolName="p", poolType="cidrpool")))
+    [(name, pool)] = pools_of(result).items()
+    assert (link_of(result)["pool"], pool["perNode"]) == (name, {"prefix": 28})
+
+
+@pytest.mark.parametrize(
+    ("given", "key"),
+    [
+        (network({"type": "dhcp", "provide": {"option": "host-name"}}), "ipam.provide"),
+        (network(whereabouts(range=V4, addresses="192.0.2.7/24")), "ipam.addresses"),
+        (custom("whereabouts.cni.cncf.io", "IPPool", "x", {"allocations": [7]}), "allocations"),
+    ],
+)
+def test_a_list_or_mapping_of_the_wrong_type_is_named(given, key):
+    assert_left(imported(sriov(a={}), given), key)
+
+
+def test_a_gateway_of_zero_is_none():
+    result = imported(network(host_local(subnet=V4, gateway="0.0.0.0")), flags=["--strict"])
+    assert pools_of(result) == {"net-team": {"subnet": V4}}
 
 
 def test_more_leases_than_a_pool_can_list_stay_excluded():
@@ -701,7 +768,7 @@ def test_the_daemon_serves_the_pools_of_5000_networks(daemon, plugin, claims, ha
         network(host_local(subnet=f"10.{n // 250}.{n % 250}.0/24"), name=f"n{n}")
         for n in range(5000)
     ]
-    result = imported(text=json.dumps({"kind": "List", "items": given}))
+    result = imported(text=listed(given))
     assert len(pools_of(result)) == len(given)
     start(daemon, result)
     wait_for(lambda: hardware.vfs[0].name in slices.devices(kube), "the slices")

@@ -177,6 +177,24 @@ def test_a_layer_with_no_pod_is_built_on_a_class_that_exists_anyway():
     assert "allow.vlans" in result.report
 
 
+def test_a_bond_with_a_resource_to_itself_has_a_class():
+    result = imported(sriov(a={}), attachment(BOND), flags=["--strict"])
+    devices = result.workloads[0]["spec"]["spec"]["devices"]
+    request = devices["requests"][0]["exactly"]
+    assert (request["deviceClassName"], request["count"]) == ("net.team", 2)
+    assert "config" not in devices
+    assert result.nic_config("net.team")["interface"]["bond"]["mode"] == "active-backup"
+
+
+@pytest.mark.parametrize(("vlan", "wanted"), [(30, "ports.team"), (5000, "far.team")])
+def test_a_bond_is_no_way_round_the_vlan_of_its_resource(vlan, wanted):
+    ports = attachment({"type": "sriov", "vlan": vlan}, name="ports")
+    far = attachment({"type": "sriov"}, "intel.com/b", name="far")
+    result = imported(attachment(BOND), ports, far)
+    assert "net.team" not in [each["metadata"]["name"] for each in result.classes]
+    assert template_of(result)[0]["deviceClassName"] == wanted
+
+
 def test_a_layer_that_a_pod_uses_gets_no_template_of_its_own():
     annotations = {"k8s.v1.cni.cncf.io/networks": "ports,ports,net"}
     limits = {"intel.com/a": 2}

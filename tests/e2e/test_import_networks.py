@@ -75,10 +75,16 @@ WHOLE = {
         {"vf.mac": MAC},
     ),
     "host-device": (cni("host-device", pciBusID="0000:03:02.0"), {}),
-    "ib-sriov sets no pkey": (
-        cni("ib-sriov", pkey="0x6", guid=GUID, link_state="auto", rdmaIsolation=True),
-        {"vf.linkState": "auto"},
+    "a partition": (
+        cni("ib-sriov", pkey="0X6", guid=GUID, link_state="auto", rdmaIsolation=True),
+        {"vf.linkState": "auto", "interface.pkey": "0x6"},
     ),
+    "the default partition": (cni("ib-sriov", pkey="0x7FFF"), {}),
+    "keys where they never counted": (
+        chain(cni("tuning", ipam={}), cni("rdma", ipam=RANGE)) | {"capabilities": {"ips": True}},
+        {},
+    ),
+    "OpenShift's static": (cni("sriov", ipam={"type": "static", "capabilities": ["ips"]}), {}),
     "a GUID": (cni("ib-sriov", args={"cni": {"guid": GUID}}), {"vf.guid": GUID}),
     "all of tuning": (
         chain(cni("tuning", mac=MAC, mtu=4000, promisc=True, allmulti=False, txQLen=50)),
@@ -144,7 +150,12 @@ def test_a_config_that_is_carried_over_whole(case):
         (cni("sriov", mtu=9000), "mtu"),
         (cni("sriov", trust="true"), "trust"),
         (cni("sriov", dns={"domain": "example.org"}), "dns"),
-        (cni("ib-sriov", pkey="0x6"), "pkey"),
+        (cni("sriov", ipam=STATIC), "the gateway 192.0.2.1"),
+        (
+            cni("sriov", ipam={"type": "whereabouts", "range": "8.0.0.0/8", "range_end": "9.0.0.1"}),
+            "the bound 9.0.0.1",
+        ),
+        (chain() | {"capabilities": {"ips": True}}, "capabilities"),
         (cni("ib-sriov", guid=GUID), "guid"),
     ],
 )
@@ -158,6 +169,7 @@ def test_a_key_that_never_did_what_it_says_is_pointed_out(config, key):
     [
         (cni("sriov", vlan=5, mac="01:00:00:00:00:07"), {"vf.vlan": 5}, "mac is not"),
         (cni("sriov", link_state="up"), {}, "link_state is not"),
+        (cni("sriov", capabilities=["ips"]), {}, "capabilities is not"),
         (cni("sriov", vlanQoS=3), {}, "vlanQoS is not carried over: it needs a vlan"),
         (cni("sriov", plugins=[cni("sbr")]), {}, "plugins is not"),
         (chain(cni("bandwidth", ingressRate=1), vlan=5), {"vf.vlan": 5}, "bandwidth plugin"),
@@ -185,6 +197,14 @@ def test_an_odd_value_is_left_by_itself(config, kept, named):
     assert settings(result) == kept
 
 
+def test_what_a_function_for_dpdk_has_no_link_for_is_named():
+    result = imported(VFIO, attachment(cni("ib-sriov", pkey="0x6", ipam=RANGE)))
+    [note] = result.notes("left")
+    assert "pkey is not carried over" in note
+    assert "ipam.routes is dropped" in result.report
+    assert result.nic_config("net.team")["attach"] == "vfio"
+
+
 def with_spec(spec):
     return attachment({}) | {"spec": spec}
 
@@ -197,7 +217,7 @@ def with_spec(spec):
         (attachment(cni("sriov", spoofchk=1)), "its spoofchk"),
         (attachment(cni("sriov", max_tx_rate=-1)), "its max_tx_rate"),
         (attachment(chain(cni("vrf"))), "its VRF"),
-        (attachment(cni("ib-sriov", pkey="x", ibKubernetesEnabled=True)), "its pkey"),
+        (attachment(cni("ib-sriov", pkey="x")), "its pkey"),
         (attachment(cni("sriov"), None), "it names no device"),
         (attachment(cni("sriov"), "rdma/s"), "shared RDMA plugin's"),
         (attachment(cni("host-device", hwaddr=MAC)), "cannot select by hwaddr"),
@@ -397,13 +417,14 @@ def test_an_operators_strange_keys_are_named():
 def test_openshifts_additional_networks():
     written = {"addresses": [{"address": "192.0.2.7/24"}]}
     written["routes"] = [{"destination": "10.0.0.0/8", "gateway": "192.0.2.1"}]
+    written["dns"] = {"nameservers": ["192.0.2.1"]}
     simple = {"master": "eth1", "mode": "Bridge"}
     static = simple | {"ipamConfig": {"type": "Static", "staticIPAMConfig": written}}
     entries = [
         {"name": "a", "type": "Raw", "rawCNIConfig": json.dumps(cni("bridge"))},
         {"name": "b", "namespace": "x", "type": "Raw"}
         | {"rawCNIConfig": json.dumps(cni("host-device", device="eth2"))},
-        {"name": "c", "type": "SimpleMacvlan", "simpleMacvlanConfig": simple},
+        {"name": "c", "namespace": "", "type": "SimpleMacvlan", "simpleMacvlanConfig": simple},
         {"name": "d", "type": "SimpleMacvlan", "simpleMacvlanConfig": static},
     ]
     cluster = {"apiVersion": "operator.openshift.io/v1", "kind": "Network"}

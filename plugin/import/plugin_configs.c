@@ -274,9 +274,26 @@ static int precision_of(const json_t *selector)
 	return json_at(selector, "devices") != NULL;
 }
 
-/* Both plugins could offer one NIC, but it joins only the first group that selects it. The SR-IOV plugin
- * passed over a PF that has VFs, so PFs go to the shared pool unless the other is the more precise. Returns
- * the position of the first group that the pool's PFs are to be kept from, or that of the end. */
+/* Says what a pool and an earlier group that may select the same NICs lose. Returns true if the pool is to
+ * have their PFs. The SR-IOV plugin passed over a PF that has VFs, so a tie with that goes to the pool. */
+static bool wins_over(const struct resource_pool *pool, const json_t *selector, const json_t *group,
+		      const json_t *rival)
+{
+	int lead = precision_of(selector) - precision_of(rival);
+	bool shared = json_at(group, "share"), wins = may_select_pfs(rival) && lead >= (shared ? 1 : 0);
+	/* Whoever names a link for sharing does not mean it to be given away too. */
+	bool loss = shared ? lead == 0 : wins && !json_at(selector, "ifNames");
+
+	(loss ? source_left : source_advise)(
+		pool->source,
+		"%s: a NIC is in one group only, so %s that group %s selects too is now %s alone",
+		pool->resource, wins ? "a PF" : "any", json_text_at(group, "name"),
+		wins ? "this pool's" : "that group's");
+	return wins;
+}
+
+/* Several pools could offer one NIC, but it joins only the first group that selects it. Returns the position
+ * that the pool's group is to have; with *ret_whole false, only for its PFs. */
 static size_t settle_rivals(const struct resource_pool *pool, const json_t *selector, bool *ret_whole)
 {
 	json_t *groups = pool->source->import->groups, *group;
@@ -285,26 +302,11 @@ static size_t settle_rivals(const struct resource_pool *pool, const json_t *sele
 	json_array_foreach(groups, i, group) {
 		const json_t *rival = rival_selector(group, selector),
 			     *nodes = json_at(group, "nodeSelector");
-		const char *name = json_text_at(group, "name");
 
 		if (!rival || (nodes && pool->nodes && !json_equal(nodes, pool->nodes)) ||
 		    text_equal(json_text_at(group, "resourceName"), pool->resource))
 			continue;
-		if (json_at(group, "share") || !may_select_pfs(rival) ||
-		    precision_of(rival) > precision_of(selector)) {
-			source_advise(
-				pool->source,
-				"%s: a NIC is in one group only, so the pool lacks any that group %s selects",
-				pool->resource, name);
-			continue;
-		}
-		/* Whoever names a link for sharing does not mean it to be given away too. */
-		(json_at(selector, "ifNames") ? source_advise : source_left)(
-			pool->source,
-			"%s: a NIC is in one group only, so group %s can no longer give a pod a PF that this "
-			"pool selects; narrow the pool if it should",
-			pool->resource, name);
-		if (i < place) {
+		if (wins_over(pool, selector, group, rival) && i < place) {
 			place = i;
 			*ret_whole = precision_of(selector) > precision_of(rival);
 		}
@@ -376,6 +378,8 @@ static void add_shared_pool(const struct resource_pool *pool)
 	json_object_set_new(pfs, "types", json_pack("[s]", "pf"));
 	if (whole || add_shared_group(pool, pfs, tokens))
 		import_move_last_group(source->import, place);
+	import_advise(source->import, "the shared RDMA plugin set its NICs' links up, and nicdra does not; "
+				      "have the hosts do that, since a shared NIC that is down is unhealthy");
 	if (tokens > SHARE_CLAIMS_MAX)
 		source_left(source, "%s: rdmaHcaMax is lowered to %d claims for each NIC", pool->resource,
 			    SHARE_CLAIMS_MAX);

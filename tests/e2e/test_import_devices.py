@@ -7,7 +7,6 @@ import stat
 import pytest
 import yaml
 
-from lab import slices
 from lab.daemon import NICDRA
 from lab.importing import RESOURCE, attachment, imported, offered, policy, sriov
 from lab.netns import HOST
@@ -160,7 +159,7 @@ def test_one_share_gives_the_whole_pool_and_no_other_nic(daemon, hardware, plugi
 
 
 @pytest.mark.hardware(cards=1, vfs=0)
-def test_nobody_has_a_nic_alone_while_it_is_in_a_pods_pool(daemon, hardware, plugin, claims, kube):
+def test_nobody_has_a_nic_alone_while_it_is_in_a_pods_pool(daemon, hardware, plugin, claims):
     own, other = hardware.pfs
     daemon.configure(imported(shared(vendors=["15b3"])).config)
     daemon.start()
@@ -171,9 +170,8 @@ def test_nobody_has_a_nic_alone_while_it_is_in_a_pods_pool(daemon, hardware, plu
         plugin.prepare(claim)
     plugin.unprepare_all(*sharers)
     daemon.stop()
-    daemon.configure(imported(shared(ifNames=[own.ifname]), sriov(a={})).config)
+    daemon.configure(imported(sriov(s={"pciAddresses": [other.address]})).config)
     daemon.start()
-    slices.wait_published(kube, [f"{own.name}-share-0", f"{own.name}-share-1", other.name])
     rival = claims.allocated(other.name)
     assert f"is held by claim {holder.namespace}/{holder.name}" in plugin.refusal(rival)
     plugin.unprepare(holder)
@@ -644,8 +642,23 @@ def test_a_pool_of_all_a_vendors_functions_leaves_the_shared_pfs(hardware, selec
         "intel.com/a": vfs("ens1f0"),
         "rdma/s": {"ens1f0", "ens1f1"},
     }
-    assert "group a can no longer give a pod a PF" in "".join(result.notes(kind))
+    assert "a PF that group a selects too is now this pool's" in "".join(result.notes(kind))
     assert "group dpdk" not in result.report
+
+
+@pytest.mark.hardware(cards=1, vfs=0)
+@pytest.mark.parametrize(
+    ("first", "expected", "kind"),
+    [
+        ({"vendors": ["15b3"]}, {"rdma/a": {"ens1f0"}, "rdma/b": {"ens1f1"}}, "advice"),
+        ({"ifNames": ["ens1f0", "ens1f1"]}, {"rdma/a": {"ens1f0", "ens1f1"}}, "left"),
+    ],
+)
+def test_of_two_shared_pools_the_more_precise_has_a_nic(hardware, first, expected, kind):
+    result = imported(shared("a", **first), shared("b", ifNames=["ens1f1"]))
+    assert offered(hardware, result.config) == expected
+    assert "one group only" in "".join(result.notes(kind))
+    assert result.report.count("set its NICs' links up") == 1
 
 
 def test_nvidias_operator_stays_for_the_driver():

@@ -18,6 +18,14 @@ struct plugin_config {
 	json_t *nodes;      /* a nodeSelector, or NULL */
 };
 
+/* One entry of a config's list. */
+struct resource_pool {
+	struct source *source;
+	const json_t *from;
+	json_t *nodes;
+	const char *resource;
+};
+
 struct device_import {
 	struct import *import;
 	struct plugin_config *configs;
@@ -42,6 +50,10 @@ void devices_choose_prefixes(struct device_import *devices);
 void devices_read_node_policies(struct device_import *devices);
 void devices_read_pools(const struct device_import *devices, const struct plugin_config *config);
 void devices_read_resource_policies(struct import *import);
+
+/* For the readers of pools: plugin_configs.c has the first, and shared_pools.c the second. */
+void devices_leave_pool(const struct resource_pool *pool, const char *reason);
+void devices_add_shared_pool(const struct resource_pool *pool);
 
 /* operator_settings.c: the SR-IOV operator's kinds that select no devices. */
 void devices_read_operator_settings(struct import *import);

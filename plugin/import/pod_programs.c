@@ -1,4 +1,5 @@
 /* What a pod's programs learnt from Multus, the injector and the kubelet, which know nothing of claims. */
+#include <ctype.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -24,34 +25,33 @@ static void check_downward_api(struct source *source, json_t *value)
 		check_downward_api(source, inner);
 }
 
-/* The kubelet put a device plugin's variables into a command line. A claim's are added later, by the runtime.
- */
-static void check_words(struct source *source, const struct pod_container *container, const char *key)
+static bool has_reference(const json_t *words, const char *variable)
 {
-	const json_t *word;
-	size_t i;
+	AUTO_FREE char *plain = xasprintf("$(%s)", variable), *info = xasprintf("$(%s_INFO)", variable);
 
-	json_array_foreach(json_at(container->spec, key), i, word) {
-		const char *use = strstr(json_string_value(word) ?: "", "$(PCIDEVICE_");
-		AUTO_FREE char *name = use ? xstrndup(use + 2, strcspn(use + 2, ")")) : NULL;
+	for (size_t i = 0; i < json_array_size(words); i++) {
+		const char *word = json_string_value(json_array_get(words, i)) ?: "";
 
-		if (name)
-			source_left(
-				source,
-				"container %.63s: %s: the kubelet does not fill in $(%.200s) for a claim; "
-				"have a shell read $%.200s",
-				container->name, key, name, name);
-	}
-}
-
-static bool lists_devices(const struct pod_plan *plan, const struct pod_container *container)
-{
-	FOREACH_REQUEST(request, plan, container->has)
-	{
-		if (request->list)
+		if (strstr(word, plain) || strstr(word, info))
 			return true;
 	}
 	return false;
+}
+
+/* The kubelet put a device plugin's variables into a command line. The runtime adds a claim's later. */
+static void check_command_line(struct source *source, const struct pod_container *container,
+			       const char *resource)
+{
+	AUTO_FREE char *variable = xasprintf("PCIDEVICE_%s", resource);
+
+	for (char *at = variable; *at; at++)
+		*at = strchr("./", *at) ? '_' : (char)toupper((unsigned char)*at);
+	if (has_reference(json_at(container->spec, "command"), variable) ||
+	    has_reference(json_at(container->spec, "args"), variable))
+		source_left(source,
+			    "container %.63s: the kubelet does not fill in $(%s) for a claim; have a shell "
+			    "read the variable",
+			    container->name, variable);
 }
 
 void plan_check_programs(const struct pod_plan *plan)
@@ -68,13 +68,10 @@ void plan_check_programs(const struct pod_plan *plan)
 				"the network resources injector gives a rewritten pod no /etc/podnetinfo; a "
 				"DPDK program finds its devices in PCIDEVICE_* and "
 				"/run/nicdra/*/*/device.json");
+		for (size_t i = 0; request->list && i < plan->count; i++)
+			if (plan->containers[i].has & bit_of(plan, request))
+				check_command_line(source, &plan->containers[i], request->list);
 	}
 	if (had_status)
 		check_downward_api(source, json_at(plan->workload->template, "spec"));
-	for (size_t i = 0; i < plan->count; i++) {
-		if (!lists_devices(plan, &plan->containers[i]))
-			continue;
-		check_words(source, &plan->containers[i], "command");
-		check_words(source, &plan->containers[i], "args");
-	}
 }

@@ -139,6 +139,10 @@ struct workload_request *request_for_attachment(struct workload *workload,
 	request->count = (int)json_array_size(network->links) ?: 1; /* a bond of the host's links */
 	if (!network->group)
 		request->list = resource_as_imported(workload->source->import, network->resource);
+	if (request->list && !import_has_resource(workload->source->import, request->list))
+		source_advise(workload->source,
+			      "do not apply it yet: it stays pending until a group has the resourceName %s",
+			      request->list);
 	return request;
 }
 

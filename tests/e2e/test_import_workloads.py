@@ -724,12 +724,27 @@ def test_what_read_the_annotations_is_told_what_to_read(field, kind):
 @pytest.mark.parametrize("key", ["command", "args"])
 @pytest.mark.parametrize(
     ("word", "lost"),
-    [("-a=$(PCIDEVICE_INTEL_COM_DPDK)", True), ("$PCIDEVICE_INTEL_COM_DPDK", False)],
+    [
+        ("-a=$(PCIDEVICE_INTEL_COM_DPDK)", True),
+        ("$(PCIDEVICE_INTEL_COM_FEC) $(PCIDEVICE_INTEL_COM_DPDK_INFO)", True),
+        ("$PCIDEVICE_INTEL_COM_DPDK", False),
+        ("$(PCIDEVICE_INTEL_COM_DPDK_FEC)", False),  # Another resource's, which stays.
+    ],
 )
 def test_the_kubelet_does_not_put_a_claims_variable_into_a_command_line(key, word, lost):
     got = Rewritten(pod("fast", asking(limits={DPDK: 1}) | {key: ["testpmd", word]}))
-    assert (f"{key}: the kubelet does not fill in $(PCIDEVICE" in got.notes("left")) == lost
+    assert ("the kubelet does not fill in $(PCIDEVICE" in got.notes("left")) == lost
     assert "no /etc/podnetinfo" in got.result.report
+
+
+@pytest.mark.parametrize(
+    ("pools", "waits"),
+    [({"b": {}}, True), ({"a": {"ddpProfiles": ["x"]}}, True), ({"a": {}}, False)],
+)
+def test_a_workload_whose_resource_is_missing_or_left_out_is_told_that_it_would_wait(pools, waits):
+    got = Rewritten(pod("net"), base=[sriov(**pools), attachment({"type": "sriov"})])
+    assert got.requests() == [["net1=net.team"]]
+    assert (f"pending until a group has the resourceName {A}" in got.notes("advice")) == waits
 
 
 def test_an_operators_kind_shows_the_prefix_of_the_resources():

@@ -116,11 +116,10 @@ static void add_config(struct source *source, const json_t *config, size_t index
 	if (!added)
 		return;
 	import_alias_resource(source->import, name, added);
-	source_left(
-		source,
-		"its VFs are now the resource %s; claims on that driver's class are not rewritten, and its "
-		"SRIOVNETWORK_* variables are not set",
-		resource);
+	source_left(source,
+		    "its VFs are now the resource %s; a claim on that driver is rewritten only in a pod with "
+		    "the networks annotation, and its SRIOVNETWORK_* variables are not set",
+		    resource);
 }
 
 void devices_read_resource_policies(struct import *import)

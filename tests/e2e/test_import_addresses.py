@@ -713,6 +713,16 @@ def test_the_daemon_gives_out_no_leased_address_and_none_twice(daemon, plugin, c
 
 
 @pytest.mark.hardware(cards=1)
+def test_the_daemon_draws_on_its_share_of_a_large_ipv6_range(daemon, plugin, claims, hardware):
+    result = imported(network(whereabouts(range=V6)), flags=["--pool-share", "50"])
+    start(daemon, result)
+    claim = claim_of(claims, hardware.vfs[0], result)
+    plugin.prepare(claim)
+    [address] = recorded(daemon, claim)["addresses"]
+    assert ipaddress.ip_interface(address).ip in ipaddress.ip_network("2001:db8:0:0:8000::/65")
+
+
+@pytest.mark.hardware(cards=1)
 def test_a_node_keeps_its_prefix_gateway_and_routes(
     daemon, plugin, claims, hardware, sandbox, kube
 ):

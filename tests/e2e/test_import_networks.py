@@ -15,6 +15,7 @@ VFIO = sriov(a={"drivers": ["vfio-pci"]})
 MAC, GUID = "02:00:00:00:00:07", "02:00:00:00:00:00:00:07"
 RANGE = {"type": "host-local", "subnet": "192.0.2.0/24", "routes": [{"dst": "0.0.0.0/0"}]}
 STATIC = {"type": "static", "addresses": [{"address": "192.0.2.7/24", "gateway": "192.0.2.1"}]}
+WIDE = {"type": "whereabouts", "range": "10.0.0.0/8"}
 ARP = "net.ipv4.conf.IFNAME.arp_filter"
 SECTIONS = ("interface", "vf")
 SRIOV_OPERATOR, NVIDIA_OPERATOR = "sriovnetwork.openshift.io/v1", "mellanox.com/v1alpha1"
@@ -151,10 +152,7 @@ def test_a_config_that_is_carried_over_whole(case):
         (cni("sriov", trust="true"), "trust"),
         (cni("sriov", dns={"domain": "example.org"}), "dns"),
         (cni("sriov", ipam=STATIC), "the gateway 192.0.2.1"),
-        (
-            cni("sriov", ipam={"type": "whereabouts", "range": "8.0.0.0/8", "range_end": "9.0.0.1"}),
-            "the bound 9.0.0.1",
-        ),
+        (cni("sriov", ipam=WIDE | {"range_end": "192.0.2.9"}), "the bound 192.0.2.9"),
         (chain() | {"capabilities": {"ips": True}}, "capabilities"),
         (cni("ib-sriov", guid=GUID), "guid"),
     ],

@@ -41,21 +41,6 @@ static json_t *parameters_of(const struct workload_request *request)
 	return parameters;
 }
 
-/* A JSON string is a CEL string too. */
-static json_t *selector_of(const struct import *import, const char *nic)
-{
-	json_auto_t *name = json_text(nic);
-	AUTO_FREE char *quoted = json_dumps(name, JSON_ENCODE_ANY);
-	const char *driver = import->options->driver;
-
-	if (release_of(import) == 30)
-		return json_sprintf(
-			"\"if-name\" in attributes.string && attributes.string[\"if-name\"] == %s", quoted);
-	return json_sprintf(
-		"\"ifName\" in device.attributes[\"%s\"] && device.attributes[\"%s\"].ifName == %s", driver,
-		driver, quoted);
-}
-
 static void add_request(const struct import *import, const struct workload_request *request, json_t *devices)
 {
 	json_t *entry = json_pack("{ss}", "name", request->name), *parameters = parameters_of(request);
@@ -65,10 +50,6 @@ static void add_request(const struct import *import, const struct workload_reque
 	if (request->count > 1)
 		json_object_update_new(
 			body, json_pack("{ss si}", "allocationMode", "ExactCount", "count", request->count));
-	if (request->nic)
-		json_object_set_new(
-			body, "selectors",
-			json_pack("[{s{so}}]", "cel", "expression", selector_of(import, request->nic)));
 	json_array_append_new(json_ensure_array(devices, "requests"), entry);
 	if (parameters)
 		json_array_append_new(json_ensure_array(devices, "config"),
@@ -82,11 +63,9 @@ static void add_old_request(const struct import *import, const struct workload_r
 {
 	json_set_text(driver, "driverName", import->options->driver);
 	for (int i = 0; i < request->count; i++)
-		json_array_append_new(
-			json_ensure_array(driver, "requests"),
-			json_pack("{s{so} so*}", "namedResources", "selector",
-				  request->nic ? selector_of(import, request->nic) : json_string("true"),
-				  "vendorParameters", parameters_of(request)));
+		json_array_append_new(json_ensure_array(driver, "requests"),
+				      json_pack("{s{ss} so*}", "namedResources", "selector", "true",
+						"vendorParameters", parameters_of(request)));
 }
 
 /* Takes over fields. */

@@ -157,7 +157,6 @@ void import_clear_resources(struct import *import)
 
 		free(resource->class);
 		json_decref(resource->groups);
-		json_decref(resource->links);
 	}
 	string_set_free_values(&import->resources);
 	string_set_clear(&import->resource_aliases);

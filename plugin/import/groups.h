@@ -19,7 +19,6 @@ struct import_resource {
 	bool rdma;      /* whether containers get RDMA nodes, from any of its devices */
 	bool vhost_net; /* likewise */
 	bool shared;    /* of the shared RDMA plugin, and so with no link and no PCIDEVICE_* */
-	json_t *links;  /* of a shared one: its NICs' names, or NULL if it does not name them */
 	bool aligned;   /* whether the Topology Manager knew its NUMA nodes */
 };
 

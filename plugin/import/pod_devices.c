@@ -249,7 +249,7 @@ static void give_shared_pool(struct pod_plan *plan, struct pod_container *contai
 
 	if (!json_object_get(plan->pools, resource)) {
 		add_count(plan->pools, resource, (int)workload->request_count);
-		plan->failed |= !requests_for_shared_pool(workload, resource);
+		plan->failed |= !request_for_shared_pool(workload, resource);
 	}
 	if (!plan->failed)
 		give(plan, container, &workload->requests[count_of(plan->pools, resource)]);

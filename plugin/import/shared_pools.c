@@ -77,8 +77,7 @@ static size_t settle_rivals(const struct resource_pool *pool, const json_t *sele
 	return place;
 }
 
-static struct import_resource *add_shared_group(const struct resource_pool *pool, json_t *selector,
-						json_int_t tokens)
+static bool add_shared_group(const struct resource_pool *pool, json_t *selector, json_int_t tokens)
 {
 	bool one_nic = json_array_size(json_at(selector, "ifNames")) == 1;
 
@@ -89,18 +88,6 @@ static struct import_resource *add_shared_group(const struct resource_pool *pool
 						one_nic ? NULL : json_true(), "defaults", "rdma", "umad",
 						true, "issm", true),
 				      RESOURCE_KERNEL);
-}
-
-static void note_links(struct import_resource *resource, const json_t *selector)
-{
-	json_t *names = json_at(selector, "ifNames");
-
-	if (json_array_size(resource->groups) == 1) {
-		resource->links = json_incref(names);
-	} else if (!json_equal(resource->links, names)) {
-		json_decref(resource->links);
-		resource->links = NULL;
-	}
 }
 
 void devices_add_shared_pool(const struct resource_pool *pool)
@@ -134,12 +121,10 @@ void devices_add_shared_pool(const struct resource_pool *pool)
 
 	bool whole = true;
 	size_t place = settle_rivals(pool, to, &whole);
-	struct import_resource *resource = add_shared_group(pool, to, tokens);
 	json_auto_t *pfs = json_copy(to);
 
-	if (!resource)
+	if (!add_shared_group(pool, to, tokens))
 		return;
-	note_links(resource, to);
 	json_object_set_new(pfs, "types", json_pack("[s]", "pf"));
 	if (whole || add_shared_group(pool, pfs, tokens))
 		import_move_last_group(source->import, place);

@@ -34,7 +34,6 @@ struct workload_request {
 	const char *class;
 	json_t *config; /* what the claim says itself: a NicConfig's fields, or none */
 	int count;
-	const char *nic;                     /* the one NIC of the class that it wants, or NULL */
 	const char *list;                    /* the resource in whose PCIDEVICE_* variable it is, or NULL */
 	request_set claim;                   /* the requests that share its claim, itself among them */
 	const struct attachment *attachment; /* or NULL */
@@ -105,8 +104,7 @@ struct workload_request *request_for_attachment(struct workload *workload,
 						const struct attachment *attachment);
 /* For devices that the pod had with no network. */
 struct workload_request *request_for_devices(struct workload *workload, const char *resource, int count);
-/* For a shared pool: one claim, which is returned; or 0. */
-request_set requests_for_shared_pool(struct workload *workload, const char *name);
+struct workload_request *request_for_shared_pool(struct workload *workload, const char *name);
 /* The name that classes select it by; name itself, which may be NULL, if the input does not have it. */
 const char *resource_as_imported(const struct import *import, const char *name);
 void requests_join(struct workload *workload, request_set requests);

@@ -180,33 +180,11 @@ struct workload_request *request_for_devices(struct workload *workload, const ch
 	return request;
 }
 
-/* The plugin gave a pod all the pool's NICs. allocationMode: All would do that only where a shared NIC is one
- * device; without DRAConsumableCapacity it would take every share. */
-request_set requests_for_shared_pool(struct workload *workload, const char *name)
+/* The pool's group is bundled, so one share gives all its NICs. */
+struct workload_request *request_for_shared_pool(struct workload *workload, const char *name)
 {
-	const struct import_resource *pool = import_find_resource(workload->source->import, name);
-	size_t count = json_array_size(pool->links);
-	request_set all = 0;
-
-	for (size_t i = 0; i < (count ?: 1); i++) {
-		const char *nic = count > 1 ? json_string_value(json_array_get(pool->links, i)) : NULL;
-		struct workload_request *request = add_request(workload, nic ?: "rdma", name, pool->class);
-
-		if (!request)
-			return 0;
-		request->nic = nic;
-		all |= request->claim;
-	}
-	requests_join(workload, all);
-	if (count > 1)
-		source_advise(workload->source, "%s: it now needs a node that has all %zu of the pool's NICs",
-			      name, count);
-	if (count == 0)
-		source_left(workload->source,
-			    "%s: it gets one NIC of the pool, where it had all of the node's; if there are "
-			    "more, list the pool's ifNames and import again",
-			    name);
-	return all;
+	return add_request(workload, "rdma", name,
+			   import_find_resource(workload->source->import, name)->class);
 }
 
 void requests_join(struct workload *workload, request_set requests)

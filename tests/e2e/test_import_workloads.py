@@ -280,7 +280,7 @@ def test_empty_keys_do_not_swallow_the_claims():
 
 
 ONLY_A, ONLY_DPDK = "device.only.a.intel.com", "device.only.dpdk.intel.com"
-POOL = ["ens1f0=hca.rdma", "ens2f0=hca.rdma"]
+POOL = ["rdma=hca.rdma"]
 
 
 @pytest.mark.parametrize(
@@ -345,10 +345,10 @@ def test_a_pod_in_the_hosts_network_had_no_networks():
     assert got.requests() == [[f"device={ONLY_A}"]]
 
 
-def test_a_shared_pool_that_does_not_name_its_nics_gives_one_and_says_so():
+def test_a_shared_pool_that_does_not_name_its_nics_is_no_loss():
     got = Rewritten(pod(None, asking(limits={HCA: 1})), base=[shared_pool(vendors=["15b3"])])
     assert got.requests() == [["rdma=hca.rdma"]]
-    assert "one NIC of the pool" in got.notes("left")
+    assert got.result.config["groups"][0]["bundled"] and not got.notes("left")
 
 
 N3, N6 = ["net1=n3.team"], ["net2=n6.team"]

@@ -29,7 +29,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
 MAINS      := plugin/cli/main.c cdi/hook/hook_main.c
 SHARED_SRC := $(call library_sources,base sysfs netlink settings state nic cdi cdi/hook)
-PLUGIN_SRC := $(call library_sources,$(wildcard plugin/*))
+PLUGIN_SRC := $(call library_sources,$(wildcard plugin/* plugin/import/*))
 PROTO_SRC  := $(patsubst %.proto,$(BUILD)/%.pb-c.c,$(wildcard proto/*.proto))
 UNIT_SRC   := $(wildcard tests/unit/test_*.c)
 UNIT_AIDS  := $(filter-out $(UNIT_SRC),$(wildcard tests/unit/*.c))

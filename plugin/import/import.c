@@ -7,8 +7,6 @@
 #include "plugin/config/node_config.h"
 #include "plugin/config/yaml.h"
 #include "plugin/import/classes.h"
-#include "plugin/import/groups.h"
-#include "plugin/import/network.h"
 #include "plugin/import/notes.h"
 
 #define LABEL_MAX 48

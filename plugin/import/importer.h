@@ -29,7 +29,7 @@ struct import {
 /* Fills in the sources. Fails only if a file cannot be read, or is not YAML. */
 int import_read_inputs(struct import *import, char *const *paths, struct error *err);
 
-/* The phases, in their order. */
+/* The phases, in their order. The subfolders have them. */
 void import_devices(struct import *import);
 void import_pools(struct import *import);
 void import_networks(struct import *import);
@@ -39,6 +39,9 @@ void import_place_masters(struct import *import);
 void import_leases(struct import *import);
 void import_write_pools(struct import *import);
 
+/* Each frees what its folder keeps in the import. */
+void import_clear_resources(struct import *import);
+void import_clear_networks(struct import *import);
 void import_clear_pools(struct import *import);
 
 /* Whether the daemon would load a node config that has only this entry in its list of that name. */

@@ -9,6 +9,9 @@
 
 json_t *node_selector_labels(const json_t *node)
 {
+	if (!node)
+		return NULL;
+
 	json_t *labels = json_deep_copy(json_at(node, "metadata.labels")) ?: json_object();
 
 	json_set_text(labels, NAME_KEY, json_text_at(node, "metadata.name"));
@@ -42,7 +45,7 @@ static bool meets(const json_t *requirement, const json_t *labels, const char *k
 static bool term_matches(const json_t *term, const json_t *labels)
 {
 	const json_t *expressions = json_at(term, "matchExpressions"), *fields = json_at(term, "matchFields");
-	bool matches = json_array_size(expressions) + json_array_size(fields) > 0;
+	bool matches = labels && json_array_size(expressions) + json_array_size(fields) > 0;
 	const json_t *requirement;
 	size_t i;
 

@@ -4,10 +4,11 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-/* What selectors look at, as a new object: a Node's labels, and its name under a key that no label has. */
+/* What selectors look at, as a new object: a Node's labels, and its name under a key that no label has.
+ * NULL for NULL. */
 json_t *node_selector_labels(const json_t *node);
 
-/* A NULL selector matches every node. */
+/* A NULL selector matches every node. NULL labels are unknown and not absent, so they match no term. */
 bool node_selector_matches(const json_t *selector, const json_t *labels);
 
 /* The operators Gt and Lt. False for any other, and unless both are integers. */

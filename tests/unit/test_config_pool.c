@@ -379,6 +379,7 @@ static void terms_select_nodes_as_in_kubernetes(void **state)
 		AUTO_CONFIG config = load(cases[i].body);
 
 		assert_true(node_config_needs_labels(config));
+		assert_false(address_pool_is_for_node(node_config_pool(config, "p"), NULL));
 		if (address_pool_is_for_node(node_config_pool(config, "p"), labels) != cases[i].matches)
 			fail_msg("%s", cases[i].body);
 	}

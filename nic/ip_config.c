@@ -257,6 +257,11 @@ static bool route_from(struct ip_config *config, const json_t *entry, json_int_t
 	return true;
 }
 
+static bool is_on_link(const json_t *route)
+{
+	return !json_at(route, "gateway") && !json_at(route, "via") && !json_at(route, "hops");
+}
+
 /* Whether the main table has the link's on-link routes, or those with a gateway, beside the link's own table.
  * Without the first, a reverse path filter would drop what a DHCP server broadcasts. */
 static bool main_has(const struct ip_config *config, bool on_link)
@@ -277,12 +282,6 @@ static void add_source_routing(struct ip_config *config)
 	json_t *entry;
 	size_t i;
 
-	for (i = json_array_size(routes); i-- > 0;) {
-		entry = json_array_get(routes, i);
-		if (in_main_table(entry) &&
-		    !main_has(config, json_int_at(entry, "scope", 0) == RT_SCOPE_LINK))
-			json_array_remove(config->entries[IP_ROUTES], i);
-	}
 	json_array_foreach(config->entries[IP_ADDRESSES], i, entry) {
 		if (!route_from(config, entry, table))
 			continue;
@@ -292,6 +291,11 @@ static void add_source_routing(struct ip_config *config)
 	}
 	if (!needed)
 		return;
+	for (i = json_array_size(routes); i-- > 0;) {
+		entry = json_array_get(routes, i);
+		if (in_main_table(entry) && !main_has(config, is_on_link(entry)))
+			json_array_remove(config->entries[IP_ROUTES], i);
+	}
 	json_array_foreach(routes, i, entry)
 		if (in_main_table(entry) && !comes_with_address(config, entry))
 			set_number(add_copy(config, IP_ROUTES, entry), "table", table);
@@ -315,16 +319,19 @@ static bool is_next_door(const struct ip_config *config, const struct ip *gatewa
 }
 
 /* The kernel looks for an IPv6 gateway by the rules. Once those are there, as at a later start, it may find
- * the very route that is being added, and refuse that. */
+ * the very route that is being added, and refuse that. And it finds none of either family in a subnet that
+ * the main table lacks. */
 static void vouch_for_gateways(struct ip_config *config)
 {
+	bool has_rules = json_array_size(config->entries[IP_RULES]);
 	struct ip gateway;
 	json_t *route;
 	size_t i;
 
 	json_array_foreach(config->entries[IP_ROUTES], i, route)
 		if (!json_at(route, "copied") && ip_at(route, "gateway", &gateway) &&
-		    gateway.family == AF_INET6 && is_next_door(config, &gateway))
+		    ((has_rules && gateway.family == AF_INET6) || !main_has(config, true)) &&
+		    is_next_door(config, &gateway))
 			json_object_set_new(route, "reachable", json_true());
 }
 
@@ -379,8 +386,7 @@ struct ip_config ip_config_make(const struct nic_settings *settings, const struc
 	for (enum ip_kind kind = 0; kind < IP_KIND_COUNT; kind++)
 		config.entries[kind] = json_array();
 	setting_steps_fill_ip_config(&config);
-	if (json_array_size(config.entries[IP_RULES]))
-		vouch_for_gateways(&config);
+	vouch_for_gateways(&config);
 	if (!config.vrf_name)
 		add_source_routing(&config);
 	if (settings->interface.verify)

@@ -35,6 +35,8 @@ TUNING = {
 }
 CHILD = {"child": {"type": "macvlan", "mode": "vepa"}, "mac": "02:00:00:00:00:43"}
 NARROW_ROUTE = {"destination": "198.51.100.128/25", "mtu": 1400, "advmss": 1300, "scope": 0}
+FAR_ROUTE = {"destination": "172.31.0.0/24", "gateway": "198.51.100.1"}
+ROUTING = {"routes": [NARROW_ROUTE, FAR_ROUTE], "mainRoutes": "subnets", "gatewayRoute": False}
 
 
 class VethSweep(SandboxSweep):
@@ -59,6 +61,9 @@ class VethSweep(SandboxSweep):
         assert (child["address"], child["linkinfo"]["info_data"]["mode"]) == (CHILD["mac"], "vepa")
         assert self.pod.ip("route", "get", "198.51.100.9", "from", "10.244.1.5")[0]["dev"] == "eth0"
         assert self.traffic_class.read_text() == "106"
+        assert not [each for each in self.pod.ip("rule") if "oif" in each]
+        assert self.pod.ip("route", "list", FAR_ROUTE["destination"]) == []
+        assert self.pod.ip("route", "list", "table", "all", FAR_ROUTE["destination"])
         [route] = self.pod.ip("route", "list", NARROW_ROUTE["destination"])
         assert route["metrics"] == [{"mtu": 1400, "advmss": 1300}]
         rich.wait_link_local(self.pod, "net1", "net2", "net3")
@@ -88,8 +93,9 @@ def test_a_fault_at_any_step_leaves_the_claim_whole_or_undone(
     with rich.routed_rail(hardware):
         config = rich.node_config(hardware)
         job = {"rdma": {"trafficClass": 106, "memlock": "32Ki"}, "variables": {"NCCL_IB_SL": "0"}}
-        config["groups"][1]["defaults"] = job | {"interface": TUNING | {"routes": [NARROW_ROUTE]}}
+        config["groups"][1]["defaults"] = job | {"interface": TUNING | ROUTING}
         config["groups"][2]["defaults"] = {"rdma": {"verbs": False}, "interface": CHILD}
+        config["addressPools"][0]["gateway"] = "198.51.100.1"
         daemon.configure(config)
         claim = rich.claim(claims, hardware, storage_link="net%d")
         rival = claims.allocated(hardware.vfs[1].name)

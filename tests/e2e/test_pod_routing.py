@@ -171,7 +171,9 @@ def test_a_subnet_changes_nothing_for_other_destinations(prepare, pod_in):
 def test_routes_that_stay_out_of_the_main_table(
     prepare, plugin, pod_in, router, cluster, choice, subnets_by
 ):
-    pod, (claim, ids) = pod_in(), prepare(DEFAULT | {"mainRoutes": choice})
+    wanted = [*DEFAULT["routes"], {"destination": "172.31.0.0/24", "scope": 0}]
+    wanted += routes("172.30.0.0/24", "2001:db8:30::/48", table=50)
+    pod, (claim, ids) = pod_in(), prepare({"routes": wanted, "mainRoutes": choice})
     before = routing(pod)
     for name in ("first", "next"):
         pod.start(ids, name)
@@ -180,6 +182,7 @@ def test_routes_that_stay_out_of_the_main_table(
             assert (route(pod, far)["dev"], route(pod, near)["dev"]) == ("eth0", subnets_by)
             assert "gateway" not in route(pod, near, "from", own)
             ping(pod, far, "-I", own)
+        assert route(pod, "172.31.0.1")["dev"] == subnets_by
         cluster.reaches_the_pod()
         pod.ip("address", "flush", "dev", "net1", "scope", "global")
     plugin.unprepare(claim)
@@ -209,9 +212,10 @@ def test_a_mended_route_stays_behind_the_pods_own(prepare, pod_in):
         pod.ip("link", "set", "net1", "down")
 
 
-def test_a_link_with_no_address_sends_from_the_pods(prepare, pod_in):
-    pod = pod_in()
-    pod.start(prepare({"addresses": [], "routes": [{"destination": "198.51.100.0/24"}]})[1])
+@pytest.mark.parametrize("choice", ["all", "none"])
+def test_a_link_with_no_address_sends_from_the_pods(prepare, pod_in, choice):
+    pod, wanted = pod_in(), [{"destination": "198.51.100.0/24"}]
+    pod.start(prepare({"addresses": [], "routes": wanted, "mainRoutes": choice})[1])
     assert route(pod, "198.51.100.1", "from", POD[0])["dev"] == "net1"
 
 

@@ -102,6 +102,11 @@ const char *nic_prepared_mac(const struct claimed_nic *nic)
 	return nic_given_mac(nic) ?: nic->original->link.mac;
 }
 
+const char *nic_mac_in_pod(const struct claimed_nic *nic)
+{
+	return nic->settings->interface.mac ?: nic->mode->owns ? nic_prepared_mac(nic) : NULL;
+}
+
 unsigned nic_changed_by_prepare(const struct claimed_nic *nic)
 {
 	const struct nic_original *original = nic->original;

@@ -57,6 +57,8 @@ size_t nic_leaving_links(const struct record *record, int **ret);
  */
 const char *nic_given_mac(const struct claimed_nic *nic);
 const char *nic_prepared_mac(const struct claimed_nic *nic);
+/* The one that the pod's link starts with, or NULL for a child that the claim gives none. */
+const char *nic_mac_in_pod(const struct claimed_nic *nic);
 
 /* A set of enum undo, less what follows from the mode. */
 unsigned nic_changed_by_prepare(const struct claimed_nic *nic);

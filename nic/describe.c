@@ -83,8 +83,8 @@ static void describe_expected_link(const struct claimed_nic *nic, const struct s
 	const char *published = nic->device->facts.ifname;
 
 	/* An IPoIB address follows from the GUID, so a new one outdates the original. */
-	if (nic->mode->link != LINK_CHILD && !nic->settings->vf.guid)
-		ret->mac = xstrdup(nic_prepared_mac(nic));
+	if (nic->settings->interface.mac || (nic->mode->link != LINK_CHILD && !nic->settings->vf.guid))
+		ret->mac = xstrdup(nic->settings->interface.mac ?: nic_prepared_mac(nic));
 	if (nic_mode_brings_link(nic->mode)) {
 		AUTO(ip_config_clear) struct ip_config config = ip_config_make(nic->settings, original, 0);
 

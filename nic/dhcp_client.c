@@ -19,7 +19,7 @@
  * MAC is its parent's, or new each time, unless the claim gives it one. */
 static char *client_id(const struct claimed_nic *nic)
 {
-	const char *mac = nic->settings->interface.mac ?: nic->mode->owns ? nic_prepared_mac(nic) : NULL;
+	const char *mac = nic_mac_in_pod(nic);
 
 	return mac ? xstrdup(mac) : xasprintf("%s/%s", nic->record->uid, nic->device->key);
 }

@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "netlink/link_kind.h"
+#include "netlink/link_use.h"
 #include "nic/link_retry.h"
 
 /* The first of each kind is its default. */
@@ -26,6 +27,24 @@ const char *pod_child_kind(const struct claimed_nic *nic)
 	return json_text_at(nic->settings->interface.child, "type") ?: nic->device->share_mode ?: "ipoib";
 }
 
+/* Such a child receives all that comes to its parent. */
+static int check_passthru(const struct claimed_nic *nic, const struct link *parent, struct error *err)
+{
+	struct link_use use;
+
+	if (!text_equal(json_text_at(nic->settings->interface.child, "mode"), "passthru") ||
+	    nic->device->take_from_host)
+		return 0;
+
+	int rc = link_use_get(nic->host->route, parent->name, &use, err);
+	if (rc < 0 || !use.used)
+		return rc;
+	return error_set(err, -EBUSY,
+			 "the host is using it: %s %s, and a macvlan in the mode passthru would take all its "
+			 "traffic; free the link, choose another mode, or set takeFromHost on its group",
+			 parent->name, use.reason);
+}
+
 int pod_child_check(const struct claimed_nic *nic, const struct link *parent, struct error *err)
 {
 	bool infiniband = parent->type == ARPHRD_INFINIBAND;
@@ -42,7 +61,7 @@ int pod_child_check(const struct claimed_nic *nic, const struct link *parent, st
 	if (!infiniband && mtu > parent->mtu)
 		return error_set(err, -ERANGE, "interface.mtu %d is above the %d of the shared link %s", mtu,
 				 parent->mtu, parent->name);
-	return 0;
+	return check_passthru(nic, parent, err);
 }
 
 /* In the form of netlink/link_kind.h. */
@@ -88,6 +107,7 @@ int pod_child_make(const struct claimed_nic *nic, const struct netns *source, co
 			 ? link_bring_up(source->route, parent->index, nic->patience, err)
 			 : 0;
 
+	rc = rc ?: check_passthru(nic, parent, err);
 	if (rc == 0 && asked && text_equal(child.kind, "ipoib"))
 		rc = follow_ipoib_mode(source, parent, settings, err);
 	rc = rc ?: link_create_child(source->route, &child, err);

@@ -29,6 +29,11 @@ int pod_lease_inspect(const struct claimed_nic *nic, struct error *err)
 		return error_set(
 			err, -EINVAL,
 			"interface.dhcp does not work on InfiniBand (IPoIB); use a pool or addresses");
+	if (nic_has_lease(nic->device) &&
+	    text_starts_with(json_text_at(nic->settings->interface.child, "mode") ?: "", "l3"))
+		return error_set(err, -EINVAL,
+				 "interface.dhcp and slaac need broadcasts, which an ipvlan gets only in the "
+				 "mode l2; use that, a pool or addresses");
 	return 0;
 }
 
@@ -352,11 +357,11 @@ int pod_lease_apply(struct claimed_nic *nic, const struct link *link, struct lea
 }
 
 /* The kernel would go by the MAC that the link has at each advertisement, and a bond's changes at a failover.
- * The token is what it makes of the device's own (RFC 4291). */
+ * The token is what it makes of the first one (RFC 4291). */
 int pod_lease_set_token(const struct pod_setup *setup, struct error *err)
 {
 	const json_t *mode = json_object_get(setup->config->sysctls, "net.ipv6.conf.IFNAME.addr_gen_mode");
-	const char *text = setup->nic->mode->owns ? nic_prepared_mac(setup->nic) : NULL;
+	const char *text = nic_mac_in_pod(setup->nic);
 	uint8_t mac[ETH_ALEN];
 
 	if (!setup->config->settings->interface.slaac || !text_equal(json_string_value(mode), "0") || !text ||

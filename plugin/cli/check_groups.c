@@ -52,8 +52,10 @@ static char *lack_of_gids(const char *root, const struct group *group, const str
 	struct gid_table table;
 	struct error err;
 
-	if (!group->share_claims || !*device->facts.rdma_device || text_equal(group->share_mode, "none") ||
-	    text_equal(json_text_at(group->defaults, "attach"), "none"))
+	if (!group->share_claims || !*device->facts.rdma_device ||
+	    (text_equal(group->share_mode, "none") && !json_at(interface, "child")) ||
+	    text_equal(json_text_at(group->defaults, "attach"), "none") ||
+	    json_is_false(json_at(group->defaults, "rdma.verbs")))
 		return NULL;
 	if (sysfs_gid_table(root, device->facts.rdma_device, device->facts.port + 1, &table, &err) < 0)
 		return xasprintf("its GID table cannot be read: %s", err.text);

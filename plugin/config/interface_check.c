@@ -60,13 +60,6 @@ static int check_addresses(const struct config_node *at, const json_t *interface
 	return 0;
 }
 
-int interface_check_vlan(const struct config_node *at, json_t *vlan, struct error *err)
-{
-	if (address_sources(vlan) > 1)
-		return config_node_fail(at, err, "addresses and pool are alternatives; keep one");
-	return check_addresses(at, vlan, err);
-}
-
 /* Looks at a list of addresses, or of objects with a destination. */
 static bool has_family(const json_t *list, int family)
 {
@@ -84,6 +77,22 @@ static bool link_has_ipv6(const json_t *link)
 	return has_family(json_at(link, "addresses"), AF_INET6) ||
 	       has_family(json_at(link, "routes"), AF_INET6) ||
 	       has_family(json_at(link, "neighbors"), AF_INET6) || json_true_at(link, "slaac");
+}
+
+static int check_room_for_ipv6(const struct config_node *at, const json_t *link, struct error *err)
+{
+	return json_int_at(link, "mtu", MTU_MAX) < MTU_MIN_IPV6
+		       ? member_fail(at, "mtu", err, "IPv6 needs at least %d", MTU_MIN_IPV6)
+		       : 0;
+}
+
+int interface_check_vlan(const struct config_node *at, json_t *vlan, struct error *err)
+{
+	if (address_sources(vlan) > 1)
+		return config_node_fail(at, err, "addresses and pool are alternatives; keep one");
+
+	int rc = link_has_ipv6(vlan) ? check_room_for_ipv6(at, vlan, err) : 0;
+	return rc ?: check_addresses(at, vlan, err);
 }
 
 static int check_dhcp(const struct config_node *at, const json_t *interface, struct error *err)
@@ -168,8 +177,8 @@ int interface_check(const struct config_node *at, json_t *interface, struct erro
 		rc = check_dhcp(at, interface, err);
 	if (rc == 0 && json_at(interface, "bond"))
 		rc = check_bond(at, interface, err);
-	if (rc == 0 && ipv6 && json_int_at(interface, "mtu", MTU_MAX) < MTU_MIN_IPV6)
-		rc = member_fail(at, "mtu", err, "IPv6 needs at least %d", MTU_MIN_IPV6);
+	if (rc == 0 && ipv6)
+		rc = check_room_for_ipv6(at, interface, err);
 	if (rc == 0 && json_at(interface, "vrf"))
 		rc = check_in_vrf(at, interface, err);
 	return rc;
@@ -204,6 +213,8 @@ int interface_check_complete(const struct config_node *at, const json_t *interfa
 		struct config_node vlan = config_node_item(&vlans, i);
 
 		rc = rc ?: check_named_gateways(&vlan, vlan.value, err);
+		if (rc == 0 && json_int_at(vlan.value, "mtu", 0) > json_int_at(interface, "mtu", MTU_MAX))
+			rc = member_fail(&vlan, "mtu", err, "cannot be above interface.mtu; raise that");
 	}
 	if (rc == 0 && json_true_at(interface, "byOrdinal") && !interface_has_pool(interface))
 		rc = member_fail(at, "byOrdinal", err, "needs a pool to count in; set interface.pool too");

@@ -1,5 +1,7 @@
 """interface.child, and a link's own MAC. The VM has the kinds of child that this kernel lacks."""
 
+import json
+
 import pytest
 
 from lab.netns import HOST
@@ -75,8 +77,27 @@ def test_a_classs_child_replaces_the_groups_whole(daemon, plugin, claims, nic, s
     assert kind_settings(pod)["mode"] == "passthru"
 
 
+def test_passthru_takes_no_traffic_from_the_host(daemon, plugin, claims, nic, sandbox):
+    def claim(slot):
+        return claims.allocated(f"{nic.name}-share-{slot}", class_config=network(mode="passthru"))
+
+    start(daemon, nic)
+    early, pod = claim(0), sandbox()
+    ids = plugin.prepare(early).cdi_ids
+    HOST.ip("address", "add", "192.0.2.9/24", "dev", nic.ifname)
+    assert "the host is using it" in pod.try_start(ids).error
+    assert "the host is using it" in plugin.refusal(claim(1))
+    plugin.unprepare(early)
+
+    daemon.stop()
+    start(daemon, nic, takeFromHost=True)
+    pod.start(plugin.prepare(claim(2)).cdi_ids)
+    assert kind_settings(pod)["mode"] == "passthru"
+
+
 def test_what_is_refused(daemon, plugin, claims, nic):
     start(daemon, nic, "macvlan")
+    routed = {"interface": {"child": {"type": "ipvlan", "mode": "l3s"}, "dhcp": True}}
     for layer, config, words in [
         ("config", network(), "interface.child: only the class or the device's group"),
         ("config", {"interface": {"mac": MAC}}, "add allow.mac"),
@@ -86,6 +107,7 @@ def test_what_is_refused(daemon, plugin, claims, nic):
         ("class_config", network(type="ipoib"), "interface.child.type ipoib does not suit"),
         ("class_config", network(mac=MAC, type="ipvlan"), "has its parent's MAC"),
         ("class_config", network(mac=MAC, mode="passthru"), "has its parent's MAC"),
+        ("class_config", routed, "only in the mode l2"),
     ]:
         assert words in plugin.refusal(claims.allocated(f"{nic.name}-share-0", **{layer: config}))
 
@@ -102,7 +124,10 @@ def test_a_device_that_is_not_shared_has_no_child_but_takes_a_mac(
 
     claim = claims.allocated(nic.name, config={"interface": {"name": "net1", "mac": MAC}})
     pod = sandbox()
-    [described] = pod.start(plugin.prepare(claim).cdi_ids).descriptions().values()
+    ids = plugin.prepare(claim).cdi_ids
+    early = daemon.state_dir / f"run/{claim.uid}/nic-0/device.json"
+    assert json.loads(early.read_text())["mac"] == MAC
+    [described] = pod.start(ids).descriptions().values()
     assert described["mac"] == pod.links()["net1"]["address"] == MAC
     plugin.unprepare(claim)
     assert HOST.links()[nic.ifname]["address"] == before

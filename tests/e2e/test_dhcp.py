@@ -548,6 +548,14 @@ def test_the_daemon_follows_what_routers_advertise(scene, dnsmasq, gateway):
     assert bare(old) not in json.dumps(pod.ip("-6", "rule"))
 
 
+def test_slaac_goes_by_the_claimed_mac(scene, dnsmasq, daemon):
+    dnsmasq.start(*dhcp.ADVERTISE)
+    daemon.configure({"groups": [{"name": "g", "select": {}, "allow": {"mac": True}}]})
+    scene.start()
+    pod = scene.run(slaac=True, mac="02:00:00:00:00:77")
+    assert pod.addresses("net1") == ["2001:db8:1::ff:fe00:77/64"]
+
+
 @pytest.mark.hardware(cards=1, rdma="ib")
 def test_dhcp_on_infiniband_is_refused(daemon, plugin, claims, hardware):
     daemon.start()

@@ -215,6 +215,9 @@ def test_check_says_how_many_claims_the_gid_table_holds(daemon, hardware):
         finding({"claims": 31}) == finding({"claims": 1000, "mode": "none"}) == "ok: 1 to publish"
     )
     assert "only 21 fit" in finding({"claims": 31}, defaults={"interface": {"pool": ["a", "b"]}})
+    child = {"interface": {"child": {"type": "macvlan"}}}
+    assert "only 31 fit" in finding({"claims": 32, "mode": "none"}, defaults=child)
+    assert finding({"claims": 1000}, defaults={"rdma": {"verbs": False}}) == "ok: 1 to publish"
 
 
 @pytest.mark.hardware(cards=1, rdma="ib")

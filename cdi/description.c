@@ -1,8 +1,12 @@
 #include "cdi/description.h"
 
+#include <errno.h>
+#include <libgen.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/json.h"
+#include "base/text.h"
 #include "cdi/numa.h"
 #include "cdi/selinux.h"
 
@@ -43,6 +47,25 @@ static json_t *devinfo_paths(const struct record *record, const struct record_de
 	return paths;
 }
 
+/* Multus and the SR-IOV device plugin make these folders with the mode 000. The daemon lacks DAC_OVERRIDE,
+ * but owns them as they do. If this fails, the step that needs the folder says so. */
+static void open_to_owner(const char *folder)
+{
+	AUTO_FREE char *copy = xstrdup(folder);
+	const char *parent = dirname(copy);
+	struct stat status;
+
+	if (stat(folder, &status) < 0 && errno == EACCES && !text_equal(parent, folder))
+		open_to_owner(parent);
+	if (stat(folder, &status) == 0 && S_ISDIR(status.st_mode) && (status.st_mode & ACCESSPERMS) == 0)
+		(void)chmod(folder, S_IRWXU);
+}
+
+static char *devinfo_folder(const struct record *record)
+{
+	return xasprintf("%s/dp", record->host.devinfo_dir);
+}
+
 static int write_devinfo(const struct record *record, const struct record_device *device,
 			 const struct nic_description *described, struct error *err)
 {
@@ -51,11 +74,13 @@ static int write_devinfo(const struct record *record, const struct record_device
 	if (json_array_size(paths) == 0)
 		return 0;
 
-	AUTO_FREE char *folder = xasprintf("%s/dp", record->host.devinfo_dir);
+	AUTO_FREE char *folder = devinfo_folder(record);
 	json_auto_t *info = json_pack("{ss ss s{ss ss* ss*}}", "type", "pci", "version", "1.1.0", "pci",
 				      "pci-address", device->facts.pci_address, "pf-pci-address",
 				      *device->facts.pf_pci_address ? device->facts.pf_pci_address : NULL,
 				      "rdma-device", described->rdma_device);
+
+	open_to_owner(folder);
 	int rc = dir_make(folder, 0755, FILE_VOLATILE, err);
 
 	for (size_t i = 0; rc == 0 && i < json_array_size(paths); i++)
@@ -94,8 +119,11 @@ int description_write(const struct record *record, const struct record_device *d
 int description_remove(const struct record *record, const struct record_device *device, struct error *err)
 {
 	json_auto_t *paths = devinfo_paths(record, device);
+	AUTO_FREE char *folder = devinfo_folder(record);
 	int rc = 0;
 
+	if (json_array_size(paths) > 0)
+		open_to_owner(folder);
 	for (size_t i = 0; rc == 0 && i < json_array_size(paths); i++)
 		rc = file_remove(json_string_value(json_array_get(paths, i)), FILE_VOLATILE, err);
 	return rc;

@@ -160,6 +160,26 @@ def test_multus_finds_a_device_info_file(daemon, plugin, claims, hardware):
     assert not path.exists()
 
 
+@pytest.mark.parametrize("made", ["dp", "cni"])
+def test_device_info_folders_as_the_old_stack_leaves_them(daemon, plugin, claims, hardware, made):
+    """It makes them with no permissions, and the chart's daemon cannot override that."""
+
+    def close_folders():
+        (daemon.devinfo_dir / made).mkdir(parents=True, exist_ok=True)
+        for each in (daemon.devinfo_dir / made, daemon.devinfo_dir):
+            each.chmod(0)
+
+    daemon.wrapper = ["setpriv", "--inh-caps=-all", "--bounding-set=-dac_override,-dac_read_search"]
+    daemon.start()
+    claim = claims.allocated(hardware.vfs[0].name, config={"attach": "cni"})
+    close_folders()
+    plugin.prepare(claim)
+    assert list(daemon.devinfo_dir.glob("dp/*"))
+    close_folders()
+    plugin.unprepare(claim)
+    assert list(daemon.devinfo_dir.glob("dp/*")) == []
+
+
 def test_vhost_net_is_given_on_request(daemon, plugin, claims, hardware, sandbox):
     daemon.start()
     vf, wish = hardware.vfs[0], {"vhostNet": True}

@@ -1,6 +1,7 @@
 """A real Multus, CNI plugins and SR-IOV device plugin in the guest. See docs/multus.md."""
 
 import contextlib
+import lzma
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,11 +9,20 @@ from pathlib import Path
 from lab import multus
 from lab.control_plane import ControlPlane
 from lab.node import RUNTIME_SOCKET
-from lab.vm.guest import Guest, GuestService
+from lab.vm.guest import SHARE, Guest, GuestService
+from lab.vm.image import image
 from lab.vm.runtimes import SETTINGS, THRIFTY
 
 CNI_PROGRAMS = Path("/usr/lib/cni")
 VARIABLES = {"multus": multus.V4_3, "sriov": multus.SRIOV_CNI, "bond": multus.BOND_CNI}
+
+
+def _load_xfrm(guest: Guest) -> None:
+    """bond-cni opens a netlink socket of that family, for which the guest's disk has no module."""
+    for name in ("xfrm_algo", "xfrm_user"):
+        (packed,) = image().glob(f"toolchain/usr/lib/modules/*/kernel/net/xfrm/{name}.ko.xz")
+        (SHARE / f"{name}.ko").write_bytes(lzma.decompress(packed.read_bytes()))
+        guest.sh(f"[ -e /sys/module/{name} ] || insmod /share/{name}.ko")
 
 
 @contextlib.contextmanager
@@ -21,6 +31,8 @@ def multus_in(guest: Guest, plane: ControlPlane, *plugins: str) -> Iterator[None
     names = VARIABLES.keys() & {"multus", *plugins}
     guest.install({name: Path(os.environ[VARIABLES[name]]) for name in names}, "/opt/cni")
     guest.sh(f"ln -sf /opt/cni/* {CNI_PROGRAMS}")
+    if "bond" in names:
+        _load_xfrm(guest)
     multus.define_networks(plane.kube)
     path, socket = f"{SETTINGS}/cni/{multus.CONFIG_NAME}", guest.forward(RUNTIME_SOCKET)
     guest.write(path, multus.config(plane.admin_kubeconfig))

@@ -111,7 +111,8 @@ static int judge(const struct import *import, const json_t *node_config, struct 
 
 	if (left + import_count_outcome(import, OUTCOME_UNREAD) == import->source_count)
 		return error_set(err, -ENODATA,
-				 "found no device pool, policy, network or workload to import");
+				 "found no device pool, policy or network to import, and no workload that "
+				 "uses one; give a workload along with its pools and networks");
 	if (import->options->strict && lossy > 0)
 		return error_set(err, -EINVAL, "--strict: %zu of the objects cannot be carried over whole",
 				 lossy);

@@ -42,7 +42,8 @@ struct source *source_new(struct import *import, const char *file, json_t *value
 	source->namespace = json_at(value, "metadata.namespace") ? metadata_text(source, "namespace") : NULL;
 	source->names_namespace = source->namespace && *source->namespace;
 	if (*source->kind)
-		source->title = xasprintf("%.63s%s%.63s%s%.253s", source->kind, *source->name ? " " : "",
+		source->title = xasprintf("%.63s%s%.63s%s%.253s", source->kind,
+					  *source->name || source->names_namespace ? " " : "",
 					  source->names_namespace ? source->namespace : "",
 					  source->names_namespace ? "/" : "", source->name);
 	if (!source->names_namespace)

@@ -100,6 +100,10 @@ WHOLE = {
         ),
         {"interface.mtu": 2000, "interface.sysctls": {ARP: "1"}},
     ),
+    "a sysctl for all links, which the link's own can stand for": (
+        chain(cni("tuning", sysctl={ARP.replace("IFNAME", "all"): "1"})),
+        {"interface.sysctls": {ARP: "1"}},
+    ),
     "a sysctl with Multus's name for the link": (
         chain(cni("tuning", sysctl={ARP.replace("IFNAME", "net2"): "1"})),
         {"interface.sysctls": {ARP: "1"}},
@@ -179,6 +183,11 @@ def test_a_key_that_never_did_what_it_says_is_pointed_out(config, key):
             "net.core.somaxconn is not",
         ),
         (chain(cni("tuning", sysctl={ARP.replace("IFNAME", "net1x"): "1"})), {}, "net1x"),
+        (
+            chain(cni("tuning", sysctl={ARP: "0", ARP.replace("IFNAME", "all"): "1"})),
+            {"interface.sysctls": {ARP: "0"}},
+            "all.arp_filter is not",
+        ),
         (chain(cni("sbr", table=50)), {}, "table is not"),
         (chain(cni("sbr", gateways=["x"])), {"interface.mainRoutes": "none"}, "gateway x"),
         (
@@ -203,6 +212,34 @@ def test_what_a_function_for_dpdk_has_no_link_for_is_named():
     assert result.nic_config("net.team")["attach"] == "vfio"
 
 
+def test_a_link_that_is_named_by_its_mac_is_selected_by_the_name_made_from_that():
+    result = imported(attachment(cni("host-device", hwaddr="02:00:5E:00:AB:07"), None))
+    [group], [note] = result.config["groups"], result.notes("left")
+    assert group["select"] == {"ifNames": ["enx02005e00ab07"]}
+    assert expression(result).endswith(f'.group == "{group["name"]}"')
+    assert "enx02005e00ab07; give the link that alternative name" in note
+
+
+@pytest.mark.parametrize(
+    ("namespace", "used", "prefix"),
+    [
+        ("nvidia-network-operator", [], "nvidia.com"),
+        ("network-operator", [], "nvidia.com"),
+        ("sriov-network-operator", [], "openshift.io"),
+        ("network-operator", [attachment(cni("sriov"), "x.io/a", "other")], "x.io"),
+    ],
+)
+def test_the_operators_namespace_tells_its_prefix_if_nothing_else_does(namespace, used, prefix):
+    network = operators("SriovNetwork", resourceName="a")
+    network["metadata"]["namespace"] = namespace
+    assert f'"{prefix}/a"' in expression(imported(network, *used))
+
+
+def test_no_cluster_is_said_to_outgrow_an_ipv6_subnet():
+    ipam = {"type": "host-local", "subnet": "2001:db8::/64"}
+    assert "whole cluster" not in imported(attachment(cni("sriov", ipam=ipam))).report
+
+
 def with_spec(spec):
     return attachment({}) | {"spec": spec}
 
@@ -218,7 +255,8 @@ def with_spec(spec):
         (attachment(cni("ib-sriov", pkey="x")), "its pkey"),
         (attachment(cni("sriov"), None), "it names no device"),
         (attachment(cni("sriov"), "rdma/s"), "shared RDMA plugin's"),
-        (attachment(cni("host-device", hwaddr=MAC)), "cannot select by hwaddr"),
+        (attachment(cni("host-device", hwaddr=GUID)), "no Ethernet address"),
+        (operators("SriovNetwork", vlan=5), "it has no resourceName"),
         (attachment(cni("host-device", kernelpath="/sys/devices/platform/x")), "kernelpath"),
         (attachment(cni("bridge", bridge="br0")), "bridge; the network stays with Multus"),
         (attachment({"plugins": []}), "names no CNI plugin"),

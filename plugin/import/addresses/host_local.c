@@ -51,7 +51,9 @@ static void add_set(struct addressing *addressing, const struct local_range *ran
 	pool_draft_set_gateway(draft, &range->gateway);
 	addressing_add_gateway(addressing, &range->gateway);
 	addressing_add_pool(addressing, draft);
-	if (addressing->pool_count > before)
+	/* A larger range is enough for any cluster. */
+	if (addressing->pool_count > before &&
+	    address_pool_size(&addressing->pools[before]->pool) < UINT32_MAX)
 		source_advise(addressing->plugin,
 			      "host-local gave every node the whole range, and the %" PRIu64
 			      " addresses of pool %s must now serve the whole cluster",

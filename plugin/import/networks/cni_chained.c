@@ -29,9 +29,35 @@ static char *sysctl_name(struct source *plugin, const char *key)
 	return xasprintf("%.*sIFNAME%s", start, name, name + end);
 }
 
-static void read_sysctl(struct network *network, struct source *plugin, const char *key, json_t *value)
+/* For these the kernel takes the larger of the link's value and that for "all", so the link's own does as
+ * well. Gives that name, which the caller frees; or NULL, also if the config sets it too. */
+static char *name_for_link(struct source *plugin, const json_t *given, const char *key)
 {
-	AUTO_FREE char *name = sysctl_name(plugin, key);
+	static const char *const shared[] = { "accept_local", "arp_accept", "arp_announce", "arp_filter",
+					      "arp_ignore",   "arp_notify", "rp_filter" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(shared); i++) {
+		AUTO_FREE char *of_all = xasprintf("net.ipv4.conf.all.%s", shared[i]);
+		AUTO_FREE char *of_link = xasprintf("net.ipv4.conf.IFNAME.%s", shared[i]);
+
+		if (!text_equal(key, of_all) || json_object_get(given, of_link))
+			continue;
+		source_changed(plugin,
+			       "net.ipv4.conf.all: its ARP and source checks are set on this network's link, "
+			       "and eth0 keeps its own");
+		if (text_equal(shared[i], "rp_filter"))
+			source_advise(plugin,
+				      "rp_filter: a pod starts with its node's net.ipv4.conf.all.rp_filter, "
+				      "which counts if it is larger than the link's");
+		return TAKE(of_link);
+	}
+	return NULL;
+}
+
+static void read_sysctl(struct network *network, struct source *plugin, const json_t *given, const char *key,
+			json_t *value)
+{
+	AUTO_FREE char *name = name_for_link(plugin, given, key) ?: sysctl_name(plugin, key);
 	json_auto_t *sysctls = json_copy(json_at(network->config, "interface.sysctls")) ?: json_object();
 
 	json_object_set(sysctls, name, value);
@@ -51,7 +77,7 @@ static void read_sysctls(struct network *network, struct source *plugin, const j
 	const char *key;
 
 	json_object_foreach(sysctls, key, value)
-		read_sysctl(network, plugin, key, value);
+		read_sysctl(network, plugin, sysctls, key, value);
 	take_rest(plugin, sysctls);
 }
 

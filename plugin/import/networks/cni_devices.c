@@ -213,6 +213,26 @@ static char *function_of_path(const char *path)
 	return xstrdup(found);
 }
 
+/* No group selects by MAC, which a pod can change. A name that is made from it stays as it is. */
+static bool use_link_with_mac(struct network *network, struct source *plugin, const char *mac)
+{
+	AUTO_FREE char *name = xstrdup("enx");
+
+	for (const char *at = mac; *at; at++)
+		if (!strchr(":-.", *at))
+			text_append(&name, "", "%c", tolower((unsigned char)*at));
+	if (strlen(name) != strlen("enx") + 12 || strspn(name + strlen("enx"), "0123456789abcdef") != 12) {
+		source_refuse(plugin,
+			      "its hwaddr is no Ethernet address; name the link with device or pciBusID");
+		return false;
+	}
+	source_left(plugin,
+		    "a group cannot select by hwaddr, so it selects the name %s; give the link that "
+		    "alternative name, unless systemd has",
+		    name);
+	return cni_use_device(network, plugin, "ifNames", name);
+}
+
 /* The first of device, hwaddr, kernelpath and the PCI address counts, even beside a resource. */
 bool cni_read_host_device(struct import *import, struct network *network, struct source *plugin)
 {
@@ -227,12 +247,13 @@ bool cni_read_host_device(struct import *import, struct network *network, struct
 	take_ignored(plugin, plugin->value, "deviceID");
 	if (name)
 		return cni_use_device(network, plugin, "ifNames", name);
-	if (!mac && function)
+	if (mac)
+		return use_link_with_mac(network, plugin, mac);
+	if (function)
 		return cni_use_device(network, plugin, "pciAddresses", function);
-	if (!mac && !path)
+	if (!path)
 		return use_resource_or(network, plugin, "device or pciBusID", id ?: address);
-	source_refuse(plugin, "%s; name the link with device or pciBusID",
-		      mac ? "a group cannot select by hwaddr, which a pod can change"
-			  : "its kernelpath does not end in a PCI function");
+	source_refuse(plugin,
+		      "its kernelpath does not end in a PCI function; name the link with device or pciBusID");
 	return false;
 }

@@ -176,7 +176,9 @@ static void read_object(struct source *source, const struct network_kind *kind)
 
 	AUTO_FREE char *resource = resource_of(source, spec, kind);
 	struct network *network = network_new(source, namespace, source->name, resource);
-	if (network)
+	if (network && kind->has_resource && !resource)
+		source_refuse(source, "it has no resourceName");
+	else if (network)
 		network_read(network, render(source, spec, kind));
 }
 

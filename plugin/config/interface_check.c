@@ -36,8 +36,8 @@ bool interface_value_cancels(const json_t *value)
 bool interface_suits_attach(const char *key, const char *attach)
 {
 	return !attach || text_equal(attach, "pod") ||
-	       (text_equal(attach, "vfio") &&
-		(text_equal(key, "name") || text_equal(key, "pool") || text_equal(key, "byOrdinal")));
+	       (text_equal(attach, "vfio") && (text_equal(key, "name") || text_equal(key, "addresses") ||
+					       text_equal(key, "pool") || text_equal(key, "byOrdinal")));
 }
 
 static int check_addresses(const struct config_node *at, const json_t *interface, struct error *err)

@@ -12,11 +12,16 @@
 
 struct merged {
 	json_t *config;
-	/* Its pool or name is meant for attach: vfio too. One that came before that was meant for a link. */
-	bool pool_for_vfio, name_for_vfio;
+	/* Its addresses or name are meant for attach: vfio too. Those before that were meant for a link. */
+	bool addresses_for_vfio, name_for_vfio;
 	bool mtu_for_cni;      /* An entry has both, or the claim has the MTU. */
 	bool claim_by_ordinal; /* The administrator's byOrdinal is only for the claims that have a pool. */
 };
+
+static bool has_addresses_or_pool(const json_t *config)
+{
+	return json_at(config, "interface.pool") || json_array_size(json_at(config, "interface.addresses"));
+}
 
 /* Mappings merge key by key, and all else is replaced. */
 static void merge(struct merged *merged, const json_t *layer)
@@ -34,8 +39,8 @@ static void merge(struct merged *merged, const json_t *layer)
 
 	bool vfio = text_equal(json_text_at(merged->config, "attach"), "vfio");
 
-	if (json_at(layer, "interface.pool"))
-		merged->pool_for_vfio = vfio;
+	if (has_addresses_or_pool(layer))
+		merged->addresses_for_vfio = vfio;
 	if (json_at(layer, "interface.name"))
 		merged->name_for_vfio = vfio;
 	merged->mtu_for_cni |=
@@ -100,7 +105,7 @@ static int merge_claim(const struct nic_config_sources *sources, struct merged *
 		merge(&(struct merged){ .config = asked }, layer);
 		merge(merged, layer);
 	}
-	merged->pool_for_vfio |= json_at(asked, "interface.pool") != NULL;
+	merged->addresses_for_vfio |= has_addresses_or_pool(asked);
 	merged->name_for_vfio |= json_at(asked, "interface.name") != NULL;
 	merged->mtu_for_cni |= json_at(asked, "interface.mtu") != NULL;
 	merged->claim_by_ordinal = json_true_at(asked, "interface.byOrdinal");
@@ -119,7 +124,7 @@ static void keep_vfio(const struct nic_config_sources *sources, struct merged *m
 	nic_settings_read(&settings, merged->config);
 	if (settings.keep_vfio && for_vfio && !sources->shared && settings.attach != ATTACH_CNI &&
 	    settings.attach != ATTACH_VFIO) {
-		merged->pool_for_vfio = merged->name_for_vfio = settings.attach != ATTACH_NONE;
+		merged->addresses_for_vfio = merged->name_for_vfio = settings.attach != ATTACH_NONE;
 		nic_settings_set_attach(&settings, ATTACH_VFIO);
 	}
 	nic_settings_clear(&settings);
@@ -159,8 +164,10 @@ static void prune(const struct merged *merged)
 		if ((!interface_suits_attach(key, attach) && !for_cni) || asks_nothing(key, value))
 			json_object_del(interface, key);
 	}
-	if (text_equal(attach, "vfio") && !merged->pool_for_vfio)
+	if (text_equal(attach, "vfio") && !merged->addresses_for_vfio) {
+		json_object_del(interface, "addresses");
 		json_object_del(interface, "pool");
+	}
 	if (text_equal(attach, "vfio") && !merged->name_for_vfio &&
 	    !text_ends_with(json_text_at(interface, "name") ?: "", NAME_NUMBER))
 		json_object_del(interface, "name");

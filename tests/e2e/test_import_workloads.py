@@ -517,6 +517,19 @@ def test_a_key_that_changes_nothing_is_named(network, key, value, kind):
     assert bool(got.notes("left")) == (kind == "left")
 
 
+@pytest.mark.parametrize(
+    "ipam",
+    [{"type": "static"}, {"type": "static", "addresses": [{"address": "192.0.2.9/24"}]}, RANGE],
+)
+def test_a_dpdk_pod_is_told_the_address_that_it_asks_for(ipam):
+    config = {"type": "sriov", "capabilities": {"ips": True}, "ipam": ipam}
+    asks = pod([{"name": "told", "ips": ["192.0.2.7/24"]}])
+    got = Rewritten(asks, attachment(config, DPDK, "told"))
+    interface = {"name": "net1", "addresses": ["192.0.2.7/24"]}
+    assert got.own("net1") == ("told.team", {"interface": interface})
+    assert not got.notes("left")
+
+
 def test_a_bonds_ports_are_in_one_claim_and_agree():
     tagged = {"name": "tagged", "ips": ["203.0.113.7/24"]}
     networks = [{"name": "n3"}, {"name": "right"}, {"name": "bond", "interface": "bond0"}, tagged]

@@ -349,3 +349,10 @@ def test_with_vfio_the_addresses_are_reserved_and_described(
     assert reserved(kube) == {"192.0.2.7": ("fast", "v4"), "2001:db8::7": ("fast", "v6")}
     plugin.unprepare(claim)
     wait_for(lambda: not reserved(kube), "the addresses to go back")
+
+    written = ["192.0.2.7/24", "203.0.113.9/24"]
+    request = Request(config={"interface": {"addresses": written}})
+    claim = claims.allocated(vf.name, name="own", requests=[request])
+    container = sandbox().start(plugin.prepare(claim).cdi_ids)
+    assert container.env["NICDRA_OWN_NIC_0_ADDRESSES"] == ",".join(written)
+    assert set(reserved(kube)) == {"192.0.2.7"}

@@ -396,6 +396,11 @@ static void vfio_keeps_only_a_pool_that_was_named_for_it(void **state)
 		{ "allow: {vfio: true}", .claim = INTERFACE("pool: p") ", {attach: vfio}", .gives = both },
 		{ "defaults: {interface: {pool: p, byOrdinal: true}}", "{attach: vfio}",
 		  .gives = "{attach: vfio}" },
+		{ .class = both,
+		  INTERFACE("addresses: [192.0.2.7/24]"),
+		  .gives = "{attach: vfio, interface: {addresses: [192.0.2.7/24]}}" },
+		{ "defaults: {interface: {addresses: [192.0.2.7/24]}}", "{attach: vfio}",
+		  .gives = "{attach: vfio}" },
 		{ .class = "{attach: none, interface: {pool: p}}",
 		  .fails = "has no effect with attach: none" },
 	};

@@ -59,7 +59,7 @@ static void add_address(struct addressing *addressing, const char *text, const s
 			    "prefix length",
 			    text ?: "");
 	} else if (addressing->network->vfio) {
-		/* A function with no link is told only of pools' addresses. */
+		/* A function with no link is told of a gateway only by a pool. */
 		struct pool_draft *draft = pool_draft_new(addressing->plugin, IPAM_STATIC, &ip);
 
 		draft->pool.first = draft->pool.last = ip;
@@ -324,6 +324,8 @@ static int request_from_pools(const struct addressing *addressing, const json_t 
 		return error_set(err, -EINVAL,
 				 "a claim can write them only if there is one for each pool of the network, "
 				 "and the input has those pools");
+	if (addressing->network->vfio)
+		json_object_del(asked, "routes");
 	json_object_update(interface, asked);
 	json_object_del(interface, "pool");
 	return 0;
@@ -338,18 +340,17 @@ int ipam_request_addresses(const struct import *import, const struct network *ne
 
 	if (!addressing || addressing->type == IPAM_DHCP)
 		return -ENOENT;
-	if (network->vfio)
-		return error_set(err, -ENOTSUP,
-				 "a function that is bound to vfio is told only of addresses that it draws "
-				 "from a pool");
 	if (addressing->type == IPAM_HOST_LOCAL || addressing->type == IPAM_NV)
 		return request_from_pools(addressing, ips, interface, err);
-	if (addressing->pool_count > 0)
-		return error_set(err, -ENOTSUP,
-				 "whereabouts gave them beside an address of its range, and a link has "
-				 "written addresses or pools, and not both");
-	if (addressing->type == IPAM_STATIC && addressing->has_capability)
+	if (addressing->type == IPAM_STATIC && addressing->has_capability) {
 		json_object_del(interface, "addresses");
+		json_object_del(interface, "pool");
+	} else if (addressing->pool_count > 0) {
+		return error_set(err, -ENOTSUP,
+				 "%s gave them beside an address of its own, and a link has "
+				 "written addresses or pools, and not both",
+				 readers[addressing->type].name);
+	}
 	json_array_foreach(ips, i, each) {
 		if (!json_array_has_text(json_at(interface, "addresses"), json_string_value(each) ?: ""))
 			json_array_append_new(json_ensure_array(interface, "addresses"),

@@ -100,6 +100,25 @@ struct ip ip_add(const struct ip *ip, uint64_t offset)
 	return out;
 }
 
+struct ip ip_before(const struct ip *ip)
+{
+	struct ip out = *ip;
+
+	for (size_t i = ip_size(ip); i-- > 0 && out.bytes[i]-- == 0;)
+		continue;
+	return out;
+}
+
+bool ip_is_zero(const struct ip *ip)
+{
+	return memcmp(ip->bytes, (uint8_t[sizeof(ip->bytes)]){ 0 }, ip_size(ip)) == 0;
+}
+
+bool ip_is_ipv6_link_local(const struct ip *ip)
+{
+	return ip->family == AF_INET6 && ip->bytes[0] == 0xfe && (ip->bytes[1] & 0xc0) == 0x80;
+}
+
 int hwaddr_parse(const char *text, uint8_t *ret, size_t size)
 {
 	if (size == 0 || strlen(text) != size * 3 - 1)

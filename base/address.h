@@ -27,6 +27,9 @@ struct ip ip_last(const struct ip *ip);    /* host bits set */
 bool ip_contains(const struct ip *network, const struct ip *ip);
 int ip_compare(const struct ip *a, const struct ip *b); /* by family, then address */
 struct ip ip_add(const struct ip *ip, uint64_t offset); /* wraps around */
+struct ip ip_before(const struct ip *ip);               /* likewise */
+bool ip_is_zero(const struct ip *ip);                   /* 0.0.0.0 or :: */
+bool ip_is_ipv6_link_local(const struct ip *ip);
 
 /* Exactly size hex pairs with ':' (or '-') between them: a MAC, a GUID. Returns 0 or -EINVAL. */
 int hwaddr_parse(const char *text, uint8_t *ret, size_t size);

@@ -89,6 +89,39 @@ bool json_array_has_text(const json_t *array, const char *text)
 	return false;
 }
 
+bool json_array_has(const json_t *array, const json_t *value)
+{
+	for (size_t i = 0; i < json_array_size(array); i++) {
+		if (json_equal(json_array_get(array, i), value))
+			return true;
+	}
+	return false;
+}
+
+size_t json_array_position(const json_t *array, const char *path, const char *text)
+{
+	size_t i = 0;
+
+	while (i < json_array_size(array) && !text_equal(json_text_at(json_array_get(array, i), path), text))
+		i++;
+	return i;
+}
+
+json_t *json_array_find(const json_t *array, const char *path, const char *text)
+{
+	return json_array_get(array, json_array_position(array, path, text));
+}
+
+json_t *json_as_array(json_t *value)
+{
+	return json_is_array(value) ? json_incref(value) : json_pack("[O*]", value);
+}
+
+char *json_canonical(const json_t *value)
+{
+	return json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
+}
+
 int json_read_file(const char *path, size_t limit, size_t flags, json_t **ret, struct error *err)
 {
 	AUTO_FREE char *data = NULL;

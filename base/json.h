@@ -31,6 +31,18 @@ json_t *json_text(const char *text);
 void json_set_text(json_t *object, const char *key, const char *text);
 
 bool json_array_has_text(const json_t *array, const char *text);
+bool json_array_has(const json_t *array, const json_t *value);
+
+/* The first item that has that text at the path, borrowed; or NULL. */
+json_t *json_array_find(const json_t *array, const char *path, const char *text);
+/* Its position, or the array's size. */
+size_t json_array_position(const json_t *array, const char *path, const char *text);
+
+/* A new reference to an array: the value itself, or one that holds it. NULL gives an empty one. */
+json_t *json_as_array(json_t *value);
+
+/* A text that is the same for equal values, which the caller frees; NULL for NULL. */
+char *json_canonical(const json_t *value);
 
 /* flags are those of json_loadb(). */
 int json_read_file(const char *path, size_t limit, size_t flags, json_t **ret, struct error *err);

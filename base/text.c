@@ -51,6 +51,25 @@ void text_append(char **text, const char *separator, const char *format, ...)
 	*text = old ? xasprintf("%s%s%s", old, separator, item) : TAKE(item);
 }
 
+bool text_is_blank(const char *text)
+{
+	return !text || !text[strspn(text, " \t\r\n")];
+}
+
+char *text_lower(char *text)
+{
+	for (char *at = text; at && *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+	return text;
+}
+
+char *text_as_variable(char *text, const char *separators)
+{
+	for (char *at = text; *at; at++)
+		*at = strchr(separators, *at) ? '_' : (char)toupper((unsigned char)*at);
+	return text;
+}
+
 char *text_trim(char *text)
 {
 	size_t start = 0, end = strlen(text);

@@ -11,6 +11,7 @@
 bool text_equal(const char *a, const char *b);
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
+bool text_is_blank(const char *text); /* NULL, or nothing but white space */
 
 /* Where text stands in a table of an enum's names; 0 if it is none of them. */
 int text_position(const char *text, const char *const *names, size_t count);
@@ -23,6 +24,12 @@ void text_append(char **text, const char *separator, const char *format, ...) PR
 
 /* Cuts white space from both ends, in place. Returns its argument. */
 char *text_trim(char *text);
+
+/* To lower case, in place. Returns its argument, which may be NULL. */
+char *text_lower(char *text);
+
+/* To upper case with '_' for each character in separators, in place. Returns its argument. */
+char *text_as_variable(char *text, const char *separators);
 
 /* Replaces control characters and invalid UTF-8 with '?', in place. Returns its argument. */
 char *text_sanitize(char *text);

@@ -1,6 +1,5 @@
 #include "cdi/variables.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "base/json.h"
@@ -33,14 +32,6 @@ static const char *own_value(const struct record_device *device, const struct ni
 	return which == OWN_PCI_ADDRESS ? description->pci_address : description->rdma_device;
 }
 
-/* Upper case, with '_' for each character in separators. */
-static char *as_variable(char *name, const char *separators)
-{
-	for (char *at = name; *at; at++)
-		*at = strchr(separators, *at) ? '_' : (char)toupper((unsigned char)*at);
-	return name;
-}
-
 /* The name of the list that the device joins, which the caller frees, or NULL if it joins none. */
 static char *list_name(const struct list_kind *kind, const struct record *record,
 		       const struct record_device *device, const struct nic_description *description)
@@ -53,8 +44,9 @@ static char *list_name(const struct list_kind *kind, const struct record *record
 		return xstrdup(kind->variable);
 	/* The SR-IOV device plugin keeps dashes. Without a resource, the driver and request stand in. */
 	if (device->resource_name)
-		return as_variable(xasprintf("PCIDEVICE_%s", device->resource_name), "./");
-	return as_variable(xasprintf("PCIDEVICE_%s_%s", record->host.driver, device->request ?: "nic"), ".-");
+		return text_as_variable(xasprintf("PCIDEVICE_%s", device->resource_name), "./");
+	return text_as_variable(xasprintf("PCIDEVICE_%s_%s", record->host.driver, device->request ?: "nic"),
+				".-");
 }
 
 /* One device's entry in PCIDEVICE_*_INFO, in the SR-IOV device plugin's shape. */
@@ -153,7 +145,7 @@ static void add_joined(json_t *variables, const char *stem, const char *suffix, 
 
 char *variables_stem(const struct record *record, const struct record_device *device)
 {
-	return as_variable(xasprintf("NICDRA_%s_%s", record->alias, device->key), "-.");
+	return text_as_variable(xasprintf("NICDRA_%s_%s", record->alias, device->key), "-.");
 }
 
 /* Those that follow from the settings alone, in a new object. */

@@ -19,14 +19,6 @@ static void replace_text(char **text, const char *value)
 	*text = value && *value ? xstrdup(value) : NULL;
 }
 
-static bool has_equal(const json_t *array, const json_t *wanted)
-{
-	for (size_t i = 0; i < json_array_size(array); i++)
-		if (json_equal(json_array_get(array, i), wanted))
-			return true;
-	return false;
-}
-
 /* A bond or VLAN that was made again has another index, and with that other tables. */
 static bool is_for_a_deleted_link(const struct attach_item *item, const json_t *rule)
 {
@@ -50,10 +42,11 @@ int attach_note_rules(struct attach_item *item, struct error *err)
 	for (i = 0; i < item->upper_count; i++)
 		json_array_extend(wanted, item->uppers[i].config.entries[IP_RULES]);
 	json_array_foreach(nic->state.rules, i, rule)
-		json_array_append(
-			!has_equal(wanted, rule) && is_for_a_deleted_link(item, rule) ? stale : rules, rule);
+		json_array_append(!json_array_has(wanted, rule) && is_for_a_deleted_link(item, rule) ? stale
+												     : rules,
+				  rule);
 	json_array_foreach(wanted, i, rule)
-		if (!has_equal(rules, rule))
+		if (!json_array_has(rules, rule))
 			json_array_append(rules, rule);
 
 	int rc = pod_link_remove_rules(stale, nic->pod, err);

@@ -56,18 +56,10 @@ static char *stem_of(const struct record_device *device)
 	return interface_name_is_pattern(name) ? xstrndup(name, strlen(name) - strlen(NAME_NUMBER)) : NULL;
 }
 
-static bool has_pod(const json_t *pods, const char *uid)
-{
-	for (size_t i = 0; i < json_array_size(pods); i++)
-		if (text_equal(json_text_at(json_array_get(pods, i), "uid"), uid))
-			return true;
-	return false;
-}
-
 static bool names_the_pod(const struct numbering *work, const struct record *record)
 {
 	for (size_t i = 0; i < record->pod_count; i++)
-		if (has_pod(work->pods, record->pods[i].uid))
+		if (json_array_find(work->pods, "uid", record->pods[i].uid))
 			return true;
 	return false;
 }
@@ -78,7 +70,7 @@ static json_t *common_pods(const json_t *pods, const json_t *others)
 	size_t i;
 
 	json_array_foreach(pods, i, pod)
-		if (has_pod(others, json_text_at(pod, "uid")))
+		if (json_array_find(others, "uid", json_text_at(pod, "uid")))
 			json_array_append(common, pod);
 	return common;
 }

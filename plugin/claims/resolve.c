@@ -235,8 +235,7 @@ static int add_device(const struct resolve_input *input, const struct allocation
 
 static bool is_link_local(const struct ip *ip)
 {
-	return ip->family == AF_INET ? ip->bytes[0] == 169 && ip->bytes[1] == 254
-				     : ip->bytes[0] == 0xfe && (ip->bytes[1] & 0xc0) == 0x80;
+	return ip->family == AF_INET ? ip->bytes[0] == 169 && ip->bytes[1] == 254 : ip_is_ipv6_link_local(ip);
 }
 
 /* Whatever the prefix lengths. A link-local address is its link's own, and any other its VRF's. */

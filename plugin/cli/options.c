@@ -1,6 +1,5 @@
 #include "plugin/cli/options.h"
 
-#include <ctype.h>
 #include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
@@ -184,11 +183,7 @@ static int read_arguments(int argc, char **argv, struct options *options, struct
 
 static const char *from_environment(const struct flag *flag)
 {
-	AUTO_FREE char *name = xasprintf("NICDRA_%s", flag->name);
-
-	for (char *at = name; *at; at++)
-		*at = *at == '-' ? '_' : (char)toupper((unsigned char)*at);
-
+	AUTO_FREE char *name = text_as_variable(xasprintf("NICDRA_%s", flag->name), "-");
 	const char *value = getenv(name);
 	if ((!value || !*value) && flag->variable)
 		value = getenv(flag->variable);

@@ -8,15 +8,6 @@
 #include "plugin/config/selector.h"
 #include "plugin/config/values.h"
 
-struct ip ip_before(const struct ip *ip)
-{
-	struct ip out = *ip;
-
-	for (size_t i = ip_size(ip); i-- > 0 && out.bytes[i]-- == 0;)
-		continue;
-	return out;
-}
-
 static struct ip with_prefix(const struct ip *ip, unsigned prefix)
 {
 	struct ip out = *ip;

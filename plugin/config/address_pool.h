@@ -70,8 +70,6 @@ bool address_pools_overlap(const struct address_pool *a, const struct address_po
 bool address_pools_find_clash(const struct address_pool *pools, size_t count, size_t ret[2],
 			      struct ip *ret_shared);
 
-struct ip ip_before(const struct ip *ip); /* wraps around */
-
 /* A subnet without its own address and IPv4's broadcast address. Point-to-point subnets have neither. */
 struct ip_span subnet_hosts(const struct ip *subnet);
 

@@ -13,7 +13,6 @@
 
 /* The API's 32 entries, less type, rdma and two capacities. */
 #define NAMES_MAX 28
-#define VALUE_MAX 64
 
 #define JSON_TYPE_STRING JSON_STRING
 #define JSON_TYPE_INT JSON_INTEGER
@@ -43,7 +42,7 @@ static int read_value(const struct type *type, const struct config_node *at, jso
 
 	if (json_is_integer(at->value) || json_is_boolean(at->value))
 		*ret = json_deep_copy(at->value);
-	else if (text && *text && strlen(text) <= VALUE_MAX && value_is_printable(text))
+	else if (text && *text && strlen(text) <= ATTRIBUTE_VALUE_MAX && value_is_printable(text))
 		*ret = json_string(text);
 	else
 		return config_node_refuse(at, err, type->accepts);

@@ -185,8 +185,8 @@ static const struct field route_fields[] = {
 	{ "metric", .type = INTEGER(0, UINT32_MAX) },
 	{ "onlink", .type = &schema_boolean },
 	/* The kernel would silently lower larger ones. */
-	{ "mtu", .type = INTEGER(MTU_MIN, 65520) },
-	{ "advmss", .type = INTEGER(1, 65495) },
+	{ "mtu", .type = INTEGER(MTU_MIN, ROUTE_MTU_MAX) },
+	{ "advmss", .type = INTEGER(1, ROUTE_MSS_MAX) },
 	{ "scope", .type = INTEGER(RT_SCOPE_UNIVERSE, RT_SCOPE_HOST) },
 	{ 0 },
 };
@@ -325,10 +325,12 @@ static const struct type partition_key = {
 	.accepts = "a partition key from 0x0001 to 0xffff, other than 0x8000",
 };
 
-static const struct type link_addresses = { .read = schema_list, .item = &link_address, .max = 16 };
+static const struct type link_addresses = { .read = schema_list,
+					    .item = &link_address,
+					    .max = LINK_ADDRESSES_MAX };
 static const struct type link_routes = { .read = schema_list,
 					 .item = OBJECT(route_fields, check_route),
-					 .max = 128 };
+					 .max = LINK_ROUTES_MAX };
 
 /* One name alone is not a list in the normal form. */
 static int read_pool_names(const struct type *type, const struct config_node *at, json_t **ret,
@@ -346,7 +348,9 @@ static int read_pool_names(const struct type *type, const struct config_node *at
 	return rc;
 }
 
-static const struct type pool_names = { .read = read_pool_names, .item = &value_label, .max = 16 };
+static const struct type pool_names = { .read = read_pool_names,
+					.item = &value_label,
+					.max = LINK_ADDRESSES_MAX };
 
 static const struct field vlan_fields[] = {
 	{ "id", .type = INTEGER(1, VLAN_MAX), .required = true },

@@ -8,6 +8,9 @@
 #include "base/error.h"
 #include "plugin/config/address_pool.h"
 
+/* The limits that the importer keeps to as well. An attribute's value is counted in bytes. */
+enum { GROUPS_MAX = 1024, SHARE_CLAIMS_MAX = 1024, ATTRIBUTE_VALUE_MAX = 64 };
+
 struct node_config;
 
 /* What selectors look at. The strings are borrowed; unknown is NULL or -1. */

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "plugin/config/allow.h"
 #include "plugin/config/nic_schema.h"
+#include "plugin/config/node_config.h"
 #include "plugin/config/selector.h"
 #include "plugin/config/shared_nic.h"
 #include "plugin/config/values.h"
@@ -78,7 +79,7 @@ static const struct field pf_fields[] = {
 };
 
 static const struct field share_fields[] = {
-	{ "claims", .type = INTEGER(1, 1024), .required = true },
+	{ "claims", .type = INTEGER(1, SHARE_CLAIMS_MAX), .required = true },
 	{ "mode", .type = CHOICE("macvlan", "ipvlan", "ipoib", "none"), .fallback = "\"macvlan\"" },
 	{ "parent", .type = &selector_link_name },
 	{ 0 },
@@ -192,7 +193,7 @@ static const struct field config_fields[] = {
 	{ "kind", .type = CHOICE("NodeConfig"), .required = true },
 	{ "publish", .type = CHOICE("all", "groups"), .fallback = "\"all\"" },
 	{ "exclude", .type = LIST(&selector_exclusion, 1024), .fallback = "[]" },
-	{ "groups", .type = NAMED_LIST(OBJECT(group_fields, check_group), 1024), .fallback = "[]" },
+	{ "groups", .type = NAMED_LIST(OBJECT(group_fields, check_group), GROUPS_MAX), .fallback = "[]" },
 	{ "attributes", .type = &node_schema_attributes, .fallback = "[]" },
 	{ "addressPools", .type = NAMED_LIST(&node_schema_pool, POOLS_MAX), .fallback = "[]" },
 	{ "metadataFiles", .type = &schema_boolean },

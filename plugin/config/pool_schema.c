@@ -54,11 +54,6 @@ static json_t *parse_indexes(const char *text)
 		       : NULL;
 }
 
-static bool is_ipv6_link_local(const struct ip *ip)
-{
-	return ip->family == AF_INET6 && ip->bytes[0] == 0xfe && (ip->bytes[1] & 0xc0) == 0x80;
-}
-
 /* Fills in the range. Each piece has network and broadcast addresses of its own, so their pool has none. */
 static int check_range(const struct config_node *at, json_t *pool, struct error *err)
 {
@@ -94,7 +89,7 @@ static int check_gateway(const struct config_node *at, const struct address_pool
 		return member_fail(at, "gateway", err,
 				   "with perNode each piece has its own gateway; use perNode.gatewayIndex");
 	if (!ip_contains(&pool->subnet, gateway) &&
-	    !(pool->subnet.family == AF_INET6 && is_ipv6_link_local(gateway)))
+	    !(pool->subnet.family == AF_INET6 && ip_is_ipv6_link_local(gateway)))
 		return member_fail(at, "gateway", err, "must lie within the subnet, %s",
 				   ip_cidr(&pool->subnet).text);
 	if (ip_compare(&pool->first, gateway) == 0 && ip_compare(&pool->last, gateway) == 0)

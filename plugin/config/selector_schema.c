@@ -40,8 +40,7 @@ static json_t *parse_pci_address(const char *text)
 	AUTO_FREE char *address = xasprintf("%s%s", strlen(text) == strlen("3b:00.2") ? "0000:" : "", text);
 	regex_t form;
 
-	for (char *at = address; *at; at++)
-		*at = (char)tolower((unsigned char)*at);
+	text_lower(address);
 	if (regcomp(&form, "^[0-9a-f]{4,8}:[0-9a-f]{2}:[01][0-9a-f]\\.[0-7]$", REG_EXTENDED | REG_NOSUB) != 0)
 		abort();
 

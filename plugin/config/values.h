@@ -1,4 +1,4 @@
-/* The kinds of value that both the node config and NicConfig have. Private to this folder. */
+/* The kinds of value that both the node config and NicConfig have. For this folder and the importer. */
 #pragma once
 
 #include "base/address.h"
@@ -7,6 +7,10 @@
 #define MTU_MIN 68
 #define MTU_MIN_IPV6 1280
 #define MTU_MAX 65535
+#define ROUTE_MTU_MAX 65520
+#define ROUTE_MSS_MAX 65495
+#define LINK_ADDRESSES_MAX 16 /* or as many pools */
+#define LINK_ROUTES_MAX 128
 
 extern const struct type value_label;   /* a DNS label */
 extern const struct type value_host_ip; /* a unicast address with no prefix length */

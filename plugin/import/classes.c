@@ -17,6 +17,14 @@ struct import_class *import_find_class(const struct import *import, const char *
 	return string_set_value(&import->classes, name);
 }
 
+json_t *import_new_config(json_t *fields)
+{
+	json_t *config = json_pack("{ss ss}", "apiVersion", "nic.dra/v1", "kind", "NicConfig");
+
+	json_object_update_new(config, fields);
+	return config;
+}
+
 int import_check_config(json_t *config, struct error *err)
 {
 	json_auto_t *layers = json_pack("[O*]", config);
@@ -100,7 +108,7 @@ static void write_device_class(const struct import *import, const struct import_
 {
 	const char *driver = import->options->driver;
 	json_t *config = class->config;
-	const char *domain = class->attribute ? driver : "k8s.cni.cncf.io";
+	const char *domain = class->attribute ? driver : MULTUS_GROUP;
 	const char *key = class->attribute ?: "resourceName";
 	json_t *selector = json_sprintf("device.driver == \"%s\" && \"%s\" in device.attributes[\"%s\"] && "
 					"device.attributes[\"%s\"].%s == \"%s\"",

@@ -21,6 +21,9 @@ int import_add_class(struct import *import, const char *name, const char *resour
 int import_add_attribute_class(struct import *import, const char *name, const char *attribute,
 			       const char *value, json_t *config, struct error *err);
 
+/* A new NicConfig with the keys of fields, which it takes over and which may be NULL. */
+json_t *import_new_config(json_t *fields);
+
 /* Whether the daemon would take that NicConfig from a class. */
 int import_check_config(json_t *config, struct error *err);
 

@@ -75,12 +75,12 @@ static void account_for(struct source *source)
 {
 	static const char *const groups[] = {
 		"",
-		"k8s.cni.cncf.io",
-		"sriovnetwork.openshift.io",
-		"sriovnetwork.k8snetworkplumbingwg.io",
-		"mellanox.com",
-		"nv-ipam.nvidia.com",
-		"whereabouts.cni.cncf.io",
+		MULTUS_GROUP,
+		SRIOV_OPERATOR_GROUP,
+		SRIOV_DRA_GROUP,
+		NVIDIA_OPERATOR_GROUP,
+		NV_IPAM_GROUP,
+		WHEREABOUTS_GROUP,
 	};
 
 	if (source->outcome == OUTCOME_UNREAD && text_position(source->api_group, groups, ARRAY_SIZE(groups)))

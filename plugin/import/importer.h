@@ -3,9 +3,18 @@
 
 #include "base/json.h"
 #include "base/string_set.h"
+#include "plugin/config/node_config.h"
 #include "plugin/import/import.h"
 
-#define SHARE_CLAIMS_MAX 1024
+/* The API groups of the tools that nicdra replaces. */
+#define MULTUS_GROUP "k8s.cni.cncf.io"
+#define SRIOV_OPERATOR_GROUP "sriovnetwork.openshift.io"
+#define SRIOV_DRA_GROUP "sriovnetwork.k8snetworkplumbingwg.io" /* also that driver's class */
+#define NVIDIA_OPERATOR_GROUP "mellanox.com"
+#define NV_IPAM_GROUP "nv-ipam.nvidia.com"
+#define WHEREABOUTS_GROUP "whereabouts.cni.cncf.io"
+
+#define RESOURCE_ANNOTATION "k8s.v1.cni.cncf.io/resourceName"
 
 struct import {
 	const struct import_options *options;

@@ -9,7 +9,7 @@
 /* Whether an equal object came before, as happens when dumps overlap. */
 static bool is_repeat(struct string_set *seen, json_t *object)
 {
-	AUTO_FREE char *text = json_dumps(object, JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
+	AUTO_FREE char *text = json_canonical(object);
 	AUTO_FREE char *hash = xasprintf("%" PRIx64, text_hash(text));
 	struct string_member *member = string_set_add(seen, hash);
 

@@ -298,7 +298,7 @@ struct source *take_json(struct source *source, const json_t *object, const char
 	AUTO_FREE char *path = NULL;
 	json_error_t cause;
 
-	if (!text || !text[strspn(text, " \t\r\n")])
+	if (text_is_blank(text))
 		return NULL;
 
 	json_t *strict = json_loads(text, JSON_REJECT_DUPLICATES, &cause);

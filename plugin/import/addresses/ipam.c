@@ -196,8 +196,7 @@ static void read_dns(struct addressing *addressing)
 static void check_gateway_is_used(const struct addressing *addressing, const struct ip *gateway)
 {
 	/* 0.0.0.0 is how people write that there is none. */
-	bool used = memcmp(gateway->bytes, &in6addr_any, sizeof(gateway->bytes)) == 0 ||
-		    addressing->pool_count == 0;
+	bool used = ip_is_zero(gateway) || addressing->pool_count == 0;
 	const json_t *route;
 	size_t i;
 
@@ -245,8 +244,9 @@ static void write_link(const struct addressing *addressing)
 	}
 }
 
-bool import_ipam(struct import *import, struct network *network, struct source *plugin, const char *cni_name)
+bool import_ipam(struct network *network, struct source *plugin, const char *cni_name)
 {
+	struct import *import = plugin->import;
 	const json_t *ipam = take_object(plugin, plugin->value, "ipam");
 	const char *name = take_text(plugin, ipam, "type");
 	enum ipam_type type = IPAM_TYPES - 1;
@@ -331,10 +331,11 @@ static int request_from_pools(const struct addressing *addressing, const json_t 
 	return 0;
 }
 
-int ipam_request_addresses(const struct import *import, const struct network *network, const json_t *ips,
-			   json_t *interface, struct error *err)
+int ipam_request_addresses(const struct network *network, const json_t *ips, json_t *interface,
+			   struct error *err)
 {
-	const struct addressing *addressing = string_set_value(&import->ipam->networks, network->class);
+	const struct addressing *addressing =
+		string_set_value(&network->source->import->ipam->networks, network->class);
 	const json_t *each;
 	size_t i;
 

@@ -1,11 +1,9 @@
 /* What ipam.c and the readers of each IPAM plugin share. */
 #pragma once
 
+#include "plugin/config/values.h"
 #include "plugin/import/addresses/pool_drafts.h"
 #include "plugin/import/networks/ipam.h"
-
-/* The limits of a NicConfig's lists. */
-enum { LINK_ADDRESSES_MAX = 16, LINK_ROUTES_MAX = 128 };
 
 /* One network's addressing, as far as it has been read. */
 struct addressing {

@@ -1,7 +1,6 @@
 /* The routes of a CNI result, as the main plugins put them on their link. */
 #include <linux/rtnetlink.h>
 #include <netinet/in.h>
-#include <string.h>
 
 #include "base/text.h"
 #include "plugin/config/values.h"
@@ -12,8 +11,8 @@ static const struct {
 	const char *from, *to;
 	json_int_t min, max;
 } numbers[] = {
-	{ "table", "table", 1, UINT32_MAX },    { "priority", "metric", 1, UINT32_MAX },
-	{ "mtu", "mtu", MTU_MIN, 65520 },       { "advmss", "advmss", 1, 65495 },
+	{ "table", "table", 1, UINT32_MAX },      { "priority", "metric", 1, UINT32_MAX },
+	{ "mtu", "mtu", MTU_MIN, ROUTE_MTU_MAX }, { "advmss", "advmss", 1, ROUTE_MSS_MAX },
 	{ "scope", "scope", 1, RT_SCOPE_HOST },
 };
 
@@ -42,9 +41,8 @@ static bool read_numbers(struct source *plugin, const json_t *from, size_t index
 /* Whether the link's subnets or an earlier route lead to it. Addresses that a claim brings may. */
 static bool is_reachable(const struct addressing *addressing, const json_t *routes, const struct ip *gateway)
 {
-	struct ip link_local = ipam_ip("fe80::/10");
 	bool found =
-		ip_contains(&link_local, gateway) || addressing->pool_count + addressing->address_count == 0;
+		ip_is_ipv6_link_local(gateway) || addressing->pool_count + addressing->address_count == 0;
 	const json_t *route;
 	size_t i;
 
@@ -77,7 +75,7 @@ static const char *read_route(struct addressing *addressing, const json_t *from,
 	bool on_link = json_int_at(route, "scope", 0) >= RT_SCOPE_LINK;
 	if (!gateway.family && !on_link)
 		gateway = addressing->gateways[destination.family == AF_INET6];
-	if (memcmp(gateway.bytes, &in6addr_any, sizeof(gateway.bytes)) == 0)
+	if (ip_is_zero(&gateway))
 		return NULL; /* none, or 0.0.0.0 */
 	if (gateway.family != destination.family || !value_is_unicast(&gateway))
 		return "its gateway is no host of its dst's family";
@@ -92,15 +90,6 @@ static const char *read_route(struct addressing *addressing, const json_t *from,
 			index, ip_text(&gateway).text);
 	}
 	return NULL;
-}
-
-static bool has_route(const json_t *routes, const json_t *route)
-{
-	for (size_t i = 0; i < json_array_size(routes); i++) {
-		if (json_equal(json_array_get(routes, i), route))
-			return true;
-	}
-	return false;
 }
 
 void addressing_read_routes(struct addressing *addressing)
@@ -125,7 +114,7 @@ void addressing_read_routes(struct addressing *addressing)
 		if (why) {
 			take_rest(plugin, each);
 			source_left(plugin, "ipam.routes[%zu] is left out, since %s", i, why);
-		} else if (!has_route(routes, route)) {
+		} else if (!json_array_has(routes, route)) {
 			json_array_append(routes, route);
 		}
 	}

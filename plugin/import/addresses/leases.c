@@ -2,10 +2,9 @@
  * sure which networks share a wire, and an address of nicdra's is unique in the cluster anyway. */
 #include <string.h>
 
+#include "base/path.h"
 #include "base/text.h"
 #include "plugin/import/addresses/pool_drafts.h"
-
-#define WHEREABOUTS_GROUP "whereabouts.cni.cncf.io"
 
 static bool add_span(struct import *import, struct ip first, struct ip last)
 {
@@ -115,10 +114,10 @@ static void read_pod(struct source *pod)
 static void read_listing(struct source *source)
 {
 	AUTO_FREE char *words = xstrdup(json_string_value(source->value));
-	bool found = words && add_address(source->import, basename(source->file));
+	bool found = words && add_address(source->import, path_last(source->file));
 
 	for (char *rest = words, *word; (word = strsep(&rest, " \t\r\n"));)
-		found |= add_address(source->import, basename(word));
+		found |= add_address(source->import, path_last(word));
 	if (found)
 		take_whole(source, NULL, "");
 }
@@ -135,7 +134,7 @@ void import_leases(struct import *import)
 		read_reservation(source);
 	SOURCE_FOREACH(source, import, WHEREABOUTS_GROUP, "NodeSlicePool")
 		read_slices(source);
-	SOURCE_FOREACH(source, import, "nv-ipam.nvidia.com", "IPPool")
+	SOURCE_FOREACH(source, import, NV_IPAM_GROUP, "IPPool")
 		read_blocks(source);
 	SOURCE_FOREACH(source, import, "", "Pod")
 		read_pod(source);

@@ -8,8 +8,6 @@
 #include "plugin/config/values.h"
 #include "plugin/import/addresses/ipam_readers.h"
 
-#define NV_GROUP "nv-ipam.nvidia.com"
-
 static int read_exclusions(struct pool_draft *draft, const json_t *spec, struct error *err)
 {
 	const json_t *list = take_list(draft->source, spec, "exclusions"), *each;
@@ -308,13 +306,13 @@ void import_pools(struct import *import)
 {
 	import->ipam = xcalloc(1, sizeof(*import->ipam));
 	pool_drafts_reserve_names(import);
-	SOURCE_FOREACH(source, import, NV_GROUP, "IPPool") {
+	SOURCE_FOREACH(source, import, NV_IPAM_GROUP, "IPPool") {
 		if (!json_at(source->value, "spec.range")) /* whereabouts has a kind of this name too */
 			read_pool_object(source, false);
 	}
 	SOURCE_FOREACH(source, import, "", "ConfigMap")
 		read_config_map(source);
-	SOURCE_FOREACH(source, import, NV_GROUP, "CIDRPool")
+	SOURCE_FOREACH(source, import, NV_IPAM_GROUP, "CIDRPool")
 		read_pool_object(source, true);
 }
 

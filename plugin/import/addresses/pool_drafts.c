@@ -154,12 +154,9 @@ void pool_draft_exclude(struct pool_draft *draft, struct ip_span span)
 
 bool pool_draft_set_gateway(struct pool_draft *draft, const struct ip *gateway)
 {
-	struct ip link_local = ipam_ip("fe80::/10");
-
 	draft->pool.gateway = host_of(gateway);
-	draft->pool.has_gateway =
-		ip_contains(&draft->pool.subnet, gateway) ||
-		(draft->pool.subnet.family == AF_INET6 && ip_contains(&link_local, gateway));
+	draft->pool.has_gateway = ip_contains(&draft->pool.subnet, gateway) ||
+				  (draft->pool.subnet.family == AF_INET6 && ip_is_ipv6_link_local(gateway));
 	return draft->pool.has_gateway;
 }
 

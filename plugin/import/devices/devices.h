@@ -3,7 +3,6 @@
 
 #include "plugin/import/devices/groups.h"
 
-#define SRIOV_OPERATOR_GROUP "sriovnetwork.openshift.io"
 #define SRIOV_OPERATOR_PLUGIN "sriov-device-plugin" /* the name of its DaemonSet */
 
 enum plugin_kind { PLUGIN_SRIOV, PLUGIN_SHARED };

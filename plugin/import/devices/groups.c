@@ -3,20 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/path.h"
 #include "base/text.h"
 #include "plugin/import/classes.h"
-
-#define GROUPS_MAX 1024
-
-static const char *last_part(const char *name)
-{
-	return strrchr(name, '/') ? strrchr(name, '/') + 1 : name;
-}
 
 json_t *import_add_group(struct source *source, const char *about, json_t *fields)
 {
 	struct import *import = source->import;
-	AUTO_FREE char *stem = import_label(last_part(about));
+	AUTO_FREE char *stem = import_label(path_last(about));
 	json_auto_t *group = json_pack("{ss}", "name", stem);
 	struct error err;
 
@@ -48,7 +42,7 @@ void import_move_last_group(struct import *import, size_t position)
 /* intel.com/sriov_a is the class sriov-a.intel.com. */
 static char *free_class_name(const struct import *import, const char *resource)
 {
-	AUTO_FREE char *label = import_label(last_part(resource));
+	AUTO_FREE char *label = import_label(path_last(resource));
 	int domain = (int)strcspn(resource, "/");
 	char *name = xasprintf("%s.%.*s", label, domain, resource);
 
@@ -97,13 +91,10 @@ struct import_resource *import_add_to_resource(struct source *source, const char
 
 struct import_resource *import_find_resource(const struct import *import, const char *name)
 {
+	if (!name)
+		return NULL;
 	return string_set_value(&import->resources, name)
 		       ?: string_set_value(&import->resource_aliases, name);
-}
-
-bool import_has_resource(const struct import *import, const char *name)
-{
-	return import_find_resource(import, name) != NULL;
 }
 
 void import_alias_resource(struct import *import, const char *alias, struct import_resource *resource)

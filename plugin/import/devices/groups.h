@@ -22,9 +22,8 @@ struct import_resource {
 	bool aligned;   /* whether the Topology Manager knew its NUMA nodes */
 };
 
-/* NULL if the input does not have it. */
+/* NULL if the input does not have it, or name is NULL. */
 struct import_resource *import_find_resource(const struct import *import, const char *name);
-bool import_has_resource(const struct import *import, const char *name);
 
 /* Keeps its devices from the chart's classes, and keeps claims from changing how they attach. resource may
  * be NULL. */

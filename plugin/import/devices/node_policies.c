@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "plugin/config/node_selector.h"
 #include "plugin/config/values.h"
 #include "plugin/import/devices/devices.h"
 #include "plugin/import/devices/nic_models.h"
@@ -11,7 +12,7 @@
 #include "plugin/import/devices/selectors.h"
 
 #define PRIORITY_LAST 99
-#define POLICIES_MAX 1024 /* as many as there can be groups; each is compared with all others */
+#define POLICIES_MAX GROUPS_MAX /* Each is compared with all others. */
 
 static const char *first_of(const json_t *selector, const char *key)
 {
@@ -63,18 +64,14 @@ static char *read_nic_selector(struct node_policy *policy)
 
 static char *read_nodes(struct node_policy *policy, const json_t *served)
 {
-	json_t *own = take_whole(policy->source, policy->spec, "nodeSelector"), *value;
-	const char *key;
+	json_t *own = take_whole(policy->source, policy->spec, "nodeSelector");
 
 	if (own && !json_is_object(own))
 		return xstrdup("its nodeSelector is not a mapping of labels");
+	if (node_selectors_exclude(own, served))
+		return xstrdup("its nodeSelector contradicts the operator's configDaemonNodeSelector");
 	json_object_update(policy->nodes, own);
-	json_object_foreach((json_t *)served, key, value) {
-		if (json_object_get(own, key) && !json_equal(json_object_get(own, key), value))
-			return xstrdup(
-				"its nodeSelector contradicts the operator's configDaemonNodeSelector");
-		json_object_set(policy->nodes, key, value);
-	}
+	json_object_update(policy->nodes, (json_t *)served);
 	return NULL;
 }
 

@@ -63,8 +63,8 @@ static void read_policy(struct device_import *devices, struct source *source)
 
 void devices_read_nvidia_policies(struct device_import *devices)
 {
-	SOURCE_FOREACH(source, devices->import, "mellanox.com", "NicNodePolicy")
+	SOURCE_FOREACH(source, devices->import, NVIDIA_OPERATOR_GROUP, "NicNodePolicy")
 		read_policy(devices, source);
-	SOURCE_FOREACH(source, devices->import, "mellanox.com", "NicClusterPolicy")
+	SOURCE_FOREACH(source, devices->import, NVIDIA_OPERATOR_GROUP, "NicClusterPolicy")
 		read_policy(devices, source);
 }

@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "plugin/config/node_selector.h"
 #include "plugin/import/devices/selectors.h"
 
 #define NODE_SETS_MAX 16 /* that are told apart among one policy's nodes */
@@ -40,24 +41,9 @@ static bool covers(const json_t *other, const json_t *pfs)
 	return all || (named && selectors_may_meet(other, pfs));
 }
 
-/* Whether labels has no other value for any of the others; and with all, has each of them. */
-static bool labels_agree(const json_t *labels, const json_t *others, bool all)
-{
-	const char *key;
-	json_t *value;
-
-	json_object_foreach((json_t *)others, key, value) {
-		const json_t *own = json_object_get(labels, key);
-
-		if (own ? !json_equal(own, value) : all)
-			return false;
-	}
-	return true;
-}
-
 bool policies_may_meet(const struct node_policy *a, const struct node_policy *b)
 {
-	return labels_agree(a->nodes, b->nodes, false) && selectors_may_meet(a->pfs, b->pfs);
+	return !node_selectors_exclude(a->nodes, b->nodes) && selectors_may_meet(a->pfs, b->pfs);
 }
 
 static struct vf_span span_on(const struct node_policy *policy, const json_t *pfs)
@@ -89,7 +75,7 @@ static json_t *merged_setup(const struct pf_sharers *sharers, const json_t *pfs,
 	for (size_t i = sharers->count; i-- > 0;) {
 		const struct node_policy *policy = sharers->policies[i];
 
-		if (!labels_agree(nodes, policy->nodes, true) || !covers(policy->pfs, pfs))
+		if (!node_selector_matches(policy->nodes, nodes) || !covers(policy->pfs, pfs))
 			continue;
 
 		struct vf_span span = span_on(policy, pfs);
@@ -123,7 +109,7 @@ static void add_parts(const struct pf_sharers *sharers, const struct node_policy
 	json_auto_t *tried = json_object();
 
 	for (size_t i = 0; i < sharers->count; i++) {
-		if (labels_agree(policy->nodes, sharers->policies[i]->nodes, true))
+		if (node_selector_matches(sharers->policies[i]->nodes, policy->nodes))
 			continue;
 
 		if (json_object_size(tried) == NODE_SETS_MAX) {

@@ -199,7 +199,7 @@ static void add_sriov_pool(const struct resource_pool *pool)
 	const char *type = take_text(source, pool->from, "deviceType") ?: "netDevice";
 	json_t *given =
 		take_list(source, pool->from, "selectors") ?: take_object(source, pool->from, "selectors");
-	json_auto_t *selectors = json_is_array(given) ? json_incref(given) : json_pack("[O*]", given);
+	json_auto_t *selectors = json_as_array(given);
 	json_auto_t *groups = json_array();
 	json_auto_t *parked = json_array();
 	const char *obstacle = why_no_nics(pool, type, selectors);

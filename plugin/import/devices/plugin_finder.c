@@ -23,11 +23,6 @@ void devices_add_config(struct device_import *devices, struct plugin_config conf
 	*APPEND(devices->configs, devices->config_count) = config;
 }
 
-static char *as_text(const json_t *value)
-{
-	return json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
-}
-
 static void index_daemon_set(struct config_search *search, size_t position)
 {
 	const struct source *source = search->devices->import->sources[position];
@@ -63,8 +58,8 @@ static void add_once(struct config_search *search, struct plugin_config how)
 	struct source *source = how.source;
 	json_auto_t *nodes = how.nodes;
 	json_auto_t *whole = json_pack("[O s? O?]", source->value, how.prefix, nodes);
-	AUTO_FREE char *content = as_text(source->value);
-	AUTO_FREE char *identity = as_text(whole);
+	AUTO_FREE char *content = json_canonical(source->value);
+	AUTO_FREE char *identity = json_canonical(whole);
 
 	if (string_set_has(&search->of_nvidia, content) || string_set_has(&search->known, identity))
 		return take_rest(source, source->value);
@@ -96,11 +91,7 @@ static bool mounts_entry(const json_t *mount, const char *key)
 {
 	const json_t *items = json_at(mount, "items");
 
-	for (size_t i = 0; i < json_array_size(items); i++) {
-		if (text_equal(json_text_at(json_array_get(items, i), "key"), key))
-			return true;
-	}
-	return json_array_size(items) == 0;
+	return json_array_size(items) == 0 || json_array_find(items, "key", key);
 }
 
 static const json_t *mounts_of(const struct config_search *search, const struct source *map)
@@ -171,7 +162,7 @@ static void add_entries_by_node(struct config_search *search, struct source *map
 static bool is_by_node(const struct config_search *search, const struct source *map, const json_t *keys)
 {
 	const json_t *daemon_set = take_mounter(search, json_array_get(mounts_of(search, map), 0));
-	AUTO_FREE char *containers = as_text(json_at(daemon_set, "spec.template.spec.containers"));
+	AUTO_FREE char *containers = json_canonical(json_at(daemon_set, "spec.template.spec.containers"));
 
 	for (size_t i = 0; i < json_array_size(keys); i++) {
 		const char *key = json_string_value(json_array_get(keys, i));
@@ -230,7 +221,7 @@ static void drop_bare_copies(const struct config_search *search)
 
 	for (size_t i = 0; i < devices->config_count; i++) {
 		struct source *source = devices->configs[i].source;
-		AUTO_FREE char *content = source->outer ? NULL : as_text(source->value);
+		AUTO_FREE char *content = source->outer ? NULL : json_canonical(source->value);
 
 		if (content && string_set_has(&search->of_maps, content))
 			take_rest(source, source->value);
@@ -248,7 +239,7 @@ void devices_find_configs(struct device_import *devices)
 	/* NVIDIA's operator copies these into ConfigMaps. */
 	devices_read_nvidia_policies(devices);
 	for (size_t i = 0; i < devices->config_count; i++) {
-		AUTO_FREE char *content = as_text(devices->configs[i].source->value);
+		AUTO_FREE char *content = json_canonical(devices->configs[i].source->value);
 
 		string_set_add(&search.of_nvidia, content);
 	}

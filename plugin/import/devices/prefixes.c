@@ -104,8 +104,7 @@ static void note_uses(struct prefix_search *search, struct source *source)
 	json_t *amount;
 	const char *name;
 
-	note_use(search, source,
-		 json_text_in(object, "metadata.annotations", "k8s.v1.cni.cncf.io/resourceName"));
+	note_use(search, source, json_text_in(object, "metadata.annotations", RESOURCE_ANNOTATION));
 	json_object_foreach(json_at(object, "status.allocatable"), name, amount)
 		note_use(search, source, name);
 	note_limits(search, source, json_at(object, "spec"));
@@ -188,7 +187,7 @@ static const char *operator_prefix(const struct device_import *devices, bool nee
 	for (size_t i = 0; !prefix && i < import->source_count; i++) {
 		prefix = prefix_of_operator_pods(import->sources[i]);
 		/* No more than a hint, since NVIDIA's operator also runs beside OpenShift's own. */
-		nvidia |= source_is(import->sources[i], "mellanox.com", "NicClusterPolicy");
+		nvidia |= source_is(import->sources[i], NVIDIA_OPERATOR_GROUP, "NicClusterPolicy");
 		if (prefix && needed)
 			take_rest(import->sources[i], import->sources[i]->value);
 	}

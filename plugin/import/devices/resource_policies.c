@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "plugin/config/node_selector.h"
 #include "plugin/import/devices/devices.h"
 #include "plugin/import/devices/selectors.h"
 
-#define API_GROUP "sriovnetwork.k8snetworkplumbingwg.io"
 #define RESOURCE_ATTRIBUTE "k8s.cni.cncf.io/resourceName"
 
 struct source_list {
@@ -24,29 +24,17 @@ static struct source_list by_name(struct import *import, const char *kind)
 {
 	struct source_list list = { 0 };
 
-	SOURCE_FOREACH(source, import, API_GROUP, kind)
+	SOURCE_FOREACH(source, import, SRIOV_DRA_GROUP, kind)
 		*APPEND(list.items, list.count) = source;
 	if (list.count > 0)
 		qsort((void *)list.items, list.count, sizeof(*list.items), compare_names);
 	return list;
 }
 
-static bool has_labels(const struct source *source, const json_t *wanted)
-{
-	const json_t *labels = json_at(source->value, "metadata.labels");
-	const char *key;
-	json_t *value;
-
-	json_object_foreach((json_t *)wanted, key, value) {
-		if (!json_equal(value, json_object_get(labels, key)))
-			return false;
-	}
-	return true;
-}
-
 /* The resource name that the DeviceAttributes give a config's devices, or NULL. Any other attribute is left.
  */
-static const char *resource_of(struct source *policy, const json_t *config, const struct source_list *sets)
+static const char *read_resource_attribute(struct source *policy, const json_t *config,
+					   const struct source_list *sets)
 {
 	const json_t *selector = take_object(policy, config, "deviceAttributesSelector");
 	const json_t *wanted = take_whole(policy, selector, "matchLabels");
@@ -55,7 +43,7 @@ static const char *resource_of(struct source *policy, const json_t *config, cons
 	for (size_t i = 0; selector && !json_at(selector, "matchExpressions") && i < sets->count; i++) {
 		struct source *set = sets->items[i];
 
-		if (!has_labels(set, wanted))
+		if (!node_selector_matches(wanted, json_at(set->value, "metadata.labels")))
 			continue;
 
 		const json_t *attributes =
@@ -93,7 +81,7 @@ static void add_config(struct source *source, const json_t *config, size_t index
 		       const struct source_list *sets)
 {
 	AUTO_FREE char *own = index ? xasprintf("%s-%zu", source->name, index + 1) : xstrdup(source->name);
-	const char *name = resource_of(source, config, sets) ?: own;
+	const char *name = read_resource_attribute(source, config, sets) ?: own;
 	AUTO_FREE char *resource = strchr(name, '/') ? xstrdup(name) : xasprintf("nic.dra/%s", name);
 	const json_t *filters = take_list(source, config, "resourceFilters");
 	json_auto_t *select = json_array();

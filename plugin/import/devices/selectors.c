@@ -77,7 +77,7 @@ const char *selector_find_value(const json_t *values, const char *text)
 bool selector_copy_key(const struct selector_copy *copy, const char *from_key, const char *to_key)
 {
 	json_t *given = take_whole(copy->source, copy->from, from_key), *value;
-	json_auto_t *values = json_is_array(given) ? json_incref(given) : json_pack("[O*]", given);
+	json_auto_t *values = json_as_array(given);
 	bool by_name = text_equal(to_key, "pfNames"),
 	     names_pfs = by_name || text_equal(to_key, "rootDevices");
 	size_t i;

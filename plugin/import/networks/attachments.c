@@ -1,6 +1,7 @@
 /* Finds the networks of the input: attachment definitions, the operators' kinds, and CNI config files. */
 #include <string.h>
 
+#include "base/path.h"
 #include "base/text.h"
 #include "plugin/import/networks/network.h"
 #include "plugin/import/networks/operator_networks.h"
@@ -36,7 +37,7 @@ static struct source *config_of(struct source *definition, const struct string_s
 		return config;
 	if (given && !text) {
 		source_refuse(definition, "its spec.config is not a text");
-	} else if (text && text[strspn(text, " \t\r\n")]) {
+	} else if (!text_is_blank(text)) {
 		source_refuse(definition, "its spec.config cannot be read");
 	} else if (!file) {
 		source_refuse(definition,
@@ -52,7 +53,7 @@ static struct source *config_of(struct source *definition, const struct string_s
 static void read_definition(struct source *definition, const struct string_set *files)
 {
 	struct network *network = network_new(definition, definition->namespace, definition->name,
-					      annotation(definition, "k8s.v1.cni.cncf.io/resourceName"));
+					      annotation(definition, RESOURCE_ANNOTATION));
 
 	if (!network)
 		return;
@@ -63,7 +64,7 @@ static void read_definition(struct source *definition, const struct string_set *
 /* One with no name goes by its file's. */
 static void read_file(struct source *file)
 {
-	const char *base = strrchr(file->file, '/') ? strrchr(file->file, '/') + 1 : file->file;
+	const char *base = path_last(file->file);
 	AUTO_FREE char *stem = xstrndup(base, strcspn(base, "."));
 	struct network *network =
 		network_new(file, file->namespace, *name_of_file(file) ? name_of_file(file) : stem, NULL);
@@ -79,7 +80,7 @@ void import_networks(struct import *import)
 	for (size_t i = import->source_count; i-- > 0;) /* so that the first of a name stays */
 		if (is_cni_file(import->sources[i]))
 			string_set_add(&files, name_of_file(import->sources[i]))->value = import->sources[i];
-	SOURCE_FOREACH(definition, import, "k8s.cni.cncf.io", "NetworkAttachmentDefinition")
+	SOURCE_FOREACH(definition, import, MULTUS_GROUP, "NetworkAttachmentDefinition")
 		read_definition(definition, &files);
 	import_operator_networks(import);
 	SOURCE_FOREACH(file, import, "", "")

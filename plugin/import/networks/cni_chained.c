@@ -81,7 +81,7 @@ static void read_sysctls(struct network *network, struct source *plugin, const j
 	take_rest(plugin, sysctls);
 }
 
-bool cni_read_tuning(struct import *import, struct network *network, struct source *plugin)
+bool cni_read_tuning(struct network *network, struct source *plugin)
 {
 	static const struct {
 		const char *key, *field;
@@ -95,7 +95,6 @@ bool cni_read_tuning(struct import *import, struct network *network, struct sour
 	};
 	const json_t *args = cni_args(plugin);
 
-	(void)import;
 	take_ignored(plugin, plugin->value, "dataDir");
 	read_sysctls(network, plugin, plugin->value);
 	read_sysctls(network, plugin, args);
@@ -154,14 +153,13 @@ static void route_by_table(struct network *network, struct source *plugin, json_
 #define SBR_IN_VRF "sbr is not needed, since the VRF keeps the link's routes apart"
 
 /* The hook gives each link a table and its addresses a rule anyway, with the gateway of its pool or lease. */
-bool cni_read_sbr(struct import *import, struct network *network, struct source *plugin)
+bool cni_read_sbr(struct network *network, struct source *plugin)
 {
 	json_t *table = take_whole(plugin, plugin->value, "table"), *gateway;
 	json_auto_t *gateways = json_copy(take_list(plugin, plugin->value, "gateways")) ?: json_array();
 	bool hints = take_bool(plugin, plugin->value, "addSourceHints", false);
 	size_t i;
 
-	(void)import;
 	if (lacks_link(network, plugin, "sbr"))
 		return true;
 	if (json_at(network->config, "interface.vrf")) {
@@ -202,14 +200,13 @@ static void drop_other_tables(struct network *network, struct source *plugin, js
 	}
 }
 
-bool cni_read_vrf(struct import *import, struct network *network, struct source *plugin)
+bool cni_read_vrf(struct network *network, struct source *plugin)
 {
 	json_t *table = take_whole(plugin, plugin->value, "table");
 	json_auto_t *vrf = json_pack("{sO* sO*}", "name", take_whole(plugin, plugin->value, "vrfname"),
 				     "table", table && !cni_is_zero(table) ? table : NULL);
 	struct error err;
 
-	(void)import;
 	if (lacks_link(network, plugin, "vrf"))
 		return true;
 	if (network_try(network, "interface.vrf", vrf, &err) < 0) {
@@ -221,9 +218,8 @@ bool cni_read_vrf(struct import *import, struct network *network, struct source 
 }
 
 /* It needs the exclusive mode, and in that mode the hook moves the RDMA device anyway. */
-bool cni_read_rdma(struct import *import, struct network *network, struct source *plugin)
+bool cni_read_rdma(struct network *network, struct source *plugin)
 {
-	(void)import;
 	(void)network;
 	take_ignored(plugin, plugin->value, "deviceID");
 	take_ignored(plugin, cni_args(plugin), "debug");

@@ -1,5 +1,4 @@
 /* The CNI plugins that move a whole device into the pod. */
-#include <ctype.h>
 #include <fnmatch.h>
 #include <string.h>
 
@@ -24,10 +23,8 @@ static json_t *group_of_device(struct source *plugin, const char *selector, cons
 	group = import_add_group(plugin, about,
 				 json_pack("{sO sb s{s{sb}}}", "select", select, "reserved", true, "defaults",
 					   "rdma", "verbs", false));
-	if (group) {
-		json_array_insert(groups, 0, group);
-		json_array_remove(groups, json_array_size(groups) - 1);
-	}
+	if (group)
+		import_move_last_group(plugin->import, 0);
 	return group;
 }
 
@@ -91,12 +88,10 @@ static json_t *read_switch(struct source *plugin, const char *key, json_t *value
 
 static json_t *read_lower_case(struct source *plugin, const char *key, json_t *value)
 {
-	AUTO_FREE char *text = xstrdup(json_string_value(value));
+	AUTO_FREE char *text = text_lower(xstrdup(json_string_value(value)));
 
 	(void)plugin;
 	(void)key;
-	for (char *at = text; at && *at; at++)
-		*at = (char)tolower((unsigned char)*at);
 	return json_text(text) ?: json_incref(value);
 }
 
@@ -136,9 +131,8 @@ static bool read_vf_key(struct network *network, struct source *plugin, const st
 	return true;
 }
 
-bool cni_read_sriov(struct import *import, struct network *network, struct source *plugin)
+bool cni_read_sriov(struct network *network, struct source *plugin)
 {
-	(void)import;
 	for (size_t i = 0; i < ARRAY_SIZE(vf_keys); i++)
 		if (!read_vf_key(network, plugin, &vf_keys[i]))
 			return false;
@@ -182,11 +176,10 @@ static bool read_partition(struct network *network, struct source *plugin)
 	return true;
 }
 
-bool cni_read_ib_sriov(struct import *import, struct network *network, struct source *plugin)
+bool cni_read_ib_sriov(struct network *network, struct source *plugin)
 {
 	json_t *of_args = take_value(plugin, cni_args(plugin), "guid");
 
-	(void)import;
 	network->vfio = take_bool(plugin, plugin->value, "vfioPciMode", false);
 	network_set(network, plugin, "link_state", "vf.linkState",
 		    take_value(plugin, plugin->value, "link_state"));
@@ -234,7 +227,7 @@ static bool use_link_with_mac(struct network *network, struct source *plugin, co
 }
 
 /* The first of device, hwaddr, kernelpath and the PCI address counts, even beside a resource. */
-bool cni_read_host_device(struct import *import, struct network *network, struct source *plugin)
+bool cni_read_host_device(struct network *network, struct source *plugin)
 {
 	const char *name = take_text(plugin, plugin->value, "device");
 	const char *mac = take_text(plugin, plugin->value, "hwaddr");
@@ -243,7 +236,6 @@ bool cni_read_host_device(struct import *import, struct network *network, struct
 	const char *id = take_text(plugin, cni_runtime_config(plugin), "deviceID");
 	AUTO_FREE char *function = path ? function_of_path(path) : NULL;
 
-	(void)import;
 	take_ignored(plugin, plugin->value, "deviceID");
 	if (name)
 		return cni_use_device(network, plugin, "ifNames", name);

@@ -28,8 +28,7 @@ static bool has_right_types(struct source *plugin)
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
 		const json_t *value = source_peek(plugin, plugin->value, keys[i].key);
 
-		if (value && !json_is_null(value) &&
-		    (json_is_false(value) ? JSON_TRUE : json_typeof(value)) != keys[i].type) {
+		if (value && (json_is_false(value) ? JSON_TRUE : json_typeof(value)) != keys[i].type) {
 			source_refuse(plugin, "its %s is not %s", keys[i].key, keys[i].what);
 			return false;
 		}
@@ -112,12 +111,11 @@ static bool read_virtual(struct network *network, struct source *plugin)
 			  false);
 }
 
-bool cni_read_macvlan(struct import *import, struct network *network, struct source *plugin)
+bool cni_read_macvlan(struct network *network, struct source *plugin)
 {
 	json_t *mac = take_given(plugin, plugin->value, "mac");
 	json_t *length = take_given(plugin, plugin->value, "bcqueuelen");
 
-	(void)import;
 	if (!read_virtual(network, plugin))
 		return false;
 	network_set(network, plugin, "mac", "interface.mac",
@@ -129,23 +127,21 @@ bool cni_read_macvlan(struct import *import, struct network *network, struct sou
 	return true;
 }
 
-bool cni_read_ipvlan(struct import *import, struct network *network, struct source *plugin)
+bool cni_read_ipvlan(struct network *network, struct source *plugin)
 {
-	(void)import;
 	return read_virtual(network, plugin);
 }
 
 /* ipoib-cni turns on both of these for every link. */
-bool cni_read_ipoib(struct import *import, struct network *network, struct source *plugin)
+bool cni_read_ipoib(struct network *network, struct source *plugin)
 {
-	(void)import;
 	return has_right_types(plugin) &&
 	       make_child(network, plugin, json_pack("{ss sb}", "type", "ipoib", "umcast", true), true) &&
 	       keep(network, plugin, "interface.sysctls",
 		    json_pack("{si}", "net.ipv4.conf.IFNAME.proxy_arp", 1));
 }
 
-bool cni_read_vlan(struct import *import, struct network *network, struct source *plugin)
+bool cni_read_vlan(struct network *network, struct source *plugin)
 {
 	json_int_t id = take_int(plugin, plugin->value, "vlanId", 0);
 
@@ -154,7 +150,7 @@ bool cni_read_vlan(struct import *import, struct network *network, struct source
 	if (!sits_in_pod(network, plugin)) {
 		if (!make_child(network, plugin, json_pack("{ss sI}", "type", "vlan", "id", id), true))
 			return false;
-		import_advise(import,
+		import_advise(plugin->import,
 			      "as before, a node has room for one pod on each vlan network; the scheduler "
 			      "does not know that, so keep such pods apart with anti-affinity");
 		return true;
@@ -236,13 +232,12 @@ static void read_bond_options(struct network *network, struct source *plugin)
 }
 
 /* Unlike nicdra, bond-cni leaves the MACs and the MTU at the kernel's defaults, whatever the ports have. */
-bool cni_read_bond(struct import *import, struct network *network, struct source *plugin)
+bool cni_read_bond(struct network *network, struct source *plugin)
 {
 	const char *mode = take_text(plugin, plugin->value, "mode");
 	bool in_pod = take_bool(plugin, plugin->value, "linksInContainer", false);
 	bool has_ports = read_ports(network, plugin);
 
-	(void)import;
 	if (!has_ports || !has_right_types(plugin))
 		return false;
 	if (!mode) {

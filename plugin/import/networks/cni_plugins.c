@@ -70,8 +70,7 @@ static bool asks_nothing(const json_t *value)
 	return !value || (json_is_object(value) && json_object_size(value) == 0);
 }
 
-static bool read_plugin(struct import *import, struct network *network, const struct cni_plugin *known,
-			struct source *plugin)
+static bool read_plugin(struct network *network, const struct cni_plugin *known, struct source *plugin)
 {
 	const json_t *capabilities = take_object(plugin, plugin->value, "capabilities");
 
@@ -84,10 +83,10 @@ static bool read_plugin(struct import *import, struct network *network, const st
 		network->capabilities |= NETWORK_IPS;
 	if (known->read == cni_read_ib_sriov && json_true_at(capabilities, "infinibandGUID"))
 		network->capabilities |= NETWORK_GUID;
-	return known->read(import, network, plugin);
+	return known->read(network, plugin);
 }
 
-bool cni_read_main(struct import *import, struct network *network, struct source *config)
+bool cni_read_main(struct network *network, struct source *config)
 {
 	struct source *plugin = network->main = chain_of(config) ? chained_plugin(config, 0) : config;
 	const char *type = network->type = take_text(plugin, plugin->value, "type");
@@ -104,10 +103,10 @@ bool cni_read_main(struct import *import, struct network *network, struct source
 			network->source,
 			"nicdra does not do the work of the plugin %.40s; the network stays with Multus",
 			type);
-	return known && read_plugin(import, network, known, plugin);
+	return known && read_plugin(network, known, plugin);
 }
 
-static bool read_chained(struct import *import, struct network *network, struct source *plugin)
+static bool read_chained(struct network *network, struct source *plugin)
 {
 	const char *type = take_text(plugin, plugin->value, "type");
 	const struct cni_plugin *known = find_plugin(type, true);
@@ -115,7 +114,7 @@ static bool read_chained(struct import *import, struct network *network, struct 
 	if (known && !asks_nothing(take_whole(plugin, plugin->value, "ipam")))
 		source_advise(plugin, "ipam is dropped, since %s never ran it", type);
 	if (known)
-		return read_plugin(import, network, known, plugin);
+		return read_plugin(network, known, plugin);
 	source_left(plugin, "the %.40s plugin is not carried over", type ?: "unnamed");
 	take_rest(plugin, plugin->value);
 	return true;
@@ -138,16 +137,16 @@ static void name_idle_gateways(const struct network *network)
 	}
 }
 
-bool cni_read_rest(struct import *import, struct network *network, struct source *config)
+bool cni_read_rest(struct network *network, struct source *config)
 {
-	bool kept = import_ipam(import, network, network->main, take_text(config, config->value, "name"));
+	bool kept = import_ipam(network, network->main, take_text(config, config->value, "name"));
 
 	take_ignored(config, config->value,
 		     "cniVersion cniVersions disableCheck disableGC loadOnlyInlinedPlugins");
 	if (config != network->main && take_whole(config, config->value, "capabilities"))
 		source_advise(config, "capabilities is dropped, since it counts only within a plugin");
 	for (size_t i = 1; kept && i < json_array_size(chain_of(config)); i++)
-		kept = read_chained(import, network, chained_plugin(config, i));
+		kept = read_chained(network, chained_plugin(config, i));
 	name_idle_gateways(network);
 	return kept && cni_finish_link(network);
 }

@@ -5,13 +5,13 @@
 
 /* These two read a config, single or a list. The first reads its main plugin, and the second that plugin's
  * addresses and the plugins that are chained to it. Each returns false, after a note, to leave it out. */
-bool cni_read_main(struct import *import, struct network *network, struct source *config);
-bool cni_read_rest(struct import *import, struct network *network, struct source *config);
+bool cni_read_main(struct network *network, struct source *config);
+bool cni_read_rest(struct network *network, struct source *config);
 
 /* Reads the keys of plugin->value that are the plugin's own into network->config. Those that all have, such
  * as type, ipam and capabilities, are read for it. Returns false, after source_refuse(), to leave the network
  * out. A main plugin's reader must leave the network a resource or a group, or make it a layer. */
-typedef bool network_reader(struct import *import, struct network *network, struct source *plugin);
+typedef bool network_reader(struct network *network, struct source *plugin);
 
 network_reader cni_read_sriov, cni_read_ib_sriov, cni_read_host_device;    /* cni_devices.c */
 network_reader cni_read_tuning, cni_read_sbr, cni_read_vrf, cni_read_rdma; /* cni_chained.c */

@@ -11,8 +11,7 @@
 #include "plugin/import/networks/cni_plugins.h"
 
 #define ATTRIBUTE_NAMES 16 /* of the 28 that a node config may have */
-#define ATTRIBUTE_VALUE_MAX 64
-#define RULES_MAX 1024 /* as many as a selector's names */
+#define RULES_MAX 1024     /* as many as a selector's names */
 #define MASTER_CLAIMS 256
 
 /* Rules with attributes of their own cannot overrule each other, if they mean one link by two names. */
@@ -102,17 +101,10 @@ bool network_use_ports(struct network *network, struct source *plugin)
 	return mark(network, plugin, value, network->links);
 }
 
-static json_t *selectors_of(const json_t *group)
-{
-	json_t *select = json_at(group, "select");
-
-	return json_is_array(select) ? json_incref(select) : json_pack("[O]", select);
-}
-
 /* A master that the group selects by name, or NULL. */
 static const struct host_links *named_master(const struct import *import, const json_t *group)
 {
-	json_auto_t *selectors = selectors_of(group);
+	json_auto_t *selectors = json_as_array(json_at(group, "select"));
 	const json_t *selector, *name;
 	const struct host_links *master = NULL;
 	size_t i, j;
@@ -144,7 +136,7 @@ static void make_room(struct import *import, json_t *pool, const char *name)
  * NICs would take VFs from other pools there, so it gets a twin for the masters alone. */
 static json_t *pool_for_masters(struct import *import, json_t *pool, struct source *source)
 {
-	json_auto_t *selectors = selectors_of(pool);
+	json_auto_t *selectors = json_as_array(json_at(pool, "select"));
 	json_auto_t *twin = json_deep_copy(pool);
 	AUTO_FREE char *about = xasprintf("%s-masters", json_text_at(pool, "name"));
 
@@ -154,7 +146,7 @@ static json_t *pool_for_masters(struct import *import, json_t *pool, struct sour
 		return pool;
 	}
 
-	json_auto_t *narrowed = selectors_of(twin);
+	json_auto_t *narrowed = json_as_array(json_at(twin, "select"));
 	for (size_t i = 0; i < json_array_size(narrowed); i++)
 		json_object_set(json_array_get(narrowed, i), "ifNames",
 				json_at(import->masters, "select.ifNames"));

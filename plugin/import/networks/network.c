@@ -51,11 +51,6 @@ static char *class_name(const struct import *import, const char *namespace, cons
 			 *last ? last : "default");
 }
 
-static json_t *new_config(void)
-{
-	return json_pack("{ss ss}", "apiVersion", "nic.dra/v1", "kind", "NicConfig");
-}
-
 struct network *network_new(struct source *source, const char *namespace, const char *name,
 			    const char *resource)
 {
@@ -75,7 +70,7 @@ struct network *network_new(struct source *source, const char *namespace, const 
 		.name = xstrdup(name),
 		.class = class_name(source->import, namespace, name, key),
 		.resource = xstrdup(resource),
-		.config = new_config(),
+		.config = import_new_config(NULL),
 		.subnets = json_array(),
 		.gateways = json_array(),
 	};
@@ -96,7 +91,7 @@ static void set_field(json_t *config, const char *field, json_t *value)
 
 int network_try(struct network *network, const char *field, json_t *value, struct error *err)
 {
-	json_auto_t *alone = new_config();
+	json_auto_t *alone = import_new_config(NULL);
 
 	if (json_at(network->config, "vf.vlan")) /* which others need */
 		set_field(alone, "vf.vlan", json_at(network->config, "vf.vlan"));
@@ -126,7 +121,7 @@ char *network_resource(const struct network *network)
 		return NULL;
 
 	AUTO_FREE char *full =
-		strchr(network->resource, '/') || import_has_resource(import, network->resource)
+		strchr(network->resource, '/') || import_find_resource(import, network->resource)
 			? xstrdup(network->resource)
 			: import_operator_resource(import, network->resource);
 	const struct import_resource *resource = import_find_resource(import, full);
@@ -139,7 +134,7 @@ static struct import_resource *resource_of(const struct network *network)
 {
 	AUTO_FREE char *name = network_resource(network);
 
-	return name ? import_find_resource(network->source->import, name) : NULL;
+	return import_find_resource(network->source->import, name);
 }
 
 bool network_is_vfio(const struct network *network)
@@ -149,9 +144,9 @@ bool network_is_vfio(const struct network *network)
 	return network->vfio || (resource && resource->driver == RESOURCE_VFIO);
 }
 
-int network_add_class(struct import *import, const struct network *network, const char *name, json_t *config,
-		      struct error *err)
+int network_add_class(const struct network *network, const char *name, json_t *config, struct error *err)
 {
+	struct import *import = network->source->import;
 	const struct host_links *links = network->host_links;
 
 	if (links)
@@ -200,7 +195,7 @@ void network_advise(const struct network *network)
 	if (resource && !strchr(network->resource, '/'))
 		import_advise(import, "the resourceName %s has no prefix, so its networks' classes select %s",
 			      network->resource, resource);
-	if (resource && !import_has_resource(import, resource))
+	if (resource && !import_find_resource(import, resource))
 		import_advise(
 			import,
 			"no group has the resourceName %s, so its networks' classes have no devices yet; "
@@ -210,7 +205,7 @@ void network_advise(const struct network *network)
 			      "namespaceIsolation, give the groups their namespaces");
 }
 
-static bool read_config(struct import *import, struct network *network, struct source *config)
+static bool read_config(struct network *network, struct source *config)
 {
 	struct error err;
 
@@ -218,7 +213,7 @@ static bool read_config(struct import *import, struct network *network, struct s
 		source_refuse(network->source, "%s", err.text);
 		return false;
 	}
-	if (!cni_read_main(import, network, config))
+	if (!cni_read_main(network, config))
 		return false;
 
 	const struct import_resource *resource = resource_of(network);
@@ -230,12 +225,12 @@ static bool read_config(struct import *import, struct network *network, struct s
 	}
 	if (network->role == NETWORK_DEVICE)
 		choose_attach(network, resource);
-	if (!cni_read_rest(import, network, config))
+	if (!cni_read_rest(network, config))
 		return false;
 	drop_gateway_route(network);
 	if (network->role == NETWORK_LAYER)
 		return true;
-	if (network_add_class(import, network, network->class, network->config, &err) < 0) {
+	if (network_add_class(network, network->class, network->config, &err) < 0) {
 		source_refuse(network->source, "%s", err.text);
 		return false;
 	}
@@ -245,10 +240,8 @@ static bool read_config(struct import *import, struct network *network, struct s
 
 void network_read(struct network *network, struct source *config)
 {
-	struct import *import = network->source->import;
-
 	network->role = NETWORK_DEVICE;
-	if (!config || !read_config(import, network, config))
+	if (!config || !read_config(network, config))
 		network->role = NETWORK_LEFT;
 	/* Also for one that is left: its pods' VFs were never to be had without its VLAN. */
 	import_reserve(resource_of(network));

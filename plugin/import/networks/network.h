@@ -69,5 +69,4 @@ bool network_is_vfio(const struct network *network);
 void network_advise(const struct network *network);
 
 /* Adds a class with the network's devices and another NicConfig, which is shared. */
-int network_add_class(struct import *import, const struct network *network, const char *name, json_t *config,
-		      struct error *err);
+int network_add_class(const struct network *network, const char *name, json_t *config, struct error *err);

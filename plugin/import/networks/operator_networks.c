@@ -1,15 +1,12 @@
 /* Each object is turned into the CNI config that its operator's template makes of it. */
 #include "plugin/import/networks/operator_networks.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "plugin/import/devices/groups.h"
 #include "plugin/import/networks/network.h"
 
-#define SRIOV_OPERATOR "sriovnetwork.openshift.io"
-#define NVIDIA_OPERATOR "mellanox.com"
 #define NVIDIA_PREFIX "nvidia.com/"
 
 enum spec_form {
@@ -62,12 +59,12 @@ static const struct network_kind {
 	const struct spec_key *keys; /* other than ipam, which all have */
 	bool has_resource;
 } kinds[] = {
-	{ SRIOV_OPERATOR, "SriovNetwork", "sriov", sriov_keys, true },
-	{ SRIOV_OPERATOR, "SriovIBNetwork", "ib-sriov", ib_keys, true },
-	{ SRIOV_OPERATOR, "OVSNetwork", "ovs", no_keys, true },
-	{ NVIDIA_OPERATOR, "HostDeviceNetwork", "host-device", host_device_keys, true },
-	{ NVIDIA_OPERATOR, "MacvlanNetwork", "macvlan", macvlan_keys, false },
-	{ NVIDIA_OPERATOR, "IPoIBNetwork", "ipoib", ipoib_keys, false },
+	{ SRIOV_OPERATOR_GROUP, "SriovNetwork", "sriov", sriov_keys, true },
+	{ SRIOV_OPERATOR_GROUP, "SriovIBNetwork", "ib-sriov", ib_keys, true },
+	{ SRIOV_OPERATOR_GROUP, "OVSNetwork", "ovs", no_keys, true },
+	{ NVIDIA_OPERATOR_GROUP, "HostDeviceNetwork", "host-device", host_device_keys, true },
+	{ NVIDIA_OPERATOR_GROUP, "MacvlanNetwork", "macvlan", macvlan_keys, false },
+	{ NVIDIA_OPERATOR_GROUP, "IPoIBNetwork", "ipoib", ipoib_keys, false },
 };
 
 /* The JSON in a key's text, which moves to the CNI config and is accounted for there. NULL if it is broken.
@@ -91,19 +88,12 @@ static json_t *read_embedded(struct source *source, const json_t *spec, const st
 	return value;
 }
 
-static bool is_blank(const json_t *value)
-{
-	const char *text = json_string_value(value);
-
-	return !value || (text && !text[strspn(text, " \t\r\n")]);
-}
-
 static bool render_key(struct source *source, const json_t *spec, const struct spec_key *row, json_t *plugin)
 {
 	const json_t *given = source_peek(source, spec, row->key);
 	const char *text = json_string_value(given);
 
-	if (is_blank(given)) {
+	if (!given || (text && text_is_blank(text))) {
 		take_whole(source, spec, row->key);
 		if (row->form == SPEC_ALWAYS)
 			json_object_set_new(plugin, row->cni_key, json_integer(0));
@@ -138,13 +128,13 @@ static struct source *render(struct source *source, const json_t *spec, const st
 	return source_derive(source, NULL, json_pack("{ss so}", "name", source->name, "plugins", chain));
 }
 
-static char *resource_of(struct source *source, const json_t *spec, const struct network_kind *kind)
+static char *read_resource_name(struct source *source, const json_t *spec, const struct network_kind *kind)
 {
 	const char *name = kind->has_resource ? take_text(source, spec, "resourceName") : NULL;
 
 	if (!name)
 		return NULL;
-	if (text_equal(kind->api_group, SRIOV_OPERATOR))
+	if (text_equal(kind->api_group, SRIOV_OPERATOR_GROUP))
 		return import_operator_resource(source->import, name);
 	return xasprintf("%s%s", text_starts_with(name, NVIDIA_PREFIX) ? "" : NVIDIA_PREFIX, name);
 }
@@ -168,13 +158,14 @@ static void read_object(struct source *source, const struct network_kind *kind)
 	const json_t *spec = take_object(source, source->value, "spec");
 	/* NVIDIA's kinds belong to no namespace. */
 	const char *namespace = take_text(source, spec, "networkNamespace")
-					?: text_equal(kind->api_group, SRIOV_OPERATOR) ? source->namespace
-										       : "default";
+					?: text_equal(kind->api_group, SRIOV_OPERATOR_GROUP)
+					   ? source->namespace
+					   : "default";
 
 	if (has_definition(source, namespace, source->name))
 		return;
 
-	AUTO_FREE char *resource = resource_of(source, spec, kind);
+	AUTO_FREE char *resource = read_resource_name(source, spec, kind);
 	struct network *network = network_new(source, namespace, source->name, resource);
 	if (network && kind->has_resource && !resource)
 		source_refuse(source, "it has no resourceName");
@@ -188,7 +179,7 @@ static json_t *render_simple_macvlan(struct source *source, const json_t *simple
 	const json_t *addressing = take_object(source, simple, "ipamConfig"), *route;
 	const json_t *written = take_object(source, addressing, "staticIPAMConfig");
 	const char *type = take_text(source, addressing, "type") ?: "dhcp";
-	AUTO_FREE char *mode = xstrdup(take_text(source, simple, "mode"));
+	AUTO_FREE char *mode = text_lower(xstrdup(take_text(source, simple, "mode")));
 	json_t *ipam = json_pack("{ss sO* sO*}", "type",
 				 strcasecmp(type, "static") == 0 ? "static"
 				 : strcasecmp(type, "dhcp") == 0 ? "dhcp"
@@ -197,8 +188,6 @@ static json_t *render_simple_macvlan(struct source *source, const json_t *simple
 				 take_whole(source, written, "dns"));
 	size_t i;
 
-	for (char *at = mode; at && *at; at++)
-		*at = (char)tolower((unsigned char)*at);
 	json_array_foreach(take_list(source, written, "routes"), i, route)
 		json_array_append_new(json_ensure_array(ipam, "routes"),
 				      json_pack("{ss* ss*}", "dst", take_text(source, route, "destination"),

@@ -53,8 +53,7 @@ void attachment_keep(struct workload *workload, struct attachment *attachment, c
 
 static bool can_be_named(const char *name)
 {
-	json_auto_t *config = json_pack("{ss ss s{ss}}", "apiVersion", "nic.dra/v1", "kind", "NicConfig",
-					"interface", "name", name);
+	json_auto_t *config = import_new_config(json_pack("{s{ss}}", "interface", "name", name));
 	struct error ignored;
 
 	return !strchr(name, '%') && import_check_config(config, &ignored) == 0;

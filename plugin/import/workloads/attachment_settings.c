@@ -46,15 +46,13 @@ static int read_guid(struct asked_key *key)
 
 static int read_ips(struct asked_key *key)
 {
-	json_auto_t *ips = json_is_array(key->value) ? json_incref(key->value) : json_pack("[O]", key->value);
+	json_auto_t *ips = json_as_array(key->value);
 
 	if (json_array_size(ips) == 0)
 		return 0;
 	if (!(key->attachment->network->capabilities & NETWORK_IPS))
 		return -ENOENT;
-
-	const struct network *network = key->attachment->network;
-	return ipam_request_addresses(network->source->import, network, ips, attachment_link(key->attachment),
+	return ipam_request_addresses(key->attachment->network, ips, attachment_link(key->attachment),
 				      &key->err);
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "plugin/import/classes.h"
 #include "plugin/import/workloads/workload.h"
 
 /* The minor number of the Kubernetes release that the output is for. */
@@ -25,7 +26,7 @@ bool claims_can_compete(const struct import *import)
 
 char *name_by_content(const char *about, const json_t *content)
 {
-	AUTO_FREE char *text = json_dumps(content, JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
+	AUTO_FREE char *text = json_canonical(content);
 	uint64_t hash = text_hash(text);
 
 	return xasprintf("%s-%012llx", about, (unsigned long long)((hash ^ hash >> 48) & 0xffffffffffff));
@@ -33,12 +34,7 @@ char *name_by_content(const char *about, const json_t *content)
 
 static json_t *parameters_of(const struct workload_request *request)
 {
-	if (json_object_size(request->config) == 0)
-		return NULL;
-
-	json_t *parameters = json_pack("{ss ss}", "apiVersion", "nic.dra/v1", "kind", "NicConfig");
-	json_object_update(parameters, request->config);
-	return parameters;
+	return json_object_size(request->config) ? import_new_config(json_incref(request->config)) : NULL;
 }
 
 static void add_request(const struct import *import, const struct workload_request *request, json_t *devices)
@@ -113,23 +109,12 @@ static char *write_template(const struct workload *workload, request_set claim)
 	return name;
 }
 
-static bool has_claim(const json_t *claims, const char *name)
-{
-	const json_t *claim;
-	size_t i;
-
-	json_array_foreach(claims, i, claim)
-		if (text_equal(json_text_at(claim, "name"), name))
-			return true;
-	return false;
-}
-
 static json_t *new_entry(const struct workload *workload, const char *about)
 {
 	json_t *claims = workload_list(json_at(workload->template, "spec"), "resourceClaims");
 	AUTO_FREE char *name = xstrdup(about);
 
-	for (int number = 2; has_claim(claims, name); number++) {
+	for (int number = 2; json_array_find(claims, "name", name); number++) {
 		free(name);
 		name = xasprintf("%s-%d", about, number);
 	}

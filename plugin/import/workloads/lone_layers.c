@@ -52,14 +52,13 @@ static json_t *claim_config(const struct network *layer)
  * would be a way round that one's VLAN. */
 static bool add_class(const struct network *layer, const struct lower_networks *lowers, json_t *config)
 {
-	struct import *import = layer->source->import;
 	AUTO_FREE char *resource = network_resource(layer);
 	json_auto_t *whole = json_copy(layer->config);
 	struct error err;
 
 	json_object_update(whole, config);
 	if (!resource || string_set_has(&lowers->by_resource, resource) ||
-	    network_add_class(import, layer, layer->class, whole, &err) < 0)
+	    network_add_class(layer, layer->class, whole, &err) < 0)
 		return false;
 	network_advise(layer);
 	json_object_clear(config);

@@ -120,7 +120,7 @@ void plan_clear(struct pod_plan *plan)
 
 static bool is_shared(const struct pod_plan *plan, const char *name)
 {
-	const struct import_resource *resource = name ? import_find_resource(plan->import, name) : NULL;
+	const struct import_resource *resource = import_find_resource(plan->import, name);
 
 	return resource && resource->shared;
 }

@@ -1,5 +1,4 @@
 /* What a pod's programs learnt from Multus, the injector and the kubelet, which know nothing of claims. */
-#include <ctype.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -42,10 +41,8 @@ static bool has_reference(const json_t *words, const char *variable)
 static void check_command_line(struct source *source, const struct pod_container *container,
 			       const char *resource)
 {
-	AUTO_FREE char *variable = xasprintf("PCIDEVICE_%s", resource);
+	AUTO_FREE char *variable = text_as_variable(xasprintf("PCIDEVICE_%s", resource), "./");
 
-	for (char *at = variable; *at; at++)
-		*at = strchr("./", *at) ? '_' : (char)toupper((unsigned char)*at);
 	if (has_reference(json_at(container->spec, "command"), variable) ||
 	    has_reference(json_at(container->spec, "args"), variable))
 		source_left(source,

@@ -2,8 +2,6 @@
 #include "base/text.h"
 #include "plugin/import/workloads/pod_plan.h"
 
-#define OLD_CLASS "sriovnetwork.k8snetworkplumbingwg.io"
-
 /* How many VFs a claim's template asks of that driver: 0 if none, and -1 if it asks for other things too. */
 static int count_vfs(const json_t *template)
 {
@@ -15,7 +13,7 @@ static int count_vfs(const json_t *template)
 	json_array_foreach(json_at(template, "spec.spec.devices.requests"), i, request) {
 		const json_t *body = json_at(request, "exactly") ?: request;
 		json_int_t count = json_int_at(body, "count", 1);
-		bool is_vf = text_equal(json_text_at(body, "deviceClassName"), OLD_CLASS);
+		bool is_vf = text_equal(json_text_at(body, "deviceClassName"), SRIOV_DRA_GROUP);
 
 		others |= !is_vf || count < 1 || count > WORKLOAD_REQUESTS_MAX;
 		vfs += !is_vf ? 0 : others ? 1 : count;

@@ -11,21 +11,9 @@
 #define INTERFACES "spec.domain.devices.interfaces"
 #define HOST_DEVICES "spec.domain.devices.hostDevices"
 
-/* Its position, or the list's size. */
-static size_t position_of(const json_t *list, const char *name)
-{
-	size_t i = 0;
-
-	while (i < json_array_size(list) && !text_equal(json_text_at(json_array_get(list, i), "name"), name))
-		i++;
-	return i;
-}
-
 static json_t *item_named(const json_t *template, const char *path, const char *name)
 {
-	const json_t *list = json_at(template, path);
-
-	return json_array_get(list, position_of(list, name));
+	return json_array_find(json_at(template, path), "name", name);
 }
 
 static bool is_sriov(const json_t *template, const json_t *network)
@@ -36,9 +24,9 @@ static bool is_sriov(const json_t *template, const json_t *network)
 	       json_at(item_named(template, INTERFACES, name), "sriov");
 }
 
-static const struct import_resource *resource_of(const struct import *import, const json_t *device)
+static const struct import_resource *host_device_resource(const struct import *import, const json_t *device)
 {
-	return import_find_resource(import, json_text_at(device, "deviceName") ?: "");
+	return import_find_resource(import, json_text_at(device, "deviceName"));
 }
 
 bool machine_uses_networks(const struct import *import, const json_t *template)
@@ -50,7 +38,7 @@ bool machine_uses_networks(const struct import *import, const json_t *template)
 		if (is_sriov(template, each))
 			return true;
 	json_array_foreach(json_at(template, HOST_DEVICES), i, each)
-		if (resource_of(import, each))
+		if (host_device_resource(import, each))
 			return true;
 	return false;
 }
@@ -64,7 +52,7 @@ static const char *reason_to_stay(const struct import *import, const struct atta
 	if (network->role != NETWORK_DEVICE || json_at(network->config, "interface.child") || network->links)
 		return "that network was not imported as a function of its own";
 
-	const struct import_resource *resource = import_find_resource(import, network->resource ?: "");
+	const struct import_resource *resource = import_find_resource(import, network->resource);
 	return resource && resource->driver == RESOURCE_KERNEL ? "its devices are not bound to vfio" : NULL;
 }
 
@@ -108,8 +96,8 @@ static void move_to_host_devices(struct workload *workload, const char *name, js
 			source_left(workload->source, "%.63s: a host device has no %.63s", name, key);
 	json_object_update_new(device, claim);
 	json_array_append_new(workload_list(devices, "hostDevices"), device);
-	json_array_remove(interfaces, position_of(interfaces, name));
-	json_array_remove(networks, position_of(networks, name));
+	json_array_remove(interfaces, json_array_position(interfaces, "name", name));
+	json_array_remove(networks, json_array_position(networks, "name", name));
 	source_left(workload->source,
 		    "%.63s has become a host device, since another network stays with Multus; KubeVirt "
 		    "does not migrate a running machine that has one",
@@ -139,7 +127,8 @@ static bool add_requests(struct workload *workload)
 		    !request_for_attachment(workload, &workload->attachments[i]))
 			return false;
 	json_array_foreach(json_at(workload->template, HOST_DEVICES), i, device) {
-		const struct import_resource *resource = resource_of(workload->source->import, device);
+		const struct import_resource *resource =
+			host_device_resource(workload->source->import, device);
 
 		if (resource && !request_for_devices(workload, resource->name, 1))
 			return false;
@@ -171,7 +160,7 @@ bool machine_rewrite(struct workload *workload)
 
 	struct workload_request *request = workload->requests + moved;
 	json_array_foreach(json_at(workload->template, HOST_DEVICES), i, each) {
-		if (!resource_of(import, each))
+		if (!host_device_resource(import, each))
 			continue;
 		json_object_del(each, "deviceName");
 		json_object_update_new(each, claim_for(workload, request++));

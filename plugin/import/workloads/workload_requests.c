@@ -3,8 +3,8 @@
  * A workload never changes the node config. What a claim may not say, such as a MAC, goes into a class of its
  * own, so no group's `allow` is opened to other claims for its sake. */
 #include <stdlib.h>
-#include <string.h>
 
+#include "base/path.h"
 #include "base/text.h"
 #include "plugin/config/nic_config.h"
 #include "plugin/import/classes.h"
@@ -21,7 +21,7 @@ static bool has_request(const struct workload *workload, const char *name)
 
 static char *label_of(const char *text)
 {
-	char *label = import_label(strrchr(text, '/') ? strrchr(text, '/') + 1 : text);
+	char *label = import_label(path_last(text));
 
 	if (!*label)
 		text_append(&label, "", "nic");
@@ -71,7 +71,7 @@ static json_t *difference(const json_t *base, json_t *wanted)
 static bool claim_can_say(const struct network *network, json_t *fields, json_t *wanted)
 {
 	json_auto_t *class = json_pack("[O]", network->config);
-	json_auto_t *claim = json_pack("[{ss ss}]", "apiVersion", "nic.dra/v1", "kind", "NicConfig");
+	json_auto_t *claim = json_pack("[o]", import_new_config(json_incref(fields)));
 	json_auto_t *whole = json_pack("[O]", wanted);
 	json_auto_t *result = NULL, *resolved = NULL;
 	struct nic_config_sources sources = {
@@ -81,7 +81,6 @@ static bool claim_can_say(const struct network *network, json_t *fields, json_t 
 	};
 	struct error ignored;
 
-	json_object_update(json_array_get(claim, 0), fields);
 	return nic_config_resolve(&sources, &result, &ignored) == 0 &&
 	       nic_config_resolve(&(struct nic_config_sources){ .class_config = whole }, &resolved,
 				  &ignored) == 0 &&
@@ -100,7 +99,7 @@ static const char *class_for(struct workload *workload, const struct attachment 
 	struct error err;
 
 	if (!import_find_class(import, name) &&
-	    network_add_class(import, network, name, attachment->wanted, &err) < 0) {
+	    network_add_class(network, name, attachment->wanted, &err) < 0) {
 		source_refuse(workload->source, "%s cannot be set up: %s", attachment->interface, err.text);
 		return NULL;
 	}
@@ -111,7 +110,7 @@ static const char *class_for(struct workload *workload, const struct attachment 
 
 const char *resource_as_imported(const struct import *import, const char *name)
 {
-	const struct import_resource *resource = name ? import_find_resource(import, name) : NULL;
+	const struct import_resource *resource = import_find_resource(import, name);
 
 	return resource ? resource->name : name;
 }
@@ -139,7 +138,7 @@ struct workload_request *request_for_attachment(struct workload *workload,
 	request->count = (int)json_array_size(network->links) ?: 1; /* a bond of the host's links */
 	if (!network->group)
 		request->list = resource_as_imported(workload->source->import, network->resource);
-	if (request->list && !import_has_resource(workload->source->import, request->list))
+	if (request->list && !import_find_resource(workload->source->import, request->list))
 		source_advise(workload->source,
 			      "do not apply it yet: it stays pending until a group has the resourceName %s",
 			      request->list);
@@ -151,9 +150,9 @@ static const char *class_without_network(struct source *source, const char *name
 {
 	const struct import_resource *resource = import_find_resource(source->import, name);
 	enum resource_driver driver = resource ? resource->driver : RESOURCE_EITHER;
-	json_auto_t *config = json_pack("{ss ss ss so*}", "apiVersion", "nic.dra/v1", "kind", "NicConfig",
-					"attach", driver == RESOURCE_VFIO ? "vfio" : "none", "keepVfio",
-					driver == RESOURCE_EITHER ? json_true() : NULL);
+	json_auto_t *config =
+		import_new_config(json_pack("{ss so*}", "attach", driver == RESOURCE_VFIO ? "vfio" : "none",
+					    "keepVfio", driver == RESOURCE_EITHER ? json_true() : NULL));
 	json_auto_t *content = json_string(name);
 	AUTO_FREE char *label = label_of(name);
 	AUTO_FREE char *unknown = name_by_content(label, content);

@@ -661,6 +661,27 @@ def test_of_two_shared_pools_the_more_precise_has_a_nic(hardware, first, expecte
     assert result.report.count("set its NICs' links up") == 1
 
 
+@pytest.mark.parametrize("nodes, meet", [({"rack": "b"}, False), ({"row": "1"}, True)])
+def test_shared_pools_are_rivals_unless_their_nodes_surely_differ(nodes, meet):
+    result = imported(
+        nvidia(
+            "NicNodePolicy",
+            "a",
+            rdma_config=shared("a", vendors=["15b3"]),
+            nodeSelector={"rack": "a"},
+        ),
+        nvidia("NicNodePolicy", "b", rdma_config=shared("b", vendors=["15b3"]), nodeSelector=nodes),
+    )
+    assert ("one group only" in "".join(result.notes("left"))) == meet
+
+
+@pytest.mark.parametrize("term", [{}, {"matchExpressions": []}])
+def test_a_term_that_matches_no_node_does_not_get_the_plugins_labels(term):
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+    plugin = runs("dp", nodeSelector={"rack": "a"}, affinity={"nodeAffinity": required})
+    assert "rack" not in json.dumps(imported(IN_MAP, plugin, POLICY).config)
+
+
 def test_nvidias_operator_stays_for_the_driver():
     source = nvidia(
         rdma_config=RDMA, ofedDriver={"image": "doca"}, tolerations=[], newPart={"a": 1}

@@ -8,6 +8,7 @@
 #include "plugin/config/yaml.h"
 #include "plugin/import/addresses/pool_drafts.h"
 #include "plugin/import/networks/network.h"
+#include "plugin/import/node_terms.h"
 
 /* The node config must fit a ConfigMap, with some room for what its owner adds. */
 #define CONFIG_BYTES_MAX (YAML_MAX_BYTES - 16 * 1024)
@@ -117,9 +118,8 @@ static void keep_full_nodes_out(struct pool_draft *draft)
 {
 	json_t *pinned = json_at(draft->keys, "perNode.pinned"), *each;
 	json_auto_t *full = json_array();
-	const char *node, *label;
+	const char *node;
 	void *next;
-	size_t i;
 
 	json_object_foreach_safe(pinned, next, node, each) {
 		struct ip piece = ipam_ip(json_string_value(each));
@@ -138,27 +138,14 @@ static void keep_full_nodes_out(struct pool_draft *draft)
 		return;
 
 	json_t *selector = json_ensure_object(draft->keys, "nodeSelector");
-	bool had_terms = json_at(selector, "nodeSelectorTerms") != NULL;
+	json_t *others = node_term_of_names("NotIn", full);
 
-	if (!had_terms) {
-		json_t *term = json_object();
+	if (json_at(selector, "nodeSelectorTerms"))
+		return node_terms_narrow(json_at(selector, "nodeSelectorTerms"), others);
 
-		json_object_foreach(selector, label, each)
-			json_array_append_new(
-				json_ensure_array(term, "matchExpressions"),
-				json_pack("{ss ss s[O]}", "key", label, "operator", "In", "values", each));
-		json_object_clear(selector);
-		json_object_set_new(selector, "nodeSelectorTerms", json_pack("[o]", term));
-	}
-	json_array_foreach(json_at(selector, "nodeSelectorTerms"), i, each) {
-		/* An empty term of the owner's matches no node, and must go on doing so. */
-		if (!had_terms || json_array_size(json_at(each, "matchExpressions")) +
-						  json_array_size(json_at(each, "matchFields")) >
-					  0)
-			json_array_append_new(json_ensure_array(each, "matchFields"),
-					      json_pack("{ss ss sO}", "key", "metadata.name", "operator",
-							"NotIn", "values", full));
-	}
+	json_t *term = node_term_of_labels(selector);
+	json_object_update_new(term, others);
+	json_object_set_new(draft->keys, "nodeSelector", json_pack("{s[o]}", "nodeSelectorTerms", term));
 }
 
 static bool can_be_split(const struct pool_draft *draft)

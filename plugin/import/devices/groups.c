@@ -97,6 +97,13 @@ struct import_resource *import_find_resource(const struct import *import, const 
 		       ?: string_set_value(&import->resource_aliases, name);
 }
 
+const char *import_resource_name(const struct import *import, const char *name)
+{
+	const struct import_resource *resource = import_find_resource(import, name);
+
+	return resource ? resource->name : name;
+}
+
 void import_alias_resource(struct import *import, const char *alias, struct import_resource *resource)
 {
 	string_set_add(&import->resource_aliases, alias)->value = resource;

@@ -24,6 +24,8 @@ struct import_resource {
 
 /* NULL if the input does not have it, or name is NULL. */
 struct import_resource *import_find_resource(const struct import *import, const char *name);
+/* The name that classes select it by; name itself, which may be NULL, if the input does not have it. */
+const char *import_resource_name(const struct import *import, const char *name);
 
 /* Keeps its devices from the chart's classes, and keeps claims from changing how they attach. resource may
  * be NULL. */

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "plugin/import/node_terms.h"
 
 #define PCI_ADDRESS "[0-9a-f]{4,8}:[0-9a-f]{2}:[01][0-9a-f]\\.[0-7]"
 #define LINK_NAME "[^[:space:]/:,*?#%]{1,15}"
@@ -134,9 +135,8 @@ json_t *selector_of_pod(const json_t *labels, const json_t *affinity)
 {
 	json_t *terms = json_at(affinity, "requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms");
 	json_auto_t *plain = json_object();
-	json_t *value, *term;
 	const char *key;
-	size_t i;
+	json_t *value;
 
 	/* What is malformed goes on as it is, for the daemon's parser to refuse. */
 	if (labels && !json_is_object(labels))
@@ -149,18 +149,11 @@ json_t *selector_of_pod(const json_t *labels, const json_t *affinity)
 		return json_object_size(plain) ? json_incref(plain) : NULL;
 
 	terms = json_deep_copy(terms);
-	json_array_foreach(terms, i, term) {
-		/* An empty term matches no node, and must stay so. */
-		json_object_foreach(json_object_size(term) ? plain : NULL, key, value)
-			json_array_append_new(
-				json_ensure_array(term, "matchExpressions"),
-				json_pack("{ss ss s[O]}", "key", key, "operator", "In", "values", value));
-	}
+	node_terms_narrow(terms, node_term_of_labels(plain));
 	return json_pack("{so}", "nodeSelectorTerms", terms);
 }
 
 json_t *selector_of_node_names(const json_t *names)
 {
-	return json_pack("{s[{s[{ss ss sO}]}]}", "nodeSelectorTerms", "matchFields", "key", "metadata.name",
-			 "operator", "In", "values", names);
+	return json_pack("{s[o]}", "nodeSelectorTerms", node_term_of_names("In", names));
 }

@@ -2,6 +2,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "plugin/config/node_selector.h"
 #include "plugin/import/devices/devices.h"
 #include "plugin/import/devices/selectors.h"
 
@@ -55,6 +56,14 @@ static bool wins_over(const struct resource_pool *pool, const json_t *selector, 
 	return wins;
 }
 
+/* Terms that differ are taken to mean different nodes, as those of configs for single nodes do. */
+static bool nodes_differ(const json_t *a, const json_t *b)
+{
+	if (json_at(a, "nodeSelectorTerms") && json_at(b, "nodeSelectorTerms"))
+		return !json_equal(a, b);
+	return node_selectors_exclude(a, b);
+}
+
 /* Several pools could offer one NIC, but it joins only the first group that selects it. Returns the position
  * that the pool's group is to have; with *ret_whole false, only for its PFs. */
 static size_t settle_rivals(const struct resource_pool *pool, const json_t *selector, bool *ret_whole)
@@ -63,10 +72,9 @@ static size_t settle_rivals(const struct resource_pool *pool, const json_t *sele
 	size_t i, place = json_array_size(groups);
 
 	json_array_foreach(groups, i, group) {
-		const json_t *rival = rival_selector(group, selector),
-			     *nodes = json_at(group, "nodeSelector");
+		const json_t *rival = rival_selector(group, selector);
 
-		if (!rival || (nodes && pool->nodes && !json_equal(nodes, pool->nodes)) ||
+		if (!rival || nodes_differ(json_at(group, "nodeSelector"), pool->nodes) ||
 		    text_equal(json_text_at(group, "resourceName"), pool->resource))
 			continue;
 		if (wins_over(pool, selector, group, rival) && i < place) {

@@ -15,17 +15,22 @@ static bool lacks_link(const struct network *network, struct source *plugin, con
 
 /* The name as nicdra has it, which the caller frees. Before tuning knew IFNAME, people wrote the name that
  * Multus would give the link. */
-static char *sysctl_name(struct source *plugin, const char *key)
+static char *plain_name(struct source *plugin, const char *key, const char *link)
 {
 	AUTO_FREE char *name = xstrdup(key);
 	int start = 0, end = 0;
 
 	for (char *slash; (slash = strchr(name, '/'));)
 		*slash = '.';
-	if (sscanf(name, "net.%*[^.].%*[^.].%nnet%*[0-9]%n", &start, &end) == EOF || !end || name[end] != '.')
+	if (sscanf(name, link ? "net.%*[^.].%*[^.].%n%*[^.]%n" : "net.%*[^.].%*[^.].%nnet%*[0-9]%n", &start,
+		   &end) == EOF ||
+	    !end || name[end] != '.')
 		return TAKE(name);
-	source_changed(plugin, "%.*s in a sysctl's name is taken to be this network's own link", end - start,
-		       name + start);
+
+	AUTO_FREE char *written = xstrndup(name + start, end - start);
+	if (link && !text_equal(written, link))
+		return TAKE(name);
+	source_changed(plugin, "%s in a sysctl's name is taken to be this network's own link", written);
 	return xasprintf("%.*sIFNAME%s", start, name, name + end);
 }
 
@@ -54,10 +59,15 @@ static char *name_for_link(struct source *plugin, const json_t *given, const cha
 	return NULL;
 }
 
+char *cni_sysctl_name(struct source *source, const json_t *given, const char *key, const char *link)
+{
+	return name_for_link(source, given, key) ?: plain_name(source, key, link);
+}
+
 static void read_sysctl(struct network *network, struct source *plugin, const json_t *given, const char *key,
 			json_t *value)
 {
-	AUTO_FREE char *name = name_for_link(plugin, given, key) ?: sysctl_name(plugin, key);
+	AUTO_FREE char *name = cni_sysctl_name(plugin, given, key, NULL);
 	json_auto_t *sysctls = json_copy(json_at(network->config, "interface.sysctls")) ?: json_object();
 
 	json_object_set(sysctls, name, value);
@@ -81,32 +91,42 @@ static void read_sysctls(struct network *network, struct source *plugin, const j
 	take_rest(plugin, sysctls);
 }
 
+static const struct {
+	const char *key, *field;
+	bool sets_zero; /* For the others, false, 0 and "" ask for nothing. */
+} tuning_keys[] = {
+	{ "mac", "interface.mac", false },
+	{ "mtu", "interface.mtu", false },
+	{ "promisc", "interface.promiscuous", false },
+	{ "allmulti", "interface.allMulticast", true },
+	{ "txQLen", "interface.txQueueLength", true },
+};
+
+const char *cni_tuning_setting(const char *key)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(tuning_keys); i++)
+		if (strcasecmp(key, tuning_keys[i].key) == 0)
+			return tuning_keys[i].field + strlen("interface.");
+	return strcasecmp(key, "sysctl") == 0 ? "sysctls" : NULL;
+}
+
 bool cni_read_tuning(struct network *network, struct source *plugin)
 {
-	static const struct {
-		const char *key, *field;
-		bool sets_zero; /* For the others, false, 0 and "" ask for nothing. */
-	} keys[] = {
-		{ "mac", "interface.mac", false },
-		{ "mtu", "interface.mtu", false },
-		{ "promisc", "interface.promiscuous", false },
-		{ "allmulti", "interface.allMulticast", true },
-		{ "txQLen", "interface.txQueueLength", true },
-	};
 	const json_t *args = cni_args(plugin);
 
 	take_ignored(plugin, plugin->value, "dataDir");
 	read_sysctls(network, plugin, plugin->value);
 	read_sysctls(network, plugin, args);
-	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
-		const char *key = keys[i].key;
+	for (size_t i = 0; i < ARRAY_SIZE(tuning_keys); i++) {
+		const char *key = tuning_keys[i].key;
 		json_t *value = take_whole(plugin, plugin->value, key);
 
 		if (text_equal(key, "mac"))
 			value = take_whole(plugin, cni_runtime_config(plugin), key) ?: value;
 		value = take_whole(plugin, args, key) ?: value;
-		if (value && (keys[i].sets_zero || !cni_is_zero(value)) && !lacks_link(network, plugin, key))
-			network_set(network, plugin, key, keys[i].field, value);
+		if (value && (tuning_keys[i].sets_zero || !cni_is_zero(value)) &&
+		    !lacks_link(network, plugin, key))
+			network_set(network, plugin, key, tuning_keys[i].field, value);
 	}
 	return true;
 }

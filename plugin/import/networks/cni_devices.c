@@ -213,7 +213,8 @@ static bool use_link_with_mac(struct network *network, struct source *plugin, co
 
 	for (const char *at = mac; *at; at++)
 		if (!strchr(":-.", *at))
-			text_append(&name, "", "%c", tolower((unsigned char)*at));
+			text_append(&name, "", "%c", *at);
+	text_lower(name);
 	if (strlen(name) != strlen("enx") + 12 || strspn(name + strlen("enx"), "0123456789abcdef") != 12) {
 		source_refuse(plugin,
 			      "its hwaddr is no Ethernet address; name the link with device or pciBusID");

@@ -18,6 +18,13 @@ network_reader cni_read_tuning, cni_read_sbr, cni_read_vrf, cni_read_rdma; /* cn
 network_reader cni_read_macvlan, cni_read_ipvlan, cni_read_ipoib, cni_read_vlan,
 	cni_read_bond; /* cni_links.c */
 
+/* The key of a NicConfig's interface that a key of the tuning plugin becomes, or NULL. */
+const char *cni_tuning_setting(const char *key);
+
+/* nicdra's name for one of the given sysctls, which the caller frees. link is the name of the network's link
+ * in the pod, or NULL if no pod says. */
+char *cni_sysctl_name(struct source *source, const json_t *given, const char *key, const char *link);
+
 /* The last step of reading a network: fits what its chained plugins have asked for to its kind of link. */
 bool cni_finish_link(struct network *network);
 

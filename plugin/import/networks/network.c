@@ -25,6 +25,7 @@ void import_clear_networks(struct import *import)
 		free(network->name);
 		free(network->class);
 		free(network->resource);
+		free(network->written_resource);
 		free(network->group);
 		json_decref(network->config);
 		json_decref(network->links);
@@ -51,6 +52,18 @@ static char *class_name(const struct import *import, const char *namespace, cons
 			 *last ? last : "default");
 }
 
+/* No group can have one without a prefix. */
+static char *full_resource(const struct import *import, const char *name)
+{
+	if (!name)
+		return NULL;
+
+	AUTO_FREE char *full = strchr(name, '/') || import_find_resource(import, name)
+				       ? xstrdup(name)
+				       : import_operator_resource(import, name);
+	return xstrdup(import_resource_name(import, full));
+}
+
 struct network *network_new(struct source *source, const char *namespace, const char *name,
 			    const char *resource)
 {
@@ -69,7 +82,8 @@ struct network *network_new(struct source *source, const char *namespace, const 
 		.namespace = xstrdup(namespace),
 		.name = xstrdup(name),
 		.class = class_name(source->import, namespace, name, key),
-		.resource = xstrdup(resource),
+		.resource = full_resource(source->import, resource),
+		.written_resource = xstrdup(resource),
 		.config = import_new_config(NULL),
 		.subnets = json_array(),
 		.gateways = json_array(),
@@ -112,29 +126,15 @@ void network_set(struct network *network, struct source *plugin, const char *key
 		source_left(plugin, "%s is not carried over: %s", key, err.text);
 }
 
-/* No group can have one without a prefix. */
-char *network_resource(const struct network *network)
+const char *network_resource(const struct network *network)
 {
-	const struct import *import = network->source->import;
-
-	if (!network->resource || network->group)
-		return NULL;
-
-	AUTO_FREE char *full =
-		strchr(network->resource, '/') || import_find_resource(import, network->resource)
-			? xstrdup(network->resource)
-			: import_operator_resource(import, network->resource);
-	const struct import_resource *resource = import_find_resource(import, full);
-
-	return xstrdup(resource ? resource->name : full);
+	return network->group ? NULL : network->resource;
 }
 
 /* NULL if the network has none, or the input does not have it. */
 static struct import_resource *resource_of(const struct network *network)
 {
-	AUTO_FREE char *name = network_resource(network);
-
-	return import_find_resource(network->source->import, name);
+	return import_find_resource(network->source->import, network_resource(network));
 }
 
 bool network_is_vfio(const struct network *network)
@@ -153,22 +153,18 @@ int network_add_class(const struct network *network, const char *name, json_t *c
 		return import_add_attribute_class(import, name, links->attribute, links->value, config, err);
 	if (network->group)
 		return import_add_attribute_class(import, name, "group", network->group, config, err);
-
-	AUTO_FREE char *resource = network_resource(network);
-	return import_add_class(import, name, resource, config, err);
+	return import_add_class(import, name, network->resource, config, err);
 }
 
 /* Before addresses and chained plugins are read, since those depend on whether there is a link. */
 static void choose_attach(struct network *network, const struct import_resource *resource)
 {
-	bool by_resource = network->resource && !network->group;
-
 	network->vfio = network_is_vfio(network);
 	json_set_text(network->config, "attach", network->vfio ? "vfio" : "pod");
 	json_set_text(network_interface(network), "name", "net%d");
 	if (network->vfio)
 		json_object_del(network->config, "keepVfio");
-	else if (by_resource && (!resource || resource->driver == RESOURCE_EITHER))
+	else if (network_resource(network) && (!resource || resource->driver == RESOURCE_EITHER))
 		json_object_set_new(network->config, "keepVfio", json_true());
 	if (!network->vfio && resource && resource->mtu && !json_at(network->config, "interface.mtu"))
 		json_object_set_new(network_interface(network), "mtu", json_integer(resource->mtu));
@@ -187,14 +183,14 @@ void network_advise(const struct network *network)
 {
 	struct import *import = network->source->import;
 	AUTO_FREE char *plain = xasprintf("%s.%s", network->name, network->namespace);
-	AUTO_FREE char *resource = network_resource(network);
+	const char *resource = network_resource(network);
 
 	if (!text_equal(plain, network->class))
 		source_advise(network->source, "its class is %s, since the usual name is taken or not valid",
 			      network->class);
-	if (resource && !strchr(network->resource, '/'))
+	if (resource && !strchr(network->written_resource, '/'))
 		import_advise(import, "the resourceName %s has no prefix, so its networks' classes select %s",
-			      network->resource, resource);
+			      network->written_resource, resource);
 	if (resource && !import_find_resource(import, resource))
 		import_advise(
 			import,
@@ -209,7 +205,7 @@ static bool read_config(struct network *network, struct source *config)
 {
 	struct error err;
 
-	if (network->resource && import_check_resource(network->resource, &err) < 0) {
+	if (network->resource && import_check_resource(network->written_resource, &err) < 0) {
 		source_refuse(network->source, "%s", err.text);
 		return false;
 	}

@@ -26,9 +26,11 @@ struct network {
 	const char *type;          /* of its first plugin, or NULL */
 	const char *node_selector; /* the annotation that the resources injector gives pods, or NULL */
 	enum network_role role;
-	char *class;    /* a valid name that no other network has, also if there is no such class */
-	char *resource; /* the extended resource that a pod asked for beside it, or NULL */
-	char *group;    /* if set, the class selects this group and not the resource */
+	char *class; /* a valid name that no other network has, also if there is no such class */
+	/* The extended resource that a pod asked for beside it, as groups name it and as its source does; or
+	 * NULL. */
+	char *resource, *written_resource;
+	char *group;                         /* if set, the class selects this group and not the resource */
 	const struct host_links *host_links; /* if set, it selects these, whichever group they are in */
 	json_t *config;                      /* a NicConfig */
 	json_t *links; /* the names of those beneath it: of the pod's links, or of a device's the host's */
@@ -59,8 +61,8 @@ int network_try(struct network *network, const char *field, json_t *value, struc
 void network_set(struct network *network, struct source *plugin, const char *key, const char *field,
 		 json_t *value);
 
-/* The name of the resource that its class selects, which the caller frees; or NULL if it has none. */
-char *network_resource(const struct network *network);
+/* The name of the resource that its class selects, or NULL if it has none. */
+const char *network_resource(const struct network *network);
 
 /* network->vfio as it will be, for a main plugin's reader that has chosen its device. */
 bool network_is_vfio(const struct network *network);

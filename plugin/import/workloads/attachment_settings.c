@@ -6,6 +6,7 @@
 #include "base/address.h"
 #include "base/text.h"
 #include "plugin/import/classes.h"
+#include "plugin/import/networks/cni_plugins.h"
 #include "plugin/import/networks/ipam.h"
 #include "plugin/import/workloads/workload.h"
 
@@ -116,42 +117,40 @@ static int read_unsupported(struct asked_key *key)
 	return error_set(&key->err, -ENOTSUP, "nicdra has nothing like it");
 }
 
-/* A key of cni-args that the tuning plugin reads, with the setting that it becomes. */
-static const char *tuning_setting(const char *key)
-{
-	static const char *const keys[][2] = {
-		{ "mac", "mac" },
-		{ "mtu", "mtu" },
-		{ "promisc", "promiscuous" },
-		{ "allmulti", "allMulticast" },
-		{ "txQLen", "txQueueLength" },
-		{ "sysctl", "sysctls" },
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-		if (strcasecmp(key, keys[i][0]) == 0)
-			return keys[i][1];
-	return NULL;
-}
-
 /* A mapping has been read key by key. */
 static int read_odd_arguments(struct asked_key *key)
 {
 	return json_is_object(key->value) ? 0 : error_set(&key->err, -EINVAL, "it is not a mapping");
 }
 
+static json_t *renamed_sysctls(const struct asked_key *key)
+{
+	json_t *sysctls = json_object(), *value;
+	const char *written;
+
+	json_object_foreach(key->value, written, value) {
+		AUTO_FREE char *name =
+			cni_sysctl_name(key->source, key->value, written, key->attachment->interface);
+
+		json_object_set(sysctls, name, value);
+	}
+	return sysctls;
+}
+
 static int read_cni_argument(struct asked_key *key)
 {
-	const char *name = key->name + strlen(CNI_ARGS);
+	const char *name = key->name + strlen(CNI_ARGS), *setting = cni_tuning_setting(name);
 
 	if (strcasecmp(name, "ips") == 0)
 		return read_ips(key);
-	if (!tuning_setting(name))
+	if (!setting)
 		return error_set(&key->err, -ENOTSUP, "nicdra does not know it");
 	if (!(key->attachment->network->capabilities & NETWORK_TUNING))
 		return -ENOENT;
 
-	json_auto_t *change = json_pack("{sO}", tuning_setting(name), key->value);
+	bool has_names = text_equal(setting, "sysctls") && json_is_object(key->value);
+	json_auto_t *change =
+		json_pack("{so}", setting, has_names ? renamed_sysctls(key) : json_incref(key->value));
 	json_object_update_recursive(attachment_link(key->attachment), change);
 	return 0;
 }

@@ -22,7 +22,7 @@ static void find_lower_networks(const struct import *import, struct lower_networ
 {
 	STRING_SET_FOREACH(member, &import->networks) {
 		struct network *network = member->value;
-		AUTO_FREE char *resource = network->role == NETWORK_LAYER ? NULL : network_resource(network);
+		const char *resource = network->role == NETWORK_LAYER ? NULL : network_resource(network);
 		bool gives_link = network->role == NETWORK_DEVICE && !network->vfio;
 
 		if (resource)
@@ -52,7 +52,7 @@ static json_t *claim_config(const struct network *layer)
  * would be a way round that one's VLAN. */
 static bool add_class(const struct network *layer, const struct lower_networks *lowers, json_t *config)
 {
-	AUTO_FREE char *resource = network_resource(layer);
+	const char *resource = network_resource(layer);
 	json_auto_t *whole = json_copy(layer->config);
 	struct error err;
 
@@ -68,7 +68,7 @@ static bool add_class(const struct network *layer, const struct lower_networks *
 /* The class of the network that is most likely beneath it, or NULL. */
 static const char *lower_class(const struct network *layer, const struct lower_networks *lowers)
 {
-	AUTO_FREE char *resource = network_resource(layer);
+	const char *resource = network_resource(layer);
 	const struct network *lower = resource ? string_set_value(&lowers->by_resource, resource) : NULL;
 
 	if (!lower || !text_equal(lower->namespace, layer->namespace))

@@ -128,8 +128,7 @@ static bool gives_nodes(const struct pod_plan *plan, request_set claim)
 	{
 		const struct network *network = has_link(request) ? request->attachment->network : NULL;
 		const struct import_resource *resource =
-			network && network->resource ? import_find_resource(plan->import, network->resource)
-						     : NULL;
+			network ? import_find_resource(plan->import, network->resource) : NULL;
 
 		if (network && json_is_false(json_at(network->config, "rdma.verbs")) && network->group)
 			continue;

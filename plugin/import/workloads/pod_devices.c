@@ -80,7 +80,7 @@ static void add_containers(struct pod_plan *plan, const char *path, bool lasting
 		for (size_t j = 0; j < ARRAY_SIZE(resource_lists); j++)
 			json_object_foreach(json_at(spec, resource_lists[j]), name, value)
 				json_object_set_new(container->wants,
-						    resource_as_imported(plan->import, name),
+						    import_resource_name(plan->import, name),
 						    json_integer(count_in(value)));
 	}
 }
@@ -149,7 +149,7 @@ static void give(struct pod_plan *plan, struct pod_container *container,
 static void do_injectors_work(struct pod_plan *plan, const struct attachment *attachment)
 {
 	const struct network *network = attachment->network;
-	const char *resource = resource_as_imported(plan->import, network->resource);
+	const char *resource = network->resource;
 	AUTO_FREE char *selector = xstrdup(network->node_selector);
 	bool asked = false;
 
@@ -193,7 +193,7 @@ static void check_prefix(const struct pod_plan *plan, const struct workload_requ
 static request_set place_attachment(struct pod_plan *plan, const struct attachment *attachment)
 {
 	const struct network *network = attachment->network;
-	const char *resource = network ? resource_as_imported(plan->import, network->resource) : NULL;
+	const char *resource = network ? network->resource : NULL;
 
 	if (network)
 		attachment->network->used = true;
@@ -227,8 +227,8 @@ static bool is_ours(const struct pod_plan *plan, const char *resource)
 	for (size_t i = 0; i < plan->workload->attachment_count; i++) {
 		const struct attachment *each = &plan->workload->attachments[i];
 
-		if (!each->stays && each->network->role == NETWORK_DEVICE && !each->network->group &&
-		    text_equal(each->network->resource, resource))
+		if (!each->stays && each->network->role == NETWORK_DEVICE &&
+		    text_equal(network_resource(each->network), resource))
 			return true;
 	}
 	return import_find_resource(plan->import, resource) != NULL;
@@ -326,7 +326,7 @@ static void write_resources(const struct pod_plan *plan, const struct pod_contai
 		size_t before = json_object_size(list);
 
 		json_object_foreach_safe(list, next, name, value) {
-			const char *resource = resource_as_imported(plan->import, name);
+			const char *resource = import_resource_name(plan->import, name);
 			int kept = count_of(container->keeps, resource);
 
 			if (!is_ours(plan, resource) || kept == count_in(value))

@@ -105,8 +105,6 @@ struct workload_request *request_for_attachment(struct workload *workload,
 /* For devices that the pod had with no network. */
 struct workload_request *request_for_devices(struct workload *workload, const char *resource, int count);
 struct workload_request *request_for_shared_pool(struct workload *workload, const char *name);
-/* The name that classes select it by; name itself, which may be NULL, if the input does not have it. */
-const char *resource_as_imported(const struct import *import, const char *name);
 void requests_join(struct workload *workload, request_set requests);
 /* Keeps it out of its PCIDEVICE_* variable. */
 void request_unlist(struct workload_request *request);

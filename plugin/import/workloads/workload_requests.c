@@ -108,13 +108,6 @@ static const char *class_for(struct workload *workload, const struct attachment 
 	return import_find_class(import, name)->name;
 }
 
-const char *resource_as_imported(const struct import *import, const char *name)
-{
-	const struct import_resource *resource = import_find_resource(import, name);
-
-	return resource ? resource->name : name;
-}
-
 struct workload_request *request_for_attachment(struct workload *workload,
 						const struct attachment *attachment)
 {
@@ -136,8 +129,7 @@ struct workload_request *request_for_attachment(struct workload *workload,
 	json_object_update(request->config, fields);
 	request->attachment = attachment;
 	request->count = (int)json_array_size(network->links) ?: 1; /* a bond of the host's links */
-	if (!network->group)
-		request->list = resource_as_imported(workload->source->import, network->resource);
+	request->list = network_resource(network);
 	if (request->list && !import_find_resource(workload->source->import, request->list))
 		source_advise(workload->source,
 			      "do not apply it yet: it stays pending until a group has the resourceName %s",

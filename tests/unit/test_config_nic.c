@@ -12,9 +12,8 @@
 struct example {
 	const char *group;         /* its fields; NULL for no group */
 	const char *class, *claim; /* "{...}, {...}", without apiVersion and kind */
-	bool ambiguous;
+	bool ambiguous, on_vfio;
 	const char *gives, *fails; /* the result, or a part of the error */
-	bool on_vfio;
 };
 
 #define SHARED "share: {claims: 4}, "

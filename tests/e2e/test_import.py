@@ -7,7 +7,7 @@ import pytest
 from lab import slices, tools
 from lab.claims import Request
 from lab.daemon import NICDRA
-from lab.importing import attachment, imported, offered, policy, sriov
+from lab.importing import api_flag, attachment, imported, offered, policy, sriov
 from lab.netns import HOST
 from lab.util import run
 
@@ -175,14 +175,10 @@ def test_bad_input_prints_its_cause_and_nothing_else(text, cause):
 @pytest.mark.k8s("1.30", tools.MAIN)
 def test_a_pod_runs_on_what_was_imported(daemon, claims, pods, kube, hardware, request):
     definition = attachment({"type": "sriov", "ipam": {}})
-    flags = ["--resource-api", kube.resource_api.split("/")[1]]
+    flags = [api_flag(kube)]
     result = imported(sriov(a={"pfNames": ["ens2f0#1"]}), definition, flags=flags)
-    config, classes = result.config, result.classes
-    for each in classes:
-        metadata = kube.create(each)["metadata"]
-        where = each["kind"], metadata["name"], metadata.get("namespace")
-        request.addfinalizer(lambda where=where: kube.delete(*where))
-    daemon.configure(config)
+    result.create_classes(kube, request.addfinalizer)
+    daemon.configure(result.config)
     daemon.start()
     vf = hardware["ens2f0v1"]
     slices.wait_published(kube, [vf.name])

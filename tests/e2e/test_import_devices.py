@@ -8,7 +8,16 @@ import pytest
 import yaml
 
 from lab.daemon import NICDRA
-from lab.importing import RESOURCE, attachment, imported, offered, policy, sriov
+from lab.importing import (
+    RESOURCE,
+    attachment,
+    by_resource,
+    imported,
+    offered,
+    policy,
+    shared_pool,
+    sriov,
+)
 from lab.netns import HOST
 from lab.sandbox_sweep import SandboxSweep
 from lab.util import NODE, SHARED, run
@@ -69,11 +78,7 @@ def offered_on(daemon, kube):
         used.update(dict.fromkeys(labels))
         kube.patch("Node", NODE, {"metadata": {"labels": used | labels}})
         daemon.configure(config)
-        found = {}
-        for device in json.loads(daemon.command("list", "-o", "json").stdout):
-            attributes = device["attributes"]
-            found.setdefault(attributes.get(RESOURCE), set()).add(attributes["ifName"])
-        return found
+        return by_resource(json.loads(daemon.command("list", "-o", "json").stdout))
 
     yield ask
     kube.patch("Node", NODE, {"metadata": {"labels": used}})
@@ -129,7 +134,7 @@ def test_a_shared_nic_has_its_management_nodes(daemon, hardware, plugin, claims,
 
 
 def shared(name="s", **selectors):
-    return {"configList": [{"resourceName": name, "rdmaHcaMax": 2, "selectors": selectors}]}
+    return shared_pool(name, 2, **selectors)
 
 
 def verbs_of(container):

@@ -3,13 +3,10 @@
 import json
 
 import pytest
-import yaml
 
 from lab.claims import Request
-from lab.daemon import NICDRA
-from lab.importing import RESOURCE, attachment, imported, sriov
+from lab.importing import RESOURCE, api_flag, attachment, imported, listing, shared_pool, sriov
 from lab.netns import HOST
-from lab.util import run
 
 MAC = "02:00:00:00:00:07"
 PORTS = [{"name": "net1"}, {"name": "net2"}]
@@ -28,10 +25,6 @@ def beside_another(*documents):
     return imported(sriov(other={"drivers": ["iavf"]}), *documents)
 
 
-def shared_pool(**selectors):
-    return {"configList": [{"resourceName": "hca", "rdmaHcaMax": 3, "selectors": selectors}]}
-
-
 def template_of(result):
     [template] = result.workloads
     devices = template["spec"]["spec"]["devices"]
@@ -40,10 +33,7 @@ def template_of(result):
 
 def listed(hardware, config):
     """The attributes of each link that the node config publishes."""
-    path = hardware.folder / "config.yaml"
-    path.write_text(yaml.safe_dump(config))
-    done = run(NICDRA, "list", "-o", "json", "--config", path, "--sysfs-root", hardware.sys)
-    return {each["attributes"]["ifName"]: each["attributes"] for each in json.loads(done.stdout)}
+    return {each["attributes"]["ifName"]: each["attributes"] for each in listing(hardware, config)}
 
 
 @pytest.mark.parametrize(
@@ -210,8 +200,7 @@ def test_a_layer_that_a_pod_uses_gets_no_template_of_its_own():
 
 def selected_by(result, name, links):
     """The links that have the attribute by which the class selects."""
-    [found] = [each for each in result.classes if each["metadata"]["name"] == name]
-    test = found["spec"]["selectors"][0]["cel"]["expression"].rsplit("].", 1)[1]
+    test = result.expression(name).rsplit("].", 1)[1]
     key, value = test.split(" == ")
     return {link for link, each in links.items() if each.get(key) == json.loads(value)}
 
@@ -238,7 +227,7 @@ def test_a_master_is_shared_whatever_else_selects_it(hardware, pool):
     }
     result = imported(
         sriov(vfs={"vendors": ["15b3"]}),
-        *([shared_pool(**selectors[pool])] if pool else []),
+        *([shared_pool(claims=3, **selectors[pool])] if pool else []),
         network(MACVLAN | {"master": "rail0"}, name="alias"),
         network(MACVLAN | {"master": master}),
     )
@@ -276,15 +265,12 @@ def test_the_scheduler_gives_a_pod_two_networks_and_the_rdma_pool_of_one_nic(
     HOST.ip("address", "add", "198.51.100.1/24", "dev", nic.ifname)
     HOST.ip("link", "property", "add", "dev", nic.ifname, "altname", "default-route")
     result = imported(
-        shared_pool(ifNames=[nic.ifname]),
+        shared_pool(claims=3, ifNames=[nic.ifname]),
         network(MACVLAN | {"master": nic.ifname}, name="named"),
         network({"type": "macvlan", "mtu": 1400}, name="unnamed"),
-        flags=["--resource-api", kube.resource_api.split("/")[1]],
+        flags=[api_flag(kube)],
     )
-    for each in result.classes:
-        metadata = kube.create(each)["metadata"]
-        where = each["kind"], metadata["name"], metadata.get("namespace")
-        request.addfinalizer(lambda where=where: kube.delete(*where))
+    result.create_classes(kube, request.addfinalizer)
     daemon.configure(result.config)
     daemon.start()
 

@@ -6,7 +6,7 @@ import pytest
 
 from lab import slices, tools
 from lab.claims import Request
-from lab.importing import attachment, imported, policy, sriov
+from lab.importing import api_flag, attachment, imported, policy, sriov
 from lab.netns import HOST
 from lab.pod_network import route
 
@@ -41,11 +41,6 @@ def settings(result, name="net.team"):
 
 def names(result):
     return [each["metadata"]["name"] for each in result.classes]
-
-
-def expression(result, name="net.team"):
-    [found] = [each for each in result.classes if each["metadata"]["name"] == name]
-    return found["spec"]["selectors"][0]["cel"]["expression"]
 
 
 def operators(kind, name="net", **spec):
@@ -216,7 +211,7 @@ def test_a_link_that_is_named_by_its_mac_is_selected_by_the_name_made_from_that(
     result = imported(attachment(cni("host-device", hwaddr="02:00:5E:00:AB:07"), None))
     [group], [note] = result.config["groups"], result.notes("left")
     assert group["select"] == {"ifNames": ["enx02005e00ab07"]}
-    assert expression(result).endswith(f'.group == "{group["name"]}"')
+    assert result.expression().endswith(f'.group == "{group["name"]}"')
     assert "enx02005e00ab07; give the link that alternative name" in note
 
 
@@ -232,7 +227,7 @@ def test_a_link_that_is_named_by_its_mac_is_selected_by_the_name_made_from_that(
 def test_the_operators_namespace_tells_its_prefix_if_nothing_else_does(namespace, used, prefix):
     network = operators("SriovNetwork", resourceName="a")
     network["metadata"]["namespace"] = namespace
-    assert f'"{prefix}/a"' in expression(imported(network, *used))
+    assert f'"{prefix}/a"' in imported(network, *used).expression()
 
 
 def test_no_cluster_is_said_to_outgrow_an_ipv6_subnet():
@@ -359,8 +354,8 @@ def test_a_named_device_gets_one_group_ahead_of_the_pools(config, select):
     result = imported(KERNEL, *networks, flags=["--strict"])
     own, _ = result.config["groups"]
     assert (own["select"], own["reserved"]) == (select, True)
-    assert expression(result).endswith(f'.group == "{own["name"]}"')
-    assert expression(result) == expression(result, "other.team")
+    assert result.expression().endswith(f'.group == "{own["name"]}"')
+    assert result.expression() == result.expression("other.team")
     assert ("keepVfio" in settings(result)) == ("pciAddresses" in select)
 
 
@@ -438,7 +433,7 @@ def test_an_operators_network_is_the_definition_that_it_makes(kind):
 def test_an_operators_own_namespace_and_prefix(kind, resource, name, selected):
     network = operators(kind, resourceName=resource, networkNamespace="")
     result = imported(network, flags=["--resource-prefix", "example.org"])
-    assert expression(result, name).endswith(f'== "{selected}"')
+    assert result.expression(name).endswith(f'== "{selected}"')
 
 
 def test_an_operators_strange_keys_are_named():
@@ -474,7 +469,7 @@ def test_openshifts_additional_networks():
 
 def test_a_resource_with_no_prefix_gets_one():
     result = imported(attachment(cni("sriov"), "a"), flags=["--resource-prefix", "example.org"])
-    assert expression(result).endswith('== "example.org/a"')
+    assert result.expression().endswith('== "example.org/a"')
     assert "has no prefix" in result.report
 
 
@@ -497,13 +492,10 @@ def test_any_name_gives_a_class_of_its_own_that_selects_its_device(
     places = [(long + "a", "team"), (long + "b", "team"), ("a.intel", "com"), ("vf.nic", "dra")]
     networks = [attachment(cni("sriov"), "intel.com/a", *each) for each in places]
     networks.append(attachment(cni("host-device", device="ens2f0v1"), None, "a.b"))
-    flags = ["--strict", "--resource-api", kube.resource_api.split("/")[1]]
+    flags = ["--strict", api_flag(kube)]
     result = imported(sriov(a={"pfNames": ["ens2f0"]}), *networks, flags=flags)
     assert len(set(names(result)) - {"vf.nic.dra"}) == 1 + len(networks)
-    for each in result.classes:
-        metadata = kube.create(each)["metadata"]
-        where = each["kind"], metadata["name"], metadata.get("namespace")
-        request.addfinalizer(lambda where=where: kube.delete(*where))
+    result.create_classes(kube, request.addfinalizer)
     daemon.configure(result.config)
     daemon.start()
     slices.wait_published(kube, [hardware[f"ens2f0v{n}"].name for n in (0, 1)])

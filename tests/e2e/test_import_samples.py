@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from lab.daemon import NICDRA
+from lab.importing import api_flag
 from lab.kind.chart import CHART, HELM, NO_HELM, has_helm
 from lab.pods import use_new_namespace
 from lab.util import ROOT, SHARED, run
@@ -21,7 +22,7 @@ def test_each_file_alone_and_all_together(whose, control_plane, kube, tmp_path):
     files = sorted(path for path in FOLDERS[whose].glob("*") if path.suffix != ".md")
     if not files and whose == "others":
         pytest.skip(f"{FOLDERS[whose]} is not here")
-    api = f"--resource-api={kube.resource_api.split('/')[1]}"
+    api = api_flag(kube)
     written = {"values": {}, "classes": {}, "workloads": {}}  # A path for each different content.
     for name, inputs in {"all": files, **{path.name: [path] for path in files}}.items():
         run(NICDRA, "import", api, "--output-dir", tmp_path / name, *inputs)

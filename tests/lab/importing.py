@@ -1,14 +1,16 @@
 """Runs `nicdra import`, and makes the objects that it reads."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import yaml
 
 from lab.daemon import NICDRA
 from lab.hardware import Hardware
+from lab.kube import Kube
 from lab.util import Json, run
 
 RESOURCE = "k8s.cni.cncf.io/resourceName"
@@ -30,10 +32,24 @@ class Imported:
         lines = self.report.splitlines()
         return [line.removeprefix(start) for line in lines if line.startswith(start)]
 
+    def _spec(self, name: str) -> Json:
+        [found] = [each for each in self.classes if each["metadata"]["name"] == name]
+        spec: Json = found["spec"]
+        return spec
+
+    def expression(self, name: str = "net.team") -> str:
+        """Return the CEL by which a DeviceClass selects."""
+        return str(self._spec(name)["selectors"][0]["cel"]["expression"])
+
+    def create_classes(self, kube: Kube, at_end: Callable[[Callable[[], object]], None]) -> None:
+        """Create them in the cluster, and give `at_end` what deletes each."""
+        for each in self.classes:
+            metadata = kube.create(each)["metadata"]
+            at_end(partial(kube.delete, each["kind"], metadata["name"], metadata.get("namespace")))
+
     def nic_config(self, name: str) -> Json:
         """Return the NicConfig of a DeviceClass, without its apiVersion and kind."""
-        [found] = [each for each in self.classes if each["metadata"]["name"] == name]
-        parameters = found["spec"]["config"][0]["opaque"]["parameters"]
+        parameters = self._spec(name)["config"][0]["opaque"]["parameters"]
         return {key: each for key, each in parameters.items() if key not in ("apiVersion", "kind")}
 
 
@@ -45,21 +61,40 @@ def imported(*documents: Json, flags: Sequence[str] = (), text: str = "") -> Imp
     return Imported(config, classes, workloads, done.stderr)
 
 
-def offered(hardware: Hardware, config: Json) -> dict[str | None, set[str]]:
-    """Return the links that a node config offers under each resource name."""
+def api_flag(kube: Kube) -> str:
+    """Return the flag for output that this cluster takes."""
+    return f"--resource-api={kube.resource_api.split('/')[1]}"
+
+
+def listing(hardware: Hardware, config: Json) -> list[Json]:
+    """Return what `nicdra list` shows with a node config."""
     path: Path = hardware.folder / "config.yaml"
     path.write_text(yaml.safe_dump(config))
     listed = run(NICDRA, "list", "-o", "json", "--config", path, "--sysfs-root", hardware.sys)
+    return list(json.loads(listed.stdout))
+
+
+def by_resource(devices: list[Json]) -> dict[str | None, set[str]]:
+    """Return the links of such a listing under each resource name."""
     found: dict[str | None, set[str]] = {}
-    for attributes in (device["attributes"] for device in json.loads(listed.stdout)):
+    for attributes in (device["attributes"] for device in devices):
         found.setdefault(attributes.get(RESOURCE), set()).add(attributes["ifName"])
     return found
+
+
+def offered(hardware: Hardware, config: Json) -> dict[str | None, set[str]]:
+    return by_resource(listing(hardware, config))
 
 
 def sriov(**selectors_of_pools: object) -> Json:
     """Return a config of the SR-IOV device plugin."""
     pools = [{"resourceName": name, "selectors": each} for name, each in selectors_of_pools.items()]
     return {"resourceList": pools}
+
+
+def shared_pool(name: str = "hca", claims: int = 8, **selectors: object) -> Json:
+    """Return a config of the shared RDMA plugin."""
+    return {"configList": [{"resourceName": name, "rdmaHcaMax": claims, "selectors": selectors}]}
 
 
 def policy(name: str, **spec: object) -> Json:

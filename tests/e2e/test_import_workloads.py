@@ -530,6 +530,15 @@ def test_a_dpdk_pod_is_told_the_address_that_it_asks_for(ipam):
     assert not got.notes("left")
 
 
+def test_the_last_default_route_wins_in_whatever_order_the_claims_come():
+    routed = {"type": "sriov", "ipam": RANGE | {"routes": [{"dst": "0.0.0.0/0"}]}}
+    apart = attachment({"plugins": [routed, {"type": "sbr"}]}, A, "apart")
+    got = Rewritten(pod("ranged,ranged,last,apart,n3"), attachment(routed, B, "last"), apart)
+    routes = [got.settings(f"net{number}")["interface"]["routes"] for number in (1, 2, 3, 4)]
+    assert [route.get("metric") for [route] in routes] == [2, 1, None, None]
+    assert not got.notes("left")
+
+
 def test_a_bonds_ports_are_in_one_claim_and_agree():
     tagged = {"name": "tagged", "ips": ["203.0.113.7/24"]}
     networks = [{"name": "n3"}, {"name": "right"}, {"name": "bond", "interface": "bond0"}, tagged]

@@ -228,6 +228,37 @@ static void settle(struct workload *workload, struct attachment *attachment)
 				      attachment->interface, key);
 }
 
+/* Of equal IPv4 default routes the one that was added last is used. Multus went by the annotation's order,
+ * but the kubelet passes a container's claims in any, so the earlier networks' routes get metrics. */
+static void rank_default_routes(struct workload *workload)
+{
+	json_int_t later = 0;
+
+	for (size_t i = workload->attachment_count; i-- > 0;) {
+		const struct attachment *each = &workload->attachments[i];
+		const json_t *link = each->stays || each->bond ? NULL : attachment_link(each);
+		bool has_one = false;
+		json_t *route;
+		size_t j;
+
+		if (json_at(link, "mainRoutes") || json_at(link, "vrf"))
+			continue;
+		json_array_foreach(json_at(link, "routes"), j, route) {
+			if (!is_default_route(route) || json_int_at(route, "metric", 0) ||
+			    strchr(json_text_at(route, "destination"), ':'))
+				continue;
+			has_one = true;
+			if (later)
+				json_object_set_new(route, "metric", json_integer(later));
+		}
+		if (has_one && later++)
+			source_changed(
+				workload->source,
+				"%s: its default route gets a metric, so that the last network's still wins",
+				each->interface);
+	}
+}
+
 void attachments_settle(struct workload *workload)
 {
 	struct attachment *all = workload->attachments;
@@ -242,4 +273,5 @@ void attachments_settle(struct workload *workload)
 	for (size_t i = 0; has_default && i < workload->attachment_count; i++)
 		if (!all[i].stays && !json_at(all[i].entry, "default-route"))
 			remove_default_routes(attachment_link(&all[i]));
+	rank_default_routes(workload);
 }

@@ -159,23 +159,13 @@ static const char *prefix_in_use(const struct device_import *devices)
 	return prefix;
 }
 
-/* The operator reads policies only in its own namespace, and these are the two that NVIDIA's guides use. */
-static const char *prefix_by_namespace(struct import *import)
+/* These are the namespaces of NVIDIA's guides. A name proves nothing, and NVIDIA's operator also runs beside
+ * OpenShift's own, so a hint draws advice and renames no class. */
+static bool hints_at_nvidia(const struct source *source)
 {
-	for (size_t i = 0; i < import->source_count; i++) {
-		const struct source *source = import->sources[i];
-
-		if (is_operator_object(source) && (text_equal(source->namespace, "nvidia-network-operator") ||
-						   text_equal(source->namespace, "network-operator"))) {
-			import_advise(
-				import,
-				"the SR-IOV operator's resources are taken to begin with nvidia.com, since "
-				"NVIDIA's chart installs it in %s; if they do not, give --operator-prefix",
-				source->namespace);
-			return "nvidia.com";
-		}
-	}
-	return NULL;
+	return source_is(source, NVIDIA_OPERATOR_GROUP, "NicClusterPolicy") ||
+	       (is_operator_object(source) && (text_equal(source->namespace, "nvidia-network-operator") ||
+					       text_equal(source->namespace, "network-operator")));
 }
 
 static const char *operator_prefix(const struct device_import *devices, bool needed)
@@ -186,13 +176,12 @@ static const char *operator_prefix(const struct device_import *devices, bool nee
 
 	for (size_t i = 0; !prefix && i < import->source_count; i++) {
 		prefix = prefix_of_operator_pods(import->sources[i]);
-		/* No more than a hint, since NVIDIA's operator also runs beside OpenShift's own. */
-		nvidia |= source_is(import->sources[i], NVIDIA_OPERATOR_GROUP, "NicClusterPolicy");
+		nvidia |= hints_at_nvidia(import->sources[i]);
 		if (prefix && needed)
 			take_rest(import->sources[i], import->sources[i]->value);
 	}
 	if (!prefix && needed)
-		prefix = prefix_in_use(devices) ?: prefix_by_namespace(import);
+		prefix = prefix_in_use(devices);
 	if (!prefix && needed && nvidia)
 		import_advise(import,
 			      "the SR-IOV operator's resources are taken to begin with " OPERATOR_DEFAULT

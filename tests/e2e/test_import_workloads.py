@@ -9,7 +9,7 @@ import yaml
 
 from lab import multus, slices, tools
 from lab.claims import Request
-from lab.importing import attachment, imported, policy, sriov
+from lab.importing import api_flag, attachment, imported, policy, shared_pool, sriov
 from lab.pods import container
 from lab.util import NODE
 
@@ -25,10 +25,6 @@ BOND = {
     "linksInContainer": True,
     "links": [{"name": "net1"}, {"name": "net2"}],
 }
-
-
-def shared_pool(**selectors):
-    return {"configList": [{"resourceName": "hca", "rdmaHcaMax": 8, "selectors": selectors}]}
 
 
 def cluster(namespace="team"):
@@ -663,6 +659,29 @@ def test_a_workload_that_uses_none_of_it_is_passed_over(old):
     assert "Pod team/web" not in got.result.report
 
 
+def test_a_resource_name_with_no_prefix_means_the_same_to_the_class_and_the_pod():
+    base = [policy("p", nicSelector={"pfNames": ["ens1f0"]}), attachment({"type": "sriov"}, "p")]
+    done = Rewritten(pod("net", asking(limits={"openshift.io/p": 1})), base=base)
+    assert done.requests() == [["net1=net.team"]]
+    assert "pending" not in done.result.report
+
+
+@pytest.mark.parametrize(
+    "name", ["net.ipv4.conf.net1.arp_filter", "net/ipv4/conf/IFNAME/arp_filter"]
+)
+def test_a_pod_spells_a_sysctl_as_its_network_may(name):
+    done = Rewritten(pod([{"name": "tuned", "cni-args": {"sysctl": {name: "1"}}}]))
+    assert done.settings("net1")["interface"]["sysctls"] == {"net.ipv4.conf.IFNAME.arp_filter": "1"}
+    assert not done.notes("left")
+
+
+def test_a_pods_sysctl_for_another_link_is_left():
+    asked = {"sysctl": {"net.ipv4.conf.net2.arp_filter": "1"}}
+    done = Rewritten(pod([{"name": "tuned", "cni-args": asked}]))
+    assert "sysctls" not in done.settings("net1")["interface"]
+    assert "cni-args.sysctl is not carried over" in done.notes("left")
+
+
 def owned(obj, kind, name):
     owner = {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": "1", "controller": True}
     return merged(obj, {"metadata": {"name": f"{name}-x1", "ownerReferences": [owner]}})
@@ -925,17 +944,13 @@ def apply(control_plane, tmp_path):
     return run
 
 
-def for_release(kube):
-    return [f"--resource-api={kube.resource_api.split('/')[1]}"]
-
-
 @pytest.mark.k8s("1.30", tools.MAIN)
 def test_an_api_server_accepts_every_kind(apply, kube):
     space = kube.namespace
     networks = [{"name": "left"}, {"name": "left"}, {"name": "bond"}, {"name": "right", "mac": MAC}]
     old = pod(networks, asking(limits={A: 2, DPDK: 2, HCA: 1}), namespace=space, nodeName="far")
     result = imported(
-        *cluster(space), old, *(controller(kind, old) for kind in KINDS), flags=for_release(kube)
+        *cluster(space), old, *(controller(kind, old) for kind in KINDS), flags=[api_flag(kube)]
     )
     assert {"Pod", *KINDS, "ResourceClaimTemplate"} <= {each["kind"] for each in result.workloads}
     apply(*result.workloads, verb=("create", "--dry-run=server"))
@@ -1032,19 +1047,13 @@ def test_a_rewritten_pod_runs_with_what_it_had(apply, daemon, kube, pods, hardwa
         attachment(static, A, "n3", space),
         attachment({"plugins": [static, {"type": "tuning", "mtu": 1400}]}, A, "n6", space),
         old,
-        flags=for_release(kube),
+        flags=[api_flag(kube)],
     )
     daemon.configure(result.config)
     daemon.start()
     spare = hardware["ens2f0v0"]
     slices.wait_published(kube, [vf.name for vf in (*hardware.pfs[0].vfs, spare)])
-    for each in result.classes:
-        where = (
-            each["kind"],
-            each["metadata"]["name"],
-            kube.create(each)["metadata"].get("namespace"),
-        )
-        request.addfinalizer(lambda where=where: kube.delete(*where))
+    result.create_classes(kube, request.addfinalizer)
     apply(*result.workloads)
 
     running = pods["web"].wait_running()

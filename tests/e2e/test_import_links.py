@@ -282,3 +282,9 @@ def test_the_scheduler_gives_a_pod_two_networks_and_the_rdma_pool_of_one_nic(
     assert bare.rdma_nodes() == set()
     assert whole.sh("cd /sys/class/net; cat net1/mtu net2/mtu").split() == ["9000", "1400"]
     assert HOST.addresses(nic.ifname) == ["198.51.100.1/24"]
+
+
+@pytest.mark.parametrize("mode", ["passthru", "bridge"])
+def test_only_passthru_needs_leave_to_take_its_master(mode):
+    report = imported(network(MACVLAN | {"mode": mode})).report
+    assert ("needs takeFromHost" in report) == (mode == "passthru")

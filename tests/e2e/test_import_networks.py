@@ -216,18 +216,20 @@ def test_a_link_that_is_named_by_its_mac_is_selected_by_the_name_made_from_that(
 
 
 @pytest.mark.parametrize(
-    ("namespace", "used", "prefix"),
+    ("namespace", "used", "prefix", "advised"),
     [
-        ("nvidia-network-operator", [], "nvidia.com"),
-        ("network-operator", [], "nvidia.com"),
-        ("sriov-network-operator", [], "openshift.io"),
-        ("network-operator", [attachment(cni("sriov"), "x.io/a", "other")], "x.io"),
+        ("nvidia-network-operator", [], "openshift.io", True),
+        ("network-operator", [], "openshift.io", True),
+        ("sriov-network-operator", [], "openshift.io", False),
+        ("network-operator", [attachment(cni("sriov"), "x.io/a", "other")], "x.io", False),
     ],
 )
-def test_the_operators_namespace_tells_its_prefix_if_nothing_else_does(namespace, used, prefix):
+def test_the_operators_namespace_only_hints_at_its_prefix(namespace, used, prefix, advised):
     network = operators("SriovNetwork", resourceName="a")
     network["metadata"]["namespace"] = namespace
-    assert f'"{prefix}/a"' in imported(network, *used).expression()
+    result = imported(network, *used)
+    assert f'"{prefix}/a"' in result.expression()
+    assert ("give --operator-prefix nvidia.com" in result.report) == advised
 
 
 def test_no_cluster_is_said_to_outgrow_an_ipv6_subnet():

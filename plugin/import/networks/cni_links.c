@@ -120,6 +120,9 @@ bool cni_read_macvlan(struct network *network, struct source *plugin)
 		return false;
 	network_set(network, plugin, "mac", "interface.mac",
 		    take_given(plugin, cni_runtime_config(plugin), "mac") ?: mac);
+	if (text_equal(json_text_at(network->config, "interface.child.mode"), "passthru"))
+		source_advise(plugin, "passthru takes all of its master's traffic, so if the host uses that "
+				      "link, its group needs takeFromHost");
 
 	json_auto_t *child = json_copy(json_at(network->config, "interface.child"));
 	if (json_object_set(child, "broadcastQueueLength", length) == 0)

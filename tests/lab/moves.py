@@ -155,13 +155,13 @@ IN_THE_VM = {
             "n6": network("sriov", resource="right", **FROM_THE_POD),
         },
         [{"name": "n3"}, {"name": "n6", "ips": ["100.64.0.9/26"]}],
-        "variables arp",
+        "variables arp sriov",
         {"left": LEFT, "right": RIGHT},
     ),
     "sriov-dpdk": Move(
         {"fast": network("sriov", resource="left", mac=OWN["mac"], **ON_THE_PF)},
         "fast",
-        "variables",
+        "variables vfio",
         {"left": LEFT | {"drivers": ["vfio-pci"]}},
     ),
     "sriov-rdma": Move(
@@ -170,7 +170,7 @@ IN_THE_VM = {
             "b": network("host-device", resource="right", ipam=host_local(OTHER)),
         },
         [{"name": "a", **OWN}, {"name": "b"}],
-        "variables arp",
+        "variables arp sriov",
         {"left": LEFT | {"isRdma": True}, "right": RIGHT},
     ),
     "bond": Move(
@@ -189,7 +189,7 @@ IN_THE_VM = {
             ),
         },
         "a, b, both@bond0",
-        "variables arp queue",
+        "variables arp sriov failover down",
         {"left": LEFT, "right": RIGHT},
     ),
 }

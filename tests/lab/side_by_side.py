@@ -23,6 +23,10 @@ View = dict[str, object]  # each thing that a pod sees, under a name such as "li
 REMAINING = {
     "variables": r"variable NICDRA_\w+: None -> .*",
     "arp": r"sysctl ipv./conf/\w+/(arp_ignore|arp_announce|arp_notify|ndisc_notify): 0 -> [12]",
+    "sriov": r"sysctl ipv./conf/\w+/(optimistic_dad|arp_notify|ndisc_notify): 1 -> 0",
+    "vfio": r"node /dev/vfio/\d+: (\S+) 600 -> \1 666",
+    "failover": r"link bond0 num_peer_notif: 1 -> 3",
+    "down": r"sysctl ipv6/conf/bond0/keep_addr_on_down: 1 -> 0",
     "queue": r"link \w+ txqlen: None -> 1000",
     # sbr has no rule for a socket that is bound to the link and to no address.
     "sbr": r"route to \S+ oif net1: (dev net1 .*|unreachable) -> .*dev net1 .*"
@@ -155,7 +159,7 @@ class SideBySide:
             **dict(_links(links, self._macs)),
             **{own.sub("POD", k): own.sub("POD", str(v)) for k, v in routes},
             **dict(_sysctls(enter("cd /proc/sys/net; grep -rs . core ipv4 ipv6 || :"))),
-            **{f"node {name}": rest for name, *rest in map(str.split, nodes.splitlines())},
+            **{f"node {x}": f"{y} {z}" for x, y, z in map(str.split, nodes.splitlines())},
             **dict(_variables(pod)),
             **self._outside(),
         }

@@ -80,7 +80,8 @@ def take_over(daemon, kube, hardware):
     with contextlib.ExitStack() as stack:
 
         def start(resource, **defaults):
-            pool = {"resourceName": resource.split("/")[1], "selectors": {"pfNames": ["ens1f0"]}}
+            selectors = {"pfNames": ["ens1f0"], "isRdma": True}
+            pool = {"resourceName": resource.split("/")[1], "selectors": selectors}
             output = run(NICDRA, "import", "-", input=json.dumps({"resourceList": [pool]})).stdout
             config, device_class = yaml.safe_load_all(output)
             config["groups"][0]["defaults"] |= defaults
@@ -104,7 +105,9 @@ def test_an_unchanged_pod_gets_vfs_and_each_container_its_own_list(take_over, po
         vfs = [hardware[address] for address in env[VARIABLE].split(",")]
         assert len(vfs) == count
         assert set(json.loads(env[f"{VARIABLE}_INFO"])) == {vf.address for vf in vfs}
-        assert pod.rdma_nodes(name) == {"rdma_cm", *(vf.uverbs for vf in vfs)}
+        nodes = pod.rdma_nodes(name)
+        umad = {each for each in nodes if each.startswith("umad")}  # as isRdma gave them
+        assert (nodes - umad, len(umad)) == ({"rdma_cm", *(vf.uverbs for vf in vfs)}, count)
         given += vfs
     assert len(set(given)) == 3
     assert set(pod.sh("ls /sys/class/net").split()) == {"lo", "eth0", *(x.ifname for x in given)}

@@ -76,6 +76,11 @@ void nic_settings_set_attach(struct nic_settings *settings, enum attach attach)
 	nic_settings_refresh(settings);
 }
 
+bool interface_name_is_pattern(const char *name)
+{
+	return name && text_ends_with(name, NAME_NUMBER);
+}
+
 void nic_settings_set_interface_name(struct nic_settings *settings, const char *name)
 {
 	json_set_text(json_ensure_object(settings->json, "interface"), "name", name);

@@ -10,6 +10,7 @@
 
 /* At the end of interface.name, it stands for a number that prepare chooses. */
 #define NAME_NUMBER "%d"
+bool interface_name_is_pattern(const char *name); /* Accepts NULL. */
 
 enum attach { ATTACH_UNSET, ATTACH_POD, ATTACH_CNI, ATTACH_VFIO, ATTACH_NONE };
 enum numa_policy { NUMA_IGNORE, NUMA_WARN, NUMA_REQUIRE };

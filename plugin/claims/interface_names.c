@@ -9,11 +9,6 @@
 #include "base/text.h"
 #include "settings/layers.h"
 
-bool interface_name_is_pattern(const char *name)
-{
-	return name && text_ends_with(name, NAME_NUMBER);
-}
-
 /* Whether one of the first count devices has the name. */
 static bool is_taken(const struct record *record, size_t count, const char *name)
 {

@@ -11,6 +11,3 @@
  * A pattern is left to plugin/claims/numbered_names.h, which then calls this again. A vfio device has no
  * link, but keeps a name that was asked for from the others. */
 int interface_names_assign(struct record *record, struct error *err);
-
-/* Accepts NULL. */
-bool interface_name_is_pattern(const char *name);

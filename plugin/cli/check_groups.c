@@ -53,9 +53,8 @@ static char *lack_of_gids(const char *root, const struct group *group, const str
 	struct error err;
 
 	if (!group->share_claims || !*device->facts.rdma_device ||
-	    (text_equal(group->share_mode, "none") && !json_at(interface, "child")) ||
-	    text_equal(json_text_at(group->defaults, "attach"), "none") ||
-	    json_is_false(json_at(group->defaults, "rdma.verbs")))
+	    text_equal(group_share_mode(group), "none") ||
+	    text_equal(json_text_at(group->defaults, "attach"), "none") || group_gives_no_verbs(group))
 		return NULL;
 	if (sysfs_gid_table(root, device->facts.rdma_device, device->facts.port + 1, &table, &err) < 0)
 		return xasprintf("its GID table cannot be read: %s", err.text);

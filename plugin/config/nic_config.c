@@ -121,9 +121,10 @@ static void keep_vfio(const struct nic_config_sources *sources, struct merged *m
 	bool for_vfio = sources->on_vfio || text_equal(json_text_at(defaults, "attach"), "vfio");
 	struct nic_settings settings;
 
+	if (!for_vfio || sources->shared)
+		return;
 	nic_settings_read(&settings, merged->config);
-	if (settings.keep_vfio && for_vfio && !sources->shared && settings.attach != ATTACH_CNI &&
-	    settings.attach != ATTACH_VFIO) {
+	if (settings.keep_vfio && settings.attach != ATTACH_CNI && settings.attach != ATTACH_VFIO) {
 		merged->addresses_for_vfio = merged->name_for_vfio = settings.attach != ATTACH_NONE;
 		nic_settings_set_attach(&settings, ATTACH_VFIO);
 	}
@@ -169,7 +170,7 @@ static void prune(const struct merged *merged)
 		json_object_del(interface, "pool");
 	}
 	if (text_equal(attach, "vfio") && !merged->name_for_vfio &&
-	    !text_ends_with(json_text_at(interface, "name") ?: "", NAME_NUMBER))
+	    !interface_name_is_pattern(json_text_at(interface, "name")))
 		json_object_del(interface, "name");
 
 	for (size_t i = 0; json_is_false(json_at(config, "rdma.verbs")) && i < ARRAY_SIZE(need_verbs); i++)

@@ -26,7 +26,7 @@ static json_t *parse_link_name(const char *text)
 /* A pattern leaves room for three digits. */
 static json_t *parse_link_name_or_pattern(const char *text)
 {
-	if (!text_ends_with(text, NAME_NUMBER))
+	if (!interface_name_is_pattern(text))
 		return parse_link_name(text);
 
 	AUTO_FREE char *longest = xasprintf("%.*s999", (int)(strlen(text) - strlen(NAME_NUMBER)), text);

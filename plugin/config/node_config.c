@@ -310,6 +310,16 @@ const struct group *node_config_group_at(const struct node_config *config, size_
 	return index < config->group_count ? &config->groups[index] : NULL;
 }
 
+const char *group_share_mode(const struct group *group)
+{
+	return json_text_at(group->defaults, "interface.child.type") ?: group->share_mode;
+}
+
+bool group_gives_no_verbs(const struct group *group)
+{
+	return group && json_is_false(json_at(group->defaults, "rdma.verbs"));
+}
+
 bool group_admits(const struct group *group, const char *namespace)
 {
 	return !group || !group->namespaces || json_array_has_text(group->namespaces, namespace);

@@ -118,5 +118,10 @@ bool group_needs_labels(const struct node_config *config, const struct group *gr
 /* Whether it is for a node with these labels. */
 bool group_is_for_node(const struct node_config *config, const struct group *group, const json_t *labels);
 
+/* What a shared group's pods get unless their class says: the type of its default child, or share.mode. */
+const char *group_share_mode(const struct group *group);
+/* Whether its defaults have rdma.verbs: false. Accepts NULL. */
+bool group_gives_no_verbs(const struct group *group);
+
 /* Whether claims from the namespace may have the group's devices. */
 bool group_admits(const struct group *group, const char *namespace);

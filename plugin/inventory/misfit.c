@@ -11,12 +11,6 @@
 #define SHARING "cannot be shared"
 #define DEFAULTS "cannot have its group's default "
 
-/* Of a shared group, for a class that does not say. */
-static const char *mode_of(const struct group *group)
-{
-	return json_text_at(group->defaults, "interface.child.type") ?: group->share_mode;
-}
-
 /* As prepare would settle it, or NULL where that depends on the device. */
 static const char *attach_of(const struct group *group)
 {
@@ -26,7 +20,7 @@ static const char *attach_of(const struct group *group)
 		return "pod";
 	if (attach || !group->share_claims)
 		return attach;
-	return text_equal(mode_of(group), "none") ? "none" : "pod";
+	return text_equal(group_share_mode(group), "none") ? "none" : "pod";
 }
 
 /* A link hands what it receives to one taker only: its master, or its children of one of these kinds. */
@@ -46,7 +40,7 @@ static bool is_rival(const char *kind, const void *mode)
 
 static char *rival_children(struct host *host, const struct host_device *nic, const struct link *parent)
 {
-	const char *mode = mode_of(nic->group);
+	const char *mode = group_share_mode(nic->group);
 	struct link upper;
 	struct error err;
 
@@ -86,9 +80,9 @@ static char *rival_master(const struct host *host, const struct host_device *nic
 		return xasprintf(SHARING
 				 " by %s: %s is a port of Open vSwitch; set share.parent to an internal "
 				 "port of its bridge",
-				 mode_of(nic->group), parent->name);
-	return xasprintf(SHARING " by %s: %s is a port of %s; set share.parent to that", mode_of(nic->group),
-			 parent->name, master.name);
+				 group_share_mode(nic->group), parent->name);
+	return xasprintf(SHARING " by %s: %s is a port of %s; set share.parent to that",
+			 group_share_mode(nic->group), parent->name, master.name);
 }
 
 /* What a link of that type, with that much room, cannot be given. An IPoIB link's MTU follows its broadcast
@@ -140,11 +134,11 @@ static bool find_parent(const struct host *host, const struct host_device *nic, 
 
 static char *unsuited_mode(const struct group *group, const struct link *parent, enum sysfs_link_type type)
 {
-	bool ipoib = text_equal(mode_of(group), "ipoib");
+	bool ipoib = text_equal(group_share_mode(group), "ipoib");
 
 	if ((type || parent->index) && type != (ipoib ? SYSFS_LINK_INFINIBAND : SYSFS_LINK_ETHERNET))
-		return xasprintf(SHARING " by %s: that does not suit the link type of %s%s", mode_of(group),
-				 parent->name,
+		return xasprintf(SHARING " by %s: that does not suit the link type of %s%s",
+				 group_share_mode(group), parent->name,
 				 type == SYSFS_LINK_INFINIBAND ? "; set share.mode: ipoib"
 				 : type                        ? "; set share.mode: macvlan"
 							       : "");
@@ -163,13 +157,14 @@ static char *barren_parent(struct host *host, struct host_device *nic)
 	struct link parent;
 
 	if (!find_parent(host, nic, &parent, &type) ||
-	    (type == SYSFS_LINK_INFINIBAND && text_equal(mode_of(group), "macvlan")))
+	    (type == SYSFS_LINK_INFINIBAND && text_equal(group_share_mode(group), "macvlan")))
 		return NULL;
 
 	char *reason = unsuited_mode(group, &parent, type);
 
 	/* A child of a child becomes its sibling. */
-	if (reason || !taker_of(mode_of(group)) || text_equal(taker_of(parent.kind), mode_of(group)))
+	if (reason || !taker_of(group_share_mode(group)) ||
+	    text_equal(taker_of(parent.kind), group_share_mode(group)))
 		return reason;
 	reason = rival_master(host, nic, &parent);
 	if (reason || !parent.index)
@@ -185,7 +180,7 @@ static char *bar_shared(struct host *host, struct host_device *nic, const char *
 		return xstrdup(SHARING
 			       " with its group's default attach: cni, which would take it from its other "
 			       "users; remove that default, or share");
-	if (!text_equal(attach, "pod") || text_equal(mode_of(nic->group), "none"))
+	if (!text_equal(attach, "pod") || text_equal(group_share_mode(nic->group), "none"))
 		return NULL;
 
 	char *reason = barren_parent(host, nic);
@@ -203,7 +198,7 @@ static char *doubt_shared(const struct host *host, const struct host_device *nic
 
 	if (!text_equal(attach, "pod"))
 		return NULL;
-	if (text_equal(mode_of(group), "none"))
+	if (text_equal(group_share_mode(group), "none"))
 		return xstrdup(DEFAULTS "attach: pod or interface, since share.mode: none gives no link");
 	if (!find_parent(host, nic, &parent, &type))
 		return NULL;

@@ -205,12 +205,6 @@ bool policy_carries_a_claim(const struct host *host, const struct host_device *n
 	return reason != NULL;
 }
 
-/* Then the RDMA namespace mode is of no concern to its pods. */
-static bool gives_no_verbs(const struct group *group)
-{
-	return group && json_is_false(json_at(group->defaults, "rdma.verbs"));
-}
-
 static const char *unfit_to_share(struct host *host, const struct sysfs_device *sysfs,
 				  const struct group *group)
 {
@@ -218,7 +212,8 @@ static const char *unfit_to_share(struct host *host, const struct sysfs_device *
 		return "cannot be shared while it is bound to vfio or uio";
 	if (!sysfs->netdev_count && !group->share_parent && !text_equal(group->share_mode, "none"))
 		return "has no netdev to share: give share a parent, or the mode none";
-	if (!sysfs->rdma_count || gives_no_verbs(group))
+	/* Then the RDMA namespace mode is of no concern to its pods. */
+	if (!sysfs->rdma_count || group_gives_no_verbs(group))
 		return NULL;
 	if (host_rdma_is_exclusive(host) < 0)
 		return "cannot be shared until the RDMA namespace mode can be read";
@@ -267,7 +262,7 @@ static char *stays_on_host(struct host *host, const struct sysfs_device *sysfs, 
 	const char *driver = sysfs_device_usable_rdma(sysfs) ? sysfs_device_rdma_fixed_by(sysfs) : NULL;
 
 	if (!driver || policy_attaches(group, "none") || policy_attaches(group, "vfio") ||
-	    policy_attaches(group, "cni") || gives_no_verbs(group) || host_rdma_is_exclusive(host) != 1)
+	    policy_attaches(group, "cni") || group_gives_no_verbs(group) || host_rdma_is_exclusive(host) != 1)
 		return NULL;
 	return xasprintf(
 		"has an RDMA device that the driver %s cannot move into a pod, as exclusive namespace "

@@ -1,11 +1,10 @@
 """A link that a claim's pod sends through gets no second owner, whatever the record says of it."""
 
-import uuid
-
 import pytest
 
 from lab import released, slices
 from lab.daemon import NICDRA
+from lab.mishaps import rebooted
 from lab.netns import HOST
 from lab.util import wait_for
 
@@ -113,9 +112,7 @@ def test_a_claimed_virtual_link_that_is_renamed_gets_no_second_owner(
     assert_kept(plugin, claims, kube, "net-other", "under its earlier name")
 
 
-def test_after_a_reboot_a_holder_gets_only_what_has_no_other_owner(
-    daemon, plugin, claims, hardware, request
-):
+def test_after_a_reboot_a_holder_gets_only_what_has_no_other_owner(daemon, plugin, claims, hardware):
     pf, gains_vfs = hardware.pfs
     hardware.set_vfs(gains_vfs, 0)
     parent, excluded = pf.vfs
@@ -125,19 +122,12 @@ def test_after_a_reboot_a_holder_gets_only_what_has_no_other_owner(
     for claim in held:
         plugin.prepare(claim)
 
-    boot_id = "/proc/sys/kernel/random/boot_id"
-    daemon.kill()
-    for spec in daemon.cdi_dir.iterdir():
-        spec.unlink()
-    (daemon.folder / "boot_id").write_text(f"{uuid.uuid4()}\n")
-    HOST.run("mount", "--bind", daemon.folder / "boot_id", boot_id)
-    request.addfinalizer(lambda: HOST.run("umount", boot_id))
-
-    hardware.set_vfs(gains_vfs, 1)
-    share = {"claims": 2, "parent": parent.ifname}
-    group = {"name": "s", "select": {"rdmaDevices": [pf.rdma]}, "share": share}
-    daemon.configure({"groups": [group], "exclude": [{"pciAddresses": [excluded.address]}]})
-    daemon.start()
-    assert "is their parent" in plugin.refusal(held[0])
-    assert "has VFs" in plugin.refusal(held[1])
-    plugin.prepare(held[2])
+    with rebooted(daemon):
+        hardware.set_vfs(gains_vfs, 1)
+        share = {"claims": 2, "parent": parent.ifname}
+        group = {"name": "s", "select": {"rdmaDevices": [pf.rdma]}, "share": share}
+        daemon.configure({"groups": [group], "exclude": [{"pciAddresses": [excluded.address]}]})
+        daemon.start()
+        assert "is their parent" in plugin.refusal(held[0])
+        assert "has VFs" in plugin.refusal(held[1])
+        plugin.prepare(held[2])

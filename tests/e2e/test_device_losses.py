@@ -2,13 +2,12 @@
 
 import json
 import signal
-import uuid
 
 import pytest
 
 from lab import slices, tools
 from lab.claims import RDMA_VF, Request
-from lab.netns import HOST
+from lab.mishaps import rebooted
 from lab.util import wait_for
 
 pytestmark = pytest.mark.hardware(cards=1)
@@ -89,27 +88,22 @@ def test_an_rdma_class_waits_although_nothing_was_noted(daemon, plugin, claims, 
     assert plugin.prepare(claims.allocated(vf.name)).cdi_ids
 
 
-def test_after_a_reboot_a_claim_waits_for_a_late_module(daemon, plugin, claims, hardware, request):
-    vf, boot_id = hardware.vfs[0], "/proc/sys/kernel/random/boot_id"
+def test_after_a_reboot_a_claim_waits_for_a_late_module(daemon, plugin, claims, hardware):
+    vf = hardware.vfs[0]
     daemon.start()
     claim = claims.allocated(vf.name)
     plugin.prepare(claim)
-    daemon.kill()
-    for spec in daemon.cdi_dir.iterdir():
-        spec.unlink()
-    (daemon.folder / "boot_id").write_text(f"{uuid.uuid4()}\n")
-    HOST.run("mount", "--bind", daemon.folder / "boot_id", boot_id)
-    request.addfinalizer(lambda: HOST.run("umount", boot_id))
-    hardware.remove_rdma(vf)
-    for _ in range(2):
-        daemon.start()
-        assert "RDMA device" in plugin.refusal(claim)
-        daemon.kill()
+    with rebooted(daemon):
+        hardware.remove_rdma(vf)
+        for _ in range(2):
+            daemon.start()
+            assert "RDMA device" in plugin.refusal(claim)
+            daemon.kill()
 
-    hardware.add_rdma(vf)
-    daemon.start()
-    plugin.prepare(claim)
-    assert f'/{vf.uverbs}"' in json.dumps(daemon.specs())
+        hardware.add_rdma(vf)
+        daemon.start()
+        plugin.prepare(claim)
+        assert f'/{vf.uverbs}"' in json.dumps(daemon.specs())
 
 
 def test_a_lost_link_is_waited_for_but_not_with_vfio(daemon, plugin, claims, hardware, kube):

@@ -114,7 +114,7 @@ def test_a_read_only_configfs_matters_only_to_a_claim_with_a_traffic_class(
         claim = claims.allocated(asking.name, class_config={"rdma": {"trafficClass": 106}})
         assert "Read-only file system" in plugin.refusal(claim)
     finally:
-        run("umount", folder)
+        run("umount", "--lazy", folder)
 
 
 def test_no_class_is_written_by_a_name_that_another_device_has_too(

@@ -2,12 +2,12 @@
 
 import json
 import signal
-import uuid
 
 import pytest
 import yaml
 
 from lab import slices, tools
+from lab.mishaps import rebooted
 from lab.netns import HOST
 from lab.util import wait_for
 
@@ -20,23 +20,6 @@ DAMAGE = {
 
 def record_of(daemon, claim):
     return daemon.state_dir / f"claims/{claim.uid}.json"
-
-
-def reboot(daemon):
-    """Start the daemon as after a reboot: with no CDI specs, and another boot ID."""
-    daemon.kill()
-    for spec in daemon.cdi_dir.iterdir():
-        spec.unlink()
-    boot_id = daemon.folder / "boot_id"
-    boot_id.write_text(f"{uuid.uuid4()}\n")
-    HOST.run("mount", "--bind", boot_id, "/proc/sys/kernel/random/boot_id")
-    daemon.start()
-
-
-@pytest.fixture
-def restores_boot_id():
-    yield
-    HOST.run("umount", "/proc/sys/kernel/random/boot_id")
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
@@ -123,7 +106,7 @@ def test_a_lost_index_of_owners_is_rebuilt(daemon, plugin, claims, hardware):
 
 
 def test_after_a_reboot_prepare_starts_from_the_host_as_it_is(
-    daemon, plugin, claims, hardware, sandbox, restores_boot_id
+    daemon, plugin, claims, hardware, sandbox
 ):
     daemon.configure({"addressPools": [{"name": "p", "subnet": "192.0.2.0/24"}]})
     daemon.start()
@@ -137,20 +120,21 @@ def test_after_a_reboot_prepare_starts_from_the_host_as_it_is(
     hardware.add_rdma(vf, uverbs=25)
     HOST.ip("link", "set", vf.ifname, "mtu", 1300)
 
-    reboot(daemon)
-    refused = HOST.run(hook["path"], *hook["args"][1:], input='{"pid": 1}', check=False)
-    assert "before the node's last boot" in refused.stderr
-    assert "held by claim" in plugin.refusal(rival)
+    with rebooted(daemon):
+        daemon.start()
+        refused = HOST.run(hook["path"], *hook["args"][1:], input='{"pid": 1}', check=False)
+        assert "before the node's last boot" in refused.stderr
+        assert "held by claim" in plugin.refusal(rival)
 
-    pod = sandbox()
-    assert "/dev/infiniband/uverbs25" in pod.start(plugin.prepare(claim).cdi_ids).nodes
-    assert pod.addresses("net1") == addresses
-    plugin.unprepare(claim)
-    assert HOST.links()[vf.ifname]["mtu"] == 1300
+        pod = sandbox()
+        assert "/dev/infiniband/uverbs25" in pod.start(plugin.prepare(claim).cdi_ids).nodes
+        assert pod.addresses("net1") == addresses
+        plugin.unprepare(claim)
+        assert HOST.links()[vf.ifname]["mtu"] == 1300
 
 
 def test_a_record_of_an_earlier_boot_does_not_keep_the_pf_from_being_set_up(
-    daemon, plugin, claims, hardware, restores_boot_id
+    daemon, plugin, claims, hardware
 ):
     pf = hardware.pfs[0]
     group = {"name": "g", "select": {"pfNames": [pf.ifname]}, "pf": {"mtu": 9000}}
@@ -160,8 +144,9 @@ def test_a_record_of_an_earlier_boot_does_not_keep_the_pf_from_being_set_up(
     daemon.kill()
     HOST.ip("link", "set", pf.ifname, "mtu", 1500)
 
-    reboot(daemon)
-    wait_for(lambda: HOST.links()[pf.ifname]["mtu"] == 9000, "the PF's MTU")
+    with rebooted(daemon):
+        daemon.start()
+        wait_for(lambda: HOST.links()[pf.ifname]["mtu"] == 9000, "the PF's MTU")
 
 
 def test_a_claim_that_is_allocated_anew_gets_its_new_device(daemon, plugin, claims, hardware, kube):

@@ -51,4 +51,4 @@ def rebooted(daemon: Daemon) -> Iterator[None]:
     try:
         yield
     finally:
-        HOST.run("umount", BOOT_ID)
+        HOST.run("umount", "--lazy", BOOT_ID)

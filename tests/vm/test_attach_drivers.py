@@ -192,7 +192,7 @@ def test_an_ipoib_child_that_outlives_its_pod_is_deleted(
         claim = claims.allocated(VF.device, class_config=net(pkey=5))
         pod = GuestSandbox(guest)
         pod.start(plugin.prepare(claim).cdi_ids)
-        guest.sh(f"umount {PLUGIN_DIR}/state/run/{claim.uid}/*.netns")
+        guest.sh(f"umount --lazy {PLUGIN_DIR}/state/run/{claim.uid}/*.netns")
         pod.close()
         plugin.unprepare(claim)
         assert "net1" not in guest.links()

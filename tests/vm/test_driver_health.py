@@ -144,7 +144,7 @@ def test_a_child_that_outlives_its_pod_does_not_keep_its_parent(
     with prepared(VF.device, class_config={"interface": {"name": "net1", "pkey": 5}}) as ids:
         pod = sandbox()
         pod.start(ids)
-        guest.sh("for pin in $(findmnt -rn -t nsfs -o TARGET | grep nic.dra); do umount $pin; done")
+        guest.sh("umount --lazy $(findmnt -rn -t nsfs -o TARGET | grep nic.dra)")
         namespaces.close()
         wait_for(lambda: "net1" in guest.links(), "the child to come back")
     catch_up(daemon, guest, kube)

@@ -57,7 +57,7 @@ def test_it_comes_back_though_the_host_has_used_its_name(
 def test_it_stays_held_until_a_dying_namespace_returns_it(device, guest, plugin, claims):
     claim, pod = claims.allocated(VF.device, config=NONE), GuestSandbox(guest)
     pod.start(plugin.prepare(claim).cdi_ids)
-    guest.sh(f"umount {PLUGIN_DIR}/state/run/{claim.uid}/*.netns")
+    guest.sh(f"umount --lazy {PLUGIN_DIR}/state/run/{claim.uid}/*.netns")
     [error] = plugin.unprepare_all(claim)
     assert f"RDMA device {device} has not come back" in error
     pod.close()

@@ -738,13 +738,26 @@ def test_each_template_of_an_operators_kind_is_rewritten():
     assert claims == {"Launcher": [], "Worker": ["n3"], "Store": ["right"]}
 
 
-def test_a_node_name_becomes_an_affinity():
-    got = Rewritten(controller("Deployment", pod("n3", nodeName="node-7")))
-    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["node-7"]}]}
-    required = got.spec["affinity"]["nodeAffinity"][
-        "requiredDuringSchedulingIgnoredDuringExecution"
-    ]
-    assert ("nodeName" in got.spec, required) == (False, {"nodeSelectorTerms": [term]})
+ON_NODE = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["node-7"]}]}
+IN_ZONE = {"matchExpressions": [{"key": "zone", "operator": "Exists"}]}
+
+
+@pytest.mark.parametrize(
+    ("terms", "narrowed"),
+    [
+        ([], [ON_NODE]),
+        ([IN_ZONE], [IN_ZONE | ON_NODE]),
+        ([{}, IN_ZONE], [{}, IN_ZONE | ON_NODE]),  # An empty term matches no node.
+    ],
+)
+def test_a_node_name_becomes_an_affinity(terms, narrowed):
+    def affinity(terms):
+        required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+        return {"affinity": {"nodeAffinity": required}} if terms else {}
+
+    got = Rewritten(controller("Deployment", pod("n3", nodeName="node-7", **affinity(terms))))
+    assert "nodeName" not in got.spec
+    assert got.spec["affinity"] == affinity(narrowed)["affinity"]
 
 
 @pytest.mark.parametrize(

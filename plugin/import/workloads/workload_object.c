@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "plugin/import/node_terms.h"
 #include "plugin/import/workloads/workload.h"
 
 static const struct addition {
@@ -89,22 +90,21 @@ static bool scheduler_chose_node(const struct source *source)
 /* Only the scheduler allocates claims, and it never sees a pod that has a nodeName. */
 static void leave_to_scheduler(struct workload *workload)
 {
-	json_t *spec = json_at(workload->template, "spec"), *term;
+	json_t *spec = json_at(workload->template, "spec");
 	const char *node = json_text_at(spec, "nodeName");
-	size_t i;
 
 	if (node && *node && !scheduler_chose_node(workload->source)) {
 		json_t *affinity = workload_mapping(workload_mapping(spec, "affinity"), "nodeAffinity");
 		json_t *terms = workload_list(
 			workload_mapping(affinity, "requiredDuringSchedulingIgnoredDuringExecution"),
 			"nodeSelectorTerms");
+		json_auto_t *names = json_pack("[O]", json_at(spec, "nodeName"));
+		json_t *only_there = node_term_of_names("In", names);
 
 		if (json_array_size(terms) == 0)
-			json_array_append_new(terms, json_object());
-		json_array_foreach(terms, i, term)
-			json_array_append_new(workload_list(term, "matchFields"),
-					      json_pack("{ss ss s[s]}", "key", "metadata.name", "operator",
-							"In", "values", node));
+			json_array_append_new(terms, only_there);
+		else
+			node_terms_narrow(terms, only_there);
 		source_changed(workload->source,
 			       "nodeName has become a node affinity, since only the scheduler allocates "
 			       "claims; the pod must now tolerate that node's taints");

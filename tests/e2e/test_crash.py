@@ -131,6 +131,33 @@ def test_a_fault_at_any_step_of_a_verified_attach_leaves_the_link_whole_or_undon
     assert any(step.endswith(".attached") for step in steps)
 
 
+class BundleSweep(SandboxSweep):
+    def pod_state(self):
+        held = self.daemon.state_dir.glob("owners/*/*")
+        return {*self.container.nodes, *(f"{each.parent.name} {each.readlink()}" for each in held)}
+
+    def check_pod(self):
+        own, other = self.nics
+        nodes = {f"/dev/infiniband/{nic.uverbs}" for nic in self.nics}
+        assert self.pod_state() >= {*nodes, f"{own.name} shared", f"{other.name} bundled"}
+
+
+@pytest.mark.hardware(cards=1, vfs=0)
+@pytest.mark.parametrize("phase", ["prepare", "unprepare"])
+def test_a_fault_at_any_step_leaves_a_bundle_whole_or_undone(
+    daemon, plugin, claims, hardware, sandbox, phase
+):
+    share = {"claims": 2, "mode": "none"}
+    group = {"name": "hca", "select": {"types": ["pf"]}, "share": share, "bundled": True}
+    daemon.configure({"groups": [group]})
+    own, other = hardware.pfs
+    rivals = [claims.allocated(f"{own.name}-share-0") for _ in range(2)]
+    for pf in hardware.pfs:  # or their own addresses would come in the middle of it
+        HOST.ip("link", "set", pf.ifname, "down")
+    steps = BundleSweep(sandbox(), hardware.pfs, daemon, plugin, *rivals).run(phase)
+    assert any(f"/owners/{other.name}" in step for step in steps)
+
+
 def test_a_container_restarts_on_a_full_disk(daemon, plugin, claims, hardware, sandbox):
     daemon.state_dir.mkdir(parents=True)
     run("mount", "-t", "tmpfs", "-o", "size=256k", "tmpfs", daemon.state_dir)

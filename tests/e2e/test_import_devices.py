@@ -7,6 +7,7 @@ import stat
 import pytest
 import yaml
 
+from lab import slices
 from lab.daemon import NICDRA
 from lab.importing import (
     RESOURCE,
@@ -20,7 +21,7 @@ from lab.importing import (
 )
 from lab.netns import HOST
 from lab.sandbox_sweep import SandboxSweep
-from lab.util import NODE, SHARED, run
+from lab.util import NODE, SHARED, run, wait_for
 
 TAKE_OVER = ["--take-over-vfs"]
 SRIOV = sriov(a={"pfNames": ["ens1f0"]})
@@ -164,7 +165,7 @@ def test_one_share_gives_the_whole_pool_and_no_other_nic(daemon, hardware, plugi
 
 
 @pytest.mark.hardware(cards=1, vfs=0)
-def test_nobody_has_a_nic_alone_while_it_is_in_a_pods_pool(daemon, hardware, plugin, claims):
+def test_nobody_has_a_nic_alone_while_it_is_in_a_pods_pool(daemon, hardware, plugin, claims, kube):
     own, other = hardware.pfs
     daemon.configure(imported(shared(vendors=["15b3"])).config)
     daemon.start()
@@ -177,6 +178,7 @@ def test_nobody_has_a_nic_alone_while_it_is_in_a_pods_pool(daemon, hardware, plu
     daemon.stop()
     daemon.configure(imported(sriov(s={"pciAddresses": [other.address]})).config)
     daemon.start()
+    wait_for(lambda: other.name in slices.devices(kube), "the NIC to be offered alone")
     rival = claims.allocated(other.name)
     assert f"is held by claim {holder.namespace}/{holder.name}" in plugin.refusal(rival)
     plugin.unprepare(holder)

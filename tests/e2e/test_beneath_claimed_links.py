@@ -112,7 +112,9 @@ def test_a_claimed_virtual_link_that_is_renamed_gets_no_second_owner(
     assert_kept(plugin, claims, kube, "net-other", "under its earlier name")
 
 
-def test_after_a_reboot_a_holder_gets_only_what_has_no_other_owner(daemon, plugin, claims, hardware):
+def test_after_a_reboot_a_holder_gets_only_what_has_no_other_owner(
+    daemon, plugin, claims, hardware
+):
     pf, gains_vfs = hardware.pfs
     hardware.set_vfs(gains_vfs, 0)
     parent, excluded = pf.vfs

@@ -152,8 +152,7 @@ def test_a_fault_at_any_step_leaves_a_bundle_whole_or_undone(
     daemon.configure({"groups": [group]})
     own, other = hardware.pfs
     rivals = [claims.allocated(f"{own.name}-share-0") for _ in range(2)]
-    for pf in hardware.pfs:  # or their own addresses would come in the middle of it
-        HOST.ip("link", "set", pf.ifname, "down")
+    rich.wait_link_local(HOST, own.ifname, other.ifname)
     steps = BundleSweep(sandbox(), hardware.pfs, daemon, plugin, *rivals).run(phase)
     assert any(f"/owners/{other.name}" in step for step in steps)
 

@@ -106,7 +106,8 @@ class Sweep(ABC):
         """Return all that the pod has of the claim."""
 
     @abstractmethod
-    def has_record(self) -> bool: ...
+    def has_state(self, path: str) -> bool:
+        """Tell whether the daemon's state folder has that file."""
 
     @abstractmethod
     def check_pod(self) -> None:
@@ -148,6 +149,13 @@ class Sweep(ABC):
 
         wait_for(lambda: look() == wanted, difference)
 
+    def _lead_up_to(self, phase: str) -> None:
+        """Unprepare has a step more until the daemon has taken the hook's marker."""
+        self._must(*PHASES[: PHASES.index(phase)])
+        if phase == "unprepare":
+            marker = f"attached/{self.claim.uid}"
+            wait_for(lambda: not self.has_state(marker), "the daemon to notice the attach")
+
     def _learn(self, phase: str) -> list[str]:
         self._sides = {"host": (self.host_state, self.host_state())}
         self.renew()
@@ -155,7 +163,8 @@ class Sweep(ABC):
         assert not self._do("attach")
         self.check_pod()
         self._sides["pod"] = (self.pod_state, self.pod_state())
-        self._must("unprepare", *PHASES[: PHASES.index(phase)])
+        self._must("unprepare")
+        self._lead_up_to(phase)
         with self.injector.armed(phase, 0, KILL):
             assert not self._do(phase)
         self._must("unprepare")
@@ -163,7 +172,7 @@ class Sweep(ABC):
 
     def _check_owner(self) -> None:
         """Either the claim still holds its devices, or they are as good as new."""
-        if self.has_record():
+        if self.has_state(f"claims/{self.claim.uid}.json"):
             assert f"held by claim {self.claim.namespace}/" in self.plugin.refusal(self.rival)
         else:
             self.plugin.prepare(self.rival)
@@ -172,7 +181,7 @@ class Sweep(ABC):
 
     def _trial(self, phase: str, step: int, fault: Fault, goes_on: bool) -> None:
         self.renew()
-        self._must(*PHASES[: PHASES.index(phase)])
+        self._lead_up_to(phase)
         kills_daemon = fault is KILL and phase != "attach"
         with self.injector.armed(phase, step, fault):
             try:

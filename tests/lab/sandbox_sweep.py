@@ -31,8 +31,8 @@ class SandboxSweep(faults.Sweep):
         self.container = self.pod.try_start(cdi_ids)
         return self.container.error
 
-    def has_record(self) -> bool:
-        return (self.daemon.state_dir / f"claims/{self.claim.uid}.json").exists()
+    def has_state(self, path: str) -> bool:
+        return (self.daemon.state_dir / path).exists()
 
     def host_state(self) -> set[str]:
         daemon = self.daemon

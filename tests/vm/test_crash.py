@@ -34,7 +34,7 @@ class GuestSweep(faults.Sweep):
         shutil.copy(faults.build_tool(), SHARE)
         guest.run("install", "-D", "/share/fault", TOOL)
         super().__init__(faults.Injector(guest, TOOL), *common)
-        self.pod, self.hardware = pod, hardware
+        self.guest, self.pod, self.hardware = guest, pod, hardware
         wrapper = self.injector.hook_wrapper
         self.daemon.program = with_wrapped_hook(guest, Path(PROGRAMS), wrapper, TOOL.parent)
         launch = self.daemon.launch
@@ -50,8 +50,8 @@ class GuestSweep(faults.Sweep):
             return str(error)
         return ""
 
-    def has_record(self):
-        return PLUGIN_DIR / f"state/claims/{self.claim.uid}.json" in self.daemon.leftovers()
+    def has_state(self, path):
+        return not self.guest.run("test", "-e", PLUGIN_DIR / "state" / path, check=False).returncode
 
     def check_pod(self):
         for number, (vf, settings) in enumerate(SETTINGS.items(), 1):

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from lab.claims import Request
-from lab.slices import slices, wait_offered
+from lab.slices import offered, slices, wait_offered
 from lab.tree import write
 from lab.util import wait_for
 
@@ -90,6 +90,7 @@ def test_a_claimed_device_is_judged_too_and_a_restart_opens_nothing(
     wait_for(lambda: plugin.health()[vf.name] == "Unhealthy", "the kubelet to be told")
     wait_for(lambda: "37 errors" in report(kube), "the report")
     wait_for((daemon.state_dir / "told-health.json").exists, "the Node to be told")
+    wait_for(lambda: not offered(kube) & (names(vf.pf) - {vf.name}), "the PF's other VFs to close")
 
     daemon.stop()
     before = len(control_plane.plugin_writes("resourceslices"))

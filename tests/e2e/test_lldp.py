@@ -94,8 +94,11 @@ def test_a_claim_gets_nics_on_one_leaf(fabric, hardware, claims, pods):
 def test_a_miscabled_rail_is_named_across_a_restart_and_recovers(
     fabric, hardware, daemon, kube, control_plane
 ):
-    def requests(*verbs):
-        return len(control_plane.plugin_requests(*verbs, resource="resourceslices"))
+    def watches():
+        return len(control_plane.plugin_requests("watch", resource="resourceslices"))
+
+    def writes():
+        return len(control_plane.plugin_writes("resourceslices"))
 
     right, wrong = hardware.pfs
     fabric.leaf("leaf0-a", right)
@@ -112,16 +115,12 @@ def test_a_miscabled_rail_is_named_across_a_restart_and_recovers(
     assert check.returncode == 1 and reason in check.stdout
 
     leaf.kill()  # The next daemon hears nothing on that port.
-    note, writes = (
-        (daemon.state_dir / "switches.json").stat(),
-        requests("create", "update", "patch"),
-    )
-    watches = requests("watch")
+    note, written, watched = (daemon.state_dir / "switches.json").stat(), writes(), watches()
     daemon.restart()
-    wait_for(lambda: requests("watch") > watches, "the next daemon to see the slices")
+    wait_for(lambda: watches() > watched, "the next daemon to see the slices")
     HOST.ip("link", "set", right.ifname, "mtu", 8000)
     wait_for(lambda: devices(kube)[right.vfs[0].name]["attributes"]["maxMtu"] == 8000, "a write")
-    assert wait_for(lambda: requests("create", "update", "patch") - writes, "its audit") == 1
+    assert wait_for(lambda: writes() - written, "its audit") == 1
     assert reason in json.dumps(slices(kube)) and fabric.seen(right.vfs[0])[0] == "leaf0-a"
     assert (daemon.state_dir / "switches.json").stat().st_mtime_ns == note.st_mtime_ns
 

@@ -42,7 +42,7 @@ def taints(kube, nic):
 
 
 def dry_runs(plane):
-    return [each for each in plane.plugin_writes() if "dryRun" in each["requestURI"]]
+    return [each for each in plane.plugin_requests("create") if "dryRun" in each["requestURI"]]
 
 
 @pytest.mark.k8s("1.34")

@@ -129,7 +129,8 @@ def test_one_cable_is_one_event_and_a_restart_repeats_nothing(
     pulled = wait_told(claims, claim, "Attached", fault)
     assert events(kube, "Pod")[0]["involvedObject"]["uid"] == pod.uid
     assert events(kube, "Node")[0]["metadata"]["annotations"]["nic.dra/devices"] == ",".join(names)
-    wait_offered(control_plane, [vf.name for vf in other.vfs], closed=names)
+    stays = [] if control_plane.has("DRADeviceTaints") else pf.vfs[:1]  # since it is claimed
+    wait_offered(control_plane, [vf.name for vf in (*other.vfs, *stays)], closed=names)
     wait_for(
         lambda: len({each["spec"]["pool"]["generation"] for each in slices(kube)}) == 1,
         "every slice to be written",

@@ -282,8 +282,10 @@ class ControlPlane:
         ]
 
     def plugin_writes(self, resource: str = "") -> list[Json]:
+        """Leaves out the dry runs by which the daemon learns of feature gates."""
         verbs = ("create", "update", "patch", "delete", "deletecollection")
-        return self.plugin_requests(*verbs, resource=resource)
+        requests = self.plugin_requests(*verbs, resource=resource)
+        return [each for each in requests if "dryRun" not in each["requestURI"]]
 
     def kubectl(self, *argv: Arg, check: bool = True) -> subprocess.CompletedProcess[str]:
         """Run kubectl as the administrator, in `kube.namespace`."""

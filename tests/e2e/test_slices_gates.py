@@ -119,7 +119,7 @@ def test_upgrades_and_gates_are_followed(in_lab, hardware, make_daemon):
         limited, shared = configure(daemon, hardware)
         daemon.start()
         wait_for(lambda: plane.plugin_requests("watch", resource="nodes"), "the Node's watch")
-        assert plane.plugin_writes() == []
+        assert plane.plugin_writes() == dry_runs(plane) == []
 
         slots = [f"{shared.name}-share-{n}" for n in range(2)]
         plane.restart_apiserver("1.31")

@@ -10,7 +10,7 @@ from lab import tools
 from lab.claims import Request
 from lab.netns import HOST
 from lab.tree import link, write
-from lab.util import mounts_below, unmount_below, wait_for
+from lab.util import wait_for
 
 pytestmark = pytest.mark.hardware(cards=1)
 TAKE = {"groups": [{"name": "rails", "select": {"types": ["vf"]}, "takeFromHost": True}]}
@@ -433,8 +433,8 @@ def test_a_link_that_came_back_by_itself(prepare, sandbox, plugin, daemon, vf, p
     pod.start(ids)
     pod.ip("link", "set", "net1", "address", PEER_MAC)
     pod.ip("link", "set", "net1", "netns", daemon.process.pid)  # as the kernel does with a NIC
-    [pin] = mounts_below(daemon.state_dir / "run")
-    unmount_below(pin)
+    [pin] = daemon.state_dir.glob("run/*/*.netns")
+    HOST.run("umount", "--lazy", pin)  # The daemon may have it open for a moment.
     if pin_becomes == "nothing":
         pin.unlink()
     pod.close()
@@ -445,8 +445,7 @@ def test_a_link_that_came_back_by_itself(prepare, sandbox, plugin, daemon, vf, p
 def test_a_lost_pin_is_made_again(prepare, sandbox, plugin, daemon, vf):
     pod, (claim, ids) = sandbox(), prepare(vf, config=net())
     pod.start(ids)
-    [pin] = mounts_below(daemon.state_dir / "run")
-    unmount_below(pin)
+    HOST.run("umount", "--lazy", *daemon.state_dir.glob("run/*/*.netns"))
     pod.start(ids)
     pod.close()
     plugin.unprepare(claim)

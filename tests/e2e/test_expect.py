@@ -93,13 +93,13 @@ def test_a_claimed_device_is_judged_too_and_a_restart_opens_nothing(
     wait_for(lambda: not offered(kube) & (names(vf.pf) - {vf.name}), "the PF's other VFs to close")
 
     daemon.stop()
-    before = len(control_plane.plugin_writes("resourceslices"))
+    before = len(control_plane.plugin_writes_but_probes("resourceslices"))
     daemon.start()
     assert plugin.health()[vf.name] == "Unhealthy"
     write(link(rails[1]), {"speed": 25000})
     wait_for(lambda: "25000 Mb/s" in report(kube), "later news")
     assert "37 errors" in report(kube)
-    assert len(control_plane.plugin_writes("resourceslices")) - before <= 1
+    assert len(control_plane.plugin_writes_but_probes("resourceslices")) - before <= 1
 
 
 def test_missing_devices_are_reported_and_close_nothing(

@@ -98,7 +98,7 @@ def test_a_miscabled_rail_is_named_across_a_restart_and_recovers(
         return len(control_plane.plugin_requests("watch", resource="resourceslices"))
 
     def writes():
-        return len(control_plane.plugin_writes("resourceslices"))
+        return len(control_plane.plugin_writes_but_probes("resourceslices"))
 
     right, wrong = hardware.pfs
     fabric.leaf("leaf0-a", right)

@@ -42,7 +42,7 @@ def taints(kube, nic):
 
 
 def dry_runs(plane):
-    return [each for each in plane.plugin_requests("create") if "dryRun" in each["requestURI"]]
+    return [each for each in plane.plugin_writes() if "dryRun" in each["requestURI"]]
 
 
 @pytest.mark.k8s("1.34")
@@ -119,7 +119,7 @@ def test_upgrades_and_gates_are_followed(in_lab, hardware, make_daemon):
         limited, shared = configure(daemon, hardware)
         daemon.start()
         wait_for(lambda: plane.plugin_requests("watch", resource="nodes"), "the Node's watch")
-        assert plane.plugin_writes() == dry_runs(plane) == []
+        assert plane.plugin_writes() == []
 
         slots = [f"{shared.name}-share-{n}" for n in range(2)]
         plane.restart_apiserver("1.31")

@@ -13,7 +13,7 @@ from lab import tools
 from lab.netns import HOST, NewNetns
 from lab.proxy import Proxy, status
 from lab.slices import shares, slices, wait_offered
-from lab.util import DRIVER, NODE, mounts_below, run, unmount_below, wait_for
+from lab.util import DRIVER, NODE, mounts_below, run, wait_for
 
 pytestmark = pytest.mark.hardware(cards=1)
 NAMED = {"interface": {"name": "net1"}}
@@ -64,7 +64,7 @@ def mark_the_end(claims, plugin, nic):
 
 
 def writes(control_plane, but=None):
-    names = (each["objectRef"].get("name") for each in control_plane.plugin_writes())
+    names = (each["objectRef"].get("name") for each in control_plane.plugin_writes_but_probes())
     return sum(not but or name != but.name for name in names)
 
 
@@ -320,7 +320,7 @@ def test_the_daemon_does_not_keep_a_dead_pods_namespace(daemon, plugin, hardware
     elif by == "release":
         daemon.command("release", claim.uid)
     else:
-        unmount_below(daemon.state_dir / "run" / claim.uid)
+        run("umount", "--lazy", *mounts_below(daemon.state_dir / "run" / claim.uid))
     wait_for(lambda: "witness" not in HOST.links(), "the namespace to end")
 
     def open_files():

@@ -289,7 +289,7 @@ def test_prepare_fails(daemon, kube, hardware, claims, pods, why):
     first.delete()
     second.wait_running()
     assert any("it is full" in event for event in second.events())
-    why.wait(second, "AllWell", "192.0.2.7/24")
+    assert "192.0.2.7/24" in why.wait(second, "AllWell", "192.0.2.7/24").evidence
 
 
 @pytest.mark.k8s("1.30", tools.MAIN)

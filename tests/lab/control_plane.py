@@ -282,10 +282,15 @@ class ControlPlane:
         ]
 
     def plugin_writes(self, resource: str = "") -> list[Json]:
-        """Leaves out the dry runs by which the daemon learns of feature gates."""
         verbs = ("create", "update", "patch", "delete", "deletecollection")
-        requests = self.plugin_requests(*verbs, resource=resource)
-        return [each for each in requests if "dryRun" not in each["requestURI"]]
+        return self.plugin_requests(*verbs, resource=resource)
+
+    def plugin_writes_but_probes(self, resource: str = "") -> list[Json]:
+        """Where taints are missing, leave out the dry run by which each new daemon learns that."""
+        writes = self.plugin_writes(resource)
+        if self.has("DRADeviceTaints"):
+            return writes
+        return [each for each in writes if "dryRun" not in each["requestURI"]]
 
     def kubectl(self, *argv: Arg, check: bool = True) -> subprocess.CompletedProcess[str]:
         """Run kubectl as the administrator, in `kube.namespace`."""

@@ -94,7 +94,6 @@ def mounts_below(folder: Path) -> list[Path]:
 
 
 def unmount_below(folder: Path) -> None:
-    """Lazily, since a daemon may have one of them open for a moment."""
     for point in reversed(mounts_below(folder)):
         run("umount", "--lazy", point, check=False)
 

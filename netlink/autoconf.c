@@ -74,7 +74,7 @@ static int collect_router(struct nlmsghdr *reply, const void *index, json_t *lis
 	nla_memcpy(address.bytes, nlmsg_find_attr(reply, sizeof(*header), NDA_DST), sizeof(address.bytes));
 	if (header->ndm_family == AF_INET6 && header->ndm_ifindex == *(const int *)index &&
 	    header->ndm_flags & NTF_ROUTER && !(header->ndm_state & (NUD_FAILED | NUD_INCOMPLETE)) &&
-	    address.bytes[0] == 0xfe && (address.bytes[1] & 0xc0) == 0x80)
+	    ip_is_ipv6_link_local(&address))
 		json_array_append_new(list, json_string(ip_text(&address).text));
 	return 0;
 }

@@ -19,11 +19,7 @@ static const json_t *attribute(const json_t *entry, const char *name, const char
 
 	if (!json_is_array(attributes))
 		return json_at(json_at(resource_device_fields(entry), "attributes"), name);
-	for (size_t i = 0; i < json_array_size(attributes); i++) {
-		if (text_equal(json_text_at(json_array_get(attributes, i), "name"), listed_name))
-			return json_array_get(attributes, i);
-	}
-	return NULL;
+	return json_array_find(attributes, "name", listed_name);
 }
 
 static void read_slice(void *context, const json_t *slice)

@@ -38,16 +38,6 @@ int api_claim_get(struct api *api, const struct claim_ref *claim, msec_t deadlin
 	return get(api, claim, NULL, deadline, ret, err);
 }
 
-/* The place of the entry with that name, or the list's size. */
-static size_t index_of(const json_t *list, const char *name)
-{
-	size_t i = 0;
-
-	while (i < json_array_size(list) && !text_equal(json_text_at(json_array_get(list, i), "name"), name))
-		i++;
-	return i;
-}
-
 /* A result names "request" or "request/subrequest". This returns the first part. */
 static char *main_request(const json_t *result)
 {
@@ -63,7 +53,7 @@ static const json_t *request_body(const json_t *request, const char *full_name)
 	const char *slash = strchr(full_name, '/');
 
 	if (slash)
-		return json_array_get(choices, index_of(choices, slash + 1));
+		return json_array_find(choices, "name", slash + 1);
 	return exactly ? exactly : request;
 }
 
@@ -130,7 +120,7 @@ static int add_results(struct allocation *allocation, const json_t *claim, const
 			AUTO_FREE char *name = main_request(entry);
 
 			if (!text_equal(json_text_at(entry, "driver"), driver) ||
-			    index_of(requests, name) != place)
+			    json_array_position(requests, "name", name) != place)
 				continue;
 
 			int rc = add_result(allocation, claim, json_array_get(requests, place), entry, err);

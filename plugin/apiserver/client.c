@@ -384,13 +384,7 @@ int api_list(struct api *api, const struct api_request *request, api_item_fn *on
 
 bool api_status_blames(const json_t *status, const char *field)
 {
-	const json_t *causes = json_at(status, "details.causes");
-
-	for (size_t i = 0; i < json_array_size(causes); i++) {
-		if (text_equal(json_text_at(json_array_get(causes, i), "field"), field))
-			return true;
-	}
-	return false;
+	return json_array_find(json_at(status, "details.causes"), "field", field) != NULL;
 }
 
 msec_t api_retry_time(struct api *api, msec_t *backoff)

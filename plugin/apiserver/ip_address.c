@@ -57,11 +57,7 @@ static int explain(int rc, const char *what, struct error *err)
 
 static bool has_owner(const json_t *owners, const char *kind)
 {
-	for (size_t i = 0; i < json_array_size(owners); i++) {
-		if (text_equal(json_text_at(json_array_get(owners, i), "kind"), kind))
-			return true;
-	}
-	return false;
+	return json_array_find(owners, "kind", kind) != NULL;
 }
 
 #define COPY(member, text) text_copy((member), sizeof(member), (text) ?: "")

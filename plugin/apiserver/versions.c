@@ -56,12 +56,9 @@ static int check_served(struct api *api, const struct api_request *like, const c
 	struct api_request request = { .path = path, .once = like->once, .deadline = like->deadline };
 	json_auto_t *reply = NULL;
 	int rc = api_call(api, &request, &reply, err);
-	const json_t *resources = json_at(reply, "resources");
 
-	for (size_t i = 0; i < json_array_size(resources); i++) {
-		if (text_equal(json_text_at(json_array_get(resources, i), "name"), "resourceslices"))
-			return 0;
-	}
+	if (json_array_find(json_at(reply, "resources"), "name", "resourceslices"))
+		return 0;
 	return rc < 0 ? rc : -EOPNOTSUPP;
 }
 

@@ -61,9 +61,8 @@ static int require_entry(const struct step_scene *scene, const struct link *link
 	json_auto_t *entries = NULL;
 	int rc = ip_list(scene->pod->route, kind, link->index, &entries, err);
 
-	for (size_t i = 0; i < json_array_size(entries); i++)
-		if (text_equal(json_text_at(json_array_get(entries, i), key), wanted))
-			return 0;
+	if (json_array_find(entries, key, wanted))
+		return 0;
 	return rc ?: error_set(err, -ENOENT, "the link's %s lack %s", ip_kind_key(kind), wanted);
 }
 

@@ -19,11 +19,6 @@ static const char *first_of(const json_t *selector, const char *key)
 	return json_string_value(json_array_get(json_at(selector, key), 0));
 }
 
-static bool names_pfs(const json_t *selector)
-{
-	return json_at(selector, "pfNames") || json_at(selector, "rootDevices");
-}
-
 static bool is_vfio(const struct node_policy *policy)
 {
 	return text_equal(json_text_at(policy->spec, "deviceType"), "vfio-pci");
@@ -95,7 +90,7 @@ static char *read_policy(struct node_policy *policy, const json_t *served)
 	if (count < 0 || count > UINT16_MAX)
 		return xstrdup("its numVfs is not a number of VFs");
 	/* With none, the operator offers the PFs themselves by their deviceID. */
-	if (count == 0 && (!json_at(policy->pfs, "devices") || names_pfs(policy->pfs)))
+	if (count == 0 && (!json_at(policy->pfs, "devices") || selector_names_pfs(policy->pfs)))
 		return xstrdup("it makes no VFs");
 	if (mtu && (mtu < MTU_MIN || mtu > MTU_MAX))
 		source_left(source, "mtu: %lld is not one that a link can have", mtu);
@@ -170,7 +165,8 @@ static bool park_if_unclear(const struct node_policy *policy, const json_t *mode
 		why = "netFilter is not carried over, since nicdra does not read a cloud's metadata";
 		remedy = "import the operator's ConfigMap device-plugin-config too, which has each node's "
 			 "devices";
-	} else if (pf_id && policy->vf_count && !json_object_get(models, pf_id) && !names_pfs(policy->pfs)) {
+	} else if (pf_id && policy->vf_count && !json_object_get(models, pf_id) &&
+		   !selector_names_pfs(policy->pfs)) {
 		why = "its deviceID is not of a model that the operator supports, so its VFs' ID is unknown";
 		remedy = "import the operator's ConfigMap supported-nic-ids too, or give the policy pfNames";
 	} else {
@@ -282,9 +278,9 @@ static void add_policies(struct node_policy *policies, size_t count, const json_
 		for (struct node_policy *other = policy + 1; other < policies + count; other++) {
 			if (other->added || !takes_vfs_of(other, policy))
 				continue;
-			if (!names_pfs(other->pfs))
+			if (!selector_names_pfs(other->pfs))
 				rival = rival ?: other;
-			else if (!names_pfs(policy->pfs))
+			else if (!selector_names_pfs(policy->pfs))
 				add_policy(policies, count, other, models);
 		}
 		add_policy(policies, count, policy, models);

@@ -123,7 +123,7 @@ static void add_parts(const struct pf_sharers *sharers, const struct node_policy
 		json_auto_t *nodes = json_copy(policy->nodes);
 		json_object_update(nodes, sharers->policies[i]->nodes);
 
-		AUTO_FREE char *text = json_dumps(nodes, JSON_SORT_KEYS);
+		AUTO_FREE char *text = json_canonical(nodes);
 		json_auto_t *setup = json_object_get(tried, text) ? NULL : merged_setup(sharers, pfs, nodes);
 		if (setup && !json_equal(setup, usual))
 			add_part(parts, pfs, nodes, setup);

@@ -106,6 +106,11 @@ bool selector_copy_key(const struct selector_copy *copy, const char *from_key, c
 	return json_array_size(values) == 0 || json_at(copy->to, to_key);
 }
 
+bool selector_names_pfs(const json_t *selector)
+{
+	return json_at(selector, "pfNames") || json_at(selector, "rootDevices");
+}
+
 bool selectors_may_meet(const json_t *a, const json_t *b)
 {
 	const char *key;

@@ -18,6 +18,9 @@ bool selector_copy_key(const struct selector_copy *copy, const char *from_key, c
 /* The one of values that names the same thing as text, VF numbers apart; or NULL. */
 const char *selector_find_value(const json_t *values, const char *text);
 
+/* Whether it has pfNames or rootDevices. */
+bool selector_names_pfs(const json_t *selector);
+
 /* False if some key shows that no device can match both. */
 bool selectors_may_meet(const json_t *a, const json_t *b);
 

@@ -8,8 +8,7 @@
 
 static bool may_select_pfs(const json_t *selector)
 {
-	return json_array_has_text(json_at(selector, "types"), "pf") && !json_at(selector, "pfNames") &&
-	       !json_at(selector, "rootDevices");
+	return json_array_has_text(json_at(selector, "types"), "pf") && !selector_names_pfs(selector);
 }
 
 /* The selector of a group that may match NICs of a shared pool, or NULL. Links with names are most likely

@@ -8,7 +8,7 @@ from pathlib import Path
 
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # its handlers can stall subprocess; before import
 
-from bench import attach, burst, calls, dumps, footprint, overview, settings, table
+from bench import attach, burst, calls, dumps, footprint, overview, real_pods, settings, table
 from bench.programs import NICDRA, at_commit, read_peers
 from bench.stage import Stage, disk_folder
 from lab import isolation
@@ -25,7 +25,9 @@ ROWS = {
     "change": footprint.change,
     "hook": attach.hook,
     "verify": attach.verify,
-    "pod": attach.pod_start,
+    "carrier": attach.carrier,
+    "pod": real_pods.start,
+    "deletion": real_pods.end,
     "fleet": footprint.fleet,
     "idle": footprint.idle,
     "status": overview.status,

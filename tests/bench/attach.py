@@ -1,36 +1,34 @@
-"""The rows about putting a NIC into a pod."""
+"""The rows about the hook, which puts NICs into a pod."""
 
 import contextlib
 import dataclasses
 import json
 import random
-import re
+import resource
+import socket
 import subprocess
+import threading
 import time
 from collections import defaultdict
-from datetime import datetime
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
-import requests
-
 from bench.calls import Figures
 from bench.client import PREPARE, UNPREPARE, now
-from bench.contender import Contender, timed
+from bench.contender import Contender
 from bench.programs import NICDRA
+from bench.rails import check_routes, rails
 from bench.stage import Stage
-from bench.table import FLOOR, OURS, Line, against, number, requests_line
-from lab.claims import Claim, Claims
-from lab.daemon import Daemon
+from bench.table import FLOOR, OURS, Line, against, number
+from lab.claims import Claim
 from lab.dhcp import SERVER, SERVER6, Gateway
+from lab.hardware import Hardware, Nic
 from lab.netns import Netns, NewNetns
-from lab.node import Node
-from lab.pods import IDLE, Pods, container
 from lab.runtime import Sandbox
-from lab.slices import wait_published
-from lab.util import NODE, PATIENCE, Arg, Json, LabError, free_ports, run, scratch, wait_for
+from lab.util import Arg, Json, LabError, run, scratch
 
-# No address, which one `ip` cannot add in another namespace.
 CONFIG = {"interface": {"name": "net1", "mtu": 9000}}
 GAP = 0.05  # seconds, for the kernel to finish with the last namespace
 
@@ -38,44 +36,68 @@ GAP = 0.05  # seconds, for the kernel to finish with the last namespace
 def _check_attached(pod: Netns, count: int, who: str) -> None:
     links = pod.links()
     for link in (links.get(f"net{each + 1}", {}) for each in range(count)):
-        if link.get("mtu") != 9000 or "UP" not in link["flags"]:
+        if "LOWER_UP" not in link.get("flags", ()):
             raise LabError(f"{who} did not attach the link: {link}")
+    if links["net1"]["mtu"] != CONFIG["interface"]["mtu"]:
+        check_routes(pod.run("ip", "route").stdout, count, who)
 
 
-def _attach(
-    stage: Stage, daemon: Contender, count: int, *wrapper: Arg, config: Json = CONFIG
-) -> float:
-    """Return how long all the hooks of a container with so many devices take."""
-    times = []
+def _children_cpu_time() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return (usage.ru_utime + usage.ru_stime) * 1000
+
+
+def _run_hooks(stage: Stage, daemon: Contender, claim: Claim, *wrapper: Arg) -> tuple[float, float]:
+    """Return how long all the hooks of a container with that claim take, and their CPU time."""
+    times, cpu = [], []
 
     def run_hook(hook: Json, state: str, bundle: Path) -> subprocess.CompletedProcess[str]:
-        argv, start = [*wrapper, hook["path"], *hook["args"][1:]], now()
+        argv = [*wrapper, hook["path"], *hook["args"][1:]]
+        before, start = _children_cpu_time(), now()
         done = run(*argv, input=state, cwd=bundle, timeout=None)  # a timeout would make it poll
         times.append(now() - start)
+        cpu.append(_children_cpu_time() - before)
         return done
 
-    claim = daemon.claim(0, config, count)
     daemon.client.call(PREPARE, claim)
     [spec] = (json.loads(path.read_text()) for path in daemon.cdi_dir.glob("*.json"))
     with contextlib.closing(Sandbox(daemon.cdi_dir)) as pod:
         pod.run_hook = run_hook
         time.sleep(GAP * stage.sizes.pause)
         pod.start(f"{spec['kind']}={device['name']}" for device in spec["devices"])
-        _check_attached(pod, count, daemon.name)
+        _check_attached(pod, len(spec["devices"]), daemon.name)
     daemon.client.call(UNPREPARE, claim)
-    return sum(times)
+    return sum(times), sum(cpu)
 
 
-def _attach_with_ip(stage: Stage, name: str) -> float:
-    """Time `ip` doing the hook's steps: pin the namespace, move, rename, MTU and up."""
+def _attach(
+    stage: Stage, daemon: Contender, count: int, *wrapper: Arg, config: Json = CONFIG
+) -> float:
+    return _run_hooks(stage, daemon, daemon.claim(0, config, count), *wrapper)[0]
+
+
+def _attach_with_ip(stage: Stage, nics: Sequence[Nic], routed: bool) -> tuple[float, float]:
+    """Like `_run_hooks`, for `ip` pinning the namespace and moving, renaming and raising links.
+
+    They get a new MTU, or if `routed` their rails' addresses and routes from a second `ip`.
+    """
+    pairs, mtu = list(zip(nics, rails(len(nics)), strict=True)), "mtu 9000" * (not routed)
     with contextlib.closing(NewNetns()) as pod:
-        steps = f"netns attach pin {pod.pid}\nlink set {name} netns pin name net1 mtu 9000 up\n"
+        outside, inside = f"netns attach pin {pod.pid}\n", ""
+        for nic, rail in pairs:
+            outside += f"link set {nic.ifname} netns pin name {rail.name} {mtu} up\n"
+            inside += f"address add {rail.address} dev {rail.name}\n"
+            inside += f"route add {rail.destination} via {rail.gateway}\n"
         time.sleep(GAP * stage.sizes.pause)
-        took = timed(lambda: run("ip", "-batch", "-", input=steps, timeout=None))
-        _check_attached(pod, 1, "ip")
-        pod.ip("link", "set", "net1", "netns", 1, "name", name, "mtu", 1500, "down")
+        before, start = _children_cpu_time(), now()
+        run("ip", "-batch", "-", input=outside, timeout=None)
+        if routed:
+            run("ip", "-netns", "pin", "-batch", "-", input=inside, timeout=None)
+        figures = now() - start, _children_cpu_time() - before
+        _check_attached(pod, len(nics), "ip")
+        pod.batch([f"link set {b.name} netns 1 name {a.ifname} mtu 1500 down" for a, b in pairs])
         run("ip", "netns", "delete", "pin")
-    return took
+    return figures
 
 
 def _system_calls(stage: Stage, daemon: Contender, count: int) -> float:
@@ -85,28 +107,87 @@ def _system_calls(stage: Stage, daemon: Contender, count: int) -> float:
     return sum(int(words[3]) for words in totals)
 
 
+def _attach_rounds(
+    stage: Stage, daemons: Sequence[Contender], nics: Sequence[Nic], routed: bool
+) -> list[Line]:
+    """`nics` are the floor's."""
+    count, times, cpu = len(nics), defaultdict(list), defaultdict(list)
+    for _ in range(stage.sizes.attaches if count == 1 else stage.sizes.large_attaches):
+        for each in random.sample([*daemons, None], len(daemons) + 1):
+            if each:
+                claim = each.claim_rails(count, True) if routed else each.claim(0, CONFIG, count)
+                took, used = _run_hooks(stage, each, claim)
+            else:
+                took, used = _attach_with_ip(stage, nics, routed)
+            times[each.name if each else FLOOR].append(took)
+            cpu[each.name if each else FLOOR].append(used)
+    what = _devices(count) + " with addresses and routes" * routed
+    lines = [Line(f"The hook, {what}, ms", times, against(times, [FLOOR]))]
+    return lines + [Line("Its CPU time, ms", cpu)] * routed
+
+
+def _devices(count: int) -> str:
+    return "1 device" if count == 1 else f"{count} devices"
+
+
 def hook(stage: Stage) -> list[Line]:
+    """The floor is `ip -batch`."""
     sizes = stage.sizes
-    hardware = stage.hardware(vfs=max(sizes.claim_sizes) + 2)
+    hardware = stage.hardware(vfs=2 * max(sizes.claim_sizes))
     daemons = [stage.contender(hardware, each) for each in stage.ours]
     for each in daemons:
         each.start()
-    times: dict[int, Figures] = {count: defaultdict(list) for count in (1, *sizes.claim_sizes)}
-    for count, figures in times.items():
-        for _ in range(sizes.attaches if count == 1 else sizes.large_attaches):
-            for each in random.sample(daemons, len(daemons)):
-                figures[each.name].append(_attach(stage, each, count))
-            if count == 1:
-                figures[FLOOR].append(_attach_with_ip(stage, hardware.vfs[-1].ifname))
-    calls = {n: {each.name: [_system_calls(stage, each, n)] for each in daemons} for n in times}
-
-    remark = against(times[1], [FLOOR])
-    lines = [Line("The hook, with `ip -batch` as the floor, ms", times[1], remark)]
-    lines += [Line(f"The hooks of {n} devices, ms", times[n]) for n in sizes.claim_sizes]
-    lines.append(Line("The hook's system calls", calls[1]))
-    for count in sizes.claim_sizes:
+    counts, lines = (1, *sizes.claim_sizes), []
+    for count, routed in [*((each, False) for each in counts), (counts[1], True)]:
+        lines += _attach_rounds(stage, daemons, hardware.vfs[-count:], routed)
+    calls = {n: {each.name: [_system_calls(stage, each, n)] for each in daemons} for n in counts}
+    for count in counts:
         growth = f"{number(calls[count][OURS][0] / calls[1][OURS][0])} x those of one"
-        lines.append(Line(f"The hooks' system calls, {count} devices", calls[count], growth))
+        measure = f"The hook's system calls, {_devices(count)}"
+        lines.append(Line(measure, calls[count], growth * (count > 1)))
+    return lines
+
+
+@contextlib.contextmanager
+def _slow_carriers(hardware: Hardware, seconds: float) -> Iterator[None]:
+    """Give each link its carrier that long after it has left the host."""
+    over = threading.Event()
+
+    def plug(nic: Nic) -> None:
+        with contextlib.suppress(OSError):
+            while socket.if_nametoindex(nic.ifname):
+                if over.wait(0.005):
+                    return
+        time.sleep(seconds)
+        hardware.switch.set_carrier(nic.port, True)
+
+    hardware.switch.batch([f"link set {each.port.peer} down" for each in hardware.vfs])
+    with ThreadPoolExecutor(len(hardware.vfs)) as threads:
+        plugging = threads.map(plug, hardware.vfs)
+        try:
+            yield
+        finally:
+            over.set()
+        list(plugging)
+
+
+def carrier(stage: Stage) -> list[Line]:
+    sizes = stage.sizes
+    counts = (1, min(sizes.claim_sizes))
+    hardware = stage.hardware(vfs=counts[1])
+    daemon = stage.contender(hardware)
+    daemon.start()
+    waits: dict[int, list[float]] = defaultdict(list)
+    for count in counts * sizes.rounds:
+        hardware.switch.batch([f"link set {each.port.peer} up" for each in hardware.vfs])
+        prompt, _ = _run_hooks(stage, daemon, daemon.claim_rails(count, True))
+        with _slow_carriers(hardware, sizes.carrier_seconds):
+            slow, _ = _run_hooks(stage, daemon, daemon.claim_rails(count, True))
+        waits[count].append(slow - prompt)
+    one, many = (median(waits[count]) for count in counts)
+    measure = f"What carriers that take {sizes.carrier_seconds:g} s add to the hook"
+    lines = [Line(f"{measure}, {_devices(each)}, ms", {OURS: waits[each]}) for each in counts]
+    lines[1].remark = f"{number(many / one)} x that of one"
     return lines
 
 
@@ -142,70 +223,8 @@ def verify(stage: Stage) -> list[Line]:
                     _attach(stage, daemon, devices, config={"interface": interface})
                 )
         more = f"{number(median(times[OURS]) - median(times[FLOOR]))} ms more"
-        what = "1 device" if devices == 1 else f"{devices} devices"
+        what = _devices(devices)
         lines.append(
             Line(f"The hook with `verify`, and without as the floor, {what}, ms", times, more)
         )
     return lines
-
-
-def _time_pod(pods: Pods, stage: Stage, *claims: Claim) -> float:
-    """Time from creating a pod to its first output; its status would lag by up to a second."""
-    command = [*IDLE[:-1], f"echo; {IDLE[-1]}"]
-    main = container("main", [claim.name for claim in claims], command=command)
-    start = time.time()
-    pod = pods.run(*claims, containers=[main])
-    path = stage.plane.kube.path("Pod", f"{pod.name}/log")
-    log = wait_for(lambda: stage.plane.kube.request("GET", path, timestamps="true"), "its output")
-    return (datetime.fromisoformat(log.split()[0]).timestamp() - start) * 1000
-
-
-def _preparing_time(port: int) -> float:
-    metrics = requests.get(f"http://127.0.0.1:{port}/metrics", timeout=PATIENCE).text
-    total = re.search(r'nicdra_call_duration_seconds_sum{call="prepare"} (.*)', metrics)
-    return float(total[1]) * 1000 if total else 0
-
-
-def pod_start(stage: Stage) -> list[Line]:
-    plane, rounds = stage.plane, stage.sizes.pods
-    hardware = stage.hardware(vfs=2 * rounds + 2)
-    alone = stage.contender(hardware)
-    alone.start()
-    hooks = [_attach(stage, alone, 1) for _ in range(rounds)]
-    alone.kill()
-    plane.kube.delete("ResourceSlice")
-    plane.kube.delete("ResourceClaim")  # the scheduler would wade through the other rows'
-    plane.kube.delete("Node")
-    node, daemon = Node(plane), Daemon(hardware, plane.plugin_kubeconfig, on_node=True)
-    for end in (plane.scheduler.kill, plane.controllers.kill, node.stop, daemon.close):
-        stage.callback(end)
-    node.start()
-    [port] = free_ports(1)
-    daemon.start(f"--state-dir={stage.folder()}", f"--http-address=127.0.0.1:{port}")
-    wait_published(plane.kube, [vf.name for vf in hardware.vfs], NODE)
-    wait_for(node.plugins, "the kubelet to register the daemon")
-
-    plane.kube.like_kubectl = True
-    stage.callback(setattr, plane.kube, "like_kubectl", False)
-    pods = Pods(plane)
-    stage.callback(pods.delete_all)
-    bare, attached, prepares = [], [], []
-    _time_pod(pods, stage)  # the first one unpacks the image
-    stage.settled_requests()
-    for _ in range(rounds):
-        bare.append(_time_pod(pods, stage))
-        before = _preparing_time(port)
-        attached.append(_time_pod(pods, stage, Claims(plane.kube).create(config=CONFIG)))
-        prepares.append(_preparing_time(port) - before)
-    starting = stage.settled_requests()
-    pods.delete_all()
-    ending = stage.settled_requests()
-    rest = median(attached) - median(bare) - median(prepares) - median(hooks)
-    return [
-        Line("Pod start, with no claim as the floor, ms", {FLOOR: bare, OURS: attached}),
-        Line("Of the difference: the daemon, ms", {OURS: prepares}),
-        Line("Of the difference: the hook, ms", {OURS: hooks}),
-        Line("Of the difference: Kubernetes, ms", {OURS: [rest]}),
-        requests_line("The daemon's requests as such a pod starts", starting, rounds),
-        requests_line("The daemon's requests as it ends", ending, rounds),
-    ]

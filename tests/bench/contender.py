@@ -2,18 +2,18 @@
 
 import contextlib
 import json
-import re
+import os
 import shlex
-import shutil
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import requests
 
 from bench.client import Client, now
-from bench.programs import Program
+from bench.programs import Program, fill
+from bench.rails import rails
 from lab.claims import Claim, Claims, Request, on_node, opaque
 from lab.control_plane import ControlPlane
 from lab.hardware import Hardware
@@ -21,13 +21,8 @@ from lab.netns import Netns
 from lab.plugin import Plugin
 from lab.util import PATIENCE, Json, LabError, Service, accepts, scratch
 
-WITH_SYS = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /sys && exec "$@"']
-
-
-def timed(action: Callable[[], object]) -> float:
-    start = now()
-    action()
-    return now() - start
+OWN_MOUNTS = ["unshare", "--mount", "--propagation=slave"]  # It sees the runtime's later ones.
+WITH_SYS = [*OWN_MOUNTS, "sh", "-c", 'mount --bind "$0" /sys && exec "$@"']
 
 
 class Contender(Service):
@@ -41,15 +36,16 @@ class Contender(Service):
         kubeconfig: Path,
         hardware: Hardware,
         kubelet_dir: Path,
+        cdi_dir: Path,
         network: Netns,
     ) -> None:
-        self.cdi_dir = scratch("cdi")
-        super().__init__(self.cdi_dir / f"{node}.log")
+        super().__init__(scratch("log") / f"{node}.log")
+        self.cdi_dir = cdi_dir
         self.program, self.name, self.node = program, program.name, node
         self.devices: list[str] = []
         self._plane, self._count = plane, len(hardware.vfs)
         self._registry = kubelet_dir / "plugins_registry"
-        self._registry.mkdir()
+        self._registry.mkdir(exist_ok=True)
         self._client: Client | None = None
         values = {
             "node": node,
@@ -61,16 +57,15 @@ class Contender(Service):
             "devices": self._count,
         }
         self._argv = [*network.enter, *([*WITH_SYS, str(hardware.sys)] * program.reads_sys)]
-        for word in shlex.split(program.command):
-            self._argv.append(re.sub(r"{(\w+)}", lambda it: str(values.get(it[1], it[0])), word))
+        self._argv += [fill(word, values) for word in shlex.split(program.command)]
 
     @contextlib.contextmanager
     def watch(self) -> Iterator[Iterator[Json]]:
-        """Give the events of its node's slices, beginning with those that exist."""
-        plane = self._plane
+        """Give the events of its slices, beginning with those that exist."""
+        plane, own = self._plane, f"spec.nodeName={self.node},spec.driver={self.program.driver}"
         with requests.get(
             plane.server + plane.kube.path("ResourceSlice"),
-            {"watch": "true", "fieldSelector": f"spec.nodeName={self.node}"},
+            {"watch": "true", "fieldSelector": own},
             headers={"Authorization": f"Bearer {plane.admin_token}"},
             verify=str(plane.ca),
             stream=True,
@@ -129,17 +124,40 @@ class Contender(Service):
 
     def claim(self, index: int, config: Json | None = None, count: int = 1) -> Claim:
         """Make a new claim on some of its devices, as the scheduler leaves it for a pod."""
-        kube = self._plane.kube
-        claim = Claims(kube).create(Request(count=count))
-        names = [self.devices[(index + each) % len(self.devices)] for each in range(count)]
-        result = {"request": "nic", "driver": self.program.driver, "pool": self.node}
+        claim = Claims(self._plane.kube).create(Request(count=count))
+        return self._allocate(claim, index, ["nic"] * count, [opaque(config)] if config else [])
+
+    def claim_rails(self, count: int, allocated: bool = False) -> Claim:
+        """Make a claim with a request for each rail, and leave it to the scheduler by default."""
+        kube, driver = self._plane.kube, self.program.driver
+        chosen = {"selectors": [{"cel": {"expression": f'device.driver == "{driver}"'}}]}
+        kube.apply({"kind": "DeviceClass", "metadata": {"name": f"any.{driver}"}, "spec": chosen})
+        requests, configs = [], []
+        for rail in rails(count):
+            parameters = json.loads(fill(self.program.config, rail.words()))
+            requests.append({"name": rail.name, "exactly": {"deviceClassName": f"any.{driver}"}})
+            configs.append(
+                {"requests": [rail.name], "opaque": {"driver": driver, "parameters": parameters}}
+            )
+        spec = {"devices": {"requests": requests, "config": configs}}
+        obj = {"kind": "ResourceClaim", "metadata": {"generateName": "rails-"}, "spec": spec}
+        made = kube.create(obj)["metadata"]
+        claim, names = Claim(made["name"], made["namespace"], made["uid"]), [each["name"] for each in requests]
+        return self._allocate(claim, 0, names, configs) if allocated else claim
+
+    def _allocate(self, claim: Claim, index: int, names: list[str], configs: list[Json]) -> Claim:
+        """Give each of the named requests a device, from that index on."""
+        result = {"driver": self.program.driver, "pool": self.node}
         devices = {
-            "results": [result | {"device": name} for name in names],
-            "config": [opaque(config, source="FromClaim")] if config else [],
+            "results": [
+                result | {"request": name, "device": self.devices[number % len(self.devices)]}
+                for number, name in enumerate(names, index)
+            ],
+            "config": [each | {"source": "FromClaim"} for each in configs],
         }
         pod = {"resource": "pods", "name": claim.name, "uid": str(uuid.uuid4())}
         status = {"allocation": on_node(self.node, devices), "reservedFor": [pod]}
-        kube.patch("ResourceClaim", f"{claim.name}/status", {"status": status})
+        self._plane.kube.patch("ResourceClaim", f"{claim.name}/status", {"status": status})
         return claim
 
     def await_status(self, claim: Claim) -> None:
@@ -166,9 +184,11 @@ class Contender(Service):
         return self._figure("io", "syscr")
 
     def cpu_time(self) -> float:
-        return time.clock_gettime(~self._pid << 3 | 2) * 1000  # as clock_getcpuclockid(3) has it
+        """Return its own, and that of the programs that it has run."""
+        own = time.clock_gettime(~self._pid << 3 | 2)  # as clock_getcpuclockid(3) has it
+        ticks = Path(f"/proc/{self._pid}/stat").read_text().rpartition(")")[2].split()[13:15]
+        return (own + sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")) * 1000
 
     def close(self) -> None:
         self.kill()
         self._disconnect()
-        shutil.rmtree(self.cdi_dir, ignore_errors=True)

@@ -1,12 +1,16 @@
 """What the benchmark must be told about a plugin in order to run it."""
 
+import json
+import re
 import shlex
 import tomllib
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bench.table import FLOOR, OURS
 from lab import daemon, released
+from lab.claims import nic_config
 from lab.util import DRIVER, LabError
 
 
@@ -18,6 +22,7 @@ class Program:
     driver: str
     command: str
     raise_limits: str = ""
+    config: str = ""
     objects: list[str] = field(default_factory=list)
     reads_sys: bool = False
     needs_nri: bool = False
@@ -25,10 +30,18 @@ class Program:
     throttled: bool = False  # its client's rate limit is in force
 
 
+def fill(template: str, values: Mapping[str, object]) -> str:
+    """Replace each {word} that has a value, and leave other braces alone."""
+    return re.sub(r"{(\w+)}", lambda it: str(values.get(it[1], it[0])), template)
+
+
 def nicdra(name: str, program: Path) -> Program:
     flags = "--node-name={node} --kubeconfig={kubeconfig} --kubelet-dir={kubelet} --cdi-dir={cdi}"
     flags += " --sysfs-root={sys} --dev-root={dev}"
-    return Program(name, DRIVER, f"{shlex.quote(str(program))} run {flags}")
+    route = {"destination": "{destination}", "gateway": "{gateway}"}
+    interface = {"name": "{name}", "addresses": ["{address}"], "routes": [route]}
+    config = json.dumps(nic_config({"interface": interface}))
+    return Program(name, DRIVER, f"{shlex.quote(str(program))} run {flags}", config=config)
 
 
 NICDRA = nicdra(OURS, daemon.NICDRA)
@@ -52,6 +65,10 @@ def _peer(entry: object) -> Program:
         if not entry.get(key):
             raise ValueError(f"each peer needs a {key}")
     shlex.split(f"{entry['command']} {entry.get('raise_limits', '')}")
+    try:
+        json.loads(entry.get("config") or "{}")
+    except ValueError as error:
+        raise ValueError(f"config is not JSON: {error}") from None
     return Program(**entry)
 
 

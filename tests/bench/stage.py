@@ -13,16 +13,14 @@ from pathlib import Path
 
 from bench.contender import Contender
 from bench.programs import NICDRA, Program
-from lab import manifests, node, tools
+from lab import manifests, node
 from lab.control_plane import ControlPlane
 from lab.hardware import Hardware
-from lab.image import IMAGE
 from lab.netns import HOST, Netns, NewNetns
 from lab.tree import write
-from lab.util import NODE_ADDRESS, LabError, run, scratch, unmount_below, wait_for
+from lab.util import NODE, NODE_ADDRESS, LabError, run, scratch, unmount_below, wait_for
 
 NRI_SOCKET = Path("/var/run/nri/nri.sock")
-NRI_CONFIG = '[plugins."io.containerd.nri.v1.nri"]\ndisable = false\n'
 _numbers = itertools.count()
 
 
@@ -39,7 +37,9 @@ class Sizes:
     attaches: int = 200
     claim_sizes: tuple[int, ...] = (8, 16)  # for the hook, besides one device
     large_attaches: int = 20
-    pods: int = 10
+    pods: int = 60
+    deletions: int = 20
+    carrier_seconds: float = 1
     fleet: int = 100
     status_nodes: int = 5000
     dumps: tuple[int, ...] = (625, 1250, 2500, 5000)  # networks to import
@@ -100,9 +100,9 @@ class Stage(contextlib.ExitStack):
         self.callback(unmount_below, folder)
         return folder
 
-    def hardware(self, vfs: int, cards: int = 1, links: bool = True) -> Hardware:
+    def hardware(self, vfs: int, cards: int = 1, links: bool = True, first_card: int = 0) -> Hardware:
         """Make dual-port Ethernet cards that have so many VFs between them."""
-        made = Hardware.standard(cards, vfs // cards // 2, None, links)
+        made = Hardware.standard(cards, vfs // cards // 2, None, links, first_card=first_card)
         self.callback(made.close)
         for path in made.sys.glob("bus/pci/devices/*") if links else []:  # Go's PCI scan needs it
             vendor, device, kind = (
@@ -112,20 +112,26 @@ class Stage(contextlib.ExitStack):
             write(path, {"modalias": f"pci:{ids}bc{kind[:2]}sc{kind[2:4]}i{kind[4:]}"})
         return made
 
-    def contender(self, hardware: Hardware, program: Program = NICDRA) -> Contender:
-        """Set a plugin up on a Node of its own, but do not start it."""
+    def contender(
+        self, hardware: Hardware, program: Program = NICDRA, on_node: bool = False
+    ) -> Contender:
+        """Set a plugin up on a Node of its own, or on the real node, but do not start it."""
         if program.name not in self._accounts:
             self._admit(program)
-        if program.needs_nri and not self._runtime:
-            self._start_nri()
-        name = f"bench-{next(_numbers)}"
-        self.plane.add_node(name)
-        self.callback(self.plane.kube.delete, "Node", name)
+        if on_node:
+            name, folders = NODE, (node.KUBELET_DIR, node.CDI_DIR)
+        else:
+            name, folders = f"bench-{next(_numbers)}", (self.folder(), scratch("cdi"))
+            self.plane.add_node(name)
+            self.callback(self.plane.kube.delete, "Node", name)
+            self.callback(shutil.rmtree, folders[1])
+            if program.needs_nri and not self._runtime:
+                self._start_nri()
         network = self._own_network() if program.own_network else HOST
         user, kubeconfig = self._accounts[program.name]
         if user == manifests.USER:
             kubeconfig = self.plane.kubeconfig_of(name)
-        made = Contender(program, self.plane, name, kubeconfig, hardware, self.folder(), network)
+        made = Contender(program, self.plane, name, kubeconfig, hardware, *folders, network)
         self.callback(made.close)
         return made
 
@@ -155,12 +161,10 @@ class Stage(contextlib.ExitStack):
         wait_for(applied, f"the definitions that {path} needs")
 
     def _start_nri(self) -> None:
-        runtime = self._runtime = node.Node(self.plane)
+        runtime = self._runtime = node.Node(self.plane, nri=True)
         self.callback(NRI_SOCKET.unlink, missing_ok=True)
         self.callback(runtime.stop)
-        paths = {"cdi": node.CDI_DIR, "debian": tools.debian(), "folder": runtime.folder}
-        config = node.CONTAINERD_CONFIG.format(image=IMAGE, **paths) + NRI_CONFIG
-        (runtime.folder / "containerd.toml").write_text(config)
+        runtime.configure_containerd()
         runtime.start_containerd()
         runtime.containerd.wait_until(NRI_SOCKET.exists, "its NRI socket was open")
 

@@ -1,6 +1,7 @@
 """Figures, their ratios and the table."""
 
 import math
+import random
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 
 FLOOR = "Floor"
 OURS = "nicdra"
+RESAMPLES = 2000
 Samples = Sequence[float]
 
 
@@ -41,6 +43,20 @@ def against(cells: Mapping[str, Samples], rivals: Iterable[str]) -> str:
     if not medians[best]:
         return f"{best} is at zero"
     return f"{number(statistics.median(cells[OURS]) / medians[best])} x {best}"
+
+
+def difference(cells: Mapping[str, Samples], rivals: Iterable[str]) -> str:
+    """Say by how much our figure exceeds the best rival's of the same round, and how surely."""
+    names = [name for name in rivals if name in cells]
+    if not names:
+        return ""
+    best = min(names, key=lambda name: statistics.median(cells[name]))
+    gaps = [ours - theirs for ours, theirs in zip(cells[OURS], cells[best], strict=True)]
+    draw = random.Random(0).choices
+    medians = [statistics.median(draw(gaps, k=len(gaps))) for _ in range(RESAMPLES)]
+    low, *_, high = statistics.quantiles(medians, n=40)
+    interval = f"95% interval {number(low)} to {number(high)}"
+    return f"{number(statistics.median(gaps))} more than {best} ({interval})"
 
 
 def join(*remarks: str) -> str:

@@ -72,17 +72,17 @@ class Nic:
 class Hardware(Tree):
     """A machine with two NUMA nodes and no cards yet. Give `sys` and `dev` to the daemon.
 
-    Two that exist at once need different interface name prefixes. With a `first_index` below
-    1000, its links have the same indexes and MACs in every run.
+    Two that exist at once need different interface name prefixes, or different cards. With a
+    `first_index` below 1000, its links have the same indexes and MACs in every run.
     """
 
-    def __init__(self, prefix: str = "ens", first_index: int = 0) -> None:
+    def __init__(self, prefix: str = "ens", first_index: int = 0, first_card: int = 0) -> None:
         self.folder = scratch("hw")
         super().__init__(self.folder)
         self.prefix = prefix
         self.pfs: list[Nic] = []
         self.switch = Switch()
-        self._cards = 0
+        self._cards = first_card
         self._indexes = itertools.count(first_index, 2) if first_index else _indexes
         self._rdma_numbers = itertools.count()
         nodes = self.sys / "devices/system/node"
@@ -98,9 +98,10 @@ class Hardware(Tree):
         rdma: str | None = "roce",
         links: bool = True,
         first_index: int = 0,
+        first_card: int = 0,
     ) -> "Hardware":
         """Dual-port cards on alternate NUMA nodes, each with its own PCIe root and a GPU."""
-        hardware = cls(first_index=first_index)
+        hardware = cls(first_index=first_index, first_card=first_card)
         for card in range(cards):
             hardware.add_card(numa=card % 2, vfs=vfs, rdma=rdma, links=links)
         return hardware

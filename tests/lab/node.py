@@ -34,6 +34,7 @@ disable_hugetlb_controller = true
 restrict_oom_score_adj = true
 cni = {{bin_dir = "{debian}/usr/lib/cni", conf_dir = "{folder}/cni"}}
 """
+NRI_CONFIG = '[plugins."io.containerd.nri.v1.nri"]\ndisable = false\n'
 POD_NETWORK = {
     "cniVersion": "1.0.0",
     "name": "lab",
@@ -62,8 +63,9 @@ KUBELET_CONFIG = {
 class Node:
     """Joins `control_plane` as NODE, and starts its scheduler and controllers."""
 
-    def __init__(self, control_plane: ControlPlane) -> None:
+    def __init__(self, control_plane: ControlPlane, nri: bool = False) -> None:
         self.control_plane = control_plane
+        self._nri = nri
         self.folder = scratch("node")
         self.containerd = Service(self.folder / "containerd.log")
         self.kubelet = Service(self.folder / "kubelet.log")
@@ -74,8 +76,7 @@ class Node:
         (self.folder / "cni/lab.conflist").write_text(json.dumps(POD_NETWORK))
         old_hosts = {"failCgroupV1": False} if self.control_plane.release >= "1.35" else {}
         (self.folder / "kubelet.yaml").write_text(yaml.safe_dump(KUBELET_CONFIG | old_hosts))
-        paths = {"cdi": CDI_DIR, "debian": tools.debian(), "folder": self.folder}
-        (self.folder / "containerd.toml").write_text(CONTAINERD_CONFIG.format(image=IMAGE, **paths))
+        self.configure_containerd()
         CDI_DIR.mkdir(exist_ok=True)
         self.control_plane.start_scheduling()
         self.start_containerd()
@@ -83,6 +84,11 @@ class Node:
         self.ctr("images", "import", self.folder / "image.tar")
         self.start_kubelet()
         return self
+
+    def configure_containerd(self) -> None:
+        paths = {"cdi": CDI_DIR, "debian": tools.debian(), "folder": self.folder}
+        config = CONTAINERD_CONFIG.format(image=IMAGE, **paths) + NRI_CONFIG * self._nri
+        (self.folder / "containerd.toml").write_text(config)
 
     def start_containerd(self) -> None:
         programs = tools.containerd(self.control_plane.release)

@@ -77,6 +77,10 @@ static int write_new(const char *path, const char *data, size_t size, mode_t mod
 	}
 	if (sync == FILE_DURABLE && fsync(fd) < 0)
 		return -errno;
+	/* The mark is the time 0, which reaches the disk with the file's name and goes with any other write.
+	 */
+	if (sync == FILE_DEFERRED && futimens(fd, (struct timespec[2]){ 0 }) < 0)
+		return -errno;
 	return close(TAKE_FD(fd)) < 0 ? -errno : 0;
 }
 
@@ -93,6 +97,24 @@ int file_replace(const char *path, const void *data, size_t size, mode_t mode, e
 		return error_sys(err, rc, "write %s", path);
 	}
 	return sync_parent(path, sync, err);
+}
+
+bool file_awaits_sync(const char *path)
+{
+	struct stat status;
+
+	return lstat(path, &status) == 0 && status.st_mtim.tv_sec == 0 && status.st_mtim.tv_nsec == 0;
+}
+
+int file_sync(const char *path, struct error *err)
+{
+	AUTO_FD int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+
+	if (fd < 0 ? errno != ENOENT : fsync(fd) < 0 || futimens(fd, NULL) < 0)
+		return error_sys(err, -errno, "sync %s", path);
+
+	int rc = sync_parent(path, FILE_DURABLE, err);
+	return rc == -ENOENT ? 0 : rc;
 }
 
 int file_overwrite(const char *path, const char *text, struct error *err)

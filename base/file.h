@@ -14,12 +14,19 @@ int file_read_fd(int fd, const char *name, size_t limit, char **ret, size_t *ret
 enum file_sync {
 	FILE_VOLATILE, /* Survives the process, but perhaps not a power cut. */
 	FILE_DURABLE,  /* On the disk, with its folder entry, before the call returns. */
+	FILE_DEFERRED, /* Volatile until file_sync(), and till then file_awaits_sync() says so. */
 };
 
 /* Readers see the old content or the new, never a part. The temporary file is "<path>.tmp", so writers
  * of one path must exclude each other; file_remove() clears one that a crash left. */
 int file_replace(const char *path, const void *data, size_t size, mode_t mode, enum file_sync sync,
 		 struct error *err);
+
+/* Makes the file durable, or its absence. */
+int file_sync(const char *path, struct error *err);
+
+/* Also after a power cut, when the file's content may be lost. */
+bool file_awaits_sync(const char *path);
 
 /* For a full disk, where file_replace() fails: writes text over a file that is no shorter, and fills the rest
  * with spaces. */

@@ -85,7 +85,7 @@ static int mend_if_in_pod(struct nic_work *work, struct error *err)
 	if (!work->nic->state.begun)
 		return 0;
 
-	int rc = nic_vf_mend(work, err);
+	int rc = (work->nic->state.early ? nic_vf_apply : nic_vf_mend)(work, err);
 	return rc ?: WORK_DONE;
 }
 
@@ -113,7 +113,9 @@ static int needs_steps(struct claimed_nic *nic, bool only_interrupted, struct er
 	bool changes = !only_interrupted && (nic->mode->binds_vfio || nic_changed_by_prepare(nic));
 	int rc = nic->mode->owns ? nic_load_state(nic, err) : 0;
 
-	return rc ?: nic->mode->owns && !nic->state.finished && (changes || nic->state.begun);
+	return rc
+		       ?: nic->mode->owns &&
+				  (nic->state.begun ? attach_state_is_interrupted(&nic->state) : changes);
 }
 
 /* writable is the record again, or NULL to do only what undoes an interrupted attach. */

@@ -18,7 +18,7 @@
 int attach_pass_open(const struct nic_container *container, struct attach_pass **ret, struct error *err)
 {
 	AUTO(drop_attach_pass) struct attach_pass *pass = xcalloc(1, sizeof(*pass));
-	AUTO_FREE char *path = xasprintf("/proc/%d/ns/net", container->pid);
+	AUTO_FREE char *path = xstrdup(container->netns) ?: xasprintf("/proc/%d/ns/net", container->pid);
 
 	*pass = (struct attach_pass){ .container = container,
 				      .patience = container->patience,
@@ -126,7 +126,7 @@ static int check(struct attach_pass *pass, struct attach_item *item, struct erro
 
 	int rc = nic_read_device(nic, &device, err);
 	/* A link with no device behind it is not in the host's sysfs while a pod has it. */
-	if (rc == -ENOENT && (nic->mode->link == LINK_FROM_CNI || nic->device->admin))
+	if (rc == -ENOENT && (nic->mode->link == LINK_FROM_CNI || nic->device->admin || item->brought))
 		rc = 0;
 	rc = rc ?: nic_rdma_find_given_in(nic, device, &item->rdma, err);
 	rc = rc ?: rdma_mover_open(&pass->mover, &item->rdma, err);
@@ -152,15 +152,19 @@ static int begin(const struct attach_pass *pass, struct attach_item *item, struc
 	if (pins) /* The pin keeps the inode from being used again. */
 		state->pod.since = 0;
 	state->pid_namespace = pass->pid_namespace;
+	state->early = !pass->container->pid;
+	free(state->pod_uid);
+	free(state->pod_name);
 	state->pod_uid = xstrdup(pass->container->pod_uid);
 	state->pod_name = xstrdup(pass->container->pod_name);
 	state->index = item->link.index;
-	state->rdma_moved = pins && pass->mover.exclusive && nic->mode->moves_rdma && item->rdma.count;
+	state->rdma_moved =
+		pins && !state->early && pass->mover.exclusive && nic->mode->moves_rdma && item->rdma.count;
 	if (nic->mode->owns)
 		nic_rdma_copy(&item->rdma, false, &state->rdma, &state->rdma_count);
 
 	int rc = nic_save_state(nic, err);
-	return rc < 0 || !pins ? rc : nic_pin(nic, pass->pod, err);
+	return rc < 0 || !pins || item->brought ? rc : nic_pin(nic, pass->pod, err);
 }
 
 static int bring(struct attach_pass *pass, struct attach_item *item, struct error *err)
@@ -173,7 +177,7 @@ static int bring(struct attach_pass *pass, struct attach_item *item, struct erro
 	 */
 	if (!item->rdma.count || !item->rdma.devices[item->rdma.count - 1].entry.software)
 		rdma_mover_unlock(&pass->mover);
-	if (rc == 0 && nic_mode_brings_link(nic->mode))
+	if (rc == 0 && nic_mode_brings_link(nic->mode) && !item->brought)
 		rc = pod_link_bring(nic, &item->link, err);
 	return rc ?: rdma_enter_pod(&pass->mover, nic, &item->rdma, item->link.name, err);
 }
@@ -425,6 +429,30 @@ static int apply_again(struct attach_pass *pass, struct error *err)
 		return 0;
 	*err = failed->err;
 	return fail(pass, &pass->items[failed - works], failed->rc, err);
+}
+
+static int move_early(struct attach_pass *pass, struct attach_item *item, struct error *err)
+{
+	struct claimed_nic *nic = &item->nic;
+	int rc = nic_load_state(nic, err);
+
+	if (rc < 0 || nic->state.begun || pass->identity.host_network)
+		return rc;
+	rc = check(pass, item, err);
+	rc = rc ?: attach_can_move_alone(pass, item, err);
+	if (rc <= 0)
+		return rc;
+	rc = begin(pass, item, err);
+	rc = rc ?: pod_link_bring(nic, &item->link, err);
+	if (rc < 0)
+		return rc;
+	attach_note_link(item);
+	return nic_save_state(nic, err);
+}
+
+int attach_pass_move_early(struct attach_pass *pass, struct error *err)
+{
+	return for_all(pass, move_early, err);
 }
 
 int attach_pass_run(struct attach_pass *pass, bool *ret_must_wait, struct error *err)

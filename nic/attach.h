@@ -5,6 +5,8 @@
  *                          only this one needs no lock
  *   attach_pass_finish()   announces their addresses, and notes what the container is to be told
  *
+ * Before the pod has a container, the daemon may make a pass of attach_pass_move_early() alone.
+ *
  * It runs at every start of every container. A device that the pod has already is compared with its claim,
  * and mended. A step that fails takes back the devices that this pass brought, and its error names claim and
  * device. */
@@ -17,6 +19,7 @@
 
 struct nic_container {
 	pid_t pid;
+	const char *netns;        /* for a sandbox with no process yet, the path of its namespace; or NULL */
 	const char *pod_uid;      /* or NULL if the runtime does not say */
 	const char *pod_name;     /* "namespace/name", or NULL */
 	struct patience patience; /* what is left of the time for its start */
@@ -30,6 +33,11 @@ void attach_pass_add(struct attach_pass *pass, const struct record *record,
 		     const struct record_device *device);
 void attach_pass_close(struct attach_pass *pass);
 DEFINE_DROP(attach_pass, struct attach_pass, attach_pass_close)
+
+/* Checks and moves the links, and leaves them down and under their tags for the hook. It passes over a device
+ * that a hook has come to first, or that could not move alone. Add only devices that the first allows. */
+bool attach_may_move_early(const struct record_device *device);
+int attach_pass_move_early(struct attach_pass *pass, struct error *err);
 
 int attach_pass_run(struct attach_pass *pass, bool *ret_must_wait, struct error *err);
 

@@ -25,6 +25,7 @@ struct attach_item {
 	struct claimed_nic nic;
 	enum attach_task task;
 	bool touched; /* This pass has begun to attach it. */
+	bool brought; /* The daemon has moved its link into this sandbox already. */
 	bool lost;    /* Another call took it while the pass waited. */
 	struct nic_rdma rdma;
 	struct link link; /* in the pod; its index is 0 if there is none */
@@ -69,6 +70,9 @@ struct attach_pass {
 /* resume.c: chooses the task by what earlier runs have left, and takes back what cannot be built on. */
 int attach_resume_or_detach(const struct attach_pass *pass, struct attach_item *item, struct error *err);
 
+/* attach_early.c: returns 1 if nothing speaks against moving the link ahead of the hook, or else 0. */
+int attach_can_move_alone(const struct attach_pass *pass, const struct attach_item *item, struct error *err);
+
 /* attach_link.c: the phases that make a link as its claim says. The second gives -EAGAIN while the link's
  * driver is in a reset, and can be repeated. */
 int attach_plan_link(struct attach_pass *pass, struct attach_item *item, struct error *err);
@@ -83,6 +87,9 @@ int attach_check_uppers(struct attach_pass *pass, struct attach_item *item, stru
 int attach_make_bond(struct attach_pass *pass, struct attach_item *item, struct error *err);
 int attach_raise_uppers(struct attach_pass *pass, struct attach_item *item, struct error *err);
 int attach_address_uppers(const struct attach_item *item, bool vlans_only, struct error *err);
+
+/* Once the link has lost its tag, only the attach state says which it is. This does not save that. */
+void attach_note_link(struct attach_item *item);
 
 /* Adds the rules of all the item's links to its attach state, which must come before they are added. */
 int attach_note_rules(struct attach_item *item, struct error *err);

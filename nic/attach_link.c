@@ -57,6 +57,16 @@ int attach_note_rules(struct attach_item *item, struct error *err)
 	return nic_save_state(nic, err);
 }
 
+void attach_note_link(struct attach_item *item)
+{
+	struct attach_state *state = &item->nic.state;
+
+	state->index = item->link.index;
+	free(state->kind);
+	state->kind = xstrdup(item->link.kind);
+	replace_text(&state->seen.mac, item->link.mac);
+}
+
 int attach_plan_link(struct attach_pass *pass, struct attach_item *item, struct error *err)
 {
 	struct claimed_nic *nic = &item->nic;
@@ -78,10 +88,7 @@ int attach_plan_link(struct attach_pass *pass, struct attach_item *item, struct 
 		rc = rc ?: pod_mend_clear_way(&item->setup, &item->link, err);
 		item->before = item->link;
 	} else {
-		/* Once the link has lost its tag, only the attach state says which it is. */
-		nic->state.index = item->link.index;
-		nic->state.kind = xstrdup(item->link.kind);
-		replace_text(&nic->state.seen.mac, item->link.mac);
+		attach_note_link(item);
 	}
 	return rc ?: attach_note_rules(item, err);
 }

@@ -112,5 +112,5 @@ int nic_inspect_again(struct record *record, const struct record_device *device,
 	json_decref(original->snapshot);
 	original->snapshot = TAKE(now);
 	nic_original_read_link(original);
-	return record_save(record, err);
+	return record_save(record, FILE_DURABLE, err);
 }

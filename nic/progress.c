@@ -38,7 +38,7 @@ int nic_claim_is_intact(const struct record *record, struct error *err)
 		AUTO(nic_close) struct claimed_nic nic = nic_of(record, &record->devices[i], NULL);
 		int rc = nic_load_state(&nic, err);
 
-		if (rc < 0 || (nic.state.begun && !nic.state.finished))
+		if (rc < 0 || attach_state_is_interrupted(&nic.state))
 			return rc;
 		finished |= nic.state.finished;
 	}

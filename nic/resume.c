@@ -65,12 +65,27 @@ static bool is_same_pod(const struct attach_pass *pass, const struct attach_stat
 	return (uid && text_equal(uid, state->pod_uid)) || state->pod.namespace == pass->identity.namespace;
 }
 
+/* An earlier container of the pod may have changed it, or a reset its MAC. */
+static int take_over_early(struct attach_item *item, struct error *err)
+{
+	const struct claimed_nic *nic = &item->nic;
+	const struct link *link = &item->link;
+	int rc = nic_find_attached(nic, nic->pod, &item->link, err);
+
+	item->brought = item->touched = rc == 0 && text_equal(link->name, nic->tag) && !link->up &&
+					!link->master && link->mtu == nic->original->link.mtu &&
+					nic_gives_address(nic, link->mac);
+	return rc == -ENODEV ? 0 : rc;
+}
+
 /* Leaves the task at TASK_ATTACH if the device must first be taken back. */
 static int choose_task(const struct attach_pass *pass, struct attach_item *item, struct error *err)
 {
 	struct claimed_nic *nic = &item->nic;
 	int rc = is_same_sandbox(pass, nic, err);
 
+	if (rc > 0 && nic->state.early)
+		return take_over_early(item, err);
 	if (rc < 0 || !nic->state.finished)
 		return rc < 0 ? rc : 0;
 	if (rc > 0) {
@@ -96,7 +111,7 @@ int attach_resume_or_detach(const struct attach_pass *pass, struct attach_item *
 {
 	int rc = choose_task(pass, item, err);
 
-	if (rc < 0 || item->task != TASK_ATTACH)
+	if (rc < 0 || item->task != TASK_ATTACH || item->brought)
 		return rc;
 	item->link = (struct link){ 0 };
 	rc = nic_detach(&item->nic, err);

@@ -74,7 +74,7 @@ int vf_mac_learn_origin(struct nic_work *work, struct error *err)
 	if (rc < 0 || !text_equal(json_text_at(now, "mac"), trial.text))
 		return rc;
 	record->devices[nic->device - record->devices].original.chose_mac = true;
-	return record_save(record, err);
+	return record_save(record, FILE_DURABLE, err);
 }
 
 int vf_mac_offer_original(struct nic_work *work, struct error *err)

@@ -16,6 +16,7 @@ static const struct json_member pod_members[] = {
 
 /* The first pod's members stand beside these. */
 static const struct json_member members[] = {
+	JSON_MEMBER(struct attach_state, early, "early"),
 	JSON_MEMBER(struct attach_state, finished, "finished"),
 	JSON_MEMBER(struct attach_state, waiting, "waiting"),
 	JSON_MEMBER(struct attach_state, unmet, "unmet"),
@@ -76,6 +77,11 @@ int attach_state_load(const struct record *record, const struct record_device *d
 	return 0;
 }
 
+bool attach_state_is_interrupted(const struct attach_state *state)
+{
+	return state->begun && !state->early && !state->finished;
+}
+
 int attach_state_save(const struct record *record, const struct record_device *device,
 		      struct attach_state *state, struct error *err)
 {
@@ -94,11 +100,11 @@ int attach_state_save(const struct record *record, const struct record_device *d
 int attach_state_mark_unfinished(const struct record *record, const struct record_device *device,
 				 struct attach_state *state, struct error *err)
 {
-	bool was_finished = json_true_at(state->stored, "finished");
+	bool was_whole = json_true_at(state->stored, "finished") || json_true_at(state->stored, "early");
 
-	state->finished = state->waiting = false;
+	state->early = state->finished = state->waiting = false;
 
-	int rc = was_finished ? attach_state_save(record, device, state, err) : 0;
+	int rc = was_whole ? attach_state_save(record, device, state, err) : 0;
 	if (rc != -ENOSPC && rc != -EDQUOT)
 		return rc;
 

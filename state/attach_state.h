@@ -1,6 +1,6 @@
-/* What the hook has done with one claimed device, in this boot.
+/* What the hook has done with one claimed device, in this boot, and the daemon ahead of it.
  *
- * It is written before the hook's first change and removed after the last is undone, under the claim's lock.
+ * It is written before the first change and removed after the last is undone, under the claim's lock.
  */
 #pragma once
 
@@ -17,6 +17,7 @@ struct attached_pod {
 
 struct attach_state {
 	bool begun;    /* false if there is no such file */
+	bool early;    /* The daemon moves or has moved the link, and nothing else has been done or undone. */
 	bool finished; /* The device is in the pod, and configured. */
 	bool waiting;  /* But the hook has yet to see its carrier and GID, and to announce its addresses. */
 	char *unmet;   /* what the last container started without, in words; or NULL */
@@ -52,6 +53,9 @@ struct attach_state {
 int attach_state_load(const struct record *record, const struct record_device *device,
 		      struct attach_state *state, struct error *err);
 void attach_state_clear(struct attach_state *state);
+
+/* An attach or its undoing was cut short, and must be undone before anything else. */
+bool attach_state_is_interrupted(const struct attach_state *state);
 
 /* Writes nothing if nothing has changed, so that a full disk does not keep a container from restarting. */
 int attach_state_save(const struct record *record, const struct record_device *device,

@@ -231,7 +231,7 @@ static int forget_if_unrecorded(const char *state_dir, const char *uid, struct e
 	if (lock < 0 || record_exists(state_dir, uid))
 		return 0;
 
-	int rc = record_delete(state_dir, uid, err);
+	int rc = record_delete(state_dir, uid, FILE_DURABLE, err);
 	return rc ?: owners_forget(state_dir, uid, err);
 }
 

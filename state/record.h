@@ -1,9 +1,9 @@
 /* A claim's record: all that the hook needs to attach its devices, and unprepare to undo that, with no
- * daemon and no API server. Prepare writes it, and it is durable before the first change to a device.
+ * daemon and no API server. Prepare writes it before the first change to a device.
  * The hook writes it again only before it moves a link that the host has been using. */
 #pragma once
 
-#include "base/error.h"
+#include "base/file.h"
 #include "settings/settings.h"
 #include "state/locks.h"
 #include "state/original.h"
@@ -128,8 +128,11 @@ char *record_run_path(const struct record *record, const struct record_device *d
 int record_load(const char *state_dir, const char *uid, struct record **ret, struct error *err);
 int record_parse(const char *state_dir, const char *data, size_t size, struct record **ret,
 		 struct error *err);
-int record_save(const struct record *record, struct error *err);
-int record_delete(const char *state_dir, const char *uid, struct error *err);
+int record_save(const struct record *record, enum file_sync sync, struct error *err);
+int record_delete(const char *state_dir, const char *uid, enum file_sync sync, struct error *err);
+/* For what was saved or deleted with FILE_DEFERRED: see plugin/claims/record_flush.h. */
+int record_sync(const char *state_dir, const char *uid, struct error *err);
+bool record_awaits_sync(const char *state_dir, const char *uid);
 /* Renames a record to "<uid>.json.damaged", after which it no longer counts. */
 int record_set_aside(const char *state_dir, const char *uid, struct error *err);
 bool record_exists(const char *state_dir, const char *uid); /* also if that cannot be told */

@@ -71,7 +71,7 @@ int record_load(const char *state_dir, const char *uid, struct record **ret, str
 	return 0;
 }
 
-int record_save(const struct record *record, struct error *err)
+int record_save(const struct record *record, enum file_sync sync, struct error *err)
 {
 	AUTO_FREE char *path = record_path(record->state_dir, record->uid);
 	json_auto_t *json = record_to_json(record);
@@ -88,14 +88,28 @@ int record_save(const struct record *record, struct error *err)
 	if (strlen(text) > RECORD_SIZE_MAX)
 		return error_set(err, -EFBIG, "the claim's record would pass the limit of %d bytes",
 				 RECORD_SIZE_MAX);
-	return file_replace(path, text, strlen(text), 0600, FILE_DURABLE, err);
+	return file_replace(path, text, strlen(text), 0600, sync, err);
 }
 
-int record_delete(const char *state_dir, const char *uid, struct error *err)
+int record_delete(const char *state_dir, const char *uid, enum file_sync sync, struct error *err)
 {
 	AUTO_FREE char *path = record_path(state_dir, uid);
 
-	return file_remove(path, FILE_DURABLE, err);
+	return file_remove(path, sync, err);
+}
+
+int record_sync(const char *state_dir, const char *uid, struct error *err)
+{
+	AUTO_FREE char *path = record_path(state_dir, uid);
+
+	return file_sync(path, err);
+}
+
+bool record_awaits_sync(const char *state_dir, const char *uid)
+{
+	AUTO_FREE char *path = record_path(state_dir, uid);
+
+	return file_awaits_sync(path);
 }
 
 int record_set_aside(const char *state_dir, const char *uid, struct error *err)

@@ -252,7 +252,8 @@ static int attach(struct container_start *start, struct error *err)
 	AUTO_FREE char *pod = state->pod_namespace && state->pod_name
 				      ? xasprintf("%s/%s", state->pod_namespace, state->pod_name)
 				      : NULL;
-	const struct nic_container container = { state->pid, state->pod_uid, pod, start->patience };
+	const struct nic_container container = { state->pid, .pod_uid = state->pod_uid, .pod_name = pod,
+						 .patience = start->patience };
 	AUTO(drop_attach_pass) struct attach_pass *pass = NULL;
 	bool must_wait = false;
 	int rc = attach_pass_open(&container, &pass, err);

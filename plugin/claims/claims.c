@@ -9,23 +9,39 @@
 #include "plugin/claims/address_sweep.h"
 #include "plugin/claims/addresses.h"
 #include "plugin/claims/device_losses.h"
+#include "plugin/claims/early_moves.h"
 #include "plugin/claims/orphans.h"
 #include "plugin/claims/pieces.h"
+#include "plugin/claims/record_flush.h"
 #include "plugin/claims/report.h"
 #include "plugin/claims/runtime_check.h"
 #include "state/owner_index.h"
 
 #define EXCLUSIVE_WAIT 500
 
-/* The index of owners is not synced, so a power cut can lose entries that the records still have. */
-static void reindex(const char *state_dir, const char *uid)
+/* A power cut can lose entries of the index of owners, and the content of a record that was not synced yet.
+ * Such a record is as good as one that was never written. */
+static int repair_claim(const char *state_dir, const char *uid, struct error *err)
 {
 	AUTO(drop_record) struct record *record = NULL;
+	bool unsynced = record_awaits_sync(state_dir, uid);
+	int rc = record_load(state_dir, uid, &record, err);
+
+	if (rc == -EBADMSG && unsynced)
+		return record_delete(state_dir, uid, FILE_DURABLE, err);
+	if (rc < 0) /* record_watch.c reports that. */
+		return 0;
+	rc = owners_add(record, err);
+	return rc < 0 || !unsynced ? rc : record_sync(state_dir, uid, err);
+}
+
+static void repair_if_free(const char *state_dir, const char *uid)
+{
 	struct error err;
-	/* Whoever has the lock is alive, and sees to the index. */
+	/* Whoever has the lock is alive, and sees to the claim. */
 	AUTO_FD int lock = state_lock(state_dir, LOCK_CLAIM, uid, 0, &err);
 
-	if (lock >= 0 && record_load(state_dir, uid, &record, &err) == 0 && owners_add(record, &err) < 0)
+	if (lock >= 0 && repair_claim(state_dir, uid, &err) < 0)
 		log_warn("%s", err.text);
 }
 
@@ -39,10 +55,10 @@ int claims_init_state(const char *state_dir, struct error *err)
 	rc = rc ?: state_create(state_dir, err);
 	rc = rc ?: record_list(state_dir, &uids, err);
 	for (char **uid = uids; rc == 0 && *uid; uid++)
-		reindex(state_dir, *uid);
+		repair_if_free(state_dir, *uid);
 	rc = rc ?: record_list_trials(state_dir, &trials, err);
 	for (char **uid = trials; rc == 0 && *uid; uid++)
-		reindex(state_dir, *uid);
+		repair_if_free(state_dir, *uid);
 	if (rc == 0 && owners_tidy(state_dir, err) < 0)
 		log_warn("%s", err->text);
 	return rc;
@@ -65,9 +81,11 @@ int claims_start(const struct claims_options *options, struct claims **ret, stru
 	claims->ip_client = ip_client_new(options->api, options->host.driver, options->host.node);
 	claims->address_burst = address_burst_new();
 	claims->pieces = pieces_new(claims);
+	claims->early_moves = options->moves_early ? early_moves_new(options->state_dir) : NULL;
 
 	int rc = reports_start(&claims->options, &claims->reports, err);
 
+	rc = rc ?: record_flush_start(options->state_dir, &claims->flush, err);
 	rc = rc ?: address_sweep_start(claims, err);
 	rc = rc ?: background_task_start("orphans", sweep, claims, SWEEP_PERIOD, &claims->orphans, err);
 	if (rc < 0) {
@@ -84,6 +102,8 @@ void claims_stop(struct claims *claims)
 	if (!claims)
 		return;
 	background_task_stop(claims->orphans);
+	early_moves_free(claims->early_moves);
+	record_flush_stop(claims->flush);
 	pieces_free(claims->pieces);
 	address_sweep_stop(claims->address_sweep);
 	reports_stop(claims->reports);

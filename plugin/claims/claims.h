@@ -17,6 +17,7 @@ struct claims_options {
 	struct record_host host;
 	struct api *api;
 	struct inventory *inventory;
+	bool moves_early; /* see plugin/claims/early_moves.h */
 
 	/* Called on another thread, with a borrowed object for inventory_set_pod_faults(). */
 	void *context;

@@ -10,6 +10,8 @@ struct claims {
 	struct reports *reports;
 	struct background_task *orphans;
 	struct device_losses *losses;
+	struct record_flush *flush;
+	struct early_moves *early_moves; /* or NULL */
 
 	struct ip_client *ip_client;
 	struct address_burst *address_burst;

@@ -9,6 +9,7 @@
 #include "nic/nic.h"
 #include "plugin/apiserver/claim.h"
 #include "plugin/claims/address_sweep.h"
+#include "plugin/claims/early_moves.h"
 #include "plugin/claims/release.h"
 #include "plugin/claims/report.h"
 #include "plugin/claims/resolve.h"
@@ -55,7 +56,8 @@ static int release_orphan(struct claims *claims, const char *uid, msec_t wait, s
 	rc = is_orphan(claims, record, wait, err);
 	if (rc <= 0)
 		return rc;
-	rc = release_record(record, err);
+	early_moves_forget(claims->early_moves, uid);
+	rc = release_record(record, FILE_DURABLE, err);
 	address_sweep_give_back(claims->address_sweep, record);
 	if (rc == 0)
 		report_to_log(record, "released an orphan, which the kubelet did not unprepare");

@@ -18,7 +18,9 @@
 #include "plugin/claims/addresses.h"
 #include "plugin/claims/context.h"
 #include "plugin/claims/device_losses.h"
+#include "plugin/claims/early_moves.h"
 #include "plugin/claims/numbered_names.h"
+#include "plugin/claims/record_flush.h"
 #include "plugin/claims/release.h"
 #include "plugin/claims/report.h"
 #include "plugin/claims/resolve.h"
@@ -110,6 +112,17 @@ static int lock_vf_count(const struct prepare_call *call, const struct record *r
 	}
 }
 
+/* A record of an earlier boot must not be replaced by one that a power cut could empty. */
+static int save(const struct prepare_call *call, const struct record *record, struct error *err)
+{
+	enum file_sync sync = call->record ? FILE_DURABLE : record_flush_needed(record);
+	int rc = record_save(record, sync, err);
+
+	if (sync == FILE_DEFERRED)
+		record_flush_soon(call->claims->flush, record->uid);
+	return rc;
+}
+
 /* Makes the claim its devices' owner. Only this step holds locks that other claims need. */
 static int become_owner(const struct prepare_call *call, struct record *record, bool *ret_began,
 			struct error *err)
@@ -126,7 +139,7 @@ static int become_owner(const struct prepare_call *call, struct record *record, 
 		return rc;
 	*ret_began = true;
 	rc = owners_add(record, err);
-	return rc ?: record_save(record, err);
+	return rc ?: save(call, record, err);
 }
 
 /* Takes the devices and changes them, or leaves them as they were. */
@@ -144,7 +157,7 @@ static int take(struct prepare_call *call, struct record *record, struct error *
 		;
 	rc = rc ?: apply_record(call, record, err);
 	/* A kubelet does not always unprepare what failed, so that cannot be left to it. */
-	if (rc < 0 && began && release_record(record, &undo) < 0)
+	if (rc < 0 && began && release_record(record, FILE_DURABLE, &undo) < 0)
 		log_error("cannot roll back: %s", undo.text);
 	return rc;
 }
@@ -194,6 +207,7 @@ static int prepare_anew(struct prepare_call *call, struct error *err)
 
 	record_free(call->record);
 	call->record = TAKE(record);
+	early_moves_expect(call->claims->early_moves, call->record);
 	report_claim(call->claims, call->record, &call->description);
 	return 0;
 }
@@ -205,7 +219,7 @@ static int discard(struct prepare_call *call, struct error *err)
 	if (nic_claim_is_in_use(call->record))
 		return error_set(err, -EBUSY, "a container still has the devices of its earlier allocation");
 
-	int rc = release_record(call->record, err);
+	int rc = release_record(call->record, FILE_DURABLE, err);
 	address_sweep_give_back(call->claims->address_sweep, call->record);
 	record_free(TAKE(call->record));
 	return rc;

@@ -55,11 +55,11 @@ int release_devices(const struct record *record, struct error *err)
 	return remove_run_files(record->state_dir, record->uid, err);
 }
 
-int release_record(const struct record *record, struct error *err)
+int release_record(const struct record *record, enum file_sync sync, struct error *err)
 {
 	int rc = release_devices(record, err);
 
-	rc = rc ?: record_delete(record->state_dir, record->uid, err);
+	rc = rc ?: record_delete(record->state_dir, record->uid, sync, err);
 	return rc ?: owners_remove(record, err);
 }
 
@@ -78,7 +78,7 @@ int release_leftovers(const char *state_dir, const char *cdi_dir, const char *dr
 		umount2(path, MNT_DETACH | UMOUNT_NOFOLLOW);
 	}
 	rc = rc ?: remove_run_files(state_dir, uid, err);
-	rc = rc ?: record_delete(state_dir, uid, err);
+	rc = rc ?: record_delete(state_dir, uid, FILE_DURABLE, err);
 	return rc ?: owners_forget(state_dir, uid, err);
 }
 

@@ -5,7 +5,7 @@
 
 /* Removes the spec, restores the devices, and only then deletes the record: a device that could not be
  * restored stays held. */
-int release_record(const struct record *record, struct error *err);
+int release_record(const struct record *record, enum file_sync sync, struct error *err);
 
 /* Of that, all but deleting the record and the ownership. */
 int release_devices(const struct record *record, struct error *err);

@@ -27,7 +27,7 @@ int trial_release(const char *state_dir, const char *uid, struct error *err)
 
 	if (rc == -ENOENT)
 		return 0;
-	rc = rc ?: release_record(record, err);
+	rc = rc ?: release_record(record, FILE_DURABLE, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "put %s back after `nicdra qualify`", device_name(uid));
 	log_warn("%s has been put back after a `nicdra qualify` that was cut short", device_name(uid));

@@ -3,6 +3,8 @@
 #include "base/log.h"
 #include "plugin/claims/address_sweep.h"
 #include "plugin/claims/context.h"
+#include "plugin/claims/early_moves.h"
+#include "plugin/claims/record_flush.h"
 #include "plugin/claims/release.h"
 #include "plugin/claims/report.h"
 
@@ -14,6 +16,7 @@ static int unprepare(struct claims *claims, const char *uid, msec_t deadline, st
 
 	if (lock < 0)
 		return lock;
+	early_moves_forget(claims->early_moves, uid);
 
 	int rc = record_load(options->state_dir, uid, &record, err);
 	if (rc == -ENOENT) {
@@ -24,7 +27,12 @@ static int unprepare(struct claims *claims, const char *uid, msec_t deadline, st
 	}
 	if (rc < 0)
 		return rc;
-	rc = release_record(record, err);
+
+	enum file_sync sync = record_flush_needed(record);
+
+	rc = release_record(record, sync, err);
+	if (sync == FILE_DEFERRED)
+		record_flush_soon(claims->flush, uid);
 	/* The last steps can fail with the record already gone, and then the retry knows nothing of it. */
 	if (rc < 0 && record_exists(options->state_dir, uid))
 		return rc;

@@ -67,7 +67,7 @@ static int release(const struct options *options, const char *uid, struct error 
 	}
 	if (rc < 0)
 		return rc;
-	rc = release_record(record, err);
+	rc = release_record(record, FILE_DURABLE, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "claim %s/%s", record->namespace, record->name);
 	printf("released %s/%s (%s)%s\n", record->namespace, record->name, uid, reserved);

@@ -14,6 +14,7 @@ int command_run(const struct options *options)
 		.pod_uid = options->pod_uid,
 		.http_address = options->http_address,
 		.registration_wait = options->registration_wait,
+		.early_move = options->early_move,
 		.sysfs_root = options->sysfs_root,
 		.lldpd_root = options->lldpd_root,
 		.dev_root = options->dev_root,

@@ -65,6 +65,8 @@ static const struct flag {
 	  .help = "serve /metrics, /healthz and /readyz" },
 	{ "registration-wait", "SECONDS", FIELD(registration_wait), RUN,
 	  "how long a node's first slices wait for the kubelet", .fallback = "3" },
+	{ "early-move", "on|off", FIELD(early_move), RUN, "move links into a pod while its sandbox is made",
+	  .fallback = "on" },
 	{ "log-level", "debug|info|warn|error", FIELD(log_level), EVERY, "what to log", .fallback = "info" },
 	{ "log-format", "text|json", FIELD(log_format), EVERY, "how to log", .fallback = "text" },
 	{ "sysfs-root", "DIR", FIELD(sysfs_root), RUN | SCANNING | RELEASE, "where sysfs is",

@@ -28,7 +28,7 @@ struct options {
 	char *registration_wait, *pool_share;
 	char *log_level, *log_format;
 	char *sysfs_root, *dev_root, *kubelet_dir, *cdi_dir, *state_dir, *hook_dir, *devinfo_dir;
-	char *lldpd_root;
+	char *lldpd_root, *early_move;
 	char *output; /* "table", "json" or "yaml" */
 	char *resource_prefix, *operator_prefix, *rdma_prefix, *resource_api, *emit, *output_dir;
 	char *context, *namespace, *selector, *group;

@@ -300,6 +300,7 @@ static int start_services(struct daemon *daemon, struct error *err)
 			  options->cdi_dir, options->devinfo_dir, daemon->hook },
 		.api = daemon->api,
 		.inventory = daemon->inventory,
+		.moves_early = text_equal(options->early_move, "on"),
 		.context = daemon,
 		.pod_faults_changed = on_pod_faults,
 	};

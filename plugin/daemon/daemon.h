@@ -13,7 +13,7 @@
 /* The flags of `nicdra run`, with their defaults filled in. NULL means not given. */
 struct daemon_options {
 	const char *node_name, *kubeconfig, *config, *driver_name, *pod_uid, *http_address;
-	const char *registration_wait, *lldpd_root;
+	const char *registration_wait, *early_move, *lldpd_root;
 	const char *sysfs_root, *dev_root, *kubelet_dir, *cdi_dir, *state_dir, *hook_dir, *devinfo_dir;
 };
 

@@ -242,7 +242,7 @@ int attempt_run(const struct qualify_step *step, const struct step_plan *plan, s
 		ret->verdict = declined ? STEP_NOT_TRIED : STEP_FAILED;
 		return 0;
 	}
-	rc = record_save(record, &ret->words);
+	rc = record_save(record, FILE_DURABLE, &ret->words);
 	lap(&ret->prepare, &since);
 	rc = rc ?: work_in_child(step, plan, record, ret, &ret->words);
 	if (rc < 0)

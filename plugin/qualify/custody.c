@@ -115,7 +115,7 @@ static int become_owner(struct custody *custody, struct error *err)
 	rc = rc ?: owners_lock(custody->record, deadline, &locks, err);
 	rc = rc ?: owners_check(custody->record, err);
 	rc = rc ?: owners_add(custody->record, err);
-	return rc ?: record_save(custody->record, err);
+	return rc ?: record_save(custody->record, FILE_DURABLE, err);
 }
 
 static int lock(struct custody *custody, struct error *err)
@@ -159,7 +159,7 @@ int custody_take(struct custody *custody, struct error *err)
 
 int custody_end(const struct custody *custody, struct error *err)
 {
-	return release_record(custody->record, err);
+	return release_record(custody->record, FILE_DURABLE, err);
 }
 
 void custody_clear(struct custody *custody)

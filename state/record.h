@@ -124,6 +124,8 @@ char *record_run_path(const struct record *record, const struct record_device *d
 
 /* The records on disk. */
 
+char *record_path(const char *state_dir, const char *uid); /* The caller frees it. */
+
 /* -ENOENT: there is none. -EBADMSG: it is damaged. -EPROTONOSUPPORT: a newer version wrote it. */
 int record_load(const char *state_dir, const char *uid, struct record **ret, struct error *err);
 int record_parse(const char *state_dir, const char *data, size_t size, struct record **ret,

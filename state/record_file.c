@@ -11,7 +11,7 @@
 #define RECORD_VERSION 1
 #define RECORD_SIZE_MAX (16 << 20)
 
-static char *record_path(const char *state_dir, const char *uid)
+char *record_path(const char *state_dir, const char *uid)
 {
 	AUTO_FREE char *name = xasprintf("%s.json", uid);
 

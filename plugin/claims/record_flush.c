@@ -1,5 +1,6 @@
 #include "plugin/claims/record_flush.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 
 #include "base/background_task.h"
@@ -9,6 +10,7 @@
 #include "plugin/claims/address_markers.h"
 
 #define FLUSH_DELAY 250 /* lets a burst of claims have their answers first */
+#define HELD_MAX 32
 #define A_DAY ((msec_t)24 * 60 * 60 * 1000)
 
 struct record_flush {
@@ -17,6 +19,8 @@ struct record_flush {
 
 	pthread_mutex_t mutex;
 	struct string_set due; /* UIDs */
+	int held[HELD_MAX];    /* descriptors of removed files */
+	size_t held_count;
 };
 
 enum file_sync record_flush_needed(const struct record *record)
@@ -38,12 +42,42 @@ static struct string_set take_due(struct record_flush *flush)
 	return string_set_take(&flush->due);
 }
 
+static void hold(struct record_flush *flush, const char *path)
+{
+	WITH_MUTEX(&flush->mutex);
+	if (flush->held_count < HELD_MAX)
+		flush->held[flush->held_count++] = open(path, O_PATH | O_CLOEXEC);
+}
+
+void record_flush_hold(struct record_flush *flush, const struct record *record)
+{
+	AUTO_FREE char *path = record_path(record->state_dir, record->uid);
+
+	hold(flush, path);
+	for (size_t i = 0; i < record->device_count; i++) {
+		AUTO_FREE char *folder = record_run_path(record, &record->devices[i], RUN_FOLDER);
+
+		hold(flush, folder);
+	}
+}
+
+static bool take_held(struct record_flush *flush, int *ret)
+{
+	WITH_MUTEX(&flush->mutex);
+	if (flush->held_count == 0)
+		return false;
+	*ret = flush->held[--flush->held_count];
+	return true;
+}
+
 static int flush_due(void *context, struct error *err)
 {
 	struct record_flush *flush = context;
 	AUTO(string_set_clear) struct string_set uids = take_due(flush);
 	int rc = 0;
 
+	for (int fd; take_held(flush, &fd);)
+		drop_fd(&fd);
 	STRING_SET_FOREACH(uid, &uids) {
 		int flushed = record_sync(flush->state_dir, uid->text, err);
 

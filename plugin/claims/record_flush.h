@@ -17,5 +17,9 @@ void record_flush_stop(struct record_flush *flush);
 /* How a prepare may save that record, and an unprepare delete it. */
 enum file_sync record_flush_needed(const struct record *record);
 
+/* Any thread, before the claim's files are removed: their names then go at once, but their blocks with the
+ * flush. Some file systems wait for the disk as they free one. */
+void record_flush_hold(struct record_flush *flush, const struct record *record);
+
 /* Any thread: the claim's record has been saved or deleted with FILE_DEFERRED. */
 void record_flush_soon(struct record_flush *flush, const char *uid);

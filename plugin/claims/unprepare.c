@@ -30,6 +30,8 @@ static int unprepare(struct claims *claims, const char *uid, msec_t deadline, st
 
 	enum file_sync sync = record_flush_needed(record);
 
+	if (sync == FILE_DEFERRED)
+		record_flush_hold(claims->flush, record);
 	rc = release_record(record, sync, err);
 	if (sync == FILE_DEFERRED)
 		record_flush_soon(claims->flush, uid);

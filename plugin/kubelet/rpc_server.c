@@ -38,7 +38,8 @@ struct rpc_call {
 	grpc_byte_buffer *incoming, *outgoing; /* outgoing is NULL unless a send is under way */
 	ProtobufCMessage *request;
 	int cancelled;
-	bool over; /* nothing more can be sent */
+	bool opened; /* its headers have been sent */
+	bool over;   /* nothing more can be sent */
 
 	/* Of a stream. */
 	const ProtobufCMessageDescriptor *subscription;
@@ -93,6 +94,15 @@ static grpc_op send_op(struct rpc_call *call, grpc_slice bytes)
 	return (grpc_op){ .op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = call->outgoing };
 }
 
+/* The headers go with the first thing that is sent, which saves a write. ops has room for one more. */
+static void send_step(struct step *step, grpc_op *ops, size_t count)
+{
+	if (!step->call->opened)
+		ops[count++] = (grpc_op){ .op = GRPC_OP_SEND_INITIAL_METADATA };
+	step->call->opened = true;
+	start_step(step, ops, count);
+}
+
 /* Sends the status, after the reply if there is one. */
 static void finish(struct rpc_call *call, const grpc_slice *reply, grpc_status_code status,
 		   const char *reason)
@@ -101,14 +111,14 @@ static void finish(struct rpc_call *call, const grpc_slice *reply, grpc_status_c
 		return;
 
 	grpc_slice details = grpc_slice_from_copied_string(reason);
-	grpc_op ops[2] = { { .op = GRPC_OP_SEND_STATUS_FROM_SERVER,
+	grpc_op ops[3] = { { .op = GRPC_OP_SEND_STATUS_FROM_SERVER,
 			     .data.send_status_from_server = { .status = status,
 							       .status_details = &details } } };
 
 	if (reply)
 		ops[1] = send_op(call, *reply);
 	call->over = true;
-	start_step(&call->finished, ops, reply ? 2 : 1);
+	send_step(&call->finished, ops, reply ? 2 : 1);
 	grpc_slice_unref(details);
 }
 
@@ -118,10 +128,10 @@ static void send_newest(struct rpc_call *call)
 	if (call->over || call->outgoing || !call->newest_is_unsent)
 		return;
 
-	grpc_op op = send_op(call, call->newest);
+	grpc_op ops[2] = { send_op(call, call->newest) };
 
 	call->newest_is_unsent = false;
-	start_step(&call->sent, &op, 1);
+	send_step(&call->sent, ops, 1);
 }
 
 static void on_sent(struct rpc_call *call, bool ok)
@@ -183,17 +193,15 @@ static void on_arrived(struct rpc_call *call, bool ok)
 {
 	const grpc_op closing = { .op = GRPC_OP_RECV_CLOSE_ON_SERVER,
 				  .data.recv_close_on_server.cancelled = &call->cancelled };
-	const grpc_op opening[] = {
-		{ .op = GRPC_OP_SEND_INITIAL_METADATA },
-		{ .op = GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &call->incoming },
-	};
+	const grpc_op opening = { .op = GRPC_OP_RECV_MESSAGE,
+				  .data.recv_message.recv_message = &call->incoming };
 
 	await_call(call->server);
 	if (!ok)
 		return;
 	DL_APPEND(call->server->calls, call);
 	start_step(&call->closed, &closing, 1);
-	start_step(&call->received, opening, ARRAY_SIZE(opening));
+	start_step(&call->received, &opening, 1);
 }
 
 /* Each request to gRPC yields one call, so one is always kept waiting. */

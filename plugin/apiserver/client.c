@@ -20,6 +20,7 @@
 #define MAX_CONNECTIONS 8
 #define SPARE_CONNECTIONS 2 /* a prepare, and the status of the one before */
 #define IDLE_LIMIT_MS 90000 /* when the API server hangs up anyway */
+#define WARM_PERIOD_MS 80000
 /* How long the server may be silent before a request moves to a new connection. It doubles each time. */
 #define FIRST_PATIENCE_MS 3000
 #define LAST_PATIENCE_MS 15000
@@ -49,6 +50,7 @@ struct reply {
 	char *text;
 	size_t size;
 	msec_t retry_after;
+	long connects; /* 0 if it came on a kept connection */
 };
 
 static int open_client(const char *kubeconfig, bool as_user, const char *context, struct api **ret,
@@ -238,6 +240,7 @@ static int attempt(struct api *api, const struct api_request *request, msec_t pa
 
 	count_request(request->method, transfer_status(transfer));
 	reply->retry_after = transfer->retry_after;
+	curl_easy_getinfo(transfer->curl, CURLINFO_NUM_CONNECTS, &reply->connects);
 	if (request->ret_date)
 		*request->ret_date = transfer_date(transfer);
 	if (rc == 0) {
@@ -254,6 +257,29 @@ static int attempt(struct api *api, const struct api_request *request, msec_t pa
 	if (result != CURLE_OK)
 		close_idle(api, 0, NEVER);
 	return rc;
+}
+
+static msec_t last_heard(struct api *api)
+{
+	WITH_MUTEX(&api->mutex);
+	return api->idle_count ? api->idle[api->idle_count - 1].transfer->last_heard : clock_now();
+}
+
+msec_t api_keep_warm(struct api *api)
+{
+	/* Every account may read this, and the server answers it from memory. */
+	const struct api_request request = { .path = "/version", .deadline = clock_now() + FIRST_PATIENCE_MS };
+	msec_t due = last_heard(api) + WARM_PERIOD_MS;
+	struct reply reply = { 0 };
+	struct error ignored;
+
+	if (clock_until(due) > 0)
+		return due;
+	/* Behind a proxy that hangs up sooner, each of these would cost a handshake and save none. */
+	if (attempt(api, &request, FIRST_PATIENCE_MS, &reply, &ignored) < 0 || reply.connects)
+		close_idle(api, 0, NEVER);
+	free(reply.text);
+	return clock_now() + WARM_PERIOD_MS;
 }
 
 static int fetch(struct api *api, const struct api_request *request, struct reply *reply, struct error *err)

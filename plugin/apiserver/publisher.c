@@ -257,9 +257,10 @@ static int run_round(struct publisher *publisher, struct error *err)
 		note_health(publisher, watcher);
 		api_trim(publisher->api);
 
+		msec_t warm_at = api_keep_warm(publisher->api), next = MIN(end, warm_at);
 		msec_t due = writing ? publisher->sync_at : clock_now() + LOCK_POLL_MS;
 		rc = watcher_wait(watcher, publisher->wake_fd,
-				  version->kubelet_publishes ? end : MIN(end, due), err);
+				  version->kubelet_publishes ? next : MIN(next, due), err);
 	}
 	return rc;
 }

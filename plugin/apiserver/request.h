@@ -65,6 +65,10 @@ bool api_status_blames(const json_t *status, const char *field);
 /* Closes the idle connections, but for a few that have been used lately. */
 void api_trim(struct api *api);
 
+/* Makes a small request if the server would soon close the last idle connection, so that the next prepare
+ * needs no handshake. Returns when to call this again. */
+msec_t api_keep_warm(struct api *api);
+
 /* What the client's threads share, for versions.c and watch.c. */
 struct endpoint *api_endpoint(struct api *api);
 struct discovery *api_discovery(struct api *api);

@@ -385,6 +385,8 @@ int daemon_open(const struct daemon_options *options, struct daemon **ret, struc
 	};
 	/* The threads mostly wait, and an arena for each would only keep freed memory resident. */
 	mallopt(M_ARENA_MAX, 1);
+	/* Or else the next call would pay for merging the many small pieces that the last has freed. */
+	mallopt(M_MXFAST, 0);
 
 	int rc = configure(daemon, err);
 	if (rc == 0)

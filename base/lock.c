@@ -20,7 +20,7 @@ static int take(short type, const char *file, const char *name, msec_t deadline,
 			return error_sys(err, -errno, "lock %s", file);
 		if (clock_until(deadline) == 0)
 			return error_set(err, -ETIMEDOUT, "%s is busy with another operation", name);
-		workers_sleep(clock_backoff(&pause, 1, 4));
+		workers_sleep(clock_backoff(&pause, 1, LOCK_POLL_MAX));
 	}
 	return TAKE_FD(fd);
 }

@@ -6,6 +6,8 @@
 #include "base/clock.h"
 #include "base/error.h"
 
+#define LOCK_POLL_MAX 4 /* the longest pause between two tries, in milliseconds */
+
 /* Returns a descriptor that holds the lock until it is closed; or -ETIMEDOUT, or another negative errno.
  * A deadline that has passed tries once. The file is created if need be. */
 int lock_take(const char *file, const char *name, msec_t deadline, struct error *err);

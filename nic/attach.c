@@ -18,7 +18,8 @@
 int attach_pass_open(const struct nic_container *container, struct attach_pass **ret, struct error *err)
 {
 	AUTO(drop_attach_pass) struct attach_pass *pass = xcalloc(1, sizeof(*pass));
-	AUTO_FREE char *path = xstrdup(container->netns) ?: xasprintf("/proc/%d/ns/net", container->pid);
+	AUTO_FREE char *path = container->sandbox ? xasprintf("/proc/self/fd/%d", container->sandbox_fd)
+						  : xasprintf("/proc/%d/ns/net", container->pid);
 
 	*pass = (struct attach_pass){ .container = container,
 				      .patience = container->patience,
@@ -93,7 +94,8 @@ static int resume(struct attach_pass *pass, struct attach_item *item, struct err
 
 	int rc = nic_load_state(nic, err);
 	if (rc == 0 && nic->state.begun) {
-		rc = nic_rdma_find_given(nic, &item->rdma, err);
+		rc = attach_pin_early(nic, err);
+		rc = rc ?: nic_rdma_find_given(nic, &item->rdma, err);
 		rc = rc ?: rdma_mover_open(&pass->mover, &item->rdma, err);
 		rc = rc ?: attach_resume_or_detach(pass, item, err);
 	}
@@ -152,9 +154,10 @@ static int begin(const struct attach_pass *pass, struct attach_item *item, struc
 	if (pins) /* The pin keeps the inode from being used again. */
 		state->pod.since = 0;
 	state->pid_namespace = pass->pid_namespace;
-	state->early = !pass->container->pid;
+	free(state->early);
 	free(state->pod_uid);
 	free(state->pod_name);
+	state->early = xstrdup(pass->container->sandbox);
 	state->pod_uid = xstrdup(pass->container->pod_uid);
 	state->pod_name = xstrdup(pass->container->pod_name);
 	state->index = item->link.index;
@@ -446,6 +449,7 @@ static int move_early(struct attach_pass *pass, struct attach_item *item, struct
 	rc = rc ?: pod_link_bring(nic, &item->link, err);
 	if (rc < 0)
 		return rc;
+	log_debug("device %s has been moved early", nic->device->offer);
 	attach_note_link(item);
 	return nic_save_state(nic, err);
 }

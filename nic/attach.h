@@ -19,7 +19,8 @@
 
 struct nic_container {
 	pid_t pid;
-	const char *netns;        /* for a sandbox with no process yet, the path of its namespace; or NULL */
+	const char *sandbox;      /* in place of that for an early move: the node's path of the namespace */
+	int sandbox_fd;           /* and a descriptor of it */
 	const char *pod_uid;      /* or NULL if the runtime does not say */
 	const char *pod_name;     /* "namespace/name", or NULL */
 	struct patience patience; /* what is left of the time for its start */
@@ -38,6 +39,10 @@ DEFINE_DROP(attach_pass, struct attach_pass, attach_pass_close)
  * that a hook has come to first, or that could not move alone. Add only devices that the first allows. */
 bool attach_may_move_early(const struct record_device *device);
 int attach_pass_move_early(struct attach_pass *pass, struct error *err);
+
+/* Takes one of the claim's links back that was moved early, and that no hook has taken over. Returns 1, or 0
+ * if there is none. */
+int attach_return_one_early(const struct record *record, struct error *err);
 
 int attach_pass_run(struct attach_pass *pass, bool *ret_must_wait, struct error *err);
 

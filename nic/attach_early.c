@@ -1,7 +1,8 @@
-/* Which links may go into a pod ahead of its hook. */
+/* Links that go into a pod ahead of its hook: which may, and what becomes of them. */
 #include "base/file.h"
 #include "nic/attach_item.h"
 #include "nic/find_link.h"
+#include "nic/restore.h"
 
 /* The host keeps a link that it may be using until a container needs it. The hook may have to start a driver
  * again for a GUID, which would make the link anew. */
@@ -40,4 +41,45 @@ int attach_can_move_alone(const struct attach_pass *pass, const struct attach_it
 	int rc = nic_find_link(&item->nic, &link, err);
 
 	return rc ?: is_sure_to_return(&link) && !is_tied_to_rdma(pass, item);
+}
+
+int attach_pin_early(const struct claimed_nic *nic, struct error *err)
+{
+	AUTO(drop_netns) struct netns *sandbox = NULL;
+
+	if (!nic->state.early)
+		return 0;
+
+	int rc = nic_open_pin(nic, &sandbox, err);
+	if (rc < 0 || sandbox)
+		return rc;
+	rc = netns_open(nic->state.early, &sandbox, err);
+	if (rc <
+	    0) /* If the runtime has ended it, removing the daemon's pin makes the kernel return the link. */
+		return rc == -ENOENT ? 0 : rc;
+	return nic_pin(nic, sandbox, err);
+}
+
+static int return_if_early(const struct record *record, const struct record_device *device, struct error *err)
+{
+	AUTO(drop_netns) struct netns *host = NULL;
+	AUTO(nic_close) struct claimed_nic nic = nic_of(record, device, NULL);
+	int rc = nic_load_state(&nic, err);
+
+	if (rc < 0 || !nic.state.early)
+		return rc;
+	rc = netns_open(NULL, &host, err);
+	nic.host = host;
+	nic.patience = &(struct patience){ 0 };
+	rc = rc ?: nic_detach(&nic, err);
+	return rc ?: 1;
+}
+
+int attach_return_one_early(const struct record *record, struct error *err)
+{
+	int rc = 0;
+
+	for (size_t i = record->device_count; rc == 0 && i-- > 0;)
+		rc = return_if_early(record, &record->devices[i], err);
+	return rc;
 }

@@ -73,6 +73,9 @@ int attach_resume_or_detach(const struct attach_pass *pass, struct attach_item *
 /* attach_early.c: returns 1 if nothing speaks against moving the link ahead of the hook, or else 0. */
 int attach_can_move_alone(const struct attach_pass *pass, const struct attach_item *item, struct error *err);
 
+/* Of a link that was moved early, makes the pin on the node too, if the daemon's does not show there. */
+int attach_pin_early(const struct claimed_nic *nic, struct error *err);
+
 /* attach_link.c: the phases that make a link as its claim says. The second gives -EAGAIN while the link's
  * driver is in a reset, and can be repeated. */
 int attach_plan_link(struct attach_pass *pass, struct attach_item *item, struct error *err);

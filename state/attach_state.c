@@ -100,9 +100,10 @@ int attach_state_save(const struct record *record, const struct record_device *d
 int attach_state_mark_unfinished(const struct record *record, const struct record_device *device,
 				 struct attach_state *state, struct error *err)
 {
-	bool was_whole = json_true_at(state->stored, "finished") || json_true_at(state->stored, "early");
+	bool was_whole = json_true_at(state->stored, "finished") || json_at(state->stored, "early");
 
-	state->early = state->finished = state->waiting = false;
+	free(TAKE(state->early));
+	state->finished = state->waiting = false;
 
 	int rc = was_whole ? attach_state_save(record, device, state, err) : 0;
 	if (rc != -ENOSPC && rc != -EDQUOT)

@@ -17,10 +17,13 @@ struct attached_pod {
 
 struct attach_state {
 	bool begun;    /* false if there is no such file */
-	bool early;    /* The daemon moves or has moved the link, and nothing else has been done or undone. */
 	bool finished; /* The device is in the pod, and configured. */
 	bool waiting;  /* But the hook has yet to see its carrier and GID, and to announce its addresses. */
 	char *unmet;   /* what the last container started without, in words; or NULL */
+
+	/* While the daemon moves or has moved the link, and nothing else has been done or undone: the path at
+	 * which the runtime keeps the pod's namespace. Otherwise NULL. */
+	char *early;
 
 	char *pod_uid, *pod_name; /* NULL if the runtime does not say */
 	struct attached_pod pod;

@@ -268,7 +268,8 @@ static msec_t last_heard(struct api *api)
 msec_t api_keep_warm(struct api *api)
 {
 	/* Every account may read this, and the server answers it from memory. */
-	const struct api_request request = { .path = "/version", .deadline = clock_now() + FIRST_PATIENCE_MS };
+	const struct api_request request = { .path = "/version",
+					     .deadline = clock_now() + FIRST_PATIENCE_MS };
 	msec_t due = last_heard(api) + WARM_PERIOD_MS;
 	struct reply reply = { 0 };
 	struct error ignored;

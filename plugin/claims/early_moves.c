@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 
 #include "base/file_watch.h"
+#include "base/lock.h"
 #include "base/log.h"
 #include "base/string_set.h"
 #include "base/text.h"
@@ -13,24 +14,37 @@
 #include "nic/attach.h"
 #include "plugin/claims/sandbox_news.h"
 
-#define LOCK_WAIT 10 /* Whoever holds a claim for longer is the hook, or is releasing it. */
+#define MOVE_LOCK_WAIT 10 /* Whoever holds a claim for longer is the hook, or is releasing it. */
+#define RETURN_LOCK_WAIT 2000
+
+struct awaited_pod {
+	char *uid, *namespace, *name;
+};
 
 struct early_moves {
 	const char *state_dir;
 
 	pthread_mutex_t mutex;
-	struct string_set expected; /* by the claim's UID; a value is its pod's */
-	int watch, stop;            /* -1 until the thread runs */
+	struct string_set
+		claims;  /* by UID; a value is its struct awaited_pod, until a container has started */
+	int watch, stop; /* -1 until the thread runs */
 	pthread_t thread;
 };
 
+static const char *only_pod(const struct record *record)
+{
+	return record->pod_count == 1 ? record->pods->uid : NULL;
+}
+
 static int move_links(const struct record *record, const struct sandbox *sandbox, struct error *err)
 {
-	AUTO_FREE char *netns = xasprintf("/proc/self/fd/%d", sandbox->netns);
 	AUTO_FREE char *pod = xasprintf("%s/%s", record->namespace, record->pods->name);
-	/* Waiting for a driver is left to the hook. */
 	const struct nic_container container = {
-		.netns = netns, .pod_uid = sandbox->pod_uid, .pod_name = pod, .patience = { clock_now() }
+		.sandbox = sandbox->path,
+		.sandbox_fd = sandbox->netns,
+		.pod_uid = sandbox->pod_uid,
+		.pod_name = pod,
+		.patience = { clock_now() }, /* Waiting for a driver is left to the hook. */
 	};
 	AUTO(drop_attach_pass) struct attach_pass *pass = NULL;
 	int rc = attach_pass_open(&container, &pass, err);
@@ -41,16 +55,11 @@ static int move_links(const struct record *record, const struct sandbox *sandbox
 	return rc ?: attach_pass_move_early(pass, err);
 }
 
-static const char *only_pod(const struct record *record)
-{
-	return record->pod_count == 1 ? record->pods->uid : NULL;
-}
-
 static int move_claim(const char *state_dir, const char *uid, const struct sandbox *sandbox,
 		      struct error *err)
 {
 	AUTO(drop_record) struct record *record = NULL;
-	AUTO_FD int lock = state_lock(state_dir, LOCK_CLAIM, uid, clock_now() + LOCK_WAIT, err);
+	AUTO_FD int lock = state_lock(state_dir, LOCK_CLAIM, uid, clock_now() + MOVE_LOCK_WAIT, err);
 	int rc = lock < 0 ? lock : record_load(state_dir, uid, &record, err);
 
 	if (rc < 0 || !text_equal(only_pod(record), sandbox->pod_uid))
@@ -59,58 +68,85 @@ static int move_claim(const char *state_dir, const char *uid, const struct sandb
 	return rc > 0 ? move_links(record, sandbox, err) : rc;
 }
 
-static void remove_expected(struct early_moves *moves, const char *uid)
+/* Returns 1 if there was one. */
+static int return_one_link(const char *state_dir, const char *uid, struct error *err)
 {
-	free(string_set_value(&moves->expected, uid));
-	string_set_remove(&moves->expected, uid);
+	AUTO(drop_record) struct record *record = NULL;
+	AUTO_FD int lock = state_lock(state_dir, LOCK_CLAIM, uid, clock_now() + RETURN_LOCK_WAIT, err);
+	int rc = lock < 0 ? lock : record_load(state_dir, uid, &record, err);
+
+	return rc ?: attach_return_one_early(record, err);
 }
 
-/* Returns the UID of one of the pod's claims, which the caller frees; or NULL. */
-static char *take_claim(struct early_moves *moves, const char *pod_uid)
+/* The next container may want them after all. Its hook gets the lock between any two, and keeps the rest. */
+static int return_links(const char *state_dir, const char *uid, struct error *err)
 {
-	WITH_MUTEX(&moves->mutex);
-	STRING_SET_FOREACH(claim, &moves->expected) {
-		if (text_equal(claim->value, pod_uid)) {
-			char *uid = xstrdup(claim->text);
+	int rc;
 
-			remove_expected(moves, uid);
-			return uid;
-		}
+	while ((rc = return_one_link(state_dir, uid, err)) > 0)
+		clock_sleep(2 * LOCK_POLL_MAX);
+	return rc;
+}
+
+static void remove_claim(struct early_moves *moves, const char *uid)
+{
+	struct awaited_pod *pod = string_set_value(&moves->claims, uid);
+
+	if (!pod)
+		return;
+	free(pod->uid);
+	free(pod->namespace);
+	free(pod->name);
+	free(pod);
+	string_set_remove(&moves->claims, uid);
+}
+
+/* The claims of the pod that has the sandbox, or without one of the pod whose start the file tells of. */
+static struct string_set claims_of(struct early_moves *moves, const struct sandbox *sandbox, const char *file)
+{
+	struct string_set found = { 0 };
+
+	WITH_MUTEX(&moves->mutex);
+	STRING_SET_FOREACH(claim, &moves->claims) {
+		const struct awaited_pod *pod = claim->value;
+
+		if (sandbox ? text_equal(pod->uid, sandbox->pod_uid)
+			    : sandbox_news_is_start(file, pod->namespace, pod->name))
+			string_set_add(&found, claim->text);
 	}
-	return NULL;
+	return found;
 }
 
-static bool expects_any(struct early_moves *moves)
-{
-	WITH_MUTEX(&moves->mutex);
-	return string_set_count(&moves->expected) > 0;
-}
-
-static void on_result(void *context, int watch, const char *name)
+static void on_file(void *context, int watch, const char *name)
 {
 	struct early_moves *moves = context;
 	AUTO(sandbox_clear) struct sandbox sandbox = { .netns = -1 };
+	bool is_sandbox = sandbox_news_read(name, &sandbox);
+	AUTO(string_set_clear) struct string_set uids = claims_of(moves, is_sandbox ? &sandbox : NULL, name);
 	struct error err;
 
 	(void)watch;
-	if (!expects_any(moves) || !sandbox_news_read(name, &sandbox))
-		return;
-	for (char *uid; (uid = take_claim(moves, sandbox.pod_uid)); free(uid)) {
-		LOG_SCOPE(.claim = uid);
+	STRING_SET_FOREACH(uid, &uids) {
+		LOG_SCOPE(.claim = uid->text);
 
-		if (move_claim(moves->state_dir, uid, &sandbox, &err) < 0)
-			log_debug("its links are left to the hook: %s", err.text);
+		if (!is_sandbox)
+			early_moves_forget(moves, uid->text);
+
+		int rc = is_sandbox ? move_claim(moves->state_dir, uid->text, &sandbox, &err)
+				    : return_links(moves->state_dir, uid->text, &err);
+		log_debug("done with the early %s%s%s", is_sandbox ? "move" : "return", rc < 0 ? ": " : "",
+			  rc < 0 ? err.text : "");
 	}
 }
 
-static void *follow_sandboxes(void *argument)
+static void *follow_pods(void *argument)
 {
 	struct early_moves *moves = argument;
 	struct pollfd waits[] = { { moves->stop, POLLIN, 0 }, { moves->watch, POLLIN, 0 } };
 
 	while (!waits[0].revents)
-		if (poll(waits, ARRAY_SIZE(waits), -1) > 0 && !waits[0].revents)
-			file_watch_drain(moves->watch, on_result, moves);
+		if (poll(waits, ARRAY_SIZE(waits), -1) > 0)
+			file_watch_drain(moves->watch, on_file, moves);
 	return NULL;
 }
 
@@ -120,7 +156,7 @@ static int start_thread(struct early_moves *moves, struct error *err)
 	moves->watch = moves->stop < 0 ? error_sys(err, -errno, "create an eventfd") : file_watch_open(err);
 
 	int rc = moves->watch < 0 ? moves->watch
-				  : thread_start("early-moves", follow_sandboxes, moves, &moves->thread, err);
+				  : thread_start("early-moves", follow_pods, moves, &moves->thread, err);
 	if (rc < 0) {
 		drop_fd(&moves->stop);
 		drop_fd(&moves->watch);
@@ -146,13 +182,19 @@ void early_moves_expect(struct early_moves *moves, const struct record *record)
 	WITH_MUTEX(&moves->mutex);
 	int rc = moves->watch < 0 ? start_thread(moves, &err) : 0;
 
-	/* Each time, since the folder comes with the node's first sandbox, and a watch ends with it. */
+	/* Each time, since a folder may come with the node's first sandbox, and a watch ends with it. */
 	rc = rc ?: sandbox_news_watch(moves->watch, &err);
-	remove_expected(moves, record->uid);
-	if (rc < 0)
+	remove_claim(moves, record->uid);
+	if (rc < 0) {
 		log_debug("its links are left to the hook: %s", err.text);
-	else
-		string_set_add(&moves->expected, record->uid)->value = xstrdup(only_pod(record));
+		return;
+	}
+
+	struct awaited_pod *pod = xcalloc(1, sizeof(*pod));
+
+	*pod = (struct awaited_pod){ xstrdup(record->pods->uid), xstrdup(record->namespace),
+				     xstrdup(record->pods->name) };
+	string_set_add(&moves->claims, record->uid)->value = pod;
 }
 
 void early_moves_forget(struct early_moves *moves, const char *uid)
@@ -161,7 +203,7 @@ void early_moves_forget(struct early_moves *moves, const char *uid)
 		return;
 
 	WITH_MUTEX(&moves->mutex);
-	remove_expected(moves, uid);
+	remove_claim(moves, uid);
 }
 
 struct early_moves *early_moves_new(const char *state_dir)
@@ -182,6 +224,7 @@ void early_moves_free(struct early_moves *moves)
 	}
 	drop_fd(&moves->stop);
 	drop_fd(&moves->watch);
-	string_set_free_values(&moves->expected);
+	while (moves->claims.members)
+		remove_claim(moves, moves->claims.members->text);
 	free(moves);
 }

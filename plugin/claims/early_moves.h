@@ -1,7 +1,10 @@
-/* Moving a claim's links into its pod while the runtime is still making the sandbox and the container. The
- * kernel takes far longer over a move than the hook over all its other steps.
+/* Moving a claim's links into its pod while the runtime is still making the sandbox and the first container.
+ * The kernel takes far longer over a move than the hook over all its other steps.
  *
- * This only saves time. Whatever is missed or fails here, the hook does or reports. */
+ * The daemon may not read pods, so it guesses that the first container names the whole claim. Once that has
+ * started, the links that its hook did not take go back to the host.
+ *
+ * This only saves time. Whatever is missed or fails here, the hook or unprepare does or reports. */
 #pragma once
 
 #include "state/record.h"

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -13,11 +14,14 @@
 
 #define NODE_ROOT "/proc/1/root" /* The daemon's pod has hostPID, so it needs no mount for these. */
 #define RESULTS "/var/lib/cni/results"
+#define LOGS "/var/log/containers"
+#define LOG_STEM_MAX 251 /* where the kubelet cuts a name */
 #define RESULT_SIZE_MAX (1 << 20)
 
 void sandbox_clear(struct sandbox *sandbox)
 {
 	free(TAKE(sandbox->pod_uid));
+	free(TAKE(sandbox->path));
 	drop_fd(&sandbox->netns);
 }
 
@@ -30,17 +34,24 @@ static int open_on_node(const char *path, int flags)
 	return root < 0 ? -1 : (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
 }
 
-int sandbox_news_watch(int watch, struct error *err)
+static int watch_on_node(int watch, const char *name, struct error *err)
 {
-	AUTO_FD int folder = open_on_node(RESULTS, O_PATH | O_DIRECTORY);
+	AUTO_FD int folder = open_on_node(name, O_PATH | O_DIRECTORY);
 
 	if (folder < 0)
-		return error_sys(err, -errno, "open the node's " RESULTS);
+		return error_sys(err, -errno, "open the node's %s", name);
 
 	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", folder);
 	int rc = file_watch_add(watch, path, err);
 
 	return MIN(rc, 0);
+}
+
+int sandbox_news_watch(int watch, struct error *err)
+{
+	int rc = watch_on_node(watch, RESULTS, err);
+
+	return rc ?: watch_on_node(watch, LOGS, err);
 }
 
 static json_t *read_result(const char *name)
@@ -89,6 +100,21 @@ bool sandbox_news_read(const char *name, struct sandbox *ret)
 	if (!text_equal(json_text_at(result, "kind"), "cniCacheV1") || !pod_uid || !netns ||
 	    text_equal(json_text_at(result, "ifName"), "lo"))
 		return false;
-	*ret = (struct sandbox){ xstrdup(pod_uid), open_on_node(netns, O_RDONLY | O_NONBLOCK) };
+	*ret = (struct sandbox){ xstrdup(pod_uid), xstrdup(netns),
+				 open_on_node(netns, O_RDONLY | O_NONBLOCK) };
 	return ret->netns >= 0;
+}
+
+bool sandbox_news_is_start(const char *name, const char *namespace, const char *pod)
+{
+	AUTO_FREE char *start = xasprintf("%s_%s_", pod, namespace);
+
+	if (strncmp(name, start, MIN(strlen(start), LOG_STEM_MAX)) != 0)
+		return false;
+
+	/* One that has gone was of an earlier pod of that name. */
+	AUTO_FREE char *path = xasprintf(LOGS "/%s", name);
+	AUTO_FD int fd = open_on_node(path, O_PATH | O_NOFOLLOW);
+
+	return fd >= 0;
 }

@@ -1,5 +1,6 @@
-/* Learning of a pod's network namespace before any of its containers exists. containerd and CRI-O both call
- * CNI plugins through libcni, which leaves each result in a file as soon as the pod's own network is up. */
+/* How far a pod's start has got, by files on the node. containerd and CRI-O both call CNI plugins through
+ * libcni, which stores each result as soon as the pod's own network is up. The kubelet makes a link to a
+ * container's log once that has started. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,13 +9,17 @@
 
 struct sandbox {
 	char *pod_uid;
-	int netns; /* a descriptor, or -1 */
+	char *path; /* of its network namespace, on the node */
+	int netns;  /* a descriptor of that, or -1 */
 };
 
 void sandbox_clear(struct sandbox *sandbox);
 
-/* Adds the node's folder of results to a descriptor of base/file_watch.h. */
+/* Adds the folders of both kinds to a descriptor of base/file_watch.h. */
 int sandbox_news_watch(int watch, struct error *err);
 
-/* False unless that file of the folder is whole, and tells of a pod whose namespace is still there. */
+/* False unless the file of that name is a whole result, of a pod whose namespace is still there. */
 bool sandbox_news_read(const char *name, struct sandbox *ret);
+
+/* Whether the file of that name says that a container of the pod has started. */
+bool sandbox_news_is_start(const char *name, const char *namespace, const char *pod);

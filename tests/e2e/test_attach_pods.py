@@ -46,6 +46,7 @@ def test_a_container_waits_until_the_hook_can_attach(daemon, claims, pods, hardw
     gate = container("gate", command=["sh", "-c", "until [ -e /tmp/go ]; do sleep 0.1; done"])
     pod = pods.create(claim, initContainers=[gate]).wait_scheduled()
     wait_for(lambda: pod.exec("true", "gate", check=False).returncode == 0, "the init container")
+    wait_for(lambda: nic.ifname in HOST.links(), "the link to be back from an early move")
     HOST.ip("address", "add", "198.51.100.5/24", "dev", nic.ifname)
     pod.exec("touch /tmp/go", "gate", check=False)
 

@@ -161,6 +161,29 @@ def test_a_prepare_is_one_get_on_a_kept_connection(proxy, daemon, plugin, claims
     assert len(proxy.requests(r"resource.k8s.io/v1$")) <= 2
 
 
+def test_a_connection_is_kept_warm_unless_a_proxy_hangs_up(
+    proxy, control_plane, daemon, plugin, make_daemon, claims, hardware
+):
+    """This takes the 80 seconds of the period, so two daemons share them."""
+
+    def hang_up_after(exchange):
+        forward(exchange)
+        exchange.close_connection = True
+
+    daemon.start()
+    plugin.prepare(claims.allocated(hardware.vfs[0].name))
+    with contextlib.closing(Proxy(control_plane)) as impatient:
+        impatient.fail(hang_up_after, "^(?!GET /version)")
+        other = make_daemon(hardware, impatient.kubeconfig)
+        other.start("--driver-name=other.dra", wait=False)
+        for each in (proxy, impatient):
+            wait_for(lambda it=each: it.requests("GET /version"), "a request", 90 + PATIENCE)
+        wait_for(lambda: impatient.open_connections() == 2, "only its two watches to be left")
+    plugin.prepare(claims.allocated(hardware.vfs[1].name))
+    [warming] = proxy.requests("GET /version")
+    assert proxy.requests(CLAIM)[-1].port == warming.port
+
+
 def test_stopping_does_not_wait_for_a_hung_server(proxy, daemon):
     proxy.fail(hang)
     daemon.start()

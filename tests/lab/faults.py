@@ -19,8 +19,8 @@ from lab.netns import Netns
 from lab.plugin import Plugin
 from lab.util import Service, run, scratch, wait_for
 
-THREADS = {"prepare": "prepare", "attach": "nicdra-hook", "unprepare": "unprepare"}
-PHASES = tuple(THREADS)
+PHASES = ("prepare", "attach", "unprepare")
+THREADS = {"attach": "nicdra-hook", "early": "early-moves"}  # where not named as their phase
 WHOLE = os.environ.get("NICDRA_FAULTS") == "all"
 
 
@@ -45,6 +45,17 @@ def trials(step: int) -> list[tuple[Fault, bool]]:
         errors = [(fault, (step + turn) % 2 == 0) for turn, fault in enumerate(ERRORS)]
         return [(KILL, True), (KILL, False), *errors]
     return [(KILL, step % 2 == 0), (ERRORS[step % len(ERRORS)], step % 2 == 1)]
+
+
+@contextlib.contextmanager
+def noting(fault: Fault, number: int, step: str, goes_on: bool) -> Iterator[None]:
+    """Add to an error which trial it is from."""
+    try:
+        yield
+    except Exception as error:
+        sequel = "started" if goes_on else "given up"
+        error.add_note(f"{fault.name} at step {number} ({step}); the pod is {sequel}")
+        raise
 
 
 @functools.cache
@@ -72,11 +83,16 @@ class Injector:
     def armed(self, phase: str, step: int, fault: Fault) -> Iterator[None]:
         """Step 0 never comes. Afterwards `steps` has those that did."""
         last = 1_000_000 if fault.lasting else step and step + fault.times - 1
-        self._sh(': >steps; echo "$1" >plan', f"{THREADS[phase]} {step} {last} {fault.errno}")
+        thread = THREADS.get(phase, phase)
+        self._sh(': >steps; echo "$1" >plan', f"{thread} {step} {last} {fault.errno}")
         try:
             yield
         finally:
             self.steps = self._sh("rm plan; cat steps").splitlines()
+
+    def seen(self) -> str:
+        """Return the steps so far, while it is armed."""
+        return self._sh("cat steps")
 
 
 @dataclass
@@ -216,12 +232,8 @@ class Sweep(ABC):
         steps, kills, errors = self._learn(phase), 0, 0
         for number, step in enumerate(steps, 1):
             for fault, goes_on in trials(number) if self.takes(step) else []:
-                try:
+                with noting(fault, number, step, goes_on):
                     self._trial(phase, number, fault, goes_on)
-                except Exception as error:
-                    sequel = "started" if goes_on else "given up"
-                    error.add_note(f"{fault.name} at step {number} ({step}); the pod is {sequel}")
-                    raise
                 kills, errors = kills + (fault is KILL), errors + (fault is not KILL)
         print(f"{phase}: {len(steps)} steps, {kills} kills, {errors} injected errors")
         return steps

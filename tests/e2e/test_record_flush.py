@@ -1,0 +1,91 @@
+"""Records that are synced after the answer. tests/vm/test_power_cut.py resets a real disk."""
+
+import errno
+import os
+
+import pytest
+
+from lab import faults
+from lab.netns import HOST
+from lab.util import wait_for
+
+pytestmark = pytest.mark.hardware(cards=1)
+ADDRESSED = {"interface": {"addresses": ["192.0.2.7/24"]}}
+FAILING = faults.Fault("EIO", errno.EIO, lasting=True)
+
+
+@pytest.fixture
+def injector(daemon):
+    made = faults.Injector(HOST, faults.build_tool())
+    daemon.wrapper = made.wrapper
+    daemon.start()
+    return made
+
+
+def syncs(injector):
+    return [os.path.basename(step) for step in injector.steps if step.startswith("fsync")]
+
+
+def awaits_sync(record):
+    return record.stat().st_mtime == 0
+
+
+@pytest.mark.parametrize("config", [None, ADDRESSED], ids=["plain", "addressed"])
+def test_only_a_record_with_addresses_is_synced_before_the_answer(
+    injector, plugin, claims, hardware, config
+):
+    claim = claims.allocated(hardware.vfs[0].name, config=config)
+    with injector.armed("prepare", 0, faults.KILL):
+        plugin.prepare(claim)
+    assert syncs(injector) == ([f"{claim.uid}.json.tmp", "claims"] if config else [])
+    with injector.armed("unprepare", 0, faults.KILL):
+        plugin.unprepare(claim)
+    assert syncs(injector) == (["claims"] if config else [])
+
+
+def test_a_sync_that_fails_is_tried_again(injector, daemon, plugin, claims, hardware):
+    claim = claims.allocated(hardware.vfs[0].name)
+    with injector.armed("flush", 1, faults.Fault("EIO", errno.EIO)):
+        plugin.prepare(claim)
+        daemon.wait_log("Input/output error; will try again")
+        wait_for(lambda: "/claims\n" in injector.seen(), "the folder to be synced")
+    assert syncs(injector) == [f"{claim.uid}.json"] * 2 + ["claims"]
+    assert not awaits_sync(*daemon.records())
+    with injector.armed("flush", 0, faults.KILL):
+        plugin.unprepare(claim)
+        wait_for(injector.seen, "the deletion to be synced")
+    assert syncs(injector) == ["claims"]
+
+
+@pytest.fixture
+def unsynced(injector, daemon, plugin, claims, hardware):
+    """A claim, and the record of it that a killed daemon has left."""
+    claim = claims.allocated(hardware.vfs[0].name)
+    with injector.armed("flush", 1, FAILING):
+        plugin.prepare(claim)
+        daemon.kill()
+    [record] = daemon.records()
+    assert awaits_sync(record)
+    return claim, record
+
+
+def test_the_next_daemon_syncs_what_the_last_has_left(daemon, unsynced):
+    claim, record = unsynced
+    daemon.start()
+    assert not awaits_sync(record)
+    assert [each["uid"] for each in daemon.claims()] == [claim.uid]
+
+
+@pytest.mark.parametrize("content", [b"", bytes(4096)], ids=["empty", "zeros"])
+def test_a_record_whose_content_never_reached_the_disk_withholds_nothing(
+    daemon, plugin, unsynced, content
+):
+    """The CDI folder is left, as it is where that lies on a disk."""
+    claim, record = unsynced
+    record.write_bytes(content)
+    os.utime(record, (0, 0))
+    daemon.start()
+    assert daemon.records() == []
+    assert plugin.prepare(claim).cdi_ids
+    plugin.unprepare(claim)
+    assert daemon.traces(claim.uid) == []

@@ -6,7 +6,7 @@ run_faults = scripts/install-deps build lab test && $(SUBMAKE) BUILD=$(1) $(2) a
 
 test-faults: ## every kill and every error at every step of prepare, attach and unprepare
 	@export NICDRA_FAULTS=all; $(call run_faults,$(BUILD)) tests/e2e/test_crash.py \
-		tests/e2e/test_dhcp_crash.py $(ARGS)
+		tests/e2e/test_dhcp_crash.py tests/e2e/test_early_moves.py $(ARGS)
 
 test-faults-vm: ## a kill and an error at every step, on real VFs with settings
 	@NICDRA_FAULTS=$${NICDRA_FAULTS:-short} $(MAKE) --no-print-directory test-vm ARGS='-s tests/vm/test_crash.py $(ARGS)'

@@ -1,7 +1,9 @@
 #include "plugin/claims/record_flush.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdlib.h>
+#include <sys/vfs.h>
 
 #include "base/background_task.h"
 #include "base/log.h"
@@ -26,7 +28,11 @@ struct record_flush {
 enum file_sync record_flush_needed(const struct record *record)
 {
 	AUTO_FREE struct record_address *addresses = NULL;
+	struct statfs specs;
 
+	/* A spec that outlived its record would keep the devices withheld. */
+	if (statfs(record->host.cdi_dir, &specs) < 0 || specs.f_type != TMPFS_MAGIC)
+		return FILE_DURABLE;
 	return record_addresses(record, &addresses) ? FILE_DURABLE : FILE_DEFERRED;
 }
 

@@ -64,7 +64,7 @@ def one_at_a_time(stage: Stage) -> list[Line]:
     for samples in (*prepare.values(), *unprepare.values(), *empty.values()):
         del samples[:WARM_UP]
 
-    rivals = [each.name for each in stage.peers if not each.throttled]
+    rivals = [each.name for each in stage.peers]
     remark = join(against(prepare, [FLOOR]), against(prepare, rivals))
     return [
         Line("Prepare, ms", prepare, remark),

@@ -142,7 +142,8 @@ class Contender(Service):
         spec = {"devices": {"requests": requests, "config": configs}}
         obj = {"kind": "ResourceClaim", "metadata": {"generateName": "rails-"}, "spec": spec}
         made = kube.create(obj)["metadata"]
-        claim, names = Claim(made["name"], made["namespace"], made["uid"]), [each["name"] for each in requests]
+        claim = Claim(made["name"], made["namespace"], made["uid"])
+        names = [rail.name for rail in rails(count)]
         return self._allocate(claim, 0, names, configs) if allocated else claim
 
     def _allocate(self, claim: Claim, index: int, names: list[str], configs: list[Json]) -> Claim:

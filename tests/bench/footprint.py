@@ -1,6 +1,7 @@
 """The rows about what the daemon costs its node and the API server, and how that grows."""
 
 import functools
+import random
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -111,29 +112,39 @@ def fleet(stage: Stage) -> list[Line]:
 
 
 def idle(stage: Stage) -> list[Line]:
-    """All run side by side, at their default limits."""
+    """All run side by side at their default limits, several of each for several first prepares."""
     sizes, hardware = stage.sizes, stage.hardware(stage.sizes.devices)
     programs = [each for each in stage.programs if each.throttled or not each.raise_limits]
-    running = [stage.contender(hardware, each) for each in programs]
+    running = [stage.contender(hardware, each) for each in programs * sizes.rounds]
     for each in running:
         each.start()
     time.sleep(sizes.idle_seconds / 20)
     stage.forget_requests()
     before = [each.cpu_time() for each in running]
     time.sleep(sizes.idle_seconds)
-    cpu = {each.name: [each.cpu_time() - was] for each, was in zip(running, before, strict=True)}
+    span = f"{sizes.idle_seconds:g} s idle"
+    cpu, first = defaultdict(list), defaultdict(list)
+    for each, was in zip(running, before, strict=True):
+        cpu[each.name].append(each.cpu_time() - was)
     counts = {each.name: stage.requests(each) for each in programs}
-    first = {each.name: [each.client.call(PREPARE, each.claim(0))] for each in running}
+    for each in random.sample(running, len(running)):
+        claim = each.claim(0)
+        time.sleep(0.2 * sizes.pause)
+        first[each.name].append(each.client.call(PREPARE, claim))
     writes = {
-        name: [sum(count for kind, count in kinds.items() if not kind.startswith(READS))]
+        name: [sum(n for kind, n in kinds.items() if not kind.startswith(READS)) / sizes.rounds]
         for name, kinds in counts.items()
     }
-    span = f"{sizes.idle_seconds:g} s idle"
+    requests = requests_line(f"API requests in {span}", counts[OURS], sizes.rounds)
+    requests.cells = {name: [each.total() / sizes.rounds] for name, each in counts.items()}
     nic_peers = [each.name for each in stage.peers if each.reads_sys]
-    kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(counts[OURS].items()))
     return [
         Line(f"CPU time in {span}, ms", cpu, against(cpu, nic_peers)),
         Line(f"API writes in {span}", writes),
-        Line(f"API requests in {span}", {name: [it.total()] for name, it in counts.items()}, kinds),
-        Line("The first prepare after that, ms", first),
+        requests,
+        Line(
+            "The first prepare after that, ms",
+            first,
+            against(first, [it.name for it in stage.peers]),
+        ),
     ]

@@ -100,7 +100,9 @@ class Stage(contextlib.ExitStack):
         self.callback(unmount_below, folder)
         return folder
 
-    def hardware(self, vfs: int, cards: int = 1, links: bool = True, first_card: int = 0) -> Hardware:
+    def hardware(
+        self, vfs: int, cards: int = 1, links: bool = True, first_card: int = 0
+    ) -> Hardware:
         """Make dual-port Ethernet cards that have so many VFs between them."""
         made = Hardware.standard(cards, vfs // cards // 2, None, links, first_card=first_card)
         self.callback(made.close)

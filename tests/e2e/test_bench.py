@@ -2,13 +2,14 @@
 
 import json
 import re
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import pytest
 
-from bench import attach, burst, calls, dumps, footprint, overview, table
+from bench import attach, burst, calls, dumps, footprint, overview, real_pods, table
 from bench.client import PREPARE
 from bench.programs import NICDRA, nicdra, read_peers
+from bench.rails import check_routes
 from bench.stage import Sizes, Stage, disk_folder
 from lab.daemon import NICDRA as PROGRAM
 from lab.util import LabError, scratch
@@ -16,7 +17,7 @@ from lab.util import LabError, scratch
 TINY = Sizes(
     **{each.name: 2 for each in fields(Sizes)}
     | {"rounds": 1, "scale": (8, 16), "claim_sizes": (2,), "dumps": (2,)}
-    | {"idle_seconds": 0.1, "pause": 0}
+    | {"idle_seconds": 0.1, "carrier_seconds": 0.1, "pause": 0}
 )
 
 
@@ -45,6 +46,7 @@ def stage(control_plane, tmp_path):
         (footprint.idle, {"nicdra", "other"}),
         (attach.hook, {"Floor", "nicdra"}),
         (attach.verify, {"Floor", "nicdra"}),
+        (attach.carrier, {"nicdra"}),
         (overview.status, {"Floor", "nicdra"}),
         (dumps.import_dumps, {"nicdra"}),
     ],
@@ -64,6 +66,29 @@ def test_a_baseline_is_measured_too_and_is_no_rival(control_plane, row):
     lacking = [each.measure for each in lines if not each.cells.get("earlier")]
     assert set(lacking) <= {"A call with no claim, ms", "Of that, the client's CPU time, ms"}
     assert [each.remark for each in lines if "earlier" in each.remark] == []
+
+
+@pytest.mark.parametrize("row", [real_pods.start, real_pods.end])
+def test_real_pods_get_their_nics_from_each_plugin(control_plane, row):
+    command = f"{NICDRA.command} --driver-name=other.dra"
+    other = replace(NICDRA, name="other", driver="other.dra", command=command)
+    programs = [NICDRA, other, replace(other, name="no NICs", config="")]
+    with Stage(control_plane, scratch("disk"), programs, TINY) as stage:
+        lines = row(stage)
+    assert {name: len(each) for name, each in lines[1].cells.items()} == {"nicdra": 2, "other": 2}
+    assert "more than other" in lines[1].remark
+
+
+def test_a_pod_that_lacks_a_route_is_not_timed():
+    listing = "172.31.1.0/24 via 198.18.1.1 dev net1\n198.18.1.0/24 dev net1  src 198.18.1.2"
+    check_routes(listing, 1, "it")
+    with pytest.raises(LabError, match="it gave the pod no 'src 198.18.2.2'"):
+        check_routes(listing, 2, "it")
+
+
+def test_a_difference_is_taken_round_by_round():
+    cells = {"nicdra": [12, 112, 212], "slow": [500] * 3, "fast": [10, 110, 210]}
+    assert table.difference(cells, ["slow", "fast"]) == "2 more than fast (95% interval 2 to 2)"
 
 
 def test_the_table_gives_the_ratio_to_a_baseline():
@@ -103,6 +128,7 @@ def test_the_comparison_is_with_the_best_rival():
         ("[[peer]", "line 1"),
         ('[peer]\nname = "a"', "must be a [[peer]] table"),
         ('[[peer]]\nname = "a"\ndriver = "b"', "needs a command"),
+        ('[[peer]]\nname = "a"\ndriver = "b"\ncommand = "c"\nconfig = "{"', "config is not JSON"),
         ("[[peer]]\nnri = true", "no key 'nri'"),
         ('[[peer]]\nobjects = "a"', "objects must be a list"),
         ('[[peer]]\nname = "nicdra"\ndriver = "b"\ncommand = "c"', "a name of its own"),

@@ -120,7 +120,9 @@ def test_links_that_the_first_container_does_not_name_go_back(
     nics = hardware.vfs[:3]
     daemon.start()
     inside, pod = starting()
-    claim = pod.reserve(claims.allocated(*(each.name for each in nics), config={"interface": {"name": "net1"}}))
+    claim = pod.reserve(
+        claims.allocated(*(each.name for each in nics), config={"interface": {"name": "net1"}})
+    )
     ids = plugin.prepare(claim).cdi_ids
     pod.get_network()
     daemon.wait_log(MOVED)
@@ -157,7 +159,7 @@ def test_only_a_whole_result_of_the_claims_pod_moves_a_link(
 
 @pytest.mark.parametrize("reason", ["in use", "name taken", "own mounts"])
 def test_the_link_is_left_to_the_hook(daemon, plugin, claims, starting, vf, reason):
-    """With its own mounts the daemon could not pin the namespace for good, and a veth dies with it."""
+    """With its own mounts the daemon's pin would end with it, and a veth with the namespace."""
     if reason == "own mounts":
         daemon.wrapper = ["unshare", "--mount", "--propagation=slave"]
     daemon.start()

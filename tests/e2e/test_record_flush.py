@@ -7,7 +7,7 @@ import pytest
 
 from lab import faults
 from lab.netns import HOST
-from lab.util import wait_for
+from lab.util import run, wait_for
 
 pytestmark = pytest.mark.hardware(cards=1)
 ADDRESSED = {"interface": {"addresses": ["192.0.2.7/24"]}}
@@ -41,6 +41,15 @@ def test_only_a_record_with_addresses_is_synced_before_the_answer(
     with injector.armed("unprepare", 0, faults.KILL):
         plugin.unprepare(claim)
     assert syncs(injector) == (["claims"] if config else [])
+
+
+def test_a_record_is_synced_at_once_unless_its_spec_is_on_a_tmpfs(
+    injector, daemon, plugin, claims, hardware
+):
+    run("mount", "-t", "ramfs", "ramfs", daemon.cdi_dir)
+    with injector.armed("prepare", 0, faults.KILL):
+        plugin.prepare(claims.allocated(hardware.vfs[0].name))
+    assert "claims" in syncs(injector)
 
 
 def test_a_sync_that_fails_is_tried_again(injector, daemon, plugin, claims, hardware):
@@ -80,8 +89,9 @@ def test_the_next_daemon_syncs_what_the_last_has_left(daemon, unsynced):
 def test_a_record_whose_content_never_reached_the_disk_withholds_nothing(
     daemon, plugin, unsynced, content
 ):
-    """The CDI folder is left, as it is where that lies on a disk."""
     claim, record = unsynced
+    [spec] = daemon.cdi_dir.glob("*.json")
+    spec.unlink()  # as the reboot does
     record.write_bytes(content)
     os.utime(record, (0, 0))
     daemon.start()

@@ -1,4 +1,4 @@
-"""The files that a runtime and a kubelet leave on a node as a pod starts, for a pod with neither."""
+"""The files that a runtime and a kubelet leave as a pod starts, for a pod with neither."""
 
 import json
 import secrets
@@ -19,7 +19,9 @@ class StartingPod:
         self.name, self.uid = f"pod-{self._id[:8]}", uid
         self.pin = f"/var/run/netns/cni-{self._id[:8]}"
         machine.run("mkdir", "-p", RESULTS, LOGS, "/var/run/netns")
-        machine.run("sh", "-ec", f": >{self.pin}; mount --bind /proc/{sandbox.pid}/ns/net {self.pin}")
+        machine.run(
+            "sh", "-ec", f": >{self.pin}; mount --bind /proc/{sandbox.pid}/ns/net {self.pin}"
+        )
 
     def reserve(self, claim: Claim, *others: "StartingPod") -> Claim:
         pods = [{"resource": "pods", "name": it.name, "uid": it.uid} for it in (self, *others)]
@@ -43,5 +45,5 @@ class StartingPod:
         self._machine.run("ln", "-s", "/dev/null", f"{LOGS}/{name}")
 
     def close(self) -> None:
-        script = f"umount --lazy {self.pin}; rm -f {self.pin} {RESULTS}/*{self._id}* {LOGS}/{self.name}_*"
-        self._machine.run("sh", "-c", script)
+        files = f"{self.pin} {RESULTS}/*{self._id}* {LOGS}/{self.name}_*"
+        self._machine.run("sh", "-ec", f"umount --lazy {self.pin}; rm -f {files}")

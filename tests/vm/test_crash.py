@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import os
-import shutil
 from pathlib import Path
 
 import pytest
@@ -12,8 +11,8 @@ from lab import faults, slices
 from lab.claims import Request, opaque
 from lab.daemon import with_wrapped_hook
 from lab.util import DRIVER, LabError, wait_for
-from lab.vm.guest import SHARE
 from lab.vm.hardware import Vf, vfs
+from lab.vm.injection import TOOL, injector_in
 from lab.vm.node import PLUGIN_DIR, PROGRAMS
 
 pytestmark = pytest.mark.skipif(
@@ -26,19 +25,15 @@ SETTINGS = {
 VFIO_VF = Vf("pf0", 2)
 VF, MAC = Vf("pf0", 1), "02:11:22:33:44:55"
 GUID_OF_ZERO_MAC = 0xFFFE000000
-TOOL = Path("/run/fault/fault")
 
 
 class GuestSweep(faults.Sweep):
     def __init__(self, guest, pod, hardware, *common):
-        shutil.copy(faults.build_tool(), SHARE)
-        guest.run("install", "-D", "/share/fault", TOOL)
-        super().__init__(faults.Injector(guest, TOOL), *common)
+        super().__init__(injector_in(guest), *common)
         self.guest, self.pod, self.hardware = guest, pod, hardware
         wrapper = self.injector.hook_wrapper
         self.daemon.program = with_wrapped_hook(guest, Path(PROGRAMS), wrapper, TOOL.parent)
-        launch = self.daemon.launch
-        self.daemon.launch = lambda *argv: launch(*self.injector.wrapper, *argv)
+        self.daemon.wrapper = self.injector.wrapper
 
     def start_daemon(self):
         self.daemon.start()
@@ -230,10 +225,8 @@ def test_a_kill_leaves_a_claimed_vf_whole_or_undone(
 def test_a_kill_does_not_keep_a_new_vf_from_its_guid(
     nics, daemon, guest, hardware, kube, monkeypatch
 ):
-    shutil.copy(faults.build_tool(), SHARE)
-    guest.run("install", "-D", "/share/fault", TOOL)
-    injector, launch = faults.Injector(guest, TOOL), daemon.launch
-    daemon.launch = lambda *argv: launch(*injector.wrapper, *argv)
+    injector = injector_in(guest)
+    daemon.wrapper = injector.wrapper
     monkeypatch.setitem(faults.THREADS, "set-up", "pf-setup")
     vf = Vf("pf0", 0)
     groups = [{"name": "g", "select": {"pfNames": ["pf0"]}, "pf": {"numVfs": 1}}]

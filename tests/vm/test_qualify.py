@@ -3,7 +3,6 @@
 import errno
 import json
 import re
-import shutil
 import signal
 from pathlib import Path
 
@@ -11,14 +10,13 @@ import pytest
 
 from lab import faults, slices
 from lab.util import wait_for
-from lab.vm.guest import SHARE
 from lab.vm.hardware import Vf, vfs
 from lab.vm.imitation import HELD
+from lab.vm.injection import injector_in
 from lab.vm.node import PLUGIN_DIR, PROGRAMS
 
 VF = Vf("pf0", 1)
 NICDRA = ("env", f"LD_LIBRARY_PATH={PROGRAMS}/lib", f"{PROGRAMS}/nicdra")
-TOOL = Path("/run/fault/fault")
 NO_GUID = "ff:ff:ff:ff:ff:ff:ff:ff"
 RDMA_STEPS = ("move", "trafficClass", "memory", "loopback")
 ON_IGB = {
@@ -223,9 +221,7 @@ def test_in_the_daemons_pod_it_says_what_it_may_not_open(daemon, guest, hardware
 
 def test_the_daemon_puts_a_vf_back_after_a_kill(daemon, guest, hardware, monkeypatch):
     monkeypatch.setitem(faults.THREADS, "qualify", "nicdra")
-    shutil.copy(faults.build_tool(), SHARE)
-    guest.run("install", "-D", "/share/fault", TOOL)
-    injector = faults.Injector(guest, TOOL)
+    injector = injector_in(guest)
     hardware.set_vf(VF, "vlan 7")
     daemon.start()
     with injector.armed("qualify", 0, faults.KILL):

@@ -60,9 +60,12 @@ class NewGuestNetns(GuestNetns):
     def __init__(self) -> None:
         script = "ip link set lo up; sleep inf >/dev/null 2>&1 & echo $!"
         super().__init__(int(GuestNetns().run("unshare", "--net", "sh", "-ec", script).stdout))
+        self._closed = False
 
     def close(self) -> None:
-        GuestNetns().run("kill", str(self.pid))
+        if not self._closed:
+            GuestNetns().run("kill", str(self.pid))
+        self._closed = True
 
 
 class GuestService(Service):

@@ -104,6 +104,7 @@ class GuestDaemon(GuestService):
         self._guest = guest
         self._plane = control_plane
         self.program = Path(PROGRAMS, "nicdra")
+        self.wrapper: list[Arg] = []  # around the daemon, and not around its other commands
         self._registration = KUBELET_DIR / f"plugins_registry/{DRIVER}-reg.sock"
         self.socket = guest.forward(PLUGIN_DIR / "dra.sock")
         self.registration_socket = guest.forward(self._registration)
@@ -127,6 +128,7 @@ class GuestDaemon(GuestService):
         self._guest.run("mkdir", "-p", self._registration.parent)  # the kubelet may not have run
         self.configure(**fields)
         self.launch(
+            *self.wrapper,
             *self._argv("run"),
             *("--node-name", NODE, "--kubeconfig", kubeconfig, "--config", self.CONFIG),
         )

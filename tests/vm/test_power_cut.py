@@ -10,6 +10,7 @@ from lab.vm.injection import injector_in
 from lab.vm.node import PLUGIN_DIR
 
 RECORDS = PLUGIN_DIR / "state/claims"
+OTHERS = [{"pfNames": ["pf1"]}]
 GROUPS = [
     {"name": "all", "select": {"pfNames": ["pf0"]}, "pf": {"numVfs": 4}}
     | {"defaults": {"vf": {"vlan": 100}}}
@@ -23,7 +24,7 @@ def test_nothing_is_lost_leaked_or_withheld(cluster, daemon, guest, hardware, pl
     names = [vf.device for vf in vfs]
     injector = injector_in(guest)
     daemon.wrapper = injector.wrapper
-    daemon.start(groups=GROUPS)
+    daemon.start(groups=GROUPS, exclude=OTHERS)
     slices.wait_published(kube, names)
     lost, emptied, returning = (claims.allocated(name) for name in names[:3])
     addressed = claims.allocated(names[3], config={"interface": {"addresses": ["192.0.2.7/24"]}})
@@ -43,8 +44,9 @@ def test_nothing_is_lost_leaked_or_withheld(cluster, daemon, guest, hardware, pl
     has_content = {name[:-5]: size != "0" for name, size in map(str.split, listing.splitlines())}
     assert has_content == {emptied.uid: False, returning.uid: True, addressed.uid: True}
 
+    kube.delete("ResourceSlice")
     daemon.wrapper = []
-    daemon.start(groups=GROUPS)
+    daemon.start(groups=GROUPS, exclude=OTHERS)
     daemon.wait_log("released an orphan")
     slices.wait_published(kube, names)
     made = [lost, emptied, claims.allocated(names[2]), addressed]

@@ -46,6 +46,7 @@ def test_nothing_is_lost_leaked_or_withheld(cluster, daemon, guest, hardware, pl
 
     kube.delete("ResourceSlice")
     daemon.wrapper = []
+    guest.forward(PLUGIN_DIR / "dra.sock")  # That ended with the reset.
     daemon.start(groups=GROUPS, exclude=OTHERS)
     daemon.wait_log("released an orphan")
     slices.wait_published(kube, names)

@@ -1,6 +1,7 @@
 #include "netlink/sysctl.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <unistd.h>
@@ -90,6 +91,34 @@ int sysctl_apply(const char *ifname, const json_t *values, struct error *err)
 			return error_wrap(err, rc, "set %s to %s", key, json_string_value(value));
 	}
 	return 0;
+}
+
+static int hash_folder(const char *path, uint64_t *hash, struct error *err)
+{
+	AUTO(drop_names) char **names = NULL;
+	int rc = dir_list(path, &names, err);
+
+	if (rc < 0 || !names[0])
+		return rc;
+
+	AUTO_FD int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	char text[VALUE_SIZE];
+
+	if (folder < 0)
+		return error_sys(err, -errno, "open %s", path);
+	for (char **name = names; *name; name++)
+		*hash = *hash * 31 + text_hash(read_value(folder, *name, text) ?: "");
+	return 0;
+}
+
+int sysctl_hash_defaults(long long *ret, struct error *err)
+{
+	uint64_t hash = 0;
+	int rc = hash_folder("/proc/sys/net/ipv4/conf/default", &hash, err);
+
+	rc = rc ?: hash_folder("/proc/sys/net/ipv6/conf/default", &hash, err);
+	*ret = (long long)(hash % LLONG_MAX) + 1;
+	return rc;
 }
 
 /* mtu follows the link's, mc_forwarding is read-only, and the two times have twins in ms. */

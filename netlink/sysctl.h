@@ -12,6 +12,9 @@ int sysctl_apply(const char *ifname, const json_t *values, struct error *err);
 /* Any file of /proc/sys, by its path, even where that is mounted read-only. */
 int sysctl_write(const char *path, const char *value, struct error *err);
 
+/* Gives a positive number that changes with the values that a link takes as it enters the namespace. */
+int sysctl_hash_defaults(long long *ret, struct error *err);
+
 /* Those that netlink/devconf.h leaves out. */
 int sysctl_save(const char *ifname, json_t **ret, struct error *err);
 

@@ -93,9 +93,12 @@ static int resume(struct attach_pass *pass, struct attach_item *item, struct err
 				 "use attach: none, or drop hostNetwork");
 
 	int rc = nic_load_state(nic, err);
-	if (rc == 0 && nic->state.begun) {
+	if (rc == 0 && nic->state.early) {
 		rc = attach_pin_early(nic, err);
-		rc = rc ?: nic_rdma_find_given(nic, &item->rdma, err);
+		rc = rc ?: attach_read_defaults(pass, err);
+	}
+	if (rc == 0 && nic->state.begun) {
+		rc = nic_rdma_find_given(nic, &item->rdma, err);
 		rc = rc ?: rdma_mover_open(&pass->mover, &item->rdma, err);
 		rc = rc ?: attach_resume_or_detach(pass, item, err);
 	}
@@ -158,6 +161,7 @@ static int begin(const struct attach_pass *pass, struct attach_item *item, struc
 	free(state->pod_uid);
 	free(state->pod_name);
 	state->early = xstrdup(pass->container->sandbox);
+	state->defaults = state->early ? pass->defaults : 0;
 	state->pod_uid = xstrdup(pass->container->pod_uid);
 	state->pod_name = xstrdup(pass->container->pod_name);
 	state->index = item->link.index;
@@ -445,7 +449,8 @@ static int move_early(struct attach_pass *pass, struct attach_item *item, struct
 	rc = rc ?: attach_can_move_alone(pass, item, err);
 	if (rc <= 0)
 		return rc;
-	rc = begin(pass, item, err);
+	rc = attach_read_defaults(pass, err);
+	rc = rc ?: begin(pass, item, err);
 	rc = rc ?: pod_link_bring(nic, &item->link, err);
 	if (rc < 0)
 		return rc;

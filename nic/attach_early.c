@@ -1,5 +1,6 @@
 /* Links that go into a pod ahead of its hook: which may, and what becomes of them. */
 #include "base/file.h"
+#include "netlink/sysctl.h"
 #include "nic/attach_item.h"
 #include "nic/find_link.h"
 #include "nic/restore.h"
@@ -43,21 +44,28 @@ int attach_can_move_alone(const struct attach_pass *pass, const struct attach_it
 	return rc ?: is_sure_to_return(&link) && !is_tied_to_rdma(pass, item);
 }
 
+int attach_read_defaults(struct attach_pass *pass, struct error *err)
+{
+	if (pass->defaults)
+		return 0;
+
+	AUTO(netns_leave) int outside = netns_enter(pass->pod, err);
+
+	return outside < 0 ? outside : sysctl_hash_defaults(&pass->defaults, err);
+}
+
 int attach_pin_early(const struct claimed_nic *nic, struct error *err)
 {
 	AUTO(drop_netns) struct netns *sandbox = NULL;
-
-	if (!nic->state.early)
-		return 0;
-
 	int rc = nic_open_pin(nic, &sandbox, err);
+
 	if (rc < 0 || sandbox)
 		return rc;
 	rc = netns_open(nic->state.early, &sandbox, err);
-	if (rc <
-	    0) /* If the runtime has ended it, removing the daemon's pin makes the kernel return the link. */
-		return rc == -ENOENT ? 0 : rc;
-	return nic_pin(nic, sandbox, err);
+	/* If the runtime has ended it, removing the daemon's pin makes the kernel return the link. */
+	if (rc == -ENOENT)
+		return 0;
+	return rc ?: nic_pin(nic, sandbox, err);
 }
 
 static int return_if_early(const struct record *record, const struct record_device *device, struct error *err)

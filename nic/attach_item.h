@@ -55,6 +55,7 @@ struct attach_pass {
 	struct netns *host, *pod;
 	struct attached_pod identity;
 	long long pid_namespace;
+	long long defaults; /* as in an attach state; 0 until attach_read_defaults() */
 	struct rdma_mover mover;
 	struct patience patience;
 	struct attach_item *items;
@@ -72,6 +73,10 @@ int attach_resume_or_detach(const struct attach_pass *pass, struct attach_item *
 
 /* attach_early.c: returns 1 if nothing speaks against moving the link ahead of the hook, or else 0. */
 int attach_can_move_alone(const struct attach_pass *pass, const struct attach_item *item, struct error *err);
+
+/* A link takes its sysctls from the pod's defaults as it arrives, and containerd sets a pod's own sysctls
+ * after its network is up. */
+int attach_read_defaults(struct attach_pass *pass, struct error *err);
 
 /* Of a link that was moved early, makes the pin on the node too, if the daemon's does not show there. */
 int attach_pin_early(const struct claimed_nic *nic, struct error *err);

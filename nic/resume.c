@@ -85,7 +85,7 @@ static int choose_task(const struct attach_pass *pass, struct attach_item *item,
 	int rc = is_same_sandbox(pass, nic, err);
 
 	if (rc > 0 && nic->state.early)
-		return take_over_early(item, err);
+		return nic->state.defaults == pass->defaults ? take_over_early(item, err) : 0;
 	if (rc < 0 || !nic->state.finished)
 		return rc < 0 ? rc : 0;
 	if (rc > 0) {

@@ -17,6 +17,7 @@ static const struct json_member pod_members[] = {
 /* The first pod's members stand beside these. */
 static const struct json_member members[] = {
 	JSON_MEMBER(struct attach_state, early, "early"),
+	JSON_MEMBER(struct attach_state, defaults, "defaults"),
 	JSON_MEMBER(struct attach_state, finished, "finished"),
 	JSON_MEMBER(struct attach_state, waiting, "waiting"),
 	JSON_MEMBER(struct attach_state, unmet, "unmet"),

@@ -24,6 +24,7 @@ struct attach_state {
 	/* While the daemon moves or has moved the link, and nothing else has been done or undone: the path at
 	 * which the runtime keeps the pod's namespace. Otherwise NULL. */
 	char *early;
+	long long defaults; /* with that: the hash of the namespace's default sysctls before the move */
 
 	char *pod_uid, *pod_name; /* NULL if the runtime does not say */
 	struct attached_pod pod;

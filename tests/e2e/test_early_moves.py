@@ -106,6 +106,17 @@ def test_the_hook_begins_anew_with_a_link_that_was_changed(moved, vf, change):
     assert inside.addresses("net1") == ["192.0.2.7/24"]
 
 
+@pytest.mark.parametrize(
+    ("sysctl", "value"), [("ipv6/conf/{}/hop_limit", "33"), ("ipv4/conf/{}/forwarding", "1")]
+)
+def test_the_link_gets_the_defaults_that_the_pod_asks_for(moved, sysctl, value):
+    """containerd sets a pod's sysctls after its network is up, and these reach only later links."""
+    inside, _, ids = moved
+    inside.run("sh", "-c", f"echo {value} >/proc/sys/net/{sysctl.format('default')}")
+    inside.start(ids)
+    assert inside.sysctl(sysctl.format("net1")) == value
+
+
 def test_a_later_pod_of_the_claim_gets_a_link_that_no_container_has(moved, sandbox):
     inside, _, ids = moved
     other = sandbox()

@@ -113,9 +113,9 @@ static int needs_steps(struct claimed_nic *nic, bool only_interrupted, struct er
 	bool changes = !only_interrupted && (nic->mode->binds_vfio || nic_changed_by_prepare(nic));
 	int rc = nic->mode->owns ? nic_load_state(nic, err) : 0;
 
-	return rc
-		       ?: nic->mode->owns &&
-				  (nic->state.begun ? attach_state_is_interrupted(&nic->state) : changes);
+	if (rc < 0 || !nic->mode->owns)
+		return rc;
+	return nic->state.begun ? attach_state_is_interrupted(&nic->state) : changes;
 }
 
 /* writable is the record again, or NULL to do only what undoes an interrupted attach. */

@@ -34,14 +34,17 @@ static void restoration_close(struct restoration *work)
 	rdma_mover_close(&work->mover);
 }
 
-static int begin(struct restoration *work, struct error *err)
+static int mark_unfinished(struct claimed_nic *nic, struct error *err)
 {
-	struct claimed_nic *nic = work->nic;
-	int rc = attach_state_mark_unfinished(nic->record, nic->device, &nic->state, err);
+	return attach_state_mark_unfinished(nic->record, nic->device, &nic->state, err);
+}
 
-	if (rc < 0 || !nic->mode->owns)
-		return rc;
-	rc = nic_rdma_find(nic, &work->rdma, err);
+static int find_rdma(struct restoration *work, struct error *err)
+{
+	if (!work->nic->mode->owns)
+		return 0;
+
+	int rc = nic_rdma_find(work->nic, &work->rdma, err);
 	return rc ?: rdma_mover_open(&work->mover, &work->rdma, err);
 }
 
@@ -218,8 +221,10 @@ int nic_detach(struct claimed_nic *nic, struct error *err)
 	static nic_step *const steps[] = { await_rdma, await_link, restore_mac, restore_link, NULL };
 	AUTO(restoration_close) struct restoration restoration = RESTORATION(nic);
 	struct nic_work work = { nic, &restoration, .mac = nic_prepared_mac(nic) };
-	int rc = begin(&restoration, err);
+	/* The hook checks an early link before it builds on it, and needs the state's path to find it. */
+	int rc = nic->state.early ? 0 : mark_unfinished(nic, err);
 
+	rc = rc ?: find_rdma(&restoration, err);
 	restoration.parts = changed_by_hook(nic);
 	/* What a CNI plugin has put in a pod is that plugin's to take out, until unprepare. */
 	if (nic->mode->link == LINK_FROM_CNI) {
@@ -243,7 +248,8 @@ static int start(struct restoration *work, struct netns **host, struct error *er
 		return rc;
 	rc = *host ? 0 : netns_open(NULL, host, err);
 	nic->host = *host;
-	rc = rc ?: begin(work, err);
+	rc = rc ?: mark_unfinished(nic, err);
+	rc = rc ?: find_rdma(work, err);
 	rc = rc ?: take_back(work, err);
 	return rc ?: 1;
 }

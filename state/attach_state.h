@@ -21,8 +21,8 @@ struct attach_state {
 	bool waiting;  /* But the hook has yet to see its carrier and GID, and to announce its addresses. */
 	char *unmet;   /* what the last container started without, in words; or NULL */
 
-	/* While the daemon moves or has moved the link, and nothing else has been done or undone: the path at
-	 * which the runtime keeps the pod's namespace. Otherwise NULL. */
+	/* From when the daemon begins to move the link until it is back, a hook takes it over or unprepare
+	 * begins: the path at which the runtime keeps the pod's namespace. Otherwise NULL. */
 	char *early;
 	long long defaults; /* with that: the hash of the namespace's default sysctls before the move */
 
@@ -65,8 +65,8 @@ bool attach_state_is_interrupted(const struct attach_state *state);
 int attach_state_save(const struct record *record, const struct record_device *device,
 		      struct attach_state *state, struct error *err);
 
-/* Must succeed before anything is undone, or a later prepare would take the rest for a whole attachment.
- * Works on a full disk too. */
+/* Must succeed before anything but an early move is undone, or a later prepare would take the rest for a
+ * whole attachment. Works on a full disk too. */
 int attach_state_mark_unfinished(const struct record *record, const struct record_device *device,
 				 struct attach_state *state, struct error *err);
 

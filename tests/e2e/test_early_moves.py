@@ -147,6 +147,34 @@ def test_links_that_the_first_container_does_not_name_go_back(
     assert set(inside.links()) == {"lo", "net1", "net2", "net3"}
 
 
+def test_a_return_that_was_cut_short_does_not_keep_a_container_from_restarting(
+    daemon, plugin, claims, hardware, starting
+):
+    nics = hardware.vfs[:2]
+    daemon.start()
+    inside, pod = starting()
+    claim = pod.reserve(claims.allocated(*(each.name for each in nics)))
+    ids = plugin.prepare(claim).cdi_ids
+    pod.get_network()
+    daemon.wait_log(MOVED)
+    mounts = [line.split()[4] for line in Path("/proc/self/mountinfo").read_text().splitlines()]
+    pins = [each for each in mounts if claim.uid in each]
+    assert len(pins) == 2
+    inside.start(ids[:1])
+    [tag] = early_links(inside)
+    HOST.ip("link", "add", tag, "type", "bridge")  # The link cannot have its name on the host.
+    pod.start_container()
+    daemon.wait_log(f"{RETURNED}: ")
+    HOST.ip("link", "del", tag)
+    daemon.kill()
+    HOST.run("umount", pins[1])  # as it goes with the daemon's container
+    inside.start(ids[:1])
+    inside.start(ids)
+    daemon.start()
+    plugin.unprepare(claim)
+    assert {each.ifname for each in nics} <= set(HOST.links())
+
+
 def test_only_a_whole_result_of_the_claims_pod_moves_a_link(
     daemon, plugin, claims, hardware, starting
 ):
@@ -270,5 +298,5 @@ def test_a_fault_at_any_step_of_an_early_move_leaves_the_link_to_the_hook(
     inside, pod = starting()
     claim, rival = pod.reserve(claims.allocated(vf.name, config=NET1)), claims.allocated(vf.name)
     steps = EarlySweep(inside, [vf], daemon, plugin, claim, rival).run_early(pod, returns)
-    for call in ("rename", "umount" if returns else "mount", "send"):
+    for call in ("umount", "send") if returns else ("rename", "mount", "send"):
         assert any(step.startswith(call) for step in steps), call

@@ -25,9 +25,8 @@ struct early_moves {
 	const char *state_dir;
 
 	pthread_mutex_t mutex;
-	struct string_set
-		claims;  /* by UID; a value is its struct awaited_pod, until a container has started */
-	int watch, stop; /* -1 until the thread runs */
+	struct string_set claims; /* by UID, each with its struct awaited_pod, until a container starts */
+	int watch, stop;          /* -1 until the thread runs */
 	pthread_t thread;
 };
 

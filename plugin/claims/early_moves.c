@@ -35,6 +35,11 @@ static const char *only_pod(const struct record *record)
 	return record->pod_count == 1 ? record->pods->uid : NULL;
 }
 
+static void log_outcome(const char *what, int rc, const struct error *err)
+{
+	log_debug("done with the early %s%s%s", what, rc < 0 ? ": " : "", rc < 0 ? err->text : "");
+}
+
 static int move_links(const struct record *record, const struct sandbox *sandbox, struct error *err)
 {
 	AUTO_FREE char *pod = xasprintf("%s/%s", record->namespace, record->pods->name);
@@ -78,13 +83,14 @@ static int return_one_link(const char *state_dir, const char *uid, struct error 
 }
 
 /* The next container may want them after all. Its hook gets the lock between any two, and keeps the rest. */
-static int return_links(const char *state_dir, const char *uid, struct error *err)
+static void return_links(const char *state_dir, const char *uid)
 {
+	struct error err;
 	int rc;
 
-	while ((rc = return_one_link(state_dir, uid, err)) > 0)
+	while ((rc = return_one_link(state_dir, uid, &err)) > 0)
 		clock_sleep(2 * LOCK_POLL_MAX);
-	return rc;
+	log_outcome("return", rc, &err);
 }
 
 static void remove_claim(struct early_moves *moves, const char *uid)
@@ -128,13 +134,12 @@ static void on_file(void *context, int watch, const char *name)
 	STRING_SET_FOREACH(uid, &uids) {
 		LOG_SCOPE(.claim = uid->text);
 
-		if (!is_sandbox)
+		if (is_sandbox) {
+			log_outcome("move", move_claim(moves->state_dir, uid->text, &sandbox, &err), &err);
+		} else {
 			early_moves_forget(moves, uid->text);
-
-		int rc = is_sandbox ? move_claim(moves->state_dir, uid->text, &sandbox, &err)
-				    : return_links(moves->state_dir, uid->text, &err);
-		log_debug("done with the early %s%s%s", is_sandbox ? "move" : "return", rc < 0 ? ": " : "",
-			  rc < 0 ? err.text : "");
+			return_links(moves->state_dir, uid->text);
+		}
 	}
 }
 
@@ -223,7 +228,12 @@ void early_moves_free(struct early_moves *moves)
 	}
 	drop_fd(&moves->stop);
 	drop_fd(&moves->watch);
-	while (moves->claims.members)
-		remove_claim(moves, moves->claims.members->text);
+	while (moves->claims.members) {
+		AUTO_FREE char *uid = xstrdup(moves->claims.members->text);
+		LOG_SCOPE(.claim = uid);
+
+		return_links(moves->state_dir, uid);
+		remove_claim(moves, uid);
+	}
 	free(moves);
 }

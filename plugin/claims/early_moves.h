@@ -14,6 +14,9 @@ struct early_moves;
 /* Borrows the path. The thread starts with the first claim that has a link to move. All the functions accept
  * NULL, which is how the feature is off. */
 struct early_moves *early_moves_new(const char *state_dir);
+
+/* Takes back the links that no hook has yet. The daemon's pins may end with it, the next daemon does not know
+ * which pods to follow, and an earlier release could not find the links at all. */
 void early_moves_free(struct early_moves *moves);
 
 /* Any thread: the claim has been prepared, and its pod's sandbox is about to be made; or it is released. */

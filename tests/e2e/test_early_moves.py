@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from lab import faults, rich
+from lab import faults, released, rich
 from lab.claims import Request
 from lab.netns import HOST
 from lab.pods import container
@@ -85,11 +85,22 @@ def test_a_pod_that_never_starts_gives_the_link_back(moved):
     assert len(early_links(inside)) == 1
 
 
-def test_a_restarted_kubelet_and_daemon_leave_the_link_there(daemon, plugin, moved):
+def test_a_restarted_kubelet_and_a_killed_daemon_leave_the_link_there(daemon, plugin, moved):
     inside, claim, ids = moved
     daemon.restart()
     assert plugin.prepare(claim).cdi_ids == ids
     assert len(early_links(inside)) == 1
+    inside.start(ids)
+    assert inside.addresses("net1") == ["192.0.2.7/24"]
+
+
+@pytest.mark.parametrize("commit", released.COMMITS)
+def test_a_daemon_that_stops_takes_the_link_back_for_any_successor(daemon, moved, vf, commit):
+    inside, _, ids = moved
+    daemon.stop()
+    assert vf.ifname in HOST.links()
+    daemon.program = released.daemon_or_skip(commit)
+    daemon.start()
     inside.start(ids)
     assert inside.addresses("net1") == ["192.0.2.7/24"]
 
@@ -158,8 +169,7 @@ def test_a_return_that_was_cut_short_does_not_keep_a_container_from_restarting(
     pod.get_network()
     daemon.wait_log(MOVED)
     mounts = [line.split()[4] for line in Path("/proc/self/mountinfo").read_text().splitlines()]
-    pins = [each for each in mounts if claim.uid in each]
-    assert len(pins) == 2
+    _, pin = (each for each in mounts if claim.uid in each)
     inside.start(ids[:1])
     [tag] = early_links(inside)
     HOST.ip("link", "add", tag, "type", "bridge")  # The link cannot have its name on the host.
@@ -167,7 +177,7 @@ def test_a_return_that_was_cut_short_does_not_keep_a_container_from_restarting(
     daemon.wait_log(f"{RETURNED}: ")
     HOST.ip("link", "del", tag)
     daemon.kill()
-    HOST.run("umount", pins[1])  # as it goes with the daemon's container
+    HOST.run("umount", pin)  # as it goes with the daemon's container
     inside.start(ids[:1])
     inside.start(ids)
     daemon.start()

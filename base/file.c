@@ -77,8 +77,7 @@ static int write_new(const char *path, const char *data, size_t size, mode_t mod
 	}
 	if (sync == FILE_DURABLE && fsync(fd) < 0)
 		return -errno;
-	/* The mark is the time 0, which reaches the disk with the file's name and goes with any other write.
-	 */
+	/* The mark is the time 0: it reaches the disk with the file's name, and any write clears it. */
 	if (sync == FILE_DEFERRED && futimens(fd, (struct timespec[2]){ 0 }) < 0)
 		return -errno;
 	return close(TAKE_FD(fd)) < 0 ? -errno : 0;

@@ -5,6 +5,7 @@
 #include "base/background_task.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "cdi/spec.h"
 #include "plugin/apiserver/ip_address.h"
 #include "plugin/claims/address_sweep.h"
 #include "plugin/claims/addresses.h"
@@ -13,6 +14,7 @@
 #include "plugin/claims/orphans.h"
 #include "plugin/claims/pieces.h"
 #include "plugin/claims/record_flush.h"
+#include "plugin/claims/release.h"
 #include "plugin/claims/report.h"
 #include "plugin/claims/runtime_check.h"
 #include "state/owner_index.h"
@@ -20,32 +22,34 @@
 #define EXCLUSIVE_WAIT 500
 
 /* A power cut can lose entries of the index of owners, and the content of a record that was not synced yet.
- * Such a record is as good as one that was never written. */
-static int repair_claim(const char *state_dir, const char *uid, struct error *err)
+ * Such a record is as good as one that was never written. Its spec was on a tmpfs, so if that is still there,
+ * the cause was another and a pod may have the devices. */
+static int repair_claim(const char *state_dir, const char *cdi_dir, const char *driver, const char *uid,
+			struct error *err)
 {
 	AUTO(drop_record) struct record *record = NULL;
 	bool unsynced = record_awaits_sync(state_dir, uid);
 	int rc = record_load(state_dir, uid, &record, err);
 
-	if (rc == -EBADMSG && unsynced)
-		return record_delete(state_dir, uid, FILE_DURABLE, err);
+	if (rc == -EBADMSG && unsynced && cdi_exists(cdi_dir, driver, uid, err) == 0)
+		return release_leftovers(state_dir, cdi_dir, driver, uid, err);
 	if (rc < 0) /* record_watch.c reports that. */
 		return 0;
 	rc = owners_add(record, err);
 	return rc < 0 || !unsynced ? rc : record_sync(state_dir, uid, err);
 }
 
-static void repair_if_free(const char *state_dir, const char *uid)
+static void repair_if_free(const char *state_dir, const char *cdi_dir, const char *driver, const char *uid)
 {
 	struct error err;
 	/* Whoever has the lock is alive, and sees to the claim. */
 	AUTO_FD int lock = state_lock(state_dir, LOCK_CLAIM, uid, 0, &err);
 
-	if (lock >= 0 && repair_claim(state_dir, uid, &err) < 0)
+	if (lock >= 0 && repair_claim(state_dir, cdi_dir, driver, uid, &err) < 0)
 		log_warn("%s", err.text);
 }
 
-int claims_init_state(const char *state_dir, struct error *err)
+int claims_init_state(const char *state_dir, const char *cdi_dir, const char *driver, struct error *err)
 {
 	AUTO(drop_names) char **uids = NULL;
 	AUTO(drop_names) char **trials = NULL;
@@ -55,10 +59,10 @@ int claims_init_state(const char *state_dir, struct error *err)
 	rc = rc ?: state_create(state_dir, err);
 	rc = rc ?: record_list(state_dir, &uids, err);
 	for (char **uid = uids; rc == 0 && *uid; uid++)
-		repair_if_free(state_dir, *uid);
+		repair_if_free(state_dir, cdi_dir, driver, *uid);
 	rc = rc ?: record_list_trials(state_dir, &trials, err);
 	for (char **uid = trials; rc == 0 && *uid; uid++)
-		repair_if_free(state_dir, *uid);
+		repair_if_free(state_dir, cdi_dir, driver, *uid);
 	if (rc == 0 && owners_tidy(state_dir, err) < 0)
 		log_warn("%s", err->text);
 	return rc;

@@ -25,7 +25,7 @@ struct claims_options {
 };
 
 /* Creates the state folders, and repairs what a crash or a power cut left in them. Call this first. */
-int claims_init_state(const char *state_dir, struct error *err);
+int claims_init_state(const char *state_dir, const char *cdi_dir, const char *driver, struct error *err);
 
 /* Starts the background work: claim status, orphans, and giving addresses back. */
 int claims_start(const struct claims_options *options, struct claims **ret, struct error *err);

@@ -399,7 +399,7 @@ int daemon_run(struct daemon *daemon, struct error *err)
 	const struct daemon_options *options = daemon->options;
 	int rc = open_descriptors(daemon, err);
 
-	rc = rc ?: claims_init_state(options->state_dir, err);
+	rc = rc ?: claims_init_state(options->state_dir, options->cdi_dir, options->driver_name, err);
 	rc = rc ?: install_hook(daemon->hook, options->state_dir, err);
 	rc = rc ?: notice_earlier_trials(daemon, err);
 	rc = rc ?: start_inventory(daemon, err);

@@ -74,7 +74,7 @@ static int repair_state(struct loop *loop, struct error *err)
 	loop->repair_at = NEVER;
 	log_warn("%s, or a part of it, has been deleted; making it again", state_dir);
 
-	int rc = claims_init_state(state_dir, err);
+	int rc = claims_init_state(state_dir, daemon->options->cdi_dir, daemon->options->driver_name, err);
 
 	rc = rc ?: watch_markers(loop, err);
 	record_watch_reload_all(daemon->records);

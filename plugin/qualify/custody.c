@@ -121,7 +121,7 @@ static int become_owner(struct custody *custody, struct error *err)
 static int lock(struct custody *custody, struct error *err)
 {
 	const char *state_dir = custody->options->state_dir;
-	int rc = claims_init_state(state_dir, err);
+	int rc = claims_init_state(state_dir, custody->options->cdi_dir, custody->options->driver, err);
 
 	custody->uid = xasprintf(TRIAL_PREFIX "%s", custody->idle.device->name);
 	custody->trial_lock = rc ?: trial_lock(state_dir, custody->uid, err);

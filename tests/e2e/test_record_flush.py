@@ -11,6 +11,7 @@ from lab.util import run, wait_for
 
 pytestmark = pytest.mark.hardware(cards=1)
 ADDRESSED = {"interface": {"addresses": ["192.0.2.7/24"]}}
+NAMED = {"interface": {"name": "net1", "mtu": 2000}}
 FAILING = faults.Fault("EIO", errno.EIO, lasting=True)
 
 
@@ -69,7 +70,7 @@ def test_a_sync_that_fails_is_tried_again(injector, daemon, plugin, claims, hard
 @pytest.fixture
 def unsynced(injector, daemon, plugin, claims, hardware):
     """A claim, and the record of it that a killed daemon has left."""
-    claim = claims.allocated(hardware.vfs[0].name)
+    claim = claims.allocated(hardware.vfs[0].name, config=NAMED)
     with injector.armed("flush", 1, FAILING):
         plugin.prepare(claim)
         daemon.kill()
@@ -85,17 +86,38 @@ def test_the_next_daemon_syncs_what_the_last_has_left(daemon, unsynced):
     assert [each["uid"] for each in daemon.claims()] == [claim.uid]
 
 
-@pytest.mark.parametrize("content", [b"", bytes(4096)], ids=["empty", "zeros"])
-def test_a_record_whose_content_never_reached_the_disk_withholds_nothing(
-    daemon, plugin, unsynced, content
-):
-    claim, record = unsynced
+def cut_power(daemon, claim, record, content=b""):
+    """Leave the names of the claim's files, an attach state among them, but not their content."""
     [spec] = daemon.cdi_dir.glob("*.json")
-    spec.unlink()  # as the reboot does
-    record.write_bytes(content)
+    spec.unlink()
+    folder = daemon.state_dir / "run" / claim.uid
+    for file in (record, folder / "nic-0.attached", *folder.rglob("*.json")):
+        file.write_bytes(content)
     os.utime(record, (0, 0))
+
+
+def test_a_record_whose_content_never_reached_the_disk_leaves_nothing(daemon, unsynced):
+    claim, record = unsynced
+    cut_power(daemon, claim, record, bytes(4096))
     daemon.start()
-    assert daemon.records() == []
-    assert plugin.prepare(claim).cdi_ids
+    assert daemon.traces(claim.uid) == []
+
+
+def test_its_claim_is_prepared_afresh(daemon, plugin, sandbox, unsynced):
+    claim, record = unsynced
+    cut_power(daemon, claim, record)
+    daemon.start()
+    pod = sandbox()
+    pod.start(plugin.prepare(claim).cdi_ids)
+    assert pod.links()["net1"]["mtu"] == 2000
     plugin.unprepare(claim)
     assert daemon.traces(claim.uid) == []
+
+
+def test_damage_with_no_reboot_keeps_the_device_held(daemon, plugin, claims, hardware, unsynced):
+    _, record = unsynced
+    record.write_bytes(b"")
+    os.utime(record, (0, 0))
+    daemon.start()
+    assert daemon.records() == [record]
+    assert "record cannot be read" in plugin.refusal(claims.allocated(hardware.vfs[0].name))

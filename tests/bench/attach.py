@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import random
 import resource
@@ -10,7 +11,7 @@ import subprocess
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
@@ -47,7 +48,13 @@ def _children_cpu_time() -> float:
     return (usage.ru_utime + usage.ru_stime) * 1000
 
 
-def _run_hooks(stage: Stage, daemon: Contender, claim: Claim, *wrapper: Arg) -> tuple[float, float]:
+def _run_hooks(
+    stage: Stage,
+    daemon: Contender,
+    claim: Claim,
+    *wrapper: Arg,
+    around: Callable[[Netns], contextlib.AbstractContextManager[object]] = contextlib.nullcontext,
+) -> tuple[float, float]:
     """Return how long all the hooks of a container with that claim take, and their CPU time."""
     times, cpu = [], []
 
@@ -61,7 +68,7 @@ def _run_hooks(stage: Stage, daemon: Contender, claim: Claim, *wrapper: Arg) -> 
 
     daemon.client.call(PREPARE, claim)
     [spec] = (json.loads(path.read_text()) for path in daemon.cdi_dir.glob("*.json"))
-    with contextlib.closing(Sandbox(daemon.cdi_dir)) as pod:
+    with contextlib.closing(Sandbox(daemon.cdi_dir)) as pod, around(pod):
         pod.run_hook = run_hook
         time.sleep(GAP * stage.sizes.pause)
         pod.start(f"{spec['kind']}={device['name']}" for device in spec["devices"])
@@ -149,15 +156,16 @@ def hook(stage: Stage) -> list[Line]:
 
 
 @contextlib.contextmanager
-def _slow_carriers(hardware: Hardware, seconds: float) -> Iterator[None]:
-    """Give each link its carrier that long after it has left the host."""
+def slow_carriers(hardware: Hardware, seconds: float, pod: Netns) -> Iterator[None]:
+    """Give each link its carrier that long after it is set up in the pod, as a port trains."""
     over = threading.Event()
+    indexes = {each.ifname: socket.if_nametoindex(each.ifname) for each in hardware.vfs}
+    groups = Path(f"/proc/{pod.pid}/net/igmp")  # A link joins 224.0.0.1 when it is set up.
 
     def plug(nic: Nic) -> None:
-        with contextlib.suppress(OSError):
-            while socket.if_nametoindex(nic.ifname):
-                if over.wait(0.005):
-                    return
+        while f"\n{indexes[nic.ifname]}\t" not in groups.read_text():
+            if over.wait(0.005):
+                return
         time.sleep(seconds)
         hardware.switch.set_carrier(nic.port, True)
 
@@ -178,11 +186,11 @@ def carrier(stage: Stage) -> list[Line]:
     daemon = stage.contender(hardware)
     daemon.start()
     waits: dict[int, list[float]] = defaultdict(list)
+    slowly = functools.partial(slow_carriers, hardware, sizes.carrier_seconds)
     for count in counts * sizes.rounds:
         hardware.switch.batch([f"link set {each.port.peer} up" for each in hardware.vfs])
         prompt, _ = _run_hooks(stage, daemon, daemon.claim_rails(count, True))
-        with _slow_carriers(hardware, sizes.carrier_seconds):
-            slow, _ = _run_hooks(stage, daemon, daemon.claim_rails(count, True))
+        slow, _ = _run_hooks(stage, daemon, daemon.claim_rails(count, True), around=slowly)
         waits[count].append(slow - prompt)
     one, many = (median(waits[count]) for count in counts)
     measure = f"What carriers that take {sizes.carrier_seconds:g} s add to the hook"

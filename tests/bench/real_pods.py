@@ -74,7 +74,8 @@ def _start_node(stage: Stage) -> node.Node:
 
 def _start_plugins(stage: Stage, vfs: int) -> dict[Contender, Hardware]:
     """Each plugin that can configure a NIC gets a card of its own, and runs once."""
-    real, running = _start_node(stage), {}
+    real = _start_node(stage)
+    running: dict[Contender, Hardware] = {}
     for program in stage.programs:
         if not program.config or (program.throttled and program.raise_limits):
             continue
@@ -147,7 +148,8 @@ def start(stage: Stage) -> list[Line]:
         lines.append(Line("Of that, more than with no claim, ms", added, remark))
     return [
         *lines,
-        Line("The plugin's CPU time in the life of those two pods, ms", cpu, against(cpu, peers)),
+        # No ratio: the runtime runs the hook, whose work a peer does in its daemon.
+        Line("The daemon's CPU time for those two pods, without any hook's, ms", cpu),
         requests_line("The daemon's requests in a pod's life", requests, len(counts) * sizes.pods),
     ]
 

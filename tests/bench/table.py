@@ -40,8 +40,8 @@ def against(cells: Mapping[str, Samples], rivals: Iterable[str]) -> str:
     if not medians:
         return ""
     best = min(medians, key=lambda name: medians[name])
-    if not medians[best]:
-        return f"{best} is at zero"
+    if medians[best] <= 0:  # A difference can be negative.
+        return f"{best} is at {number(medians[best]) if medians[best] else 'zero'}"
     return f"{number(statistics.median(cells[OURS]) / medians[best])} x {best}"
 
 

@@ -1,7 +1,9 @@
 """The benchmark still runs, and compares rightly. No time is asserted."""
 
+import contextlib
 import json
 import re
+import time
 from dataclasses import fields, replace
 
 import pytest
@@ -12,7 +14,8 @@ from bench.programs import NICDRA, nicdra, read_peers
 from bench.rails import check_routes
 from bench.stage import Sizes, Stage, disk_folder
 from lab.daemon import NICDRA as PROGRAM
-from lab.util import LabError, scratch
+from lab.netns import HOST, NewNetns
+from lab.util import LabError, scratch, wait_for
 
 TINY = Sizes(
     **{each.name: 2 for each in fields(Sizes)}
@@ -84,6 +87,22 @@ def test_a_pod_that_lacks_a_route_is_not_timed():
     check_routes(listing, 1, "it")
     with pytest.raises(LabError, match="it gave the pod no 'src 198.18.2.2'"):
         check_routes(listing, 2, "it")
+
+
+def test_a_slow_carrier_waits_for_its_link_to_be_set_up(stage):
+    """Otherwise the row would pass a hook that raises each link only after the last one's wait."""
+    hardware = stage.hardware(vfs=2)
+    nic = hardware.vfs[0]
+    with contextlib.closing(NewNetns()) as pod, attach.slow_carriers(hardware, 0, pod):
+        HOST.ip("link", "set", nic.ifname, "netns", pod.pid)
+        time.sleep(0.2)
+        assert "UP" not in hardware.switch.links()[nic.port.peer]["flags"]
+        pod.ip("link", "set", nic.ifname, "up")
+        wait_for(lambda: "LOWER_UP" in pod.links()[nic.ifname]["flags"], "the carrier")
+
+
+def test_no_ratio_is_taken_to_a_negative_difference():
+    assert table.against({"nicdra": [30], "peer": [-2]}, ["peer"]) == "peer is at -2"
 
 
 def test_a_difference_is_taken_round_by_round():

@@ -1,7 +1,6 @@
 #include "base/background_task.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -82,8 +81,10 @@ void background_task_request(struct background_task *task, msec_t delay)
 	msec_t due = clock_now() + delay;
 
 	WITH_MUTEX(&task->mutex);
-	task->due = MIN(task->due, due);
-	pthread_cond_signal(&task->wake);
+	if (due < task->due) {
+		task->due = due;
+		pthread_cond_signal(&task->wake);
+	}
 }
 
 void background_task_stop(struct background_task *task)

@@ -65,6 +65,12 @@ class GuestSweep(faults.Sweep):
         return set(map(str, links + settings))
 
 
+class TwoVfSweep(GuestSweep):
+    def renew(self):
+        self.hardware.unpin_mac(VF)  # Prepare has fewer steps for a MAC that the VF did not choose.
+        self._expect("host")
+
+
 class VfioSweep(GuestSweep):
     def renew(self):
         self.hardware.unpin_mac(VFIO_VF)  # A pinned one needs no restoring, which hides steps.
@@ -103,7 +109,7 @@ def test_a_fault_at_any_step_leaves_two_vfs_whole_or_undone(
         )
 
     rival = claims.allocated(second.device)
-    steps = GuestSweep(guest, sandbox(), hardware, daemon, plugin, claim, rival).run(phase)
+    steps = TwoVfSweep(guest, sandbox(), hardware, daemon, plugin, claim, rival).run(phase)
     assert any("netlink" in step for step in steps)
 
 

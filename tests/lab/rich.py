@@ -99,6 +99,9 @@ def _steady(value: Any) -> Any:
     if isinstance(value, list):
         return [_steady(each) for each in value]
     if isinstance(value, dict):
+        # A veth's own qdisc shows only once it has been up, as it is for a MAC that was refused.
+        if value.get("qdisc") == "noop":
+            value = value | {"qdisc": "noqueue"}
         return {key: _steady(each) for key, each in value.items() if key not in RESTLESS}
     return value
 

@@ -47,18 +47,21 @@ int file_read(const char *path, size_t limit, char **ret, size_t *ret_size, stru
 	return file_read_fd(fd, path, limit, ret, ret_size, err);
 }
 
+int dir_sync(const char *path, struct error *err)
+{
+	AUTO_FD int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return fd < 0 || fsync(fd) < 0 ? error_sys(err, -errno, "sync %s", path) : 0;
+}
+
 static int sync_parent(const char *path, enum file_sync sync, struct error *err)
 {
 	if (sync != FILE_DURABLE)
 		return 0;
 
 	AUTO_FREE char *copy = xstrdup(path);
-	const char *parent = dirname(copy);
-	AUTO_FD int fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-	if (fd < 0 || fsync(fd) < 0)
-		return error_sys(err, -errno, "sync %s", parent);
-	return 0;
+	return dir_sync(dirname(copy), err);
 }
 
 static int write_new(const char *path, const char *data, size_t size, mode_t mode, enum file_sync sync)
@@ -83,14 +86,23 @@ static int write_new(const char *path, const char *data, size_t size, mode_t mod
 	return close(TAKE_FD(fd)) < 0 ? -errno : 0;
 }
 
+/* ext4 starts to write a file out when it is renamed over another, but not when the two change places. */
+static int put_in_place(const char *temporary, const char *path, enum file_sync sync)
+{
+	if (sync == FILE_FLEETING && renameat2(AT_FDCWD, temporary, AT_FDCWD, path, RENAME_EXCHANGE) == 0) {
+		unlink(temporary);
+		return 0;
+	}
+	return rename(temporary, path) < 0 ? -errno : 0;
+}
+
 int file_replace(const char *path, const void *data, size_t size, mode_t mode, enum file_sync sync,
 		 struct error *err)
 {
 	AUTO_FREE char *temporary = xasprintf("%s.tmp", path);
 	int rc = write_new(temporary, data, size, mode, sync);
 
-	if (rc == 0 && rename(temporary, path) < 0)
-		rc = -errno;
+	rc = rc ?: put_in_place(temporary, path, sync);
 	if (rc < 0) {
 		unlink(temporary);
 		return error_sys(err, rc, "write %s", path);
@@ -111,9 +123,7 @@ int file_sync(const char *path, struct error *err)
 
 	if (fd < 0 ? errno != ENOENT : fsync(fd) < 0 || futimens(fd, NULL) < 0)
 		return error_sys(err, -errno, "sync %s", path);
-
-	int rc = sync_parent(path, FILE_DURABLE, err);
-	return rc == -ENOENT ? 0 : rc;
+	return 0;
 }
 
 int file_overwrite(const char *path, const char *text, struct error *err)
@@ -136,14 +146,17 @@ int file_remove(const char *path, enum file_sync sync, struct error *err)
 {
 	AUTO_FREE char *temporary = xasprintf("%s.tmp", path);
 
-	/* Looking first, because a read-only file system refuses to unlink even what is not there. */
+	/* Looking, because a read-only file system refuses to unlink even what is not there. */
 	if (file_exists(temporary) && unlink(temporary) < 0)
 		return error_sys(err, -errno, "remove %s", temporary);
+	if (unlink(path) == 0)
+		return sync_parent(path, sync, err);
+
+	int rc = -errno;
+
 	if (!file_exists(path) && (errno == ENOENT || errno == ENOTDIR))
 		return 0;
-	if (unlink(path) < 0)
-		return error_sys(err, -errno, "remove %s", path);
-	return sync_parent(path, sync, err);
+	return error_sys(err, rc, "remove %s", path);
 }
 
 int file_write_setting(const char *path, const char *value, struct error *err)

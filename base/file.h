@@ -13,6 +13,7 @@ int file_read_fd(int fd, const char *name, size_t limit, char **ret, size_t *ret
 
 enum file_sync {
 	FILE_VOLATILE, /* Survives the process, but perhaps not a power cut. */
+	FILE_FLEETING, /* Faster to replace, but a power cut may leave it empty. */
 	FILE_DURABLE,  /* On the disk, with its folder entry, before the call returns. */
 	FILE_DEFERRED, /* Volatile until file_sync(), and till then file_awaits_sync() says so. */
 };
@@ -22,8 +23,9 @@ enum file_sync {
 int file_replace(const char *path, const void *data, size_t size, mode_t mode, enum file_sync sync,
 		 struct error *err);
 
-/* Makes the file durable, or its absence. */
+/* The first makes a file's content durable, if there is one. The second does so for a folder's names. */
 int file_sync(const char *path, struct error *err);
+int dir_sync(const char *path, struct error *err);
 
 /* Also after a power cut, when the file's content may be lost. */
 bool file_awaits_sync(const char *path);

@@ -88,7 +88,7 @@ int attach_state_save(const struct record *record, const struct record_device *d
 {
 	AUTO_FREE char *path = record_run_path(record, device, RUN_ATTACH_STATE);
 	json_auto_t *json = to_json(record, state);
-	int rc = json_equal(json, state->stored) ? 0 : json_write_file(path, json, 0600, FILE_VOLATILE, err);
+	int rc = json_equal(json, state->stored) ? 0 : json_write_file(path, json, 0600, FILE_FLEETING, err);
 
 	if (rc < 0)
 		return rc;

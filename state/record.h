@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "base/string_set.h"
 #include "settings/settings.h"
 #include "state/locks.h"
 #include "state/original.h"
@@ -133,7 +134,7 @@ int record_parse(const char *state_dir, const char *data, size_t size, struct re
 int record_save(const struct record *record, enum file_sync sync, struct error *err);
 int record_delete(const char *state_dir, const char *uid, enum file_sync sync, struct error *err);
 /* For what was saved or deleted with FILE_DEFERRED: see plugin/claims/record_flush.h. */
-int record_sync(const char *state_dir, const char *uid, struct error *err);
+int record_sync(const char *state_dir, const struct string_set *uids, struct error *err);
 bool record_awaits_sync(const char *state_dir, const char *uid);
 /* Renames a record to "<uid>.json.damaged", after which it no longer counts. */
 int record_set_aside(const char *state_dir, const char *uid, struct error *err);

@@ -21,31 +21,36 @@
 
 #define EXCLUSIVE_WAIT 500
 
+struct repair {
+	const char *state_dir, *cdi_dir, *driver;
+	struct string_set unsynced; /* the UIDs of whole records that a crash left so */
+};
+
 /* A power cut can lose entries of the index of owners, and the content of a record that was not synced yet.
  * Such a record is as good as one that was never written. Its spec was on a tmpfs, so if that is still there,
  * the cause was another and a pod may have the devices. */
-static int repair_claim(const char *state_dir, const char *cdi_dir, const char *driver, const char *uid,
-			struct error *err)
+static int repair_claim(struct repair *repair, const char *uid, struct error *err)
 {
 	AUTO(drop_record) struct record *record = NULL;
-	bool unsynced = record_awaits_sync(state_dir, uid);
-	int rc = record_load(state_dir, uid, &record, err);
+	bool unsynced = record_awaits_sync(repair->state_dir, uid);
+	int rc = record_load(repair->state_dir, uid, &record, err);
 
-	if (rc == -EBADMSG && unsynced && cdi_exists(cdi_dir, driver, uid, err) == 0)
-		return release_leftovers(state_dir, cdi_dir, driver, uid, err);
+	if (rc == -EBADMSG && unsynced && cdi_exists(repair->cdi_dir, repair->driver, uid, err) == 0)
+		return release_leftovers(repair->state_dir, repair->cdi_dir, repair->driver, uid, err);
 	if (rc < 0) /* record_watch.c reports that. */
 		return 0;
-	rc = owners_add(record, err);
-	return rc < 0 || !unsynced ? rc : record_sync(state_dir, uid, err);
+	if (unsynced)
+		string_set_add(&repair->unsynced, uid);
+	return owners_add(record, err);
 }
 
-static void repair_if_free(const char *state_dir, const char *cdi_dir, const char *driver, const char *uid)
+static void repair_if_free(struct repair *repair, const char *uid)
 {
 	struct error err;
 	/* Whoever has the lock is alive, and sees to the claim. */
-	AUTO_FD int lock = state_lock(state_dir, LOCK_CLAIM, uid, 0, &err);
+	AUTO_FD int lock = state_lock(repair->state_dir, LOCK_CLAIM, uid, 0, &err);
 
-	if (lock >= 0 && repair_claim(state_dir, cdi_dir, driver, uid, &err) < 0)
+	if (lock >= 0 && repair_claim(repair, uid, &err) < 0)
 		log_warn("%s", err.text);
 }
 
@@ -53,16 +58,20 @@ int claims_init_state(const char *state_dir, const char *cdi_dir, const char *dr
 {
 	AUTO(drop_names) char **uids = NULL;
 	AUTO(drop_names) char **trials = NULL;
+	struct repair repair = { state_dir, cdi_dir, driver, { 0 } };
 	const char *boot_id;
 	int rc = record_boot_id(&boot_id, err);
 
 	rc = rc ?: state_create(state_dir, err);
 	rc = rc ?: record_list(state_dir, &uids, err);
 	for (char **uid = uids; rc == 0 && *uid; uid++)
-		repair_if_free(state_dir, cdi_dir, driver, *uid);
+		repair_if_free(&repair, *uid);
 	rc = rc ?: record_list_trials(state_dir, &trials, err);
 	for (char **uid = trials; rc == 0 && *uid; uid++)
-		repair_if_free(state_dir, cdi_dir, driver, *uid);
+		repair_if_free(&repair, *uid);
+	if (repair.unsynced.members && record_sync(state_dir, &repair.unsynced, err) < 0)
+		log_warn("%s", err->text);
+	string_set_clear(&repair.unsynced);
 	if (rc == 0 && owners_tidy(state_dir, err) < 0)
 		log_warn("%s", err->text);
 	return rc;

@@ -80,16 +80,15 @@ static int flush_due(void *context, struct error *err)
 {
 	struct record_flush *flush = context;
 	AUTO(string_set_clear) struct string_set uids = take_due(flush);
-	int rc = 0;
 
 	for (int fd; take_held(flush, &fd);)
 		drop_fd(&fd);
-	STRING_SET_FOREACH(uid, &uids) {
-		int flushed = record_sync(flush->state_dir, uid->text, err);
 
-		if (flushed < 0)
+	int rc = uids.members ? record_sync(flush->state_dir, &uids, err) : 0;
+
+	if (rc < 0) {
+		STRING_SET_FOREACH(uid, &uids)
 			add_due(flush, uid->text);
-		rc = flushed ?: rc;
 	}
 	return rc;
 }

@@ -338,7 +338,7 @@ def test_a_failed_attach_says_why_and_is_undone(prepare, sandbox, vf, fields, wo
         assert list(pod.links()) == ["lo"]
 
 
-@pytest.mark.parametrize("call", ["sendto", "rename", "mount"])
+@pytest.mark.parametrize("call", ["sendto", "rename", "renameat2", "unlink", "mount"])
 def test_a_hook_killed_at_any_point_is_made_good(prepare, sandbox, plugin, daemon, vf, call):
     before = state(vf.ifname)
     words = daemon.folder / "wrapper"

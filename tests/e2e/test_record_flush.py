@@ -58,13 +58,27 @@ def test_a_sync_that_fails_is_tried_again(injector, daemon, plugin, claims, hard
     with injector.armed("flush", 1, faults.Fault("EIO", errno.EIO)):
         plugin.prepare(claim)
         daemon.wait_log("Input/output error; will try again")
-        wait_for(lambda: "/claims\n" in injector.seen(), "the folder to be synced")
-    assert syncs(injector) == [f"{claim.uid}.json"] * 2 + ["claims"]
+        wait_for(lambda: injector.seen().count("/claims\n") == 2, "the second try")
+    assert syncs(injector) == [f"{claim.uid}.json", "claims"] * 2
     assert not awaits_sync(*daemon.records())
     with injector.armed("flush", 0, faults.KILL):
         plugin.unprepare(claim)
         wait_for(injector.seen, "the deletion to be synced")
     assert syncs(injector) == ["claims"]
+
+
+def test_records_that_are_synced_together_cost_one_sync_of_their_folder(
+    injector, daemon, plugin, claims, hardware
+):
+    made = [claims.allocated(each.name) for each in hardware.vfs[:2]]
+    with injector.armed("flush", 1, FAILING):
+        for claim in made:
+            plugin.prepare(claim)
+        daemon.kill()
+    with injector.armed("nicdra", 0, faults.KILL):
+        daemon.start()
+    assert sorted(syncs(injector)[:2]) == sorted(f"{each.uid}.json" for each in made)
+    assert syncs(injector)[2:] == ["claims"]
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 #include "tests/unit/unit.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -109,6 +110,29 @@ static void a_failed_replace_keeps_the_old_content(void **state)
 	assert_int_equal(file_read(path, 2, &content, NULL, &err), -EFBIG);
 }
 
+static void a_fleeting_file_is_made_and_replaced_like_any_other(void **state)
+{
+	AUTO_FREE char *path = xasprintf("%s/file", (char *)*state);
+	AUTO_FREE char *content = NULL;
+	AUTO_FREE char *earlier = NULL;
+	AUTO(drop_names) char **names = NULL;
+	struct error err;
+
+	assert_ok(file_replace(path, "older", 5, 0600, FILE_FLEETING, &err), err);
+
+	AUTO_FD int reader = open(path, O_RDONLY | O_CLOEXEC);
+
+	assert_ok(file_replace(path, "old", 3, 0600, FILE_FLEETING, &err), err);
+	assert_ok(file_replace(path, "new", 3, 0600, FILE_FLEETING, &err), err);
+	assert_ok(file_read(path, 5, &content, NULL, &err), err);
+	assert_string_equal(content, "new");
+	assert_ok(file_read_fd(reader, path, 5, &earlier, NULL, &err), err);
+	assert_string_equal(earlier, "older");
+	assert_ok(dir_list(*state, &names, &err), err);
+	assert_string_equal(names[0], "file");
+	assert_null(names[1]);
+}
+
 static void removing_a_folder_does_not_follow_links(void **state)
 {
 	AUTO_FREE char *doomed = xasprintf("%s/doomed", (char *)*state);
@@ -187,6 +211,7 @@ int main(void)
 		cmocka_unit_test(the_hash_is_fnv1a),
 		cmocka_unit_test(addresses_parse_and_count),
 		tree_test(a_failed_replace_keeps_the_old_content),
+		tree_test(a_fleeting_file_is_made_and_replaced_like_any_other),
 		tree_test(removing_a_folder_does_not_follow_links),
 		tree_test(locks_exclude_by_name),
 		cmocka_unit_test(label_values_cannot_become_syntax),

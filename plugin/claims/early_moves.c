@@ -27,6 +27,7 @@ struct early_moves {
 	pthread_mutex_t mutex;
 	struct string_set claims; /* by UID, each with its struct awaited_pod, until a container starts */
 	int watch, stop;          /* -1 until the thread runs */
+	int results;              /* the watch that tells of sandboxes */
 	pthread_t thread;
 };
 
@@ -122,25 +123,44 @@ static struct string_set claims_of(struct early_moves *moves, const struct sandb
 	return found;
 }
 
-static void on_file(void *context, int watch, const char *name)
+static void on_result(struct early_moves *moves, const char *name)
 {
-	struct early_moves *moves = context;
 	AUTO(sandbox_clear) struct sandbox sandbox = { .netns = -1 };
-	bool is_sandbox = sandbox_news_read(name, &sandbox);
-	AUTO(string_set_clear) struct string_set uids = claims_of(moves, is_sandbox ? &sandbox : NULL, name);
 	struct error err;
 
-	(void)watch;
+	if (!sandbox_news_read(name, &sandbox))
+		return;
+
+	AUTO(string_set_clear) struct string_set uids = claims_of(moves, &sandbox, NULL);
+
 	STRING_SET_FOREACH(uid, &uids) {
 		LOG_SCOPE(.claim = uid->text);
 
-		if (is_sandbox) {
-			log_outcome("move", move_claim(moves->state_dir, uid->text, &sandbox, &err), &err);
-		} else {
-			early_moves_forget(moves, uid->text);
-			return_links(moves->state_dir, uid->text);
-		}
+		log_outcome("move", move_claim(moves->state_dir, uid->text, &sandbox, &err), &err);
 	}
+}
+
+static void on_log(struct early_moves *moves, const char *name)
+{
+	AUTO(string_set_clear) struct string_set uids = claims_of(moves, NULL, name);
+
+	STRING_SET_FOREACH(uid, &uids) {
+		LOG_SCOPE(.claim = uid->text);
+
+		early_moves_forget(moves, uid->text);
+		return_links(moves->state_dir, uid->text);
+	}
+}
+
+static void on_file(void *context, int watch, const char *name)
+{
+	struct early_moves *moves = context;
+
+	pthread_mutex_lock(&moves->mutex);
+	bool awaited = moves->claims.members, is_result = watch == moves->results;
+	pthread_mutex_unlock(&moves->mutex);
+	if (awaited)
+		(is_result ? on_result : on_log)(moves, name);
 }
 
 static void *follow_pods(void *argument)
@@ -193,6 +213,7 @@ void early_moves_expect(struct early_moves *moves, const struct record *record)
 		log_debug("its links are left to the hook: %s", err.text);
 		return;
 	}
+	moves->results = rc;
 
 	struct awaited_pod *pod = xcalloc(1, sizeof(*pod));
 

@@ -42,16 +42,15 @@ static int watch_on_node(int watch, const char *name, struct error *err)
 		return error_sys(err, -errno, "open the node's %s", name);
 
 	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", folder);
-	int rc = file_watch_add(watch, path, err);
 
-	return MIN(rc, 0);
+	return file_watch_add(watch, path, err);
 }
 
 int sandbox_news_watch(int watch, struct error *err)
 {
-	int rc = watch_on_node(watch, RESULTS, err);
+	int rc = watch_on_node(watch, LOGS, err);
 
-	return rc ?: watch_on_node(watch, LOGS, err);
+	return rc < 0 ? rc : watch_on_node(watch, RESULTS, err);
 }
 
 static json_t *read_result(const char *name)

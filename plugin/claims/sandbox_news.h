@@ -15,7 +15,8 @@ struct sandbox {
 
 void sandbox_clear(struct sandbox *sandbox);
 
-/* Adds the folders of both kinds to a descriptor of base/file_watch.h. */
+/* Adds the folders of both kinds to a descriptor of base/file_watch.h, and returns the watch of the results.
+ */
 int sandbox_news_watch(int watch, struct error *err);
 
 /* False unless the file of that name is a whole result, of a pod whose namespace is still there. */

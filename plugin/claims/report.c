@@ -30,6 +30,8 @@
 /* "Prepared" waits this long. The hook's news mostly replaces it by then, which saves the API server a write,
  * and the prepares of a burst do not compete with their own statuses. */
 #define HOOK_WAIT 1000
+/* Before the hook's news is read. The runtime has yet to start the container, and should have the CPUs. */
+#define START_WAIT 100
 #define ANSWER_WAIT 5  /* lets the answer to an unprepare go first */
 #define RDMA_POLL 1000 /* No event need tell that a missing RDMA device is back. */
 
@@ -479,7 +481,7 @@ static int report_news(void *context, struct error *err)
 
 void reports_notice_markers(struct reports *reports)
 {
-	background_task_request(reports->task, 0);
+	background_task_request(reports->task, START_WAIT);
 }
 
 static void look_at_all(struct reports *reports)

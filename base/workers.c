@@ -36,6 +36,7 @@ static _Thread_local struct {
 	struct workers *workers; /* NULL on any other thread */
 	msec_t slept;
 	bool sleeper;
+	struct work_item sequel;
 } current;
 
 struct workers *workers_new(const char *name, int max_threads)
@@ -79,6 +80,8 @@ static void *work(void *argument)
 		pthread_mutex_unlock(&workers->mutex);
 		current = (__typeof__(current)){ .workers = workers };
 		item->run(item->argument);
+		if (current.sequel.run)
+			current.sequel.run(current.sequel.argument);
 		free(item);
 		pthread_mutex_lock(&workers->mutex);
 		workers->sleepers -= current.sleeper;
@@ -117,6 +120,14 @@ void workers_sleep(msec_t duration)
 			add_thread(workers, &ignored);
 	}
 	clock_sleep(duration);
+}
+
+void workers_afterwards(void (*run)(void *argument), void *argument)
+{
+	if (current.workers && !current.sequel.run)
+		current.sequel = (struct work_item){ .run = run, .argument = argument };
+	else
+		run(argument);
 }
 
 int workers_submit(struct workers *workers, void (*run)(void *argument), void *argument, struct error *err)

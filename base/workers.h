@@ -17,6 +17,10 @@ int workers_submit(struct workers *workers, void (*run)(void *argument), void *a
  * that wait for a device or a lock hold up no others. */
 void workers_sleep(msec_t duration);
 
+/* For what need not hold up a job's result: runs on the calling thread when its job has returned. It runs at
+ * once outside a job, or in one that has used this already. */
+void workers_afterwards(void (*run)(void *argument), void *argument);
+
 /* Takes no more jobs, and waits for those that it has. */
 void workers_drain(struct workers *workers);
 

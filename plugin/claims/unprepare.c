@@ -1,12 +1,29 @@
 /* NodeUnprepareResources for one claim. The claim may be deleted and the API server away, so the UID and the
  * record are all that this goes by. */
 #include "base/log.h"
+#include "base/workers.h"
 #include "plugin/claims/address_sweep.h"
 #include "plugin/claims/context.h"
 #include "plugin/claims/early_moves.h"
 #include "plugin/claims/record_flush.h"
 #include "plugin/claims/release.h"
 #include "plugin/claims/report.h"
+
+struct released {
+	struct claims *claims;
+	struct record *record;
+	int lock; /* keeps a new prepare of the claim behind this */
+};
+
+/* What the kubelet need not wait for. */
+static void finish(void *argument)
+{
+	AUTO_FREE struct released *released = argument;
+
+	report_released(released->claims, released->record);
+	record_free(released->record);
+	drop_fd(&released->lock);
+}
 
 static int unprepare(struct claims *claims, const char *uid, msec_t deadline, struct error *err)
 {
@@ -40,8 +57,12 @@ static int unprepare(struct claims *claims, const char *uid, msec_t deadline, st
 		return rc;
 
 	address_sweep_give_back(claims->address_sweep, record);
-	report_released(claims, record);
 	report_to_log(record, "released");
+
+	struct released *released = xcalloc(1, sizeof(*released));
+
+	*released = (struct released){ claims, TAKE(record), TAKE_FD(lock) };
+	workers_afterwards(finish, released);
 	return rc;
 }
 

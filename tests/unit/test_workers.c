@@ -151,6 +151,33 @@ static void drain_waits_for_sleepers_and_for_jobs_behind_them(void **state)
 	assert_int_equal(workers_submit(crowd->workers, waker, crowd, &err), -ESHUTDOWN);
 }
 
+static void note_end(void *count)
+{
+	++*(atomic_int *)count;
+}
+
+static void job_with_two_sequels(void *argument)
+{
+	struct crowd *crowd = argument;
+
+	workers_afterwards(note_end, &crowd->sleepers_ended);
+	workers_afterwards(note_end, &crowd->blockers_ended);
+	crowd->sleepers_started = crowd->sleepers_ended;
+}
+
+static void a_sequel_follows_its_job_and_none_is_lost(void **state)
+{
+	struct crowd *crowd = *state;
+
+	submit(crowd, job_with_two_sequels, 1);
+	workers_drain(crowd->workers);
+	assert_int_equal(crowd->sleepers_started, 0);
+	assert_int_equal(crowd->sleepers_ended, 1);
+	assert_int_equal(crowd->blockers_ended, 1);
+	workers_afterwards(note_end, &crowd->sleepers_ended);
+	assert_int_equal(crowd->sleepers_ended, 2);
+}
+
 int main(void)
 {
 #define crowd_test(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
@@ -160,6 +187,7 @@ int main(void)
 		crowd_test(the_limit_holds_for_jobs_that_do_not_sleep),
 		crowd_test(the_limit_holds_when_sleepers_end),
 		crowd_test(drain_waits_for_sleepers_and_for_jobs_behind_them),
+		crowd_test(a_sequel_follows_its_job_and_none_is_lost),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

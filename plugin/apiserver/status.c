@@ -28,7 +28,8 @@
 /* Of a claim's status, or else of an Event, whose name stands for the UID. */
 struct status_write {
 	char *namespace, *name, *uid;
-	json_t *devices, *event;
+	char *devices; /* as text, since parsed ones would leave the heap in pieces after a burst */
+	json_t *event;
 	char *note; /* a file to remove once this is done, or NULL */
 	bool only_if_different;
 	msec_t due;
@@ -58,7 +59,7 @@ static void status_write_free(struct status_write *job)
 	free(job->namespace);
 	free(job->name);
 	free(job->uid);
-	json_decref(job->devices);
+	free(job->devices);
 	json_decref(job->event);
 	free(job->note);
 	free(job);
@@ -112,6 +113,23 @@ static void keep_times(json_t *devices, const json_t *earlier)
 				keep_entry_times(entry, old);
 		}
 	}
+}
+
+static json_t *devices_of(const struct status_write *job)
+{
+	return job->devices ? json_loads(job->devices, 0, NULL) : NULL;
+}
+
+static void keep_job_times(struct status_write *job, const struct status_write *earlier)
+{
+	json_auto_t *old = devices_of(earlier);
+	json_auto_t *devices = old ? devices_of(job) : NULL;
+
+	if (!devices)
+		return;
+	keep_times(devices, old);
+	free(job->devices);
+	job->devices = json_dumps(devices, JSON_COMPACT);
 }
 
 /* The server adds and omits empty values as it likes. */
@@ -246,7 +264,7 @@ static int write_status(struct status_writer *writer, const struct status_write 
 {
 	struct claim_ref claim = { job->namespace, job->name, job->uid, NULL };
 	struct api_request request = { .once = true, .deadline = clock_now() + WRITE_TIMEOUT_MS };
-	json_t *devices = job->devices;
+	json_auto_t *devices = devices_of(job);
 	json_auto_t *current = NULL;
 	const struct resource_version *version;
 
@@ -351,7 +369,7 @@ static void requeue(struct status_writer *writer, struct status_write *job)
 		HASH_ADD_KEYPTR(hh, writer->queue, job->uid, strlen(job->uid), job);
 		return;
 	}
-	keep_times(newer->devices, job->devices);
+	keep_job_times(newer, job);
 	if (newer->event)
 		event_count_in(newer->event, job->event);
 	status_write_free(job);
@@ -400,10 +418,10 @@ static void submit(struct status_writer *writer, const struct claim_ref *about, 
 		job->uid = xstrdup(about->uid);
 		HASH_ADD_KEYPTR(hh, writer->queue, job->uid, strlen(job->uid), job);
 	}
-	keep_times(content.devices, job->devices);
+	keep_job_times(&content, job);
 	if (content.event)
 		event_count_in(content.event, job->event);
-	json_decref(job->devices);
+	free(job->devices);
 	json_decref(job->event);
 	free(job->note);
 	job->devices = content.devices;
@@ -418,21 +436,20 @@ static void submit(struct status_writer *writer, const struct claim_ref *about, 
 void status_writer_submit(struct status_writer *writer, const struct claim_ref *claim, json_t *devices,
 			  bool only_if_different, msec_t due)
 {
-	/* A copy, because the thread changes it, and the caller may still share parts of it. */
-	json_t *copy = json_deep_copy(devices);
-
-	json_decref(devices);
-	for (size_t i = 0; i < json_array_size(copy); i++)
-		for_each_condition(json_array_get(copy, i), ensure_time);
+	for (size_t i = 0; i < json_array_size(devices); i++)
+		for_each_condition(json_array_get(devices, i), ensure_time);
 	submit(writer, claim,
-	       (struct status_write){ .devices = copy, .only_if_different = only_if_different, .due = due });
+	       (struct status_write){ .devices = json_dumps(devices, JSON_COMPACT),
+				      .only_if_different = only_if_different,
+				      .due = due });
+	json_decref(devices);
 }
 
 void status_writer_clear(struct status_writer *writer, const struct claim_ref *claim, const char *note,
 			 msec_t due)
 {
 	submit(writer, claim,
-	       (struct status_write){ .devices = json_array(),
+	       (struct status_write){ .devices = xstrdup("[]"),
 				      .note = xstrdup(note),
 				      .only_if_different = true,
 				      .due = due });

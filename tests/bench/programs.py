@@ -11,7 +11,7 @@ from pathlib import Path
 from bench.table import FLOOR, OURS
 from lab import daemon, released
 from lab.claims import nic_config
-from lab.util import DRIVER, LabError
+from lab.util import DRIVER, ROOT, LabError
 
 
 @dataclass(frozen=True)
@@ -35,16 +35,17 @@ def fill(template: str, values: Mapping[str, object]) -> str:
     return re.sub(r"{(\w+)}", lambda it: str(values.get(it[1], it[0])), template)
 
 
-def nicdra(name: str, program: Path) -> Program:
+def nicdra(name: str, *program: str | Path) -> Program:
     flags = "--node-name={node} --kubeconfig={kubeconfig} --kubelet-dir={kubelet} --cdi-dir={cdi}"
     flags += " --sysfs-root={sys} --dev-root={dev}"
     route = {"destination": "{destination}", "gateway": "{gateway}"}
     interface = {"name": "{name}", "addresses": ["{address}"], "routes": [route]}
     config = json.dumps(nic_config({"interface": interface}))
-    return Program(name, DRIVER, f"{shlex.quote(str(program))} run {flags}", config=config)
+    return Program(name, DRIVER, f"{shlex.join(map(str, program))} run {flags}", config=config)
 
 
-NICDRA = nicdra(OURS, daemon.NICDRA)
+IMAGE_VARIABLE = (ROOT / "packaging/environment").read_text().strip()
+NICDRA = nicdra(OURS, "env", IMAGE_VARIABLE, daemon.NICDRA)
 
 
 def at_commit(revision: str) -> Program:

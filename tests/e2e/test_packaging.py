@@ -11,6 +11,7 @@ import tarfile
 
 import pytest
 
+from bench.programs import IMAGE_VARIABLE
 from lab import oci
 from lab.kind.chart import MAKE, image_archive
 from lab.util import BUILD, ROOT, run, wait_for
@@ -71,6 +72,13 @@ def test_image_has_a_licence_for_each_library(image_root):
     assert {path.parent.name for path in image_root.glob("usr/share/doc/*/copyright")} == packages
     for text in ("doc/nicdra/LICENSE", "doc/nicdra/NOTICE", "common-licenses/LGPL-2.1"):
         assert (image_root / "usr/share" / text).stat().st_size > 0
+
+
+def test_image_has_the_environment_that_is_benchmarked():
+    with tarfile.open(image_archive()) as files:
+        (for_docker,) = json.load(files.extractfile("manifest.json"))
+        config = json.load(files.extractfile(for_docker["Config"]))
+    assert config["config"]["Env"] == ["PATH=/usr/bin", IMAGE_VARIABLE]
 
 
 def test_image_is_reproducible():

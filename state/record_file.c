@@ -101,17 +101,18 @@ int record_delete(const char *state_dir, const char *uid, enum file_sync sync, s
 int record_sync(const char *state_dir, const struct string_set *uids, struct error *err)
 {
 	AUTO_FREE char *folder = state_path(state_dir, STATE_RECORDS, NULL);
-	int failed = 0;
+	int failed = 0, rc;
 
 	STRING_SET_FOREACH(uid, uids) {
 		AUTO_FREE char *path = record_path(state_dir, uid->text);
 
-		failed = file_sync(path, err) ?: failed;
+		rc = file_sync(path, err);
+		failed = rc ?: failed;
 	}
 
 	struct error cause;
-	int rc = dir_sync(folder, &cause);
 
+	rc = dir_sync(folder, &cause);
 	return rc == 0 || rc == -ENOENT ? failed : error_set(err, rc, "%s", cause.text);
 }
 

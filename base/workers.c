@@ -80,8 +80,7 @@ static void *work(void *argument)
 		pthread_mutex_unlock(&workers->mutex);
 		current = (__typeof__(current)){ .workers = workers };
 		item->run(item->argument);
-		if (current.sequel.run)
-			current.sequel.run(current.sequel.argument);
+		workers_run_sequel();
 		free(item);
 		pthread_mutex_lock(&workers->mutex);
 		workers->sleepers -= current.sleeper;
@@ -128,6 +127,15 @@ void workers_afterwards(void (*run)(void *argument), void *argument)
 		current.sequel = (struct work_item){ .run = run, .argument = argument };
 	else
 		run(argument);
+}
+
+void workers_run_sequel(void)
+{
+	struct work_item sequel = current.sequel;
+
+	current.sequel.run = NULL;
+	if (sequel.run)
+		sequel.run(sequel.argument);
 }
 
 int workers_submit(struct workers *workers, void (*run)(void *argument), void *argument, struct error *err)

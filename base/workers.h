@@ -21,6 +21,9 @@ void workers_sleep(msec_t duration);
  * once outside a job, or in one that has used this already. */
 void workers_afterwards(void (*run)(void *argument), void *argument);
 
+/* Runs that now, if there is any. For a job that has yet to wait for something. */
+void workers_run_sequel(void);
+
 /* Takes no more jobs, and waits for those that it has. */
 void workers_drain(struct workers *workers);
 

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "base/workers.h"
 #include "plugin/apiserver/publisher.h"
 #include "plugin/model/offer.h"
 
@@ -44,7 +45,10 @@ int unprepare_and_withdraw(struct daemon *daemon, const struct claim_ref *claim,
 	int rc = claims_unprepare(daemon->claims, claim, deadline, err);
 	msec_t end = MIN(clock_now() + WITHDRAWAL_WAIT, deadline);
 
-	while (rc == 0 && record && clock_until(end) > 0 && still_offered(daemon->publisher, before, record))
+	while (rc == 0 && record && clock_until(end) > 0 &&
+	       still_offered(daemon->publisher, before, record)) {
+		workers_run_sequel(); /* It has the claim's lock. */
 		clock_sleep(WITHDRAWAL_POLL);
+	}
 	return rc;
 }

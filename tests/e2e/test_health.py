@@ -1,9 +1,13 @@
 """Faults reach the slices and the kubelet, and recovery follows after a hold-down."""
 
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from lab.claims import Request
 from lab.netns import HOST
+from lab.proxy import Proxy, status
 from lab.slices import devices, shares, wait_offered, wait_published
 from lab.util import GATES, NODE, wait_for
 
@@ -95,6 +99,27 @@ def test_a_dead_device_is_withdrawn_before_its_holder_can_end(
     for name in offers:
         plugin.unprepare(held.pop(name))
         assert set(devices(kube)) == set(held)
+
+
+@pytest.mark.k8s("1.34")
+def test_a_claim_is_not_locked_while_its_device_awaits_withdrawal(
+    hardware, daemon, control_plane, kube, claims, plugin
+):
+    dead, alive = hardware.pfs
+    claim = claims.allocated(dead.vfs[0].name)
+    with contextlib.closing(Proxy(control_plane)) as proxy, ThreadPoolExecutor() as threads:
+        daemon.flags["kubeconfig"] = proxy.kubeconfig
+        daemon.start()
+        plugin.prepare(claim)
+        hardware.set_carrier(dead, False)
+        wait_published(kube, names([dead.vfs[0], *alive.vfs]))
+        wait_for(lambda: "has no carrier" in str(kube.items("ResourceSlice")), "the node's report")
+        proxy.fail(status(500), "(PUT|POST|PATCH|DELETE) .*/resourceslices", times=1000)
+        waiting = threads.submit(plugin.unprepare, claim)
+        wait_for(lambda: not daemon.records(), "the record to go")
+        plugin.unprepare(claim)  # This needs the lock, and has nothing to withdraw.
+        assert not waiting.done()
+        daemon.kill()
 
 
 def test_idle_vf_is_healthy_but_a_pf_that_is_down_is_not(hardware, daemon, plugin):

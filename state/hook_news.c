@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/json.h"
@@ -35,6 +36,14 @@ void hook_news_mark(const char *state_dir, const char *uid, const struct failed_
 	struct error ignored;
 
 	file_overwrite(path, text ?: "", &ignored);
+}
+
+bool hook_news_is_failure(const char *state_dir, const char *uid)
+{
+	AUTO_FREE char *path = state_path(state_dir, STATE_STATUS_MARKERS, uid);
+	struct stat status;
+
+	return lstat(path, &status) == 0 && status.st_size > 0;
 }
 
 int hook_news_read(const char *state_dir, const char *uid, struct failed_start *ret, struct error *err)

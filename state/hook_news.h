@@ -16,6 +16,9 @@ void failed_start_clear(struct failed_start *failure);
 /* Marks the claim's status as out of date. The marker carries failure, unless that is NULL. */
 void hook_news_mark(const char *state_dir, const char *uid, const struct failed_start *failure);
 
+/* Whether the claim's marker carries anything. */
+bool hook_news_is_failure(const char *state_dir, const char *uid);
+
 /* What the claim's marker carries; ret->cause stays NULL if that is nothing. */
 int hook_news_read(const char *state_dir, const char *uid, struct failed_start *ret, struct error *err);
 

@@ -127,9 +127,9 @@ void claims_stop(struct claims *claims)
 	free(claims);
 }
 
-void claims_hook_ran(struct claims *claims)
+void claims_hook_ran(struct claims *claims, const char *marker)
 {
-	reports_notice_markers(claims->reports);
+	reports_notice_markers(claims->reports, marker);
 }
 
 int claims_links_fd(const struct claims *claims)

@@ -40,8 +40,8 @@ int claims_prepare(struct claims *claims, const struct claim_ref *claim, const s
 int claims_unprepare(struct claims *claims, const struct claim_ref *claim, msec_t deadline,
 		     struct error *err);
 
-/* The hook has left a status marker. */
-void claims_hook_ran(struct claims *claims);
+/* The hook may have left the status marker of that name, or with "" any. */
+void claims_hook_ran(struct claims *claims, const char *marker);
 
 /* The descriptor can be read when links may have changed inside pods. Call the second then. */
 int claims_links_fd(const struct claims *claims);

@@ -30,7 +30,7 @@
 /* "Prepared" waits this long. The hook's news mostly replaces it by then, which saves the API server a write,
  * and the prepares of a burst do not compete with their own statuses. */
 #define HOOK_WAIT 1000
-/* Before the hook's news is read. The runtime has yet to start the container, and should have the CPUs. */
+/* Before the hook's success is told. The runtime has yet to start the container, and should have the CPUs. */
 #define START_WAIT 100
 #define ANSWER_WAIT 5  /* lets the answer to an unprepare go first */
 #define RDMA_POLL 1000 /* No event need tell that a missing RDMA device is back. */
@@ -479,9 +479,12 @@ static int report_news(void *context, struct error *err)
 	return rc;
 }
 
-void reports_notice_markers(struct reports *reports)
+/* A failure cannot wait, since the next would replace it. */
+void reports_notice_markers(struct reports *reports, const char *name)
 {
-	background_task_request(reports->task, START_WAIT);
+	bool may_wait = *name && !hook_news_is_failure(reports->state_dir, name);
+
+	background_task_request(reports->task, may_wait ? START_WAIT : 0);
 }
 
 static void look_at_all(struct reports *reports)

@@ -10,8 +10,8 @@
 int reports_start(const struct claims_options *options, struct reports **ret, struct error *err);
 void reports_stop(struct reports *reports); /* Accepts NULL. */
 
-/* The hook may have left status markers. */
-void reports_notice_markers(struct reports *reports);
+/* The hook may have left the status marker of that name, or with "" any. */
+void reports_notice_markers(struct reports *reports, const char *name);
 /* The inventory's list, or NULL. For one thread. */
 void reports_notice_devices(struct reports *reports, struct device_list *devices);
 /* The descriptor can be read when links may have changed inside pods. Call the second then. */

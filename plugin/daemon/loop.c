@@ -60,7 +60,7 @@ static int watch_markers(struct loop *loop, struct error *err)
 	AUTO_FREE char *markers = state_path(daemon->options->state_dir, STATE_STATUS_MARKERS, NULL);
 
 	loop->markers_watch = file_watch_add(daemon->files, markers, err);
-	claims_hook_ran(daemon->claims); /* for the markers from before the watch */
+	claims_hook_ran(daemon->claims, ""); /* for the markers from before the watch */
 	return MIN(loop->markers_watch, 0);
 }
 
@@ -176,7 +176,7 @@ static void on_file(void *context, int watch, const char *name)
 	if (watch == loop->markers_watch && !*name)
 		doubt_state(loop);
 	if (lost || watch == loop->markers_watch)
-		claims_hook_ran(loop->daemon->claims);
+		claims_hook_ran(loop->daemon->claims, name);
 	if (lost || watch == loop->plugins_watch)
 		background_task_request(loop->daemon->device_plugins, PLUGIN_START_TIME);
 	if (lost || (watch != loop->markers_watch && watch != loop->plugins_watch))

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 
 import pytest
 
@@ -74,6 +75,7 @@ def test_records_that_are_synced_together_cost_one_sync_of_their_folder(
     with injector.armed("flush", 1, FAILING):
         for claim in made:
             plugin.prepare(claim)
+        wait_for(lambda: re.search(r"(fsync .*\.json\n){2}", injector.seen()), "a try with both")
         daemon.kill()
     with injector.armed("nicdra", 0, faults.KILL):
         daemon.start()

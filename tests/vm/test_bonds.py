@@ -11,6 +11,7 @@ from lab import slices
 from lab.claims import Request
 from lab.util import LabError, wait_for
 from lab.vm.hardware import Vf
+from lab.vm.node import PLUGIN_DIR
 from lab.vm.traffic import no_answer, ping
 
 FIRST, SECOND, FAR = Vf("pf0", 0), Vf("pf1", 0), Vf("pf1", 3)
@@ -295,7 +296,7 @@ def test_the_claim_tells_what_becomes_of_a_bond(nics, daemon, claims, plugin, sa
 
 @pytest.mark.imitate("ice")
 def test_a_port_that_is_slow_or_busy_does_not_keep_the_bond_down(
-    nics, daemon, hardware, prepared, sandbox, far
+    nics, daemon, guest, hardware, prepared, sandbox, far
 ):
     start(daemon)
     with hardware.unchanged(), prepared(*PORTS, config=interface(bond={})) as ids:
@@ -306,6 +307,8 @@ def test_a_port_that_is_slow_or_busy_does_not_keep_the_bond_down(
         assert nics.counts(SECOND)["refused_open"] == 3
         assert "NO-CARRIER" in pod.links()["net1"]["flags"]
         pod.sh(ping("192.0.2.2"))
+        markers = PLUGIN_DIR / "state/attached"
+        wait_for(lambda: not guest.run("ls", markers).stdout, "the daemon to read the hook's news")
         assert "had no carrier" not in daemon.log()
         nics.release(FIRST, "carrier")
 

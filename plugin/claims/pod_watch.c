@@ -83,6 +83,12 @@ static int watch_mounts(struct pod_watch *watch, struct error *err)
 	return rc;
 }
 
+static void stop_if_no_pod(struct pod_watch *watch)
+{
+	if (!watch->count)
+		drop_fd(&watch->mounts);
+}
+
 static int subscribe(const struct netns *netns, struct error *err)
 {
 	AUTO(netns_leave) int outside = netns_enter(netns, err);
@@ -126,7 +132,11 @@ static int follow_pin(struct pod_watch *watch, const char *uid, const char *pin,
 			return listen_to(watch, EPOLL_CTL_MOD, pod->socket, EPOLLIN | EPOLLONESHOT, err);
 		}
 	}
-	return add_pod(watch, uid, pin, err);
+
+	int rc = add_pod(watch, uid, pin, err);
+
+	stop_if_no_pod(watch); /* A pin's file outlasts its mount. */
+	return rc;
 }
 
 int pod_watch_follow(struct pod_watch *watch, const struct record *record, struct error *err)
@@ -167,6 +177,5 @@ void pod_watch_run(struct pod_watch *watch)
 		if (unpinned)
 			drop_pod(watch, i);
 	}
-	if (!watch->count)
-		drop_fd(&watch->mounts);
+	stop_if_no_pod(watch);
 }

@@ -308,7 +308,9 @@ def test_a_cni_plugin_may_take_its_link_back_from_a_pod_that_has_ended(
 
 
 @pytest.mark.parametrize("by", ["unprepare", "release", "umount"])
-def test_the_daemon_does_not_keep_a_dead_pods_namespace(daemon, plugin, hardware, attach, by):
+def test_the_daemon_does_not_keep_a_dead_pods_namespace(
+    daemon, plugin, claims, hardware, attach, by
+):
     daemon.start()
     claim, pod = attach(hardware.vfs[0].name)
     pod.ip("link", "add", "inner", "type", "veth", "peer", "name", "witness", "netns", os.getpid())
@@ -322,6 +324,7 @@ def test_the_daemon_does_not_keep_a_dead_pods_namespace(daemon, plugin, hardware
     else:
         run("umount", "--lazy", *mounts_below(daemon.state_dir / "run" / claim.uid))
     wait_for(lambda: "witness" not in HOST.links(), "the namespace to end")
+    mark_the_end(claims, plugin, hardware.vfs[1])  # The look at what is left must start no watch.
 
     def open_files():
         with contextlib.suppress(FileNotFoundError):

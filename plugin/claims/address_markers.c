@@ -8,11 +8,15 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "netlink/ip.h"
 #include "nic/modes.h"
 #include "settings/layers.h"
 
 #define HOLDER_SIZE 320 /* a namespace, a slash and a name */
+
+/* From reading a marker to removing it, since another claim's could take its place in between. */
+static pthread_mutex_t removing = PTHREAD_MUTEX_INITIALIZER;
 
 json_t *addressed_link(const struct record_device *device, size_t index)
 {
@@ -146,6 +150,7 @@ bool address_marker_create(const char *state_dir, const struct ip *ip, const cha
 
 bool address_marker_write(const char *state_dir, const struct ip *ip, const char *uid)
 {
+	WITH_MUTEX(&removing);
 	AUTO_FREE char *path = state_path(state_dir, STATE_ADDRESSES, ip_text(ip).text);
 	AUTO_FREE char *holder = address_marker_read(state_dir, ip);
 
@@ -172,6 +177,7 @@ size_t address_markers_write(const struct record *record, const struct node_conf
 
 void address_marker_remove(const char *state_dir, const struct ip *ip, const char *uid)
 {
+	WITH_MUTEX(&removing);
 	AUTO_FREE char *path = state_path(state_dir, STATE_ADDRESSES, ip_text(ip).text);
 	AUTO_FREE char *holder = address_marker_read(state_dir, ip);
 

@@ -30,6 +30,7 @@ struct address_sweep {
 	struct background_task *task;
 	int wake_fd; /* ends the wait on the watch */
 	atomic_bool stopping, watching, asked, asked_for_other_nodes, kept_more, pool_was_full;
+	atomic_uint requests;
 	struct node_config *noticed_config;
 
 	/* The task's own. */
@@ -45,6 +46,7 @@ struct address_sweep {
 struct sweep_round {
 	struct address_sweep *sweep;
 	const char *state_dir;
+	unsigned requests; /* the sweep's, before the list */
 	struct node_config *config;
 	struct ip_reservation *reservations;
 	size_t count;
@@ -326,7 +328,17 @@ static void reserve_without_record(struct sweep_round *round, const struct ip *i
 		address_marker_remove(round->state_dir, ip, uid);
 }
 
-/* The marker is older than the round's list, so its reservation is in that, unless it is gone. */
+/* The round's list lacks its reservation. But a prepare may have made that since, and if it fails, only the
+ * marker lets the address go back. Such a prepare asks for a round before it lets go of the claim's lock. */
+static void remove_unused_marker(const struct sweep_round *round, const struct ip *ip, const char *uid)
+{
+	struct error ignored;
+	AUTO_FD int lock = state_lock(round->state_dir, LOCK_CLAIM, uid, 0, &ignored);
+
+	if (lock >= 0 && round->requests == round->sweep->requests && !record_exists(round->state_dir, uid))
+		address_marker_remove(round->state_dir, ip, uid);
+}
+
 static void sweep_marker(struct sweep_round *round, const struct ip *ip)
 {
 	AUTO_FREE char *uid = address_marker_read(round->state_dir, ip);
@@ -343,8 +355,8 @@ static void sweep_marker(struct sweep_round *round, const struct ip *ip)
 		return;
 	if (held)
 		reserve_without_record(round, ip, uid);
-	else if (!record_exists(round->state_dir, uid))
-		address_marker_remove(round->state_dir, ip, uid);
+	else
+		remove_unused_marker(round, ip, uid);
 }
 
 static void sweep_markers(struct sweep_round *round, char **names)
@@ -489,7 +501,7 @@ static void await_change(struct address_sweep *sweep, msec_t deadline)
 static int sweep_once(struct address_sweep *sweep, bool *ret_needs_watch, struct error *err)
 {
 	AUTO(round_clear)
-	struct sweep_round round = { sweep, sweep->claims->options.state_dir,
+	struct sweep_round round = { sweep, sweep->claims->options.state_dir, sweep->requests,
 				     .config = present_config(sweep->claims) };
 	int rc = run_round(&round, err);
 
@@ -565,6 +577,7 @@ struct address_census *address_sweep_census(const struct address_sweep *sweep)
 
 static void request(struct address_sweep *sweep)
 {
+	sweep->requests++;
 	sweep->asked = true;
 	eventfd_write(sweep->wake_fd, 1);
 	background_task_request(sweep->task, 0);

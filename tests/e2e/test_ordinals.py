@@ -1,6 +1,8 @@
 """interface.byOrdinal: a StatefulSet's pod N gets its pools' address N."""
 
+import contextlib
 import itertools
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,7 +10,8 @@ import pytest
 from lab.hardware import Hardware
 from lab.plugin import Plugin
 from lab.pools import for_pods, pools, recorded, reserved
-from lab.util import NODE, wait_for
+from lab.proxy import Proxy, forward
+from lab.util import NODE, PATIENCE, wait_for
 
 pytestmark = pytest.mark.hardware(cards=1)
 
@@ -77,6 +80,38 @@ def test_what_has_no_address_by_ordinal_is_told_why(claim_of, plugin, kube):
     for claim, words in cases:
         assert words in plugin.refusal(claim)
     wait_for(lambda: set(reserved(kube)) == {"192.0.2.2"}, "the other addresses to go back")
+
+
+def test_a_refused_claims_address_goes_back_though_a_sweep_listed_before_it_was_reserved(
+    claim_of, daemon, plugin, kube, control_plane
+):
+    reserving, listed, refused = threading.Event(), threading.Event(), threading.Event()
+
+    def reserve_after_the_list(exchange):
+        reserving.set()
+        listed.wait(PATIENCE)
+        forward(exchange)
+
+    def answer_after_the_refusal(exchange):
+        with exchange.ask_server() as reply:
+            body = reply.read()
+        listed.set()
+        refused.wait(PATIENCE)
+        exchange.answer(reply.status, body)
+
+    overtaken, other = claim_of("db-1", count=2), claim_of("db-2", count=2)
+    with contextlib.closing(Proxy(control_plane)) as proxy, ThreadPoolExecutor() as threads:
+        daemon.flags["kubeconfig"] = proxy.kubeconfig
+        daemon.restart()
+        proxy.fail(reserve_after_the_list, "POST .*/ipaddresses", times=1)
+        refusal = threads.submit(plugin.refusal, overtaken)
+        assert reserving.wait(PATIENCE)
+        proxy.fail(answer_after_the_refusal, "GET .*/ipaddresses\\?(?!.*(watch|%21%3D))", times=1)
+        assert "to two links" in plugin.refusal(other)  # That starts a sweep.
+        assert "to two links" in refusal.result()
+        assert listed.is_set() and "192.0.2.5" in reserved(kube)
+        refused.set()
+        wait_for(lambda: not reserved(kube), lambda: f"{reserved(kube)} to go back")
 
 
 def test_other_claims_take_the_first_addresses_last(claim_of, plugin, kube):

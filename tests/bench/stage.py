@@ -87,6 +87,8 @@ class Stage(contextlib.ExitStack):
 
     def _tidy(self) -> None:
         self.plane.kube.delete("ResourceSlice")
+        for each in self.programs:
+            self.plane.kube.delete("DeviceClass", f"any.{each.driver}")
         self.forget_requests()
 
     def inner(self) -> "Stage":

@@ -80,6 +80,7 @@ def test_real_pods_get_their_nics_from_each_plugin(control_plane, row):
         lines = row(stage)
     assert {name: len(each) for name, each in lines[1].cells.items()} == {"nicdra": 2, "other": 2}
     assert "more than other" in lines[1].remark
+    assert control_plane.kube.find("DeviceClass", "any.other.dra") is None
 
 
 def test_a_pod_that_lacks_a_route_is_not_timed():

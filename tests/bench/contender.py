@@ -129,13 +129,13 @@ class Contender(Service):
 
     def claim_rails(self, count: int, allocated: bool = False) -> Claim:
         """Make a claim with a request for each rail, and leave it to the scheduler by default."""
-        kube, driver = self._plane.kube, self.program.driver
+        kube, driver, class_name = self._plane.kube, self.program.driver, self.program.device_class
         chosen = {"selectors": [{"cel": {"expression": f'device.driver == "{driver}"'}}]}
-        kube.apply({"kind": "DeviceClass", "metadata": {"name": f"any.{driver}"}, "spec": chosen})
+        kube.apply({"kind": "DeviceClass", "metadata": {"name": class_name}, "spec": chosen})
         requests, configs = [], []
         for rail in rails(count):
             parameters = json.loads(fill(self.program.config, rail.words()))
-            requests.append({"name": rail.name, "exactly": {"deviceClassName": f"any.{driver}"}})
+            requests.append({"name": rail.name, "exactly": {"deviceClassName": class_name}})
             configs.append(
                 {"requests": [rail.name], "opaque": {"driver": driver, "parameters": parameters}}
             )

@@ -29,6 +29,11 @@ class Program:
     own_network: bool = False
     throttled: bool = False  # its client's rate limit is in force
 
+    @property
+    def device_class(self) -> str:
+        """Name the DeviceClass that the benchmark makes for all of its devices."""
+        return f"any.{self.driver}"
+
 
 def fill(template: str, values: Mapping[str, object]) -> str:
     """Replace each {word} that has a value, and leave other braces alone."""

@@ -88,7 +88,7 @@ class Stage(contextlib.ExitStack):
     def _tidy(self) -> None:
         self.plane.kube.delete("ResourceSlice")
         for each in self.programs:
-            self.plane.kube.delete("DeviceClass", f"any.{each.driver}")
+            self.plane.kube.delete("DeviceClass", each.device_class)
         self.forget_requests()
 
     def inner(self) -> "Stage":

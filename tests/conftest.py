@@ -19,6 +19,7 @@ from lab.kube import ApiError
 from lab.netns import HOST
 from lab.plugin import API_OF_RELEASE, Plugin
 from lab.pods import Pods
+from lab.proxy import Proxy
 from lab.runtime import Sandbox
 
 LOGS = pytest.StashKey[list]()  # the services whose logs a failed test shows
@@ -221,6 +222,14 @@ def daemon(request, control_plane, hardware):
     on_node = "node" in request.fixturenames
     make = request.getfixturevalue("make_daemon")  # late, so that it ends before the hardware
     return make(hardware, control_plane.plugin_kubeconfig, on_node)
+
+
+@pytest.fixture
+def proxy(control_plane, daemon):
+    """A Proxy through which the daemon, from its next start, reaches the API server."""
+    with contextlib.closing(Proxy(control_plane)) as made:
+        daemon.flags["kubeconfig"] = made.kubeconfig
+        yield made
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """Addresses from pools, reserved as IPAddress objects on a real API server."""
 
-import contextlib
 import ipaddress
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +9,7 @@ import pytest
 from lab.hardware import Hardware
 from lab.kube import ApiError
 from lab.plugin import Plugin
-from lab.proxy import Proxy, cut, status
+from lab.proxy import cut, status
 from lab.util import wait_for
 
 FROM_POOL = {"interface": {"name": "net1", "pool": "storage"}}
@@ -143,13 +142,6 @@ def test_an_address_goes_back_after_an_outage(
     daemon.wait_log("give back unused addresses")
     control_plane.start_apiserver()
     wait_reserved_for(kube)
-
-
-@pytest.fixture
-def proxy(control_plane, daemon):
-    with contextlib.closing(Proxy(control_plane)) as made:
-        daemon.flags["kubeconfig"] = made.kubeconfig
-        yield made
 
 
 def test_a_delete_that_lands_late_frees_no_address_in_use(

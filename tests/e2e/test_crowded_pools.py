@@ -4,7 +4,6 @@ NICDRA_POOL_PREFIX=16 runs the first test with 65,000 addresses in use, and -s s
 NICDRA_POOL_NODES=100 runs the last with that many daemons.
 """
 
-import contextlib
 import ipaddress
 import os
 import random
@@ -18,7 +17,7 @@ import pytest
 
 from lab.plugin import Plugin
 from lab.pools import crowded, occupy, pools, recorded, reserved
-from lab.proxy import Proxy, forward, status
+from lab.proxy import forward, status
 from lab.util import wait_for
 
 pytestmark = pytest.mark.hardware(cards=1, vfs=8)
@@ -33,12 +32,10 @@ COUNT = "sendInitialEvents"
 
 
 @pytest.fixture
-def proxy(control_plane, daemon):
-    with contextlib.closing(Proxy(control_plane)) as made:
-        daemon.flags["kubeconfig"] = made.kubeconfig
-        daemon.configure(CONFIG)
-        yield made
-        daemon.stop()
+def proxy(proxy, daemon):
+    daemon.configure(CONFIG)
+    yield proxy
+    daemon.stop()
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """interface.byOrdinal: a StatefulSet's pod N gets its pools' address N."""
 
-import contextlib
 import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +9,7 @@ import pytest
 from lab.hardware import Hardware
 from lab.plugin import Plugin
 from lab.pools import for_pods, pools, recorded, reserved
-from lab.proxy import Proxy, forward
+from lab.proxy import forward
 from lab.util import NODE, PATIENCE, wait_for
 
 pytestmark = pytest.mark.hardware(cards=1)
@@ -83,13 +82,14 @@ def test_what_has_no_address_by_ordinal_is_told_why(claim_of, plugin, kube):
 
 
 def test_a_refused_claims_address_goes_back_though_a_sweep_listed_before_it_was_reserved(
-    claim_of, daemon, plugin, kube, control_plane
+    proxy, claim_of, plugin, kube
 ):
     reserving, listed, refused = threading.Event(), threading.Event(), threading.Event()
 
     def reserve_after_the_list(exchange):
-        reserving.set()
-        listed.wait(PATIENCE)
+        if b"192.0.2.5" in exchange.body:
+            reserving.set()
+            listed.wait(PATIENCE)
         forward(exchange)
 
     def answer_after_the_refusal(exchange):
@@ -100,12 +100,12 @@ def test_a_refused_claims_address_goes_back_though_a_sweep_listed_before_it_was_
         exchange.answer(reply.status, body)
 
     overtaken, other = claim_of("db-1", count=2), claim_of("db-2", count=2)
-    with contextlib.closing(Proxy(control_plane)) as proxy, ThreadPoolExecutor() as threads:
-        daemon.flags["kubeconfig"] = proxy.kubeconfig
-        daemon.restart()
-        proxy.fail(reserve_after_the_list, "POST .*/ipaddresses", times=1)
+    with ThreadPoolExecutor() as threads:
+        proxy.fail(reserve_after_the_list, "POST .*/ipaddresses")
         refusal = threads.submit(plugin.refusal, overtaken)
         assert reserving.wait(PATIENCE)
+        plugin.refusal(other)
+        wait_for(lambda: not reserved(kube), "the sweeps that began before the marker was written")
         proxy.fail(answer_after_the_refusal, "GET .*/ipaddresses\\?(?!.*(watch|%21%3D))", times=1)
         assert "to two links" in plugin.refusal(other)  # That starts a sweep.
         assert "to two links" in refusal.result()

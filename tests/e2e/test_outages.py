@@ -30,13 +30,6 @@ OUTAGES = {  # the fault, and what a failed prepare says about it
 }
 
 
-@pytest.fixture
-def proxy(control_plane, daemon):
-    with contextlib.closing(Proxy(control_plane)) as made:
-        daemon.flags["kubeconfig"] = made.kubeconfig
-        yield made
-
-
 def all_published(kube, hardware):
     return wait_published(kube, [vf.name for vf in hardware.vfs])
 

@@ -15,8 +15,8 @@
 
 #define HOLDER_SIZE 320 /* a namespace, a slash and a name */
 
-/* From reading a marker to removing it, since another claim's could take its place in between. */
-static pthread_mutex_t removing = PTHREAD_MUTEX_INITIALIZER;
+/* Held for every change, since another claim's marker could come between the steps of one. */
+static pthread_mutex_t changing = PTHREAD_MUTEX_INITIALIZER;
 
 json_t *addressed_link(const struct record_device *device, size_t index)
 {
@@ -142,6 +142,7 @@ static bool make_link(const char *folder, const char *path, const char *target)
 
 bool address_marker_create(const char *state_dir, const struct ip *ip, const char *uid)
 {
+	WITH_MUTEX(&changing);
 	AUTO_FREE char *path = state_path(state_dir, STATE_ADDRESSES, ip_text(ip).text);
 	AUTO_FREE char *folder = state_path(state_dir, STATE_ADDRESSES, NULL);
 
@@ -150,14 +151,15 @@ bool address_marker_create(const char *state_dir, const struct ip *ip, const cha
 
 bool address_marker_write(const char *state_dir, const struct ip *ip, const char *uid)
 {
-	WITH_MUTEX(&removing);
+	WITH_MUTEX(&changing);
 	AUTO_FREE char *path = state_path(state_dir, STATE_ADDRESSES, ip_text(ip).text);
+	AUTO_FREE char *folder = state_path(state_dir, STATE_ADDRESSES, NULL);
 	AUTO_FREE char *holder = address_marker_read(state_dir, ip);
 
 	if (text_equal(holder, uid) || (holder && address_is_held_here(state_dir, ip, uid)))
 		return false;
 	unlink(path);
-	return address_marker_create(state_dir, ip, uid);
+	return make_link(folder, path, uid);
 }
 
 size_t address_markers_write(const struct record *record, const struct node_config *config, bool *ret_new)
@@ -177,7 +179,7 @@ size_t address_markers_write(const struct record *record, const struct node_conf
 
 void address_marker_remove(const char *state_dir, const struct ip *ip, const char *uid)
 {
-	WITH_MUTEX(&removing);
+	WITH_MUTEX(&changing);
 	AUTO_FREE char *path = state_path(state_dir, STATE_ADDRESSES, ip_text(ip).text);
 	AUTO_FREE char *holder = address_marker_read(state_dir, ip);
 

@@ -30,7 +30,6 @@ struct address_sweep {
 	struct background_task *task;
 	int wake_fd; /* ends the wait on the watch */
 	atomic_bool stopping, watching, asked, asked_for_other_nodes, kept_more, pool_was_full;
-	atomic_uint requests;
 	struct node_config *noticed_config;
 
 	/* The task's own. */
@@ -46,7 +45,6 @@ struct address_sweep {
 struct sweep_round {
 	struct address_sweep *sweep;
 	const char *state_dir;
-	unsigned requests; /* the sweep's, before the list */
 	struct node_config *config;
 	struct ip_reservation *reservations;
 	size_t count;
@@ -328,15 +326,33 @@ static void reserve_without_record(struct sweep_round *round, const struct ip *i
 		address_marker_remove(round->state_dir, ip, uid);
 }
 
-/* The round's list lacks its reservation. But a prepare may have made that since, and if it fails, only the
- * marker lets the address go back. Such a prepare asks for a round before it lets go of the claim's lock. */
-static void remove_unused_marker(const struct sweep_round *round, const struct ip *ip, const char *uid)
+static void note_reserved(void *context, const struct ip_reservation *reservation, bool deleted)
 {
-	struct error ignored;
-	AUTO_FD int lock = state_lock(round->state_dir, LOCK_CLAIM, uid, 0, &ignored);
+	if (!deleted && reservation->keeper == IP_OF_THIS_NODE)
+		string_set_add(context, ip_text(&reservation->ip).text);
+}
 
-	if (lock >= 0 && round->requests == round->sweep->requests && !record_exists(round->state_dir, uid))
+/* The round's list lacks its reservation. But a prepare, of this daemon or an overlapping one, may have made
+ * that since and failed, and then only the marker lets the address go back. So this asks again, under the
+ * claim's lock, and leaves to another round a marker that it cannot remove. */
+static void remove_unused_marker(struct sweep_round *round, const struct ip *ip, const char *uid)
+{
+	AUTO(string_set_clear) struct string_set reserved = { 0 };
+	struct ip_observer observer = { round->sweep->claims->ip_client, note_reserved, &reserved };
+	struct error err;
+	AUTO_FD int lock = state_lock(round->state_dir, LOCK_CLAIM, uid, 0, &err);
+
+	if (lock >= 0 && record_exists(round->state_dir, uid))
+		return;
+
+	int rc = lock < 0 ? lock : api_ip_list_of_claim(&observer, uid, clock_now() + CALL_TIME, &err);
+	if (rc == 0 && !string_set_has(&reserved, ip_text(ip).text)) {
 		address_marker_remove(round->state_dir, ip, uid);
+		return;
+	}
+	report(round, lock == -ETIMEDOUT ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN, rc, &err);
+	round->needed++;
+	round->in_doubt = true;
 }
 
 static void sweep_marker(struct sweep_round *round, const struct ip *ip)
@@ -501,7 +517,7 @@ static void await_change(struct address_sweep *sweep, msec_t deadline)
 static int sweep_once(struct address_sweep *sweep, bool *ret_needs_watch, struct error *err)
 {
 	AUTO(round_clear)
-	struct sweep_round round = { sweep, sweep->claims->options.state_dir, sweep->requests,
+	struct sweep_round round = { sweep, sweep->claims->options.state_dir,
 				     .config = present_config(sweep->claims) };
 	int rc = run_round(&round, err);
 
@@ -577,7 +593,6 @@ struct address_census *address_sweep_census(const struct address_sweep *sweep)
 
 static void request(struct address_sweep *sweep)
 {
-	sweep->requests++;
 	sweep->asked = true;
 	eventfd_write(sweep->wake_fd, 1);
 	background_task_request(sweep->task, 0);

@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -172,6 +173,17 @@ def test_a_delete_that_lands_late_frees_no_address_in_use(
     with pytest.raises(ApiError, match="409"):
         kube.request("DELETE", *delayed[0])
     assert reservations(kube) == before
+
+
+def test_a_marker_that_is_left_over_goes_at_a_later_look_though_no_pool_is_left(proxy, daemon):
+    marker, uid = daemon.state_dir / "addresses/192.0.2.9", str(uuid.uuid4())
+    marker.parent.mkdir(parents=True)
+    marker.symlink_to(uid)
+    proxy.fail(status(403), f"GET .*/ipaddresses.*{uid}", times=2)
+    daemon.start()
+    wait_for(lambda: not marker.is_symlink(), "the marker to go")
+    assert len(proxy.requests(uid)) >= 3
+    assert "answered 403" in daemon.log()
 
 
 def test_a_reservation_whose_reply_is_lost_takes_one_address(

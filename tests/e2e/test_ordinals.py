@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -81,8 +82,9 @@ def test_what_has_no_address_by_ordinal_is_told_why(claim_of, plugin, kube):
     wait_for(lambda: set(reserved(kube)) == {"192.0.2.2"}, "the other addresses to go back")
 
 
+@pytest.mark.parametrize("overlap", [False, True], ids=["alone", "by another daemon"])
 def test_a_refused_claims_address_goes_back_though_a_sweep_listed_before_it_was_reserved(
-    proxy, claim_of, plugin, kube
+    proxy, claim_of, daemon, make_daemon, hardware, plugin, kube, overlap
 ):
     reserving, listed, refused = threading.Event(), threading.Event(), threading.Event()
 
@@ -99,17 +101,27 @@ def test_a_refused_claims_address_goes_back_though_a_sweep_listed_before_it_was_
         refused.wait(PATIENCE)
         exchange.answer(reply.status, body)
 
+    refuser = daemon
+    if overlap:
+        refuser = make_daemon(hardware, proxy.kubeconfig)
+        refuser.flags = daemon.flags | {"pod-uid": str(uuid.uuid4())}
+        refuser.start()
+    client = Plugin(refuser.socket, refuser.registration_socket)
     overtaken, other = claim_of("db-1", count=2), claim_of("db-2", count=2)
+    for each in (client, plugin):
+        each.refusal(other)
+        wait_for(lambda: not reserved(kube), "the end of the first sweeps")
+
     with ThreadPoolExecutor() as threads:
         proxy.fail(reserve_after_the_list, "POST .*/ipaddresses")
-        refusal = threads.submit(plugin.refusal, overtaken)
+        refusal = threads.submit(client.refusal, overtaken)
         assert reserving.wait(PATIENCE)
-        plugin.refusal(other)
-        wait_for(lambda: not reserved(kube), "the sweeps that began before the marker was written")
-        proxy.fail(answer_after_the_refusal, "GET .*/ipaddresses\\?(?!.*(watch|%21%3D))", times=1)
+        proxy.fail(answer_after_the_refusal, f"GET .*/ipaddresses.*node%3D{NODE}&limit")
         assert "to two links" in plugin.refusal(other)  # That starts a sweep.
         assert "to two links" in refusal.result()
         assert listed.is_set() and "192.0.2.5" in reserved(kube)
+        if overlap:
+            refuser.kill()
         refused.set()
         wait_for(lambda: not reserved(kube), lambda: f"{reserved(kube)} to go back")
 

@@ -225,6 +225,18 @@ def daemon(request, control_plane, hardware):
 
 
 @pytest.fixture
+def sibling(daemon, make_daemon, hardware, control_plane):
+    """Makes another daemon on the same node."""
+
+    def make(pod_uid=None):
+        other = make_daemon(hardware, control_plane.plugin_kubeconfig)
+        other.flags = daemon.flags | {"pod-uid": pod_uid}
+        return other
+
+    return make
+
+
+@pytest.fixture
 def proxy(control_plane, daemon):
     """A Proxy through which the daemon, from its next start, reaches the API server."""
     with contextlib.closing(Proxy(control_plane)) as made:

@@ -281,29 +281,27 @@ def test_no_claim_gets_a_pools_gateway(daemon, plugin, claims, hardware, kube):
 
 @pytest.mark.hardware(cards=1, vfs=8)
 def test_a_burst_on_a_crowded_pool_shares_one_count(
-    daemon, plugin, claims, hardware, kube, control_plane
+    daemon, plugin, claims, hardware, kube, control_plane, proxy
 ):
     hosts = list(ipaddress.ip_network("10.64.0.0/22").hosts())
     fill(kube, hosts[:560], {MANAGER: "other.example.com"})
     daemon.configure(pool("10.64.0.0/22", range=f"{hosts[0]}-{hosts[575]}"))
-    with contextlib.closing(Proxy(control_plane)) as proxy:
-        daemon.flags["kubeconfig"] = proxy.kubeconfig
-        daemon.start()
-        burst = [claims.allocated(vf.name, config=FROM_POOL) for vf in hardware.vfs]
-        before = requests(control_plane)
-        with ThreadPoolExecutor(len(burst)) as threads:
-            list(threads.map(plugin.prepare, burst))
-        assert requests(control_plane) - before <= 4 * len(burst)
-        assert len(proxy.requests("sendInitialEvents")) == 1
-        assert {holder(kube, str(each)) for each in hosts[560:576]} == {c.uid for c in burst}
+    daemon.start()
+    burst = [claims.allocated(vf.name, config=FROM_POOL) for vf in hardware.vfs]
+    before = requests(control_plane)
+    with ThreadPoolExecutor(len(burst)) as threads:
+        list(threads.map(plugin.prepare, burst))
+    assert requests(control_plane) - before <= 4 * len(burst)
+    assert len(proxy.requests("sendInitialEvents")) == 1
+    assert {holder(kube, str(each)) for each in hosts[560:576]} == {c.uid for c in burst}
 
-        plugin.unprepare(burst[0])
-        wait_for(lambda: len(kube.items("IPAddress", labelSelector="nic.dra/node")) == 15, "15")
-        fill(kube, [each for each in hosts[560:576] if not holder(kube, str(each))], {})
-        before = requests(control_plane)
-        assert "it is full" in plugin.refusal(burst[0])
-        assert requests(control_plane) - before <= 20
-        daemon.stop()
+    plugin.unprepare(burst[0])
+    wait_for(lambda: len(kube.items("IPAddress", labelSelector="nic.dra/node")) == 15, "15")
+    fill(kube, [each for each in hosts[560:576] if not holder(kube, str(each))], {})
+    before = requests(control_plane)
+    assert "it is full" in plugin.refusal(burst[0])
+    assert requests(control_plane) - before <= 20
+    daemon.stop()
 
 
 def test_the_first_releases_cluster_role_is_enough(

@@ -1,13 +1,12 @@
 """A failed attach shows in the claim's status and in an Event, whatever the runtime passes on."""
 
-import contextlib
 import re
 
 import pytest
 
 from lab import tools
 from lab.claims import Request
-from lab.proxy import Proxy, status
+from lab.proxy import status
 from lab.util import DRIVER, NODE, wait_for
 
 pytestmark = pytest.mark.hardware(cards=1)
@@ -181,20 +180,18 @@ def test_under_cri_o_a_pod_cannot_pose_as_another(daemon, plugin, claims, hardwa
 
 @pytest.mark.parametrize(("code", "written"), [(503, 1), (403, 0)])
 def test_an_event_outlasts_an_outage_but_not_a_refusal(
-    daemon, plugin, claims, hardware, sandbox, control_plane, kube, code, written
+    daemon, plugin, claims, hardware, sandbox, proxy, kube, code, written
 ):
-    with contextlib.closing(Proxy(control_plane)) as proxy:
-        daemon.flags["kubeconfig"] = proxy.kubeconfig
-        proxy.fail(status(code), f"PATCH .*/{kube.namespace}/events/", times=1)
-        daemon.start()
-        claim, pod = claims.allocated(hardware.vfs[0].name, config=NAMED), sandbox()
-        take_name(pod)
-        assert pod.try_start(plugin.prepare(claim).cdi_ids).error
-        daemon.wait_log(f"cannot write an Event on pod {kube.namespace}/pod")
-        wait_reasons(claims, claim, "AttachFailed")
-        mark_the_end(claims, plugin, hardware.vfs[1])
-        assert len(events(kube)) == written
-        daemon.stop()
+    proxy.fail(status(code), f"PATCH .*/{kube.namespace}/events/", times=1)
+    daemon.start()
+    claim, pod = claims.allocated(hardware.vfs[0].name, config=NAMED), sandbox()
+    take_name(pod)
+    assert pod.try_start(plugin.prepare(claim).cdi_ids).error
+    daemon.wait_log(f"cannot write an Event on pod {kube.namespace}/pod")
+    wait_reasons(claims, claim, "AttachFailed")
+    mark_the_end(claims, plugin, hardware.vfs[1])
+    assert len(events(kube)) == written
+    daemon.stop()
 
 
 @pytest.mark.k8s("1.30", tools.MAIN)

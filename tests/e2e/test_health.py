@@ -1,13 +1,12 @@
 """Faults reach the slices and the kubelet, and recovery follows after a hold-down."""
 
-import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from lab.claims import Request
 from lab.netns import HOST
-from lab.proxy import Proxy, status
+from lab.proxy import status
 from lab.slices import devices, shares, wait_offered, wait_published
 from lab.util import GATES, NODE, wait_for
 
@@ -103,12 +102,11 @@ def test_a_dead_device_is_withdrawn_before_its_holder_can_end(
 
 @pytest.mark.k8s("1.34")
 def test_a_claim_is_not_locked_while_its_device_awaits_withdrawal(
-    hardware, daemon, control_plane, kube, claims, plugin
+    hardware, daemon, proxy, kube, claims, plugin
 ):
     dead, alive = hardware.pfs
     claim = claims.allocated(dead.vfs[0].name)
-    with contextlib.closing(Proxy(control_plane)) as proxy, ThreadPoolExecutor() as threads:
-        daemon.flags["kubeconfig"] = proxy.kubeconfig
+    with ThreadPoolExecutor() as threads:
         daemon.start()
         plugin.prepare(claim)
         hardware.set_carrier(dead, False)

@@ -84,7 +84,7 @@ def test_what_has_no_address_by_ordinal_is_told_why(claim_of, plugin, kube):
 
 @pytest.mark.parametrize("overlap", [False, True], ids=["alone", "by another daemon"])
 def test_a_refused_claims_address_goes_back_though_a_sweep_listed_before_it_was_reserved(
-    proxy, claim_of, daemon, make_daemon, hardware, plugin, kube, overlap
+    proxy, claim_of, daemon, sibling, plugin, kube, overlap
 ):
     reserving, listed, refused = threading.Event(), threading.Event(), threading.Event()
 
@@ -101,11 +101,7 @@ def test_a_refused_claims_address_goes_back_though_a_sweep_listed_before_it_was_
         refused.wait(PATIENCE)
         exchange.answer(reply.status, body)
 
-    refuser = daemon
-    if overlap:
-        refuser = make_daemon(hardware, proxy.kubeconfig)
-        refuser.flags = daemon.flags | {"pod-uid": str(uuid.uuid4())}
-        refuser.start()
+    refuser = sibling(str(uuid.uuid4())).start() if overlap else daemon
     client = Plugin(refuser.socket, refuser.registration_socket)
     overtaken, other = claim_of("db-1", count=2), claim_of("db-2", count=2)
     for each in (client, plugin):

@@ -1,13 +1,12 @@
 """Orphans whose claim has another allocation, and claims about which the server is silent."""
 
-import contextlib
 import json
 import signal
 
 import pytest
 
 from lab import tools
-from lab.proxy import Proxy, hang
+from lab.proxy import hang
 from lab.util import DRIVER, NODE, wait_for
 
 pytestmark = pytest.mark.hardware(cards=1)
@@ -35,23 +34,21 @@ def test_a_claim_that_is_allocated_elsewhere_is_swept(
 
 
 def test_claims_that_hang_stop_no_other_from_being_swept(
-    daemon, plugin, claims, hardware, kube, control_plane
+    daemon, plugin, claims, hardware, kube, proxy
 ):
-    with contextlib.closing(Proxy(control_plane)) as proxy:
-        daemon.flags["kubeconfig"] = proxy.kubeconfig
-        daemon.start()
-        made = [claims.allocated(vf.name) for vf in hardware.vfs[:3]]
-        plugin.prepare_all(*made)
-        gone = made[0]
-        daemon.stop()
-        kube.delete("ResourceClaim", gone.name)
-        for each in made[1:]:
-            proxy.fail(hang, f"GET .*/resourceclaims/{each.name}$")
-        daemon.start()
-        wait_for(lambda: gone.uid not in prepared_uids(daemon), "the sweep")
+    daemon.start()
+    made = [claims.allocated(vf.name) for vf in hardware.vfs[:3]]
+    plugin.prepare_all(*made)
+    gone = made[0]
+    daemon.stop()
+    kube.delete("ResourceClaim", gone.name)
+    for each in made[1:]:
+        proxy.fail(hang, f"GET .*/resourceclaims/{each.name}$")
+    daemon.start()
+    wait_for(lambda: gone.uid not in prepared_uids(daemon), "the sweep")
 
-        proxy.heal()
-        kube.delete("ResourceClaim", made[1].name)
-        daemon.signal(signal.SIGHUP)
-        wait_for(lambda: prepared_uids(daemon) == [made[2].uid], "the next sweep")
-        daemon.stop()
+    proxy.heal()
+    kube.delete("ResourceClaim", made[1].name)
+    daemon.signal(signal.SIGHUP)
+    wait_for(lambda: prepared_uids(daemon) == [made[2].uid], "the next sweep")
+    daemon.stop()

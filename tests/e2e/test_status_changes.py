@@ -1,12 +1,11 @@
 """A claim's status stays true after the hook has run."""
 
-import contextlib
 import signal
 
 import pytest
 
 from lab.mishaps import rebooted, shortage
-from lab.proxy import Proxy, status
+from lab.proxy import status
 from lab.util import wait_for
 
 pytestmark = pytest.mark.hardware(cards=1)
@@ -84,20 +83,18 @@ def test_the_hooks_news_outlasts_a_shortage(daemon, plugin, claims, hardware, sa
 
 @pytest.mark.parametrize("code", [503, 403, 422])
 def test_a_status_is_written_once_the_server_allows_it(
-    daemon, plugin, claims, hardware, sandbox, control_plane, kube, code
+    daemon, plugin, claims, hardware, sandbox, proxy, kube, code
 ):
-    with contextlib.closing(Proxy(control_plane)) as proxy:
-        daemon.flags["kubeconfig"] = proxy.kubeconfig
-        daemon.start()
-        claim = claims.allocated(hardware.vfs[0].name)
-        pod = {"resource": "pods", "name": "p", "uid": "u"}
-        kube.patch("ResourceClaim", f"{claim.name}/status", {"status": {"reservedFor": [pod]}})
-        ids = plugin.prepare(claim).cdi_ids
-        wait_reason(claims, claim, "Prepared")
-        proxy.fail(status(code), "PATCH .*/status", times=4)
-        sandbox().start(ids)
-        wait_reason(claims, claim, "Attached")
-        daemon.stop()
+    daemon.start()
+    claim = claims.allocated(hardware.vfs[0].name)
+    pod = {"resource": "pods", "name": "p", "uid": "u"}
+    kube.patch("ResourceClaim", f"{claim.name}/status", {"status": {"reservedFor": [pod]}})
+    ids = plugin.prepare(claim).cdi_ids
+    wait_reason(claims, claim, "Prepared")
+    proxy.fail(status(code), "PATCH .*/status", times=4)
+    sandbox().start(ids)
+    wait_reason(claims, claim, "Attached")
+    daemon.stop()
 
 
 def test_looking_at_an_unchanged_claim_costs_no_request(

@@ -11,7 +11,7 @@ import pytest
 
 from lab import tools
 from lab.netns import HOST, NewNetns
-from lab.proxy import Proxy, status
+from lab.proxy import status
 from lab.slices import shares, slices, wait_offered
 from lab.util import DRIVER, NODE, mounts_below, run, wait_for
 
@@ -349,18 +349,16 @@ def test_missing_devices_are_told_once(daemon, plugin, claims, hardware, kube):
     wait_events(kube, "Node", missing)
 
 
-def test_an_event_outlasts_an_outage_and_the_daemon(daemon, hardware, kube, control_plane):
+def test_an_event_outlasts_an_outage_and_the_daemon(daemon, hardware, kube, proxy):
     pf = hardware.pfs[0]
-    with contextlib.closing(Proxy(control_plane)) as proxy:
-        daemon.flags["kubeconfig"] = proxy.kubeconfig
-        proxy.fail(status(503), ".*/events/")
-        daemon.start()
-        hardware.set_carrier(pf, False)
-        daemon.wait_log(f"cannot write an Event on node {NODE}")
-        daemon.kill()
-        proxy.heal()
-        daemon.start()
-        message = f"devices {pf.vfs[0].name}, {pf.vfs[1].name}: its PF's link {pf.ifname}"
-        wait_events(kube, "Node", ("DeviceUnhealthy", f"{message} has no carrier", 1))
-        wait_for(lambda: not any((daemon.state_dir / "unsent-events").iterdir()), "its file to go")
-        daemon.stop()
+    proxy.fail(status(503), ".*/events/")
+    daemon.start()
+    hardware.set_carrier(pf, False)
+    daemon.wait_log(f"cannot write an Event on node {NODE}")
+    daemon.kill()
+    proxy.heal()
+    daemon.start()
+    message = f"devices {pf.vfs[0].name}, {pf.vfs[1].name}: its PF's link {pf.ifname}"
+    wait_events(kube, "Node", ("DeviceUnhealthy", f"{message} has no carrier", 1))
+    wait_for(lambda: not any((daemon.state_dir / "unsent-events").iterdir()), "its file to go")
+    daemon.stop()

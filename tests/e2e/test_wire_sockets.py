@@ -19,18 +19,6 @@ def serves(daemon):
     return accepts(daemon.socket) and accepts(daemon.registration_socket)
 
 
-@pytest.fixture
-def sibling(daemon, make_daemon, hardware, control_plane):
-    """Makes another daemon on the same node."""
-
-    def make(pod_uid=None):
-        other = make_daemon(hardware, control_plane.plugin_kubeconfig)
-        other.flags = daemon.flags | {"pod-uid": pod_uid}
-        return other
-
-    return make
-
-
 def test_get_info_suits_every_kubelet(daemon, plugin):
     daemon.start()
     assert plugin.get_info() == {
